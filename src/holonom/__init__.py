@@ -1,0 +1,1 @@
+"""Multibody dynamics at compiled speed."""

@@ -1,0 +1,23 @@
+"""The exceptions that Holonom raises on purpose. Each message names the part, the cause and the remedy."""
+
+from typing import Any
+
+
+class HolonomError(Exception):
+    """Base of all errors that are meant for the user."""
+
+
+class InputError(HolonomError, ValueError):
+    """A model, a file or a setting that can't be used."""
+
+
+class SimulationError(HolonomError, RuntimeError):
+    """A run that could not go on. `result` holds its rows so far."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class HolonomWarning(UserWarning):
+    """Something that the user should know, which doesn't stop the work."""

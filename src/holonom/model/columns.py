@@ -1,0 +1,85 @@
+"""Which columns each part has, and what must be known to work each out."""
+
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.model import parts
+from holonom.model.model import Model
+from holonom.model.names import suggest
+
+WHOLE_MODEL = ("energy", "momentum", "drift")
+ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
+REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier"})
+_UNITS = {
+    **dict.fromkeys(("x", "y", "z", "length"), "m"),
+    **dict.fromkeys(("vx", "vy", "vz"), "m/s"),
+    **dict.fromkeys(("ax", "ay", "az"), "m/s²"),
+    **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
+    **dict.fromkeys(("wx", "wy", "wz"), "rad/s"),
+    **dict.fromkeys(("alphax", "alphay", "alphaz"), "rad/s²"),
+    **dict.fromkeys(("fx", "fy", "fz", "tension"), "N"),
+    **dict.fromkeys(("tx", "ty", "tz"), "N m"),
+}
+_TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
+_SLIDING_UNITS = {"position": "m", "velocity": "m/s", "acceleration": "m/s²", "effort": "N"}
+
+
+def suffixes(part: Any, dimensions: int) -> list[str]:
+    """The columns of a part, or of one of WHOLE_MODEL, without the name in front."""
+    along, about = ("xy", "z") if dimensions == 2 else ("xyz", "xyz")
+    point = [prefix + axis for prefix in ("", "v", "a") for axis in along]
+    force = ["f" + axis for axis in along]
+    if isinstance(part, str):
+        momentum = [*along, *("l" + axis for axis in about)]
+        whole = {"energy": ["kinetic", "potential", "total"], "momentum": momentum, "drift": ["position", "velocity"]}
+        return whole[part]
+    if isinstance(part, parts.Particle | parts.Probe):
+        return point
+    if isinstance(part, parts.Body):
+        attitude = ["angle"] if dimensions == 2 else ["qw", "qx", "qy", "qz", "roll", "pitch", "yaw"]
+        return point + attitude + [prefix + axis for prefix in ("w", "alpha") for axis in about]
+    if isinstance(part, parts.Joint):
+        own = ["position", "velocity", "acceleration", "effort"] if part.type in parts.SCALAR_JOINTS else []
+        own = ["length", "tension"] if part.type in ("distance", "rope") else own
+        return own + force + ["t" + axis for axis in about]
+    if isinstance(part, parts.Spring):
+        return ["length", "tension"]
+    if isinstance(part, parts.Equation | parts.Gear):
+        return ["multiplier"]
+    return force if isinstance(part, parts.Rolling | parts.Plane) else []
+
+
+def all_columns(model: Model) -> list[str]:
+    owners = [(name, part) for _, name, part in model.parts()] + [(name, name) for name in WHOLE_MODEL]
+    return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
+
+
+def find_column(model: Model, column: str) -> tuple[str, Any, str]:
+    """The (name, part, suffix) of a column. The part of a whole-model column is its name."""
+    name, _, suffix = column.rpartition(".")
+    tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
+    owners = [name] if name in WHOLE_MODEL else [table[name] for table in tables if name in table]
+    for part in owners:
+        if suffix in suffixes(part, model.dimensions):
+            return name, part, suffix
+    if owners:
+        own = [suffix for part in owners for suffix in suffixes(part, model.dimensions)]
+        raise InputError(f'there is no column "{column}". {name} has: {", ".join(own) or "no columns"}.')
+    raise InputError(f'there is no column "{column}". {suggest(column, all_columns(model))}')
+
+
+def is_kinematic(part: Any, suffix: str) -> bool:
+    """Whether positions and velocities alone decide the column."""
+    if suffix == "tension":
+        return isinstance(part, parts.Spring)
+    return suffix not in ACCELERATIONS and suffix not in REACTIONS
+
+
+def unit_of(part: Any, suffix: str) -> str:
+    if part == "momentum":
+        return "kg m²/s" if suffix.startswith("l") else "kg m/s"
+    if isinstance(part, str):
+        return "J" if part == "energy" else ""
+    if suffix in _TURNING_UNITS:
+        return (_SLIDING_UNITS if part.type == "prismatic" else _TURNING_UNITS)[suffix]
+    return _UNITS.get(suffix, "")

@@ -1,0 +1,192 @@
+"""The expression language of model files: parsed into a tree here, and never passed to `eval`."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.model.names import suggest
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 100
+
+FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")},
+    **{name: getattr(math, name) for name in ("exp", "log", "sqrt", "pow")},
+    "abs": abs,
+    "sign": lambda x: float((x > 0) - (x < 0)),
+    "min": min,
+    "max": max,
+}
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_TWO_ARGUMENTS = {"atan2", "pow"}
+_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "\u00a0": " "})
+_WORD = r"(?:`[^`]+`|[^\W\d]\w*)"
+_TOKEN = re.compile(
+    rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{_WORD}(?:\.{_WORD})*)"
+    r"|(?P<sign>\*\*|[-+*/^(),°]))"
+)
+
+# ("number", value), ("name", text), ("negate", node), ("call", name, nodes) or ("chain", node, ((sign, node), ...))
+Node = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A parsed formula. `names` holds the parameters and columns that it uses."""
+
+    text: str
+    tree: Node
+    names: frozenset[str]
+
+    def evaluate(self, lookup: Callable[[str], Any], functions: Mapping[str, Callable[..., Any]]) -> Any:
+        """Work it out on numbers or on symbols, whichever `lookup` and `functions` deal in."""
+
+        def walk(node: Node) -> Any:
+            kind = node[0]
+            if kind == "number":
+                return node[1]
+            if kind == "name":
+                return lookup(node[1])
+            if kind == "negate":
+                return -walk(node[1])
+            if kind == "call":
+                return functions[node[1]](*map(walk, node[2]))
+            value = walk(node[1])
+            for sign, operand in node[2]:
+                value = _OPERATORS[sign](value, walk(operand))
+            return value
+
+        return walk(self.tree)
+
+    def number(self, lookup: Callable[[str], float]) -> float:
+        """Its value as a finite float."""
+        try:
+            value = float(self.evaluate(lookup, FLOAT_FUNCTIONS))
+        except InputError:
+            raise
+        except ZeroDivisionError:
+            raise InputError(f'"{self.text}" divides by zero. Change the expression or its parameters.') from None
+        except OverflowError:
+            value = math.inf
+        except ValueError:
+            raise InputError(f'"{self.text}" gives a function an argument outside its range. Change it.') from None
+        if not math.isfinite(value):
+            raise InputError(f'"{self.text}" is too large to be a number. Change the expression or its parameters.')
+        return value
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Expression:
+    """Parse `text`, or raise an InputError that says where it goes wrong."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"an expression has more than {MAX_LENGTH} characters. Split it up with parameters.")
+    parser = _Parser(text)
+    tree = parser.sum()
+    if parser.peek():
+        raise parser.error(f'"{parser.peek()}" is not expected there. Is a * or a bracket missing?')
+    return Expression(text, tree, frozenset(parser.names))
+
+
+class _Parser:
+    """Recursive descent with Python's precedence. Sums and products are flat, so only brackets add depth."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.depth = text, 0
+        self.names: set[str] = set()
+        self.tokens: list[tuple[str, str]] = []
+        pieces = re.split(r"(`[^`]*`)", text.rstrip())
+        source = "".join(piece if piece.startswith("`") else piece.translate(_LOOKALIKES) for piece in pieces)
+        at = 0
+        while at < len(source):
+            found = _TOKEN.match(source, at)
+            if found is None:
+                self.tokens.append(("unknown", source[at:].lstrip()[:1]))
+                break
+            kind = str(found.lastgroup)
+            self.tokens.append((kind, found[kind]))
+            at = found.end()
+        self.tokens.reverse()
+
+    def error(self, cause: str) -> InputError:
+        shown = self.text if len(self.text) < 80 else self.text[:77] + "..."
+        return InputError(f'can\'t read the expression "{shown}": {cause}')
+
+    def peek(self) -> str:
+        return self.tokens[-1][1] if self.tokens else ""
+
+    def accept(self, *texts: str) -> str:
+        return self.tokens.pop()[1] if self.peek() in texts else ""
+
+    def chain(self, operand: Callable[[], Node], *signs: str) -> Node:
+        first, rest = operand(), []
+        while sign := self.accept(*signs):
+            rest.append((sign, operand()))
+        return ("chain", first, tuple(rest)) if rest else first
+
+    def sum(self) -> Node:
+        return self.chain(self.product, "+", "-")
+
+    def product(self) -> Node:
+        return self.chain(self.angle, "*", "/")
+
+    def angle(self) -> Node:
+        node = self.signed()
+        if self.accept("deg", "°", "DEG", "Deg"):
+            return ("chain", node, (("*", ("number", math.pi)), ("/", ("number", 180.0))))
+        return node
+
+    def signed(self) -> Node:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise self.error(f"it nests more than {MAX_DEPTH} deep. Split it up with parameters.")
+        if sign := self.accept("-", "+"):
+            node = ("negate", self.signed()) if sign == "-" else self.signed()
+        else:
+            node = self.atom()
+            if self.accept("**", "^"):
+                node = ("call", "pow", (node, self.signed()))
+        self.depth -= 1
+        return node
+
+    def atom(self) -> Node:
+        if not self.tokens:
+            raise self.error("it ends too soon. Add the missing number or name.")
+        kind, text = self.tokens.pop()
+        if kind == "number":
+            return ("number", float(text))
+        if text == "(":
+            node = self.sum()
+            self.close()
+            return node
+        if kind != "name":
+            raise self.error(f'"{text}" is not expected there. Use numbers, names, functions and + - * / ^.')
+        if self.accept("("):
+            return self.call(text)
+        if text in ("pi", "π"):
+            return ("number", math.pi)
+        self.names.add(text.replace("`", ""))
+        return ("name", text.replace("`", ""))
+
+    def close(self) -> None:
+        if not self.accept(")"):
+            raise self.error('a ")" is missing.')
+
+    def call(self, written: str) -> Node:
+        name = written.lower()
+        if name not in FLOAT_FUNCTIONS:
+            raise self.error(f'there is no function "{written}". {suggest(name, FLOAT_FUNCTIONS)}')
+        arguments = [self.sum()]
+        while self.accept(","):
+            arguments.append(self.sum())
+        self.close()
+        wanted = 2 if name in _TWO_ARGUMENTS else 1
+        if name in ("min", "max"):
+            wanted = max(2, len(arguments))
+        if len(arguments) != wanted:
+            raise self.error(f"{name} takes {wanted} argument(s), not {len(arguments)}.")
+        return ("call", name, tuple(arguments))

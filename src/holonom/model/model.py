@@ -1,0 +1,232 @@
+"""`Model`: a mechanism as the user describes it."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.model import parts
+from holonom.model.names import RESERVED, suggest
+from holonom.model.parameters import resolve_parameters
+from holonom.model.records import TABLES, make_part, make_record
+
+
+def _table(name: str) -> Any:
+    return property(lambda model: MappingProxyType(model._tables[name]), doc=f"The {name} by name. Read only.")
+
+
+class Model:
+    """Particles, bodies, joints, forces and constraints. The `add_` methods take the keys of the model file.
+
+    A key marked live also takes a Python function `f(t, state)`, where `state["bob.x"]` is a column or a parameter.
+    """
+
+    particles: Mapping[str, parts.Particle] = _table("particles")
+    bodies: Mapping[str, parts.Body] = _table("bodies")
+    joints: Mapping[str, parts.Joint] = _table("joints")
+    forces: Mapping[str, Any] = _table("forces")
+    constraints: Mapping[str, Any] = _table("constraints")
+    planes: Mapping[str, parts.Plane] = _table("planes")
+    probes: Mapping[str, parts.Probe] = _table("probes")
+    events: Mapping[str, parts.Event] = _table("events")
+    parameters: Mapping[str, float | str] = _table("parameters")
+
+    def __init__(
+        self,
+        name: str = "model",
+        dimensions: int = 3,
+        gravity: Any = None,
+        parameters: Mapping[str, float | str] | None = None,
+    ) -> None:
+        if str(dimensions) not in ("2", "3", "2.0", "3.0"):
+            raise InputError(f"dimensions: {dimensions!r} is not possible. Write 2 or 3.")
+        self.name = str(name)
+        self.notes: list[str] = []  # what an import changed or could not honour
+        self._dimensions = int(float(dimensions))
+        self._tables: dict[str, dict[str, Any]] = {table: {} for table in (*TABLES, "parameters")}
+        self._run = parts.RunSettings.model_construct()
+        self._contact: parts.Contact | None = None
+        # Compiled equations are kept for as long as these counts stand. Parameters are inputs, not structure.
+        self._revision = self._structure_revision = 0
+        self.gravity = gravity
+        for key, value in (parameters or {}).items():
+            self.add_parameter(key, value)
+
+    @property
+    def dimensions(self) -> int:
+        return self._dimensions
+
+    @property
+    def run(self) -> parts.RunSettings:
+        """Defaults for `simulate`. Change them with `set_run`."""
+        return self._run
+
+    @property
+    def contact(self) -> parts.Contact | None:
+        return self._contact
+
+    @property
+    def gravity(self) -> Any:
+        return self._gravity
+
+    @gravity.setter
+    def gravity(self, value: Any) -> None:
+        try:
+            self._gravity = None if value is None else parts.to_vector(value)
+        except ValueError as error:
+            raise InputError(f"gravity: {error}") from None
+        self._changed()
+
+    def add_parameter(self, name: str, value: float | str) -> None:
+        if name in self.parameters:
+            raise InputError(f'parameters.{name} exists already. Change it with set("{name}", value).')
+        if name in ("t", "pi", "π", "deg"):
+            raise InputError(f'parameters.{name}: "{name}" has a fixed meaning in expressions. Choose another name.')
+        self._set_parameter(name, value)
+        self._changed()
+
+    def add_particle(self, name: str, /, **keys: Any) -> str:
+        """Add a point mass. Like the other `add_` methods, this returns the name."""
+        return self.add("particles", name, keys)
+
+    def add_body(self, name: str, /, **keys: Any) -> str:
+        return self.add("bodies", name, keys)
+
+    def add_joint(self, name: str, /, type: str | None = None, **keys: Any) -> str:
+        return self.add("joints", name, {"type": type, **keys})
+
+    def add_force(self, name: str, /, type: str = "force", **keys: Any) -> str:
+        return self.add("forces", name, {"type": type, **keys})
+
+    def add_spring(self, name: str, /, **keys: Any) -> str:
+        return self.add("forces", name, {"type": "spring", **keys})
+
+    def add_constraint(self, name: str, /, type: str = "equation", **keys: Any) -> str:
+        return self.add("constraints", name, {"type": type, **keys})
+
+    def add_plane(self, name: str, /, **keys: Any) -> str:
+        return self.add("planes", name, keys)
+
+    def add_probe(self, name: str, /, **keys: Any) -> str:
+        return self.add("probes", name, keys)
+
+    def add_event(self, name: str, /, **keys: Any) -> str:
+        return self.add("events", name, keys)
+
+    def add(self, table: str, name: str, keys: Mapping[str, Any]) -> str:
+        """Add a part to any table of the model file."""
+        if table not in TABLES:
+            raise InputError(f'There is no table "{table}". {suggest(table, TABLES)}')
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"{table}: {name!r} can't be a name. Use some text.")
+        if name.lower() in RESERVED:
+            raise InputError(f'{table}.{name}: the name "{name}" is reserved. Choose another.')
+        for other in TABLES:
+            if name in self._tables[other] and {table, other} != {"joints", "bodies"}:
+                raise InputError(f'{table}.{name}: the name "{name}" is taken by {other}.{name}. Rename one of them.')
+        self._tables[table][name] = make_part(table, name, keys)
+        self._changed()
+        return name
+
+    def remove(self, path: str) -> None:
+        """Take out a part, given as `name` or as `table.name`."""
+        for table, name, rest in self._matches(path):
+            if not rest:
+                del self._tables[table][name]
+                self._changed()
+                return
+        raise InputError(f'The model has no part "{path}". {suggest(path, (name for _, name, _ in self.parts()))}')
+
+    def set_run(self, **keys: Any) -> None:
+        """Set defaults for runs: the keys of the `run` table."""
+        self._run = make_record(parts.RunSettings, "run", {**self._run.stated(), **keys})
+        self._revision += 1
+
+    def set_contact(self, **keys: Any) -> None:
+        """Turn contact on, with these default coefficients."""
+        self._contact = make_record(parts.Contact, "contact", {**(self._contact or parts.Contact()).stated(), **keys})
+        self._changed()
+
+    def set(self, path: str, value: Any) -> None:
+        """Change a parameter, or any value by its path: `crank.mass`, `bob.position.x`, `crank.shape.length`."""
+        head, *rest = path.split(".")
+        if path in self.parameters:
+            self._set_parameter(path, value)
+        elif head == "parameters" and ".".join(rest) in self.parameters:
+            self._set_parameter(".".join(rest), value)
+        elif head == "gravity":
+            self.gravity = _replaced(self.gravity, rest, value, self.dimensions, path)
+        elif head in ("run", "contact") and len(rest) == 1 and not list(self._matches(path)):
+            (self.set_run if head == "run" else self.set_contact)(**{rest[0]: value})
+        else:
+            self._set_key(path, value)
+
+    def copy(self) -> "Model":
+        """A model that can be changed without changing this one."""
+        twin = copy.copy(self)
+        twin._tables = {table: dict(entries) for table, entries in self._tables.items()}
+        twin.notes = list(self.notes)
+        return twin
+
+    def parts(self) -> Iterator[tuple[str, str, Any]]:
+        """Every part, as (table, name, part)."""
+        return ((table, name, part) for table in TABLES for name, part in self._tables[table].items())
+
+    def parameter_values(self) -> dict[str, float]:
+        return resolve_parameters(self.parameters)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{table}: {len(self._tables[table])}" for table in TABLES if self._tables[table])
+        return f"<Model {self.name!r}, {self.dimensions}D, {counts or 'empty'}>"
+
+    def _changed(self) -> None:
+        self._revision += 1
+        self._structure_revision += 1
+
+    def _set_parameter(self, name: str, value: Any) -> None:
+        try:
+            number = parts.to_number(value)
+        except ValueError as error:
+            raise InputError(f"parameters.{name}: {error}") from None
+        self._tables["parameters"][name] = number
+        self._revision += 1
+
+    def _matches(self, path: str) -> Iterator[tuple[str, str, list[str]]]:
+        """Each way to read the start of `path` as a part, whose name may itself hold dots."""
+        steps = path.split(".")
+        for start in (0, 1):
+            for end in range(len(steps), start, -1):
+                name = ".".join(steps[start:end]).replace("`", "")
+                # Where a joint shares a body's name, `name.position` is the joint's, as in the columns.
+                for table in ("joints", *(other for other in TABLES if other != "joints")):
+                    if name in self._tables[table] and (start == 0 or steps[0] == table):
+                        yield table, name, steps[end:]
+
+    def _set_key(self, path: str, value: Any) -> None:
+        found = [match for match in self._matches(path) if match[2]]
+        if not found:
+            known = [*self.parameters, *(f"{name}.{key}" for _, name, part in self.parts() for key in part.stated())]
+            raise InputError(f'"{path}" is neither a parameter nor the path of a value. {suggest(path, known)}')
+        found.sort(key=lambda match: match[2][0] not in type(self._tables[match[0]][match[1]]).model_fields)
+        table, name, rest = found[0]
+        keys = _replaced(self._tables[table][name], rest, value, self.dimensions, path)
+        self._tables[table][name] = make_part(table, name, keys)
+        self._changed()
+
+
+def _replaced(old: Any, steps: list[str], value: Any, dimensions: int, path: str) -> Any:
+    """`old` with the entry that `steps` lead to replaced by `value`."""
+    if not steps:
+        return value
+    step, *rest = steps
+    if isinstance(old, parts.Part):
+        return {**old.stated(), step: _replaced(getattr(old, step, None), rest, value, dimensions, path)}
+    entries = list(old) if isinstance(old, tuple) else [0.0] * dimensions if old is None else []
+    if len(entries) == 1 and isinstance(entries[0], parts.Shape) and not step.isdigit():
+        return _replaced(entries[0], steps, value, dimensions, path)
+    index = {"x": 0, "y": 1, "z": 2}.get(step, int(step) if step.isdecimal() else len(entries))
+    if index >= len(entries):
+        raise InputError(f'"{path}": there is no entry "{step}". Use x, y, z, or an index that counts from 0.')
+    entries[index] = _replaced(entries[index], rest, value, dimensions, path)
+    return entries

@@ -1,0 +1,46 @@
+"""The values of parameters, which may be written in terms of one another."""
+
+import graphlib
+from collections.abc import Mapping
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.model.expressions import parse
+from holonom.model.names import suggest
+
+
+def resolve_parameters(written: Mapping[str, float | str]) -> dict[str, float]:
+    uses = {name: parse(value).names if isinstance(value, str) else () for name, value in written.items()}
+    for name, used in uses.items():
+        for unknown in sorted(set(used) - set(written)):
+            raise InputError(f"parameters.{name}: {_unknown(unknown, written)}")
+    try:
+        order = list(graphlib.TopologicalSorter(uses).static_order())
+    except graphlib.CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise InputError(f"parameters: {circle} depend on each other. Give one of them a number.") from None
+    values: dict[str, float] = {}
+    for name in order:
+        values[name] = evaluate(written[name], values, f"parameters.{name}")
+    return {name: values[name] for name in written}
+
+
+def evaluate(value: Any, parameters: Mapping[str, float], where: str = "") -> Any:
+    """The float, or nested tuple of floats, that `value` stands for."""
+    if isinstance(value, tuple):
+        return tuple([entry if type(entry) is float else evaluate(entry, parameters, where) for entry in value])
+    if not isinstance(value, str):
+        return value
+    try:
+        expression = parse(value)
+        for unknown in sorted(expression.names - parameters.keys()):
+            raise InputError(_unknown(unknown, parameters))
+        return expression.number(parameters.__getitem__)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _unknown(name: str, parameters: Mapping[str, Any]) -> str:
+    if name == "t" or "." in name:
+        return f'this value is constant, so it can\'t use "{name}". Use numbers and parameters.'
+    return f'there is no parameter "{name}". {suggest(name, parameters)}'

@@ -1,0 +1,19 @@
+"""The built-in examples: model files, and scripts for what one run can't show."""
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+
+def example_models() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(_FOLDER.glob("*.toml"))}
+
+
+def all_examples() -> dict[str, Path]:
+    scripts = {file.stem.replace("_", "-"): file for file in sorted(_FOLDER.glob("[!_]*.py"))}
+    return example_models() | scripts
+
+
+def title_of(file: Path) -> str:
+    """The first line of an example, which says what it is."""
+    return file.read_text(encoding="utf-8").splitlines()[0].strip('#" ')

@@ -1,0 +1,1 @@
+"""Files: models in and out, tables and figures out."""

@@ -1,0 +1,67 @@
+"""Reading text as any editor saved it, and writing so that a failure never damages an existing file."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from holonom.errors import InputError
+
+MAX_BYTES = 200_000_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}. Check the path and its permissions.") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Build a model of that size in Python.")
+    return data
+
+
+def read_text(path: Path, notes: list[str]) -> str:
+    data = read_bytes(path)
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and 0 in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+        notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252. If names look wrong, save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output path before any work is spent on it."""
+    if path.is_dir():
+        raise InputError(f"Can't write {path}: it is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Can't write {path}: the folder {path.parent} does not exist. Create it first.")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"Can't write {path}: it is read only. Choose another place.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a scratch path to write. It takes the place of `path` only once it is whole."""
+    check_writable(path)
+    path = path.resolve()
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise InputError(f"Can't write {path}: {error.strerror}. Free some space, or choose another place.") from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()

@@ -1,0 +1,119 @@
+"""Holonom's own model file, read and written."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.formats.files import read_text, replacing
+from holonom.model import parts
+from holonom.model.model import Model
+from holonom.model.names import suggest
+from holonom.model.records import TABLES
+
+FORMAT = 1
+_TOP_KEYS = ("format", "name", "dimensions", "gravity", "parameters", *TABLES, "contact", "run")
+# Strings and comments are matched first, so that only a bare minus sign from a word processor is replaced.
+_TYPOGRAPHIC_MINUS = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|−""")
+
+
+def read_toml(path: Path) -> Model:
+    notes: list[str] = []
+    document = _parse(path, read_text(path, notes))
+    for key in document:
+        if key not in _TOP_KEYS:
+            raise InputError(f'{path.name}: there is no table or key "{key}". {suggest(key, _TOP_KEYS)}')
+    if str(document.get("format", FORMAT)) not in ("1", "1.0"):
+        raise InputError(f"{path.name} has format {document['format']}, but this Holonom reads {FORMAT}. Upgrade it.")
+    model = Model(document.get("name", path.stem), document.get("dimensions", 3), document.get("gravity"))
+    model.notes += notes
+    for name, value in _table(document, "parameters").items():
+        model.add_parameter(name, value)
+    for table in TABLES:
+        for name, keys in _table(document, table).items():
+            if not isinstance(keys, dict):
+                raise InputError(f"{table}.{name}: each part needs a name. Write its keys under [{table}.NAME].")
+            if table == "bodies":
+                _anchor_meshes(keys.get("shape"), path.parent)
+            model.add(table, name, keys)
+    model.set_run(**_table(document, "run"))
+    if "contact" in document:
+        model.set_contact(**_table(document, "contact"))
+    return model
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    if "−" in text:
+        text = _TYPOGRAPHIC_MINUS.sub(lambda found: found[1] or "-", text)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError(f"{path.name}: its brackets nest too deeply. Look for ones that are not closed.") from None
+    except ValueError as error:
+        lines = text.split("\n")
+        found = re.search(r"line (\d+)", str(error))
+        number = int(found[1]) if found else len(lines)
+        raise InputError(
+            f"{path.name}, line {number}: this is not valid TOML: {error}.\n    {lines[number - 1][:120]}\n"
+            'Check brackets and commas, and put text and expressions in straight quotes, as in angle = "90 deg".'
+        ) from None
+
+
+def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
+    table = document.get(name, {})
+    if not isinstance(table, dict):
+        heading = f"{name}.NAME" if name in TABLES else name
+        raise InputError(f"{name}: must be a table. Write it as [{heading}], with single brackets.")
+    return table
+
+
+def _anchor_meshes(shapes: Any, folder: Path) -> None:
+    for shape in shapes if isinstance(shapes, list) else [shapes]:
+        if isinstance(shape, dict) and isinstance(shape.get("file"), str):
+            shape["file"] = os.path.abspath(folder / shape["file"].replace("\\", "/"))
+
+
+def write_toml(model: Model, path: Path) -> None:
+    head = {"format": FORMAT, "name": model.name, "dimensions": model.dimensions, "gravity": model.gravity}
+    sections = [("", head), *([("parameters", dict(model.parameters))] if model.parameters else [])]
+    sections += [(f"{table}.{_key(name)}", part.stated()) for table, name, part in model.parts()]
+    sections += [("contact", model.contact.stated())] if model.contact is not None else []
+    sections += [("run", model.run.stated())] if model.run.stated() else []
+    lines = []
+    for heading, keys in sections:
+        lines += [f"\n[{heading}]"] if heading else []
+        for key, value in keys.items():
+            if callable(value):
+                raise InputError(f"{heading}.{key}: a file can't hold a Python function. Write it as an expression.")
+            lines += [] if value is None else [f"{_key(key)} = {_written(value, path.parent)}"]
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _written(name, Path())
+
+
+def _written(value: Any, folder: Path) -> str:
+    """A value on one line, which is how people write vectors and shapes."""
+    if isinstance(value, parts.Shape):
+        value = {**value.stated(), **({"file": _relative(value.file, folder)} if value.file else {})}
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(key)} = {_written(entry, folder)}" for key, entry in value.items()) + " }"
+    if isinstance(value, tuple | list):
+        if len(value) == 1 and isinstance(value[0], parts.Shape):
+            return _written(value[0], folder)
+        return "[" + ", ".join(_written(entry, folder) for entry in value) + "]"
+    if isinstance(value, str):
+        escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+        return '"' + re.sub(r"[\x00-\x1f\x7f]", lambda found: f"\\u{ord(found[0]):04x}", escaped) + '"'
+    return str(value).lower()
+
+
+def _relative(file: str, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # on another drive
+        return file

@@ -1,0 +1,39 @@
+"""Mesh files, read by trimesh."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from holonom.errors import InputError
+
+
+def load_mesh(file: str) -> Any:
+    import trimesh
+
+    if not Path(file).is_file():
+        raise InputError(f'the mesh file "{file}" does not exist. Correct its path, or state mass and inertia.')
+    try:
+        mesh: Any = trimesh.load(file, force="mesh")
+        mesh.merge_vertices(merge_tex=True, merge_norm=True)
+    except Exception as error:  # each of trimesh's readers fails in its own way
+        raise InputError(f'the mesh file "{file}" can\'t be read ({error}). Export it as STL or OBJ.') from None
+    if len(mesh.faces) == 0:
+        raise InputError(f'the mesh file "{file}" holds no triangles. Export it again as STL or OBJ.')
+    return mesh
+
+
+def mesh_moments(file: str) -> tuple[float, list[float], list[list[float]]]:
+    """The volume, the centroid, and the mean of r rᵀ about the centroid."""
+    return _moments(file, Path(file).stat().st_mtime_ns if Path(file).is_file() else 0)
+
+
+@lru_cache(maxsize=256)
+def _moments(file: str, _modified: int) -> tuple[float, list[float], list[list[float]]]:
+    import numpy as np
+
+    mesh = load_mesh(file)
+    if not (mesh.is_watertight and mesh.is_winding_consistent) or mesh.volume == 0:
+        raise InputError(f'the mesh "{file}" is not closed, so it has no volume. Close it, or state mass and inertia.')
+    inertia = mesh.moment_inertia / mesh.volume
+    second = np.trace(inertia) / 2 * np.eye(3) - inertia
+    return abs(float(mesh.volume)), mesh.center_mass.tolist(), second.tolist()

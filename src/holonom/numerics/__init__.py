@@ -1,0 +1,1 @@
+"""No physics: lowering to machine code, kernels, the disk cache and sparse factorisations."""

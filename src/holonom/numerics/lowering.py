@@ -1,0 +1,184 @@
+"""A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from holonom.numerics import native
+from holonom.numerics.emitter import Emitter, Module
+from holonom.numerics.inlining import constants_function
+from holonom.numerics.program import Block, Call, Place, Stage
+from holonom.numerics.structs import Floats, Function, Ints, Pointers
+
+LANES = 4
+_FEWEST_FOR_LANES = 8
+
+
+class Generated(Function):
+    work: Floats
+    inputs: Floats
+    constants: Floats
+    indices: Ints
+    links: Pointers
+
+
+class Access(NamedTuple):
+    """Instance i uses array[start + stride * i], plus indices[table + i] if it has a table."""
+
+    array: str
+    start: int
+    stride: int
+    table: int | None = None
+
+
+class Compiled:
+    """The machine code of a program. `bind` gives it memory and the parameters' values."""
+
+    def __init__(self, stages: Sequence[Stage], parameters: Any = None) -> None:
+        self._targets = [stage.target for stage in stages if isinstance(stage, Call)]
+        self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
+        self._tables: dict[bytes, int] = {}
+        self._index_count = self._constant_count = 0
+        plans = [self._plan(stage) for stage in stages]
+        self._indices = np.frombuffer(b"".join(self._tables), np.int32)
+        graphs = [stage.function.serialize() for stage in stages if isinstance(stage, Block)]
+        identity = repr((_own_source(), graphs, plans))
+        self.code = native.address_of(identity, lambda: native.object_code(_Writer().text(stages, plans)))
+
+    def bind(self, work: np.ndarray, inputs: np.ndarray, parameter_values: Any = ()) -> Generated:
+        function = Generated(code=self.code, work=work, inputs=inputs, indices=self._indices)
+        function.constants = self._constants(parameter_values)
+        function.links = [target.address for target in self._targets]
+        function._kept["targets"] = self._targets
+        return function
+
+    def _plan(self, stage: Stage) -> Any:
+        if isinstance(stage, Call):
+            return [Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)]
+        sources = [self._access(place) for place in stage.sources]
+        return stage.count, sources, [(self._access(store.place), store.mode) for store in stage.stores]
+
+    def _access(self, place: Place) -> Access:
+        array, index = place
+        if array == "constants":
+            self._constant_count += len(index)
+            return Access(array, self._constant_count - len(index), 1)
+        start = int(index[0])
+        stride = int(index[1]) - start if len(index) > 1 else 0
+        if len(index) < 3 or np.array_equal(index, start + stride * np.arange(len(index))):
+            return Access(array, start, stride)
+        # The x, y and z of one body differ only in their start, so they share a table.
+        table = (index - start).astype(np.int32).tobytes()
+        if table not in self._tables:
+            self._tables[table] = self._index_count
+            self._index_count += len(index)
+        return Access(array, start, 0, self._tables[table])
+
+
+@cache
+def _own_source() -> str:
+    return "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("lowering.py", "emitter.py"))
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.module = Module()
+        self.let, self.say = self.module.let, self.module.lines.append
+        self.label = "start"
+        self.offsets: dict[Any, str] = {}
+
+    def text(self, stages: Sequence[Stage], plans: list[Any]) -> str:
+        self.say("start:\n%t = alloca double\nstore double %time, ptr %t")
+        for position, name in list(enumerate(Generated.fields))[1:]:
+            self.say(f"%{name} = load ptr, ptr {self.let(f'getelementptr ptr, ptr %self, i64 {position}')}")
+        calls = 0
+        for stage, plan in zip(stages, plans, strict=True):
+            if isinstance(stage, Call):
+                self.call(calls, *plan)
+                calls += 1
+            else:
+                self.block(stage.function, *plan)
+        head = f"define i64 @{native.ENTRY}(ptr %self, double %time, ptr %y, ptr %out) nounwind {{"
+        return "\n".join([*sorted(self.module.declarations), head, *self.module.lines, "ret i64 0", "}"])
+
+    def call(self, number: int, t: Access, y: Access, out: Access) -> None:
+        target = self.let(f"load ptr, ptr {self.let(f'getelementptr ptr, ptr %links, i64 {number}')}")
+        code, time = self.let(f"load ptr, ptr {target}"), self.let(f"load double, ptr {self.pointer(t)}")
+        self.let(f"call i64 {code}(ptr {target}, double {time}, ptr {self.pointer(y)}, ptr {self.pointer(out)})")
+
+    def block(self, function: ca.Function, count: int, sources: list[Access], stores: list[Any]) -> None:
+        accesses = sources + [access for access, _ in stores]
+        scattered = sum(access.stride not in (0, 1) or access.table is not None for access in accesses)
+        arithmetic = function.n_instructions() - len(accesses)
+        in_lanes = count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered else 0
+        for first, end, width in ((0, in_lanes, LANES), (in_lanes, count, 1)):
+            if end > first:
+                with self.loop(first, end, width) as i:
+                    self.body(function, Emitter(self.module, width), i, sources, stores)
+
+    @contextmanager
+    def loop(self, first: int, end: int, step: int) -> Iterator[str]:
+        self.offsets = {}
+        if end - first == step:
+            yield str(first)
+            return
+        name = f"loop{len(self.module.lines)}"
+        self.say(f"br label %{name}\n{name}:")
+        yield self.let(f"phi i64 [{first}, %{self.label}], [%{name}.next, %{name}]")
+        self.say(f"%{name}.next = add i64 %v{int(name[4:]) + 1}, {step}")
+        self.say(f"br i1 {self.let(f'icmp slt i64 %{name}.next, {end}')}, label %{name}, label %{name}.end")
+        self.say(f"{name}.end:")
+        self.label = f"{name}.end"
+
+    def body(self, function: ca.Function, emitter: Emitter, i: str, sources: list[Access], stores: list[Any]) -> None:
+        # Every load comes before the first store, so a block may work in place.
+        results = emitter.graph(function, lambda k: self.load(emitter, sources[k], i))
+        scalar = Emitter(self.module, 1)
+        for k, (access, mode) in enumerate(stores):
+            if access.table is None and (access.stride == 1 or emitter.width == 1):
+                self.store(emitter, self.pointer(access, i), results[k], mode)
+                continue
+            values = [emitter.lane(results[k], lane) for lane in range(emitter.width)]
+            if access.table is None and access.stride == 0 and mode == "add":
+                while len(values) > 1:
+                    values = [*values[2:], scalar.binary("fadd", values[0], values[1])]
+            for lane, value in enumerate(values):
+                self.store(scalar, self.pointer(access, i, lane), value, mode)
+
+    def load(self, emitter: Emitter, access: Access, i: str) -> str:
+        if access.table is None and access.stride == 1:
+            return self.let(f"load {emitter.double}, ptr {self.pointer(access, i)}, align 8")
+        if access.table is None and access.stride == 0:
+            return emitter.join([self.let(f"load double, ptr {self.pointer(access)}")] * emitter.width)
+        lanes = range(emitter.width)
+        return emitter.join([self.let(f"load double, ptr {self.pointer(access, i, lane)}") for lane in lanes])
+
+    def store(self, emitter: Emitter, pointer: str, value: str, mode: str) -> None:
+        if mode != "set":
+            old = self.let(f"load {emitter.double}, ptr {pointer}, align 8")
+            if mode == "add":
+                value = emitter.binary("fadd", old, value)
+            else:
+                value = emitter.operate(ca.OP_FMAX, old, emitter.intrinsic("fabs", value))
+        self.say(f"store {emitter.double} {value}, ptr {pointer}, align 8")
+
+    def pointer(self, access: Access, i: str = "0", lane: int = 0) -> str:
+        base, start = f"%{access.array}", access.start + access.stride * lane
+        if access.table is not None:
+            base = self.let(f"getelementptr double, ptr {base}, i32 {self.index(access.table + lane, i)}")
+        elif i.isdigit():
+            start += access.stride * int(i)
+        elif access.stride:
+            base = self.let(f"getelementptr double, ptr {base}, i64 {self.let(f'mul i64 {i}, {access.stride}')}")
+        return self.let(f"getelementptr double, ptr {base}, i64 {start}")
+
+    def index(self, start: int, i: str) -> str:
+        if start not in self.offsets:
+            row = self.let(f"getelementptr i32, ptr %indices, i64 {i}")
+            self.offsets[start] = self.let(f"load i32, ptr {self.let(f'getelementptr i32, ptr {row}, i64 {start}')}")
+        return self.offsets[start]

@@ -1,0 +1,78 @@
+"""LLVM text to machine code in this process, through the disk cache."""
+
+import ctypes
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from holonom.numerics import cache as disk
+
+# The one signature of all compiled code: status = entry(owner, t, y, out).
+SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
+ENTRY = "holonom_entry"
+
+_lock = threading.RLock()
+# An engine owns its code, so each is kept for as long as the process may hold an address into it.
+_loaded: dict[str, tuple[int, Any]] = {}
+
+
+@cache
+def _host() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def has_feature(name: str) -> bool:
+    return f"+{name}" in _host()[2].split(",")
+
+
+def _machine(level: int) -> Any:
+    triple, cpu, features = _host()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu=cpu, features=features, opt=level, codemodel="jitdefault", jit=True)
+
+
+def object_code(text: str, optimize: bool = False) -> bytes:
+    """Straight-line model code gains little from LLVM's passes, and its code generator alone is far quicker."""
+    machine = _machine(2 if optimize else 1)
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = _host()[0], str(machine.target_data)
+    if optimize:
+        for item in (*module.functions, *module.global_variables):
+            if item.name != ENTRY and not item.is_declaration and not item.name.startswith("llvm."):
+                item.linkage = "internal"
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        # The kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
+        tuning.loop_vectorization = tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(machine, tuning)
+        builder.getModulePassManager().run(module, builder)
+    module.verify()
+    return machine.emit_object(module)
+
+
+def address_of(identity: str, build: Callable[[], bytes]) -> int:
+    """The entry point of the code that `identity` stands for. `build` makes it if no cache has it."""
+    key = hashlib.sha256(repr((llvmlite.__version__, _host(), identity)).encode()).hexdigest()[:40]
+    with _lock:
+        if key not in _loaded:
+            data = disk.read(key)
+            if data is None:
+                data = build()
+                disk.write(key, data)
+            empty = llvm.parse_assembly("")
+            empty.triple = _host()[0]
+            engine = llvm.create_mcjit_compiler(empty, _machine(0))
+            engine.add_object_file(llvm.ObjectFileRef.from_data(data))
+            engine.finalize_object()
+            _loaded[key] = (engine.get_function_address(ENTRY), engine)
+        return _loaded[key][0]

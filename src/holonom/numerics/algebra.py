@@ -97,6 +97,12 @@ def product(a: Mat, b: Mat) -> Mat:
     return tuple([apply(columns, row) for row in a])
 
 
+def inverse(m: Mat) -> Mat:
+    columns = (cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1]))
+    per_determinant = 1 / dot(m[0], columns[0])
+    return transpose(tuple(scale(per_determinant, column) for column in columns))
+
+
 def add_matrices(a: Mat, b: Mat) -> Mat:
     return tuple(map(add, a, b))
 

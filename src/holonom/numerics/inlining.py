@@ -61,18 +61,17 @@ def run_on_symbols(stages: Sequence[Stage], memory: Memory) -> None:
 
 
 def inline(stages: Sequence[Stage], parameters: Any) -> list[Stage]:
-    """One block that writes `out` as the program does. What depends on parameters alone becomes its constants."""
+    """One block that writes `y` and `out` as the program does. What depends on parameters alone becomes its constants."""
     reader = Reader(1)
     memory = symbolic_memory(reader)
     run_on_symbols(stages, memory)
-    places = sorted(memory["out"])
-    values = column([memory["out"][index] for index in places])
+    places = [Place(array, index) for array in ("y", "out") for index in sorted(memory[array])]
+    values = column([memory[array][index] for array, index in places])
     if parameters.numel() and places:
         values, symbols, hoisted = ca.extract_parametric(ca.cse(values), parameters, {"extract_trivial": True})
         if symbols:
             values = ca.substitute(values, column(symbols), column([reader.constant([x]) for x in hoisted]))
-    stores = [Store(value, Place("out", index)) for value, index in zip(entries(values), places, strict=True)]
-    return reader.block(stores)
+    return reader.block([Store(value, place) for value, place in zip(entries(values), places, strict=True)])
 
 
 def constants_function(blocks: Sequence[Block], parameters: Any) -> Callable[[np.ndarray], np.ndarray]:

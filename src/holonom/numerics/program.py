@@ -107,10 +107,16 @@ class Reader:
         return self._symbols[-1]
 
 
-def each(count: int, law: Callable[..., Scalar], target: Place, *sources: Place, mode: Mode = "set") -> list[Stage]:
+def each(count: int, law: Callable[..., Scalar], target: Place, *sources: Place) -> list[Stage]:
     """target[i] = law(source[i], ...) over `count` entries in a row."""
     reader, steps = Reader(count), np.arange(count)
-    return reader.block([Store(law(*(reader.read(source + steps) for source in sources)), target + steps, mode)])
+    return reader.block([Store(law(*(reader.read(source + steps) for source in sources)), target + steps)])
+
+
+def largest(count: int, law: Callable[..., Scalar], target: Place, *sources: Place) -> list[Stage]:
+    """Raise the one entry at `target` to the largest |law(source[i], ...)|."""
+    reader, steps = Reader(count), np.arange(count)
+    return reader.block([Store(law(*(reader.read(source + steps) for source in sources)), target, "max")])
 
 
 def column(scalars: Sequence[Scalar]) -> Any:

@@ -1,0 +1,77 @@
+"""What a law is given: its frames, its data, and the values of its live keys."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from holonom.equations.mechanism import Element
+from holonom.equations.scope import Scope
+from holonom.equations.terms import Terms
+from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
+from holonom.errors import InputError
+from holonom.model.columns import find_column
+from holonom.model.rules import check_live_name
+from holonom.numerics.algebra import Scalar, is_number
+
+Law = Callable[["Context"], Terms]
+
+
+class Context:
+    """With `geometry_only`, live keys count as zero. That lets a joint's effort use the joint's own position."""
+
+    def __init__(self, scope: Scope, laws: Mapping[str, Law], elements: Sequence[Element], geometry_only: bool = False):
+        self.scope, self.elements, self.flat = scope, elements, scope.flat
+        self.path, self.variant = elements[0].path, elements[0].variant
+        self.frames = [scope.frame(nodes) for nodes in np.array([e.nodes for e in elements], int).T]
+        self.data = scope.data(elements)
+        self._laws, self._geometry_only = laws, geometry_only
+        self._others: dict[str, Terms] = {}
+
+    def terms(self) -> Terms:
+        return self._laws[self.elements[0].law](self)
+
+    def winding(self) -> Scalar:
+        return self.scope.reader.read(self.scope.layout.winding([element.name for element in self.elements]))
+
+    def live(self, key: str, size: int = 0) -> Any:
+        """A live key's value: a scalar, or a tuple of `size` of them."""
+        written = self.elements[0].live.get(key)
+        if written is None:
+            return getattr(self.data, key)
+        if self._geometry_only:
+            return (0.0,) * size if size else 0.0
+        try:
+            values = trace_live(written, self.lookup) if callable(written) else on_symbols(written, self.lookup)
+        except Untraceable as error:
+            raise InputError(f"{self.path}.{key}: the function can't be compiled ({error}). {ADVICE}") from None
+        except ZeroDivisionError:
+            raise InputError(f"{self.path}.{key}: divides by zero. Change the expression or its parameters.") from None
+        except InputError as error:
+            raise InputError(f"{self.path}.{key}: {error}") from None
+        if not callable(written):
+            return values
+        if len(values) != max(size, 1):
+            raise InputError(f"{self.path}.{key}: the function returns {len(values)} values. Return {max(size, 1)}.")
+        return tuple(values) if size else values[0]
+
+    def lookup(self, name: str) -> Scalar:
+        mechanism = self.scope.mechanism
+        if name == "t":
+            return self.scope.time
+        if name in mechanism.parameters:
+            return self.scope.reader.constant([mechanism.parameters[name]] * len(self.elements))
+        check_live_name(mechanism.model, name)
+        owner, part, suffix = find_column(mechanism.model, name)
+        if isinstance(part, str):
+            sources = (e for e in mechanism.elements if e.table in ("particles", "bodies", "joints", "forces"))
+            shares = [self.other(element).share_of(name) for element in sources]
+            return sum(share for share in shares if not is_number(share) or share)
+        return self.other(mechanism.element_of(owner, part)).columns[suffix]
+
+    def other(self, element: Element) -> Terms:
+        """The geometry of another part, in this scope's symbols."""
+        if element.path not in self._others:
+            context = Context(self.scope, self._laws, [element] * len(self.elements), geometry_only=True)
+            self._others[element.path] = context.terms()
+        return self._others[element.path]

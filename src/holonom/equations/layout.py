@@ -1,0 +1,42 @@
+"""Where things are kept, in Cartesian coordinates.
+
+The state is y = [q, v, z]. A body has its centre of mass and its angle or quaternion in q, and that centre's world
+velocity and its angular velocity in local axes in v. z holds the work of drives and of dampers, and then the running
+angle of each hinge in 3D, which tells how many whole turns it has made.
+"""
+
+import numpy as np
+
+from holonom.equations.mechanism import Mechanism
+from holonom.numerics.pattern import offsets
+from holonom.numerics.program import Allocator, Place
+
+
+class Layout:
+    def __init__(self, mechanism: Mechanism) -> None:
+        self.dimensions = mechanism.model.dimensions
+        self.work, self.inputs = Allocator("work"), Allocator("inputs")
+        self.is_body = np.array([node.kind == "body" for node in mechanism.nodes[:-1]])
+        attitude, spin, rotation = (1, 1, 2) if mechanism.flat else (4, 3, 9)
+        self.position_start = offsets(self.dimensions + attitude * self.is_body)
+        self.velocity_start = offsets(self.dimensions + spin * self.is_body)
+        self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
+        self.drive_work = self.positions + self.velocities
+        self.damper_work = self.drive_work + 1
+        turning = [e.name for e in mechanism.elements if e.law == "joint" and e.variant[0] in ("revolute", "screw")]
+        self.windings = {name: self.damper_work + 1 + i for i, name in enumerate(() if mechanism.flat else turning)}
+        self.size = self.damper_work + 1 + len(self.windings)
+        # The rotation of each body is worked out once for all its joints: cosine and sine, or nine entries.
+        self._rotations = self.work.take(rotation * int(self.is_body.sum())) + offsets(rotation * self.is_body)
+
+    def pose(self, nodes: np.ndarray) -> Place:
+        return Place("y", self.position_start[nodes])
+
+    def twist(self, nodes: np.ndarray) -> Place:
+        return Place("y", self.positions + self.velocity_start[nodes])
+
+    def rotation(self, nodes: np.ndarray) -> Place:
+        return Place("work", self._rotations.index[nodes])
+
+    def winding(self, joints: list[str]) -> Place:
+        return Place("y", np.array([self.windings[name] for name in joints]))

@@ -1,0 +1,117 @@
+"""Columns and event functions as programs, from the terms of each group."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.equations.cartesian import Cartesian
+from holonom.equations.groups import Group
+from holonom.equations.terms import components
+from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Scalar
+from holonom.numerics.program import Place, Stage, Store, column, each, entries
+
+_RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
+
+
+class Columns:
+    """Stages that write the named columns to `out`. They need one spare entry after those."""
+
+    def __init__(self, equations: Cartesian, names: Sequence[str]) -> None:
+        self.equations, self.size = equations, len(names)
+        mechanism = equations.mechanism
+        homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
+        self.needs_forces = False
+        self._totals: list[tuple[int, str]] = []
+        self._wanted: dict[tuple[Group, str], np.ndarray] = {}
+        for place, name in enumerate(names):
+            owner, part, suffix = find_column(mechanism.model, name)
+            if isinstance(part, str):
+                self._totals.append((place, name))
+                continue
+            self.needs_forces |= not is_kinematic(part, suffix)
+            group, instance = homes[id(mechanism.element_of(owner, part))]
+            if (group, suffix) not in self._wanted:
+                self._wanted[group, suffix] = np.full(group.count, self.size)
+            self._wanted[group, suffix][instance] = place
+
+    def stages(self, baumgarte: bool = False) -> list[Stage]:
+        equations = self.equations
+        if not self.needs_forces:
+            return equations.frames + self.from_solution()
+        return equations.accelerations(baumgarte) + equations.saddle.least_norm(equations.x) + self.from_solution()
+
+    def from_solution(self) -> list[Stage]:
+        """The stages that follow once the frames, the accelerations and the multipliers are in place."""
+        stages = [stage for place, _ in self._totals for stage in each(1, lambda: 0.0, Place("out", place))]
+        for group in self.equations.groups:
+            stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
+            dynamic = _Dynamic(self.equations, group)
+            for (owner, suffix), places in self._wanted.items():
+                if owner is group:
+                    known = group.terms.columns
+                    stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
+            stages += group.reader.block(stores)
+        return stages
+
+
+def _shares(group: Group, name: str, place: Place) -> list[Store]:
+    if name == "drift.position":
+        return [Store(row.position, place, "max") for row in group.terms.rows if row.position is not None]
+    if name == "drift.velocity":
+        return [Store(rate, place, "max") for rate in group.rates]
+    return [Store(group.terms.share_of(name), place, "add")]
+
+
+class _Dynamic:
+    """The columns of a group that need the accelerations or the multipliers."""
+
+    def __init__(self, equations: Cartesian, group: Group) -> None:
+        self.group, self.terms = group, group.terms
+        self.accelerations = column([group.reader.read(equations.x + index) for index in group.speed_indices])
+        self.multipliers = [-group.reader.read(equations.row_place(group, k)) for k in range(len(group.terms.rows))]
+        self._wrench: dict[str, Scalar] = {}
+
+    def __getitem__(self, suffix: str) -> Scalar:
+        if suffix in ACCELERATIONS:
+            velocity = self.terms.columns[_RATES_OF[suffix]]
+            return self.group.scope.rate([velocity])[0] + self._by_acceleration(velocity)
+        if suffix == "effort":
+            return self.multipliers[-1] if "motion" in self.group.context.variant else self.terms.loads[0].drive
+        if suffix in ("multiplier", "tension"):
+            return self.multipliers[0] if suffix == "multiplier" else -self.multipliers[0]
+        self._wrench = self._wrench or self._reaction()
+        return self._wrench[suffix]
+
+    def _by_acceleration(self, value: Scalar) -> Scalar:
+        return 0.0 if alg.is_number(value) else entries(ca.jtimes(value, self.group.speeds, self.accelerations))[0]
+
+    def _reaction(self) -> dict[str, Scalar]:
+        """The virtual power of all that acts through the part, per twist of its last body."""
+        group, frames = self.group, self.group.context.frames
+        pairs = [*zip(self.multipliers, group.rates, strict=True), *((x.force, x.velocity) for x in self.terms.loads)]
+        pairs += [(-self._by_acceleration(momentum), velocity) for momentum, velocity in self.terms.inertias]
+        # The ground has no twist, but takes the opposite of what the other side does.
+        frame, sign = (frames[0], -1.0) if frames[-1].nodes is None else (frames[-1], 1.0)
+        forces = dict(zip(map(id, group.scope.speeds), group.generalized(pairs), strict=True))
+        own: Any = tuple(sign * forces[id(speed)] for speed in frame.speeds)
+        size = group.scope.layout.dimensions
+        force, torque = alg.pad(own[:size]), (*alg.ZERO, *own[size:])[-3:]
+        lever = alg.sub(frame.center, self.terms.point) if frame.turns else alg.ZERO
+        return components("f", force) | components("t", alg.add(frame.turned(torque), alg.cross(lever, force)))
+
+
+def watchers(equations: Cartesian) -> tuple[list[str], list[Stage]]:
+    """Stages that write each event's function and each limit's gap to `out`, and the path of the part behind each."""
+    paths: list[str] = []
+    stages: list[Stage] = []
+    for group in equations.parts:
+        stores = []
+        for value in [group.terms.columns["when"]] if group.law == "event" else group.terms.gaps:
+            stores.append(Store(value, Place("out", len(paths) + np.arange(group.count))))
+            paths += [element.path for element in group.elements]
+        stages += group.reader.block(stores)
+    return paths, equations.frames + stages if stages else []

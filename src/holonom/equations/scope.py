@@ -1,0 +1,117 @@
+"""The symbols that a group of like elements works with, and their rates of change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.equations.layout import Layout
+from holonom.equations.mechanism import Element, Mechanism
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Mat, Scalar, Vec
+from holonom.numerics.program import Place, Reader, column, entries
+
+
+@dataclass
+class Frame:
+    """A moving node. `nodes` says which one it is for each instance; the ground has none."""
+
+    nodes: Any = None
+    center: Vec = alg.ZERO
+    velocity: Vec = alg.ZERO
+    rotation: Mat = alg.IDENTITY
+    local_spin: Vec = alg.ZERO
+    attitude: Vec = (0.0,)  # the angle in the plane, or the quaternion
+    attitude_rate: Vec = ()
+    speeds: list[Any] = field(default_factory=list)  # its part of v
+
+    @property
+    def turns(self) -> bool:
+        return self.rotation is not alg.IDENTITY
+
+    @property
+    def spin(self) -> Vec:
+        return alg.apply(self.rotation, self.local_spin)
+
+    def turned(self, local: Vec) -> Vec:
+        return alg.apply(self.rotation, local)
+
+    def point(self, arm: Vec) -> Vec:
+        return alg.add(self.center, self.turned(arm))
+
+    def point_velocity(self, arm: Vec) -> Vec:
+        return alg.add(self.velocity, self.turned(alg.cross(self.local_spin, arm)))
+
+
+class Scope:
+    """The entries of a rotation count as coordinates, with Ṙ = R [ω]×, which keeps every derivative short."""
+
+    def __init__(self, mechanism: Mechanism, layout: Layout, count: int) -> None:
+        self.mechanism, self.layout, self.flat = mechanism, layout, mechanism.flat
+        self.reader = Reader(count)
+        self.time = self.reader.read(Place("t", 0))
+        self.frames: dict[bytes, Frame] = {}
+        self._coordinates: list[Any] = [self.time]
+        self._rates: list[Scalar] = [1.0]
+
+    @property
+    def speeds(self) -> list[Any]:
+        return [speed for frame in self.frames.values() for speed in frame.speeds]
+
+    @property
+    def speed_indices(self) -> list[np.ndarray]:
+        """For each of `speeds`, its index in v for each instance."""
+        start = self.layout.velocity_start
+        return [start[frame.nodes] + k for frame in self.frames.values() for k in range(len(frame.speeds))]
+
+    def rate(self, values: Sequence[Scalar]) -> list[Scalar]:
+        """The time derivatives of `values`, with v held."""
+        return entries(ca.jtimes(column(values), column(self._coordinates), column(self._rates))) if values else []
+
+    def data(self, elements: Sequence[Element]) -> SimpleNamespace:
+        def symbols(values: Sequence[Any]) -> Any:
+            if not isinstance(values[0], tuple):
+                return self.reader.constant(values)
+            return tuple(map(symbols, zip(*values, strict=True)))
+
+        return SimpleNamespace(**{key: symbols([e.data[key] for e in elements]) for key in elements[0].data})
+
+    def frame(self, nodes: np.ndarray) -> Frame:
+        kind = self.mechanism.nodes[nodes[0]].kind
+        if kind == "ground":
+            return Frame()
+        if nodes.tobytes() not in self.frames:
+            size = self.layout.dimensions
+            center, velocity = self.read(self.layout.pose(nodes), size), self.read(self.layout.twist(nodes), size)
+            frame = self.frames[nodes.tobytes()] = Frame(nodes, alg.pad(center), alg.pad(velocity), speeds=[*velocity])
+            self._moves(center, velocity)
+            if kind == "body":
+                self._add_rotation(frame, self.layout.pose(nodes) + size, self.layout.twist(nodes) + size)
+        return self.frames[nodes.tobytes()]
+
+    def read(self, place: Place, size: int) -> Vec:
+        return tuple(self.reader.read(place + k) for k in range(size))
+
+    def _moves(self, coordinates: Vec, rates: Vec) -> None:
+        self._coordinates += coordinates
+        self._rates += rates
+
+    def _add_rotation(self, frame: Frame, attitude: Place, spin: Place) -> None:
+        stored = self.layout.rotation(frame.nodes)
+        if self.flat:
+            (c, s), (w,) = self.read(stored, 2), self.read(spin, 1)
+            frame.rotation, frame.local_spin = ((c, -s, 0.0), (s, c, 0.0), (0.0, 0.0, 1.0)), (0.0, 0.0, w)
+            frame.attitude, frame.attitude_rate = self.read(attitude, 1), (w,)
+            frame.speeds.append(w)
+            self._moves((c, s), (-s * w, c * w))
+        else:
+            frame.rotation = tuple(self.read(stored + 3 * i, 3) for i in range(3))
+            frame.local_spin, frame.attitude = self.read(spin, 3), self.read(attitude, 4)
+            frame.attitude_rate = alg.compose(frame.attitude, (0.0, *alg.scale(0.5, frame.local_spin)))
+            frame.speeds += frame.local_spin
+            for row in frame.rotation:
+                self._moves(row, alg.cross(row, frame.local_spin))
+        self._moves(frame.attitude, frame.attitude_rate)

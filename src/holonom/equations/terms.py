@@ -1,0 +1,52 @@
+"""What a part adds to the equations of motion."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from holonom.numerics.algebra import ZERO, Scalar, Vec
+
+
+class Row(NamedTuple):
+    """A constraint: `position` = 0 if it is holonomic, or else `rate` = 0, linear in the velocities."""
+
+    position: Scalar = None
+    rate: Scalar = None
+    unit: str = "m"
+
+
+class Load(NamedTuple):
+    """Forces along one velocity, apart by what becomes of their work. Virtual power turns them into generalised ones."""
+
+    velocity: Scalar
+    elastic: Scalar = 0.0
+    damper: Scalar = 0.0
+    drive: Scalar = 0.0
+    inertial: Scalar = 0.0
+
+    @property
+    def force(self) -> Scalar:
+        return self.elastic + self.damper + self.drive + self.inertial
+
+
+@dataclass
+class Terms:
+    rows: list[Row] = field(default_factory=list)
+    loads: list[Load] = field(default_factory=list)
+    inertias: list[tuple[Scalar, Scalar]] = field(default_factory=list)  # (momentum, velocity)
+    potential: Scalar = 0.0
+    gaps: list[Scalar] = field(default_factory=list)  # must not become negative
+    columns: dict[str, Scalar] = field(default_factory=dict)  # those that positions and velocities decide
+    momentum: dict[str, Scalar] = field(default_factory=dict)
+    point: Vec = ZERO  # about which the reaction torque is taken
+
+    def share_of(self, column: str) -> Scalar:
+        """This part's share of an `energy.` or `momentum.` column."""
+        if column.startswith("momentum."):
+            return self.momentum.get(column.removeprefix("momentum."), 0.0)
+        kinetic = sum(momentum * velocity for momentum, velocity in self.inertias) / 2
+        shares = {"energy.kinetic": kinetic, "energy.potential": self.potential}
+        return shares.get(column, kinetic + self.potential)
+
+
+def components(prefix: str, vector: Vec) -> dict[str, Scalar]:
+    return {prefix + axis: value for axis, value in zip("xyz", vector, strict=True)}

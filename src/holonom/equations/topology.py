@@ -1,0 +1,87 @@
+"""The mechanism as a graph: its spanning tree, its bridges, and an order of elimination. The ground is node -1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from holonom.numerics.pattern import minimum_degree
+
+
+class Components:
+    """Union-find over the nodes and the ground."""
+
+    def __init__(self, nodes: int) -> None:
+        self._parent = list(range(nodes + 1))
+
+    def find(self, node: int) -> int:
+        parent, node = self._parent, node % len(self._parent)
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    def join(self, a: int, b: int) -> bool:
+        """False if they were joined already."""
+        a, b = self.find(a), self.find(b)
+        self._parent[a] = b
+        return a != b
+
+
+def elimination_order(nodes: Sequence[int], links: dict[int, list[int]], tree: set[int], edges: np.ndarray) -> list[int]:
+    """An order of the blocks that needs no pivoting. `links` gives the nodes of each block of rows.
+
+    Trees that hang from the rest go first, from their leaves, which makes no fill (Baraff 1996). The rest goes by
+    minimum degree, except that rows wait for all of their nodes.
+    """
+    attached: dict[int, set[int]] = {node: set() for node in nodes}
+    for link, ends in links.items():
+        for node in ends:
+            attached[node].add(link)
+    order, leaves = [], [node for node in nodes if len(attached[node]) == 1]
+    while leaves:
+        node = leaves.pop()
+        if len(attached[node]) == 1 and (link := next(iter(attached[node]))) in tree:
+            order += [node, link]
+            for other in links[link]:
+                attached[other].discard(link)
+                leaves += [other] if len(attached[other]) == 1 else []
+    done = set(order)
+    waiting = {link: set(ends) for link, ends in links.items() if link not in done}
+    due = set()
+    for block in minimum_degree([node for node in nodes if node not in done] + list(waiting), edges):
+        if block in waiting:
+            due.add(block)
+            candidates = [block]
+        else:
+            order.append(block)
+            candidates = sorted(attached[block])
+            for link in candidates:
+                waiting[link].discard(block)
+        order += [link for link in candidates if link in due and not waiting[link]]
+    return order
+
+
+def find_bridges(nodes: int, edges: Sequence[tuple[int, int]]) -> set[int]:
+    """The edges that lie on no cycle, by Tarjan's low links."""
+    around: list[list[tuple[int, int]]] = [[] for _ in range(nodes + 1)]
+    for edge, (a, b) in enumerate(edges):
+        around[a].append((edge, b))
+        around[b].append((edge, a))
+    seen, low, bridges, clock = [0] * (nodes + 1), [0] * (nodes + 1), set(), 0
+    for root in range(-1, nodes):
+        stack = [] if seen[root] else [(root, -1, iter(around[root]))]
+        while stack:
+            node, came_by, onward = stack[-1]
+            if not seen[node]:
+                seen[node] = low[node] = clock = clock + 1
+            edge, other = next(onward, (None, 0))
+            if edge is None:
+                stack.pop()
+                if stack:
+                    low[stack[-1][0]] = min(low[stack[-1][0]], low[node])
+                    bridges |= {came_by} if low[node] == seen[node] else set()
+            elif not seen[other]:
+                stack.append((other, edge, iter(around[other])))
+            elif edge != came_by:
+                low[node] = min(low[node], seen[other])
+    return bridges

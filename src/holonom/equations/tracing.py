@@ -1,0 +1,114 @@
+"""Expressions and plain Python functions, turned into symbols."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.model.expressions import FLOAT_FUNCTIONS, parse
+from holonom.model.inertia import Evaluate
+from holonom.model.model import Model
+from holonom.numerics.algebra import Scalar, is_number
+from holonom.numerics.program import column, entries
+
+ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fmax in place of if, min and max."
+_CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax", "pow": "power"}
+
+
+class Untraceable(Exception):
+    """A Python function that symbols can't pass through."""
+
+
+def _on_symbols(name: str) -> Callable[..., Scalar]:
+    symbolic = getattr(ca, _CASADI_NAMES.get(name, name))
+
+    def function(*arguments: Scalar) -> Scalar:
+        given = [ca.SX(x) if is_number(x) else x for x in arguments]
+        return entries(symbolic(*given) if len(given) < 3 else functools.reduce(symbolic, given))[0]
+
+    return function
+
+
+SYMBOLIC_FUNCTIONS = {name: _on_symbols(name) for name in FLOAT_FUNCTIONS}
+
+
+def on_symbols(written: Any, lookup: Callable[[str], Scalar]) -> Any:
+    """The value of a number, an expression, or a nested tuple of them."""
+    if isinstance(written, tuple):
+        return tuple([on_symbols(entry, lookup) for entry in written])
+    return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS) if isinstance(written, str) else written
+
+
+def parameter_symbols(model: Model) -> tuple[dict[str, Any], tuple[dict[str, Scalar], Evaluate]]:
+    """A symbol for each parameter that is a plain number, and what `Mechanism` needs to work in terms of them."""
+    free = {name: ca.SX.sym("parameter") for name, value in model.parameters.items() if not isinstance(value, str)}
+
+    @functools.cache
+    def lookup(name: str) -> Scalar:
+        return free[name] if name in free else on_symbols(model.parameters[name], lookup)
+
+    return free, ({name: lookup(name) for name in model.parameters}, lambda written: on_symbols(written, lookup))
+
+
+def trace(call: Callable[[], Any]) -> list[Scalar]:
+    """The outputs of a user's function that is being called on symbols."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # CasADi's notice about NumPy functions
+            return [x for piece in _pieces(call()) for x in entries(piece)]
+    except InputError:
+        raise
+    except Exception as error:
+        last_line = str(error).strip().splitlines()[-1:]
+        raise Untraceable(f"{type(error).__name__}: {''.join(last_line)[:200]}") from None
+
+
+def _pieces(result: Any) -> list[Any]:
+    if isinstance(result, ca.SX):
+        return [result]
+    if isinstance(result, list | tuple) or (isinstance(result, np.ndarray) and result.ndim):
+        return [piece for entry in result for piece in _pieces(entry)]
+    result = result.item() if isinstance(result, np.ndarray) else result
+    return [result if isinstance(result, ca.SX) else float(result)]
+
+
+def check_trace(traced: ca.Function, arguments: Any, plain: Any) -> None:
+    """`math.sin(symbol)` gives NaN without an error, so the graph must be held against a plain call."""
+    for k in range(traced.n_instructions()):
+        if traced.instruction_id(k) == ca.OP_CONST and math.isnan(traced.instruction_constant(k)):
+            raise Untraceable("it turns a symbol into a float")
+    got = np.array(traced(arguments).nonzeros())
+    wanted = got if plain is None else np.array([x for piece in _pieces(plain) for x in entries(piece)])
+    noise = 1e-12 * np.abs(np.nan_to_num(wanted)).max(initial=0)
+    if got.shape != wanted.shape or not np.allclose(got, wanted, rtol=1e-9, atol=noise, equal_nan=True):
+        raise Untraceable("it gives other values on symbols than on numbers")
+
+
+class State:
+    """What a live function gets: `state["bob.x"]` is a position or velocity column, or a parameter."""
+
+    def __init__(self, lookup: Callable[[str], Scalar]) -> None:
+        self._lookup = lookup
+
+    def __getitem__(self, name: str) -> Scalar:
+        return self._lookup(name)
+
+
+def trace_live(function: Callable[[Any, State], Any], lookup: Callable[[str], Scalar]) -> list[Scalar]:
+    symbols = {"t": ca.SX.sym("t")}
+    results = trace(lambda: function(symbols["t"], State(lambda name: symbols.setdefault(name, ca.SX.sym("column")))))
+    actual = [lookup(name) for name in symbols]
+    traced = ca.Function("live", [column(list(symbols.values()))], [column(results)])
+    sample = {name: 0.3 + 0.6 * (0.618034 * (k + 1) % 1) for k, name in enumerate(symbols)}
+    try:
+        with np.errstate(all="ignore"):
+            plain = function(sample["t"], State(sample.__getitem__))
+    except (ArithmeticError, ValueError):  # the sample lies outside the function's range
+        plain = None
+    check_trace(traced, list(sample.values()), plain)
+    return entries(traced(column(actual)))

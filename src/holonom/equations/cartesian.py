@@ -24,15 +24,17 @@ CORRECTION, RESIDUAL = Place("out", 0), Place("out", 1)
 
 
 class Cartesian:
-    """`elements` are those of `mechanism` that take part, apart from the nodes' own."""
+    """`own` are the elements of the nodes themselves, and `elements` the others that take part."""
 
-    def __init__(self, mechanism: Mechanism, layout: Layout, weights: Weights, elements: Sequence[Element]) -> None:
+    def __init__(
+        self, mechanism: Mechanism, layout: Layout, weights: Weights, own: Sequence[Element], elements: Sequence[Element]
+    ) -> None:
         self.mechanism, self.layout, self.weights = mechanism, layout, weights
         self.parts = make_groups(mechanism, layout, elements)
         self.bound = weights.deficient.copy()  # the nodes that go through the saddle-point solve
         for group in self.parts:
             self.bound[group.touched] = True
-        self.nodes = make_groups(mechanism, layout, mechanism.elements[: mechanism.node_count], self.bound.tolist())
+        self.nodes = make_groups(mechanism, layout, own, self.bound.tolist())
         self.groups = self.nodes + self.parts
         self.sparsity = Sparsity(layout, self.groups, self.bound, weights.deficient)
         self.rows, velocities = self.sparsity.entries.rows, layout.velocities
@@ -47,6 +49,13 @@ class Cartesian:
         self.saddle.data.metric = np.concatenate([weights.unit**2, np.zeros(self.rows)])
         # Of rows that repeat each other, the holonomic ones should stay on, or nothing would hold their positions.
         self.saddle.data.preference = np.where(self.sparsity.holonomic, 1.0, 1e-4)[self.sparsity.entries.loop_rows]
+
+    @classmethod
+    def of(cls, mechanism: Mechanism, weights: Weights | None = None) -> "Cartesian":
+        """The equations of a whole mechanism. One that is made of symbols needs the `weights` of its numbers."""
+        layout, count = Layout(mechanism), mechanism.node_count
+        weights = weights or Weights(mechanism, layout)
+        return cls(mechanism, layout, weights, mechanism.elements[:count], mechanism.elements[count:])
 
     def row_place(self, group: Group, row: int) -> Place:
         return self.x + (self.layout.velocities + group.first_row + row)

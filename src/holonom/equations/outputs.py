@@ -18,10 +18,10 @@ _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **
 
 
 class Columns:
-    """Stages that write the named columns to `out`. They need one spare entry after those."""
+    """Stages that write the named columns to `out`. What a group works out besides goes to the `spare` entry."""
 
-    def __init__(self, equations: Cartesian, names: Sequence[str]) -> None:
-        self.equations, self.size = equations, len(names)
+    def __init__(self, equations: Cartesian, names: Sequence[str], spare: int) -> None:
+        self.equations = equations
         mechanism = equations.mechanism
         homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
         self.needs_forces = False
@@ -35,7 +35,7 @@ class Columns:
             self.needs_forces |= not is_kinematic(part, suffix)
             group, instance = homes[id(mechanism.element_of(owner, part))]
             if (group, suffix) not in self._wanted:
-                self._wanted[group, suffix] = np.full(group.count, self.size)
+                self._wanted[group, suffix] = np.full(group.count, spare)
             self._wanted[group, suffix][instance] = place
 
     def stages(self, baumgarte: bool = False) -> list[Stage]:

@@ -32,7 +32,7 @@ class Sparsity:
         nodes, components = len(bound), Components(len(bound))
         # Joints with many rows go into the tree first, which leaves the fewest rows to close loops.
         joints = [i for i in np.argsort(-sizes, kind="stable").tolist() if self.links[i].law == "joint"]
-        tree = {i for i in joints if components.join(*self.links[i].nodes)}
+        self.tree = tree = {i for i in joints if components.join(*self.links[i].nodes)}
         loops = np.array([i for i in range(len(sizes)) if i not in tree], np.int64)
         weak = set(np.flatnonzero(deficient).tolist())
         stiff = np.array([i for i, ends in enumerate(self.touched) if weak.intersection(ends)], np.int64)

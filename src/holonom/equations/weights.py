@@ -27,3 +27,4 @@ class Weights:
         self.mobility[spins] = np.repeat(1 / turning, counts[bodies] - layout.dimensions)
         self.unit = np.full(layout.velocities, self.length)  # a typical move along each speed
         self.unit[spins] = 1.0
+        self.spins = spins

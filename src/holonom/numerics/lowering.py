@@ -1,7 +1,6 @@
 """A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,12 +34,16 @@ class Access(NamedTuple):
     stride: int
     table: int | None = None
 
+    @property
+    def is_shared(self) -> bool:
+        return self.table is None and self.stride == 0
+
 
 class Compiled:
     """The machine code of a program. `bind` gives it memory and the parameters' values."""
 
     def __init__(self, stages: Sequence[Stage], parameters: Any = None) -> None:
-        self._targets = [stage.target for stage in stages if isinstance(stage, Call)]
+        self.targets = [stage.target for stage in stages if isinstance(stage, Call)]
         self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
         self._tables: dict[bytes, int] = {}
         self._index_count = self._constant_count = 0
@@ -50,11 +53,12 @@ class Compiled:
         identity = repr((_own_source(), graphs, plans))
         self.code = native.address_of(identity, lambda: native.object_code(_Writer().text(stages, plans)))
 
-    def bind(self, work: np.ndarray, inputs: np.ndarray, parameter_values: Any = ()) -> Generated:
+    def bind(self, work: np.ndarray, inputs: np.ndarray, values: Any = (), targets: Any = None) -> Generated:
+        """`targets` replace those of the program's calls, one for one."""
         function = Generated(code=self.code, work=work, inputs=inputs, indices=self._indices)
-        function.constants = self._constants(parameter_values)
-        function.links = [target.address for target in self._targets]
-        function._kept["targets"] = self._targets
+        function.constants = self._constants(values)
+        function._kept["targets"] = targets = targets or self.targets
+        function.links = [target.address for target in targets]
         return function
 
     def _plan(self, stage: Stage) -> Any:
@@ -118,53 +122,51 @@ class _Writer:
         in_lanes = count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered else 0
         for first, end, width in ((0, in_lanes, LANES), (in_lanes, count, 1)):
             if end > first:
-                with self.loop(first, end, width) as i:
-                    self.body(function, Emitter(self.module, width), i, sources, stores)
+                self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)
 
-    @contextmanager
-    def loop(self, first: int, end: int, step: int) -> Iterator[str]:
+    def loop(self, function: ca.Function, emitter: Emitter, steps: range, sources: list[Access], stores: Any) -> None:
         self.offsets = {}
-        if end - first == step:
-            yield str(first)
-            return
-        name = f"loop{len(self.module.lines)}"
-        self.say(f"br label %{name}\n{name}:")
-        yield self.let(f"phi i64 [{first}, %{self.label}], [%{name}.next, %{name}]")
-        self.say(f"%{name}.next = add i64 %v{int(name[4:]) + 1}, {step}")
-        self.say(f"br i1 {self.let(f'icmp slt i64 %{name}.next, {end}')}, label %{name}, label %{name}.end")
-        self.say(f"{name}.end:")
-        self.label = f"{name}.end"
-
-    def body(self, function: ca.Function, emitter: Emitter, i: str, sources: list[Access], stores: list[Any]) -> None:
+        name, kind, repeats = f"loop{len(self.module.lines)}", emitter.double, len(steps) > 1
+        # What all instances send to one entry is gathered in a register.
+        totals = {k: f"%{name}.{k}" for k, (access, mode) in enumerate(stores) if access.is_shared and mode != "set"}
+        totals, i = (totals, f"%{name}.i") if repeats else ({}, str(steps.start))
+        if repeats:
+            self.say(f"br label %{name}\n{name}:\n{i} = phi i64 [{steps.start}, %{self.label}], [{i}.next, %{name}]")
+            for total in totals.values():
+                self.say(f"{total} = phi {kind} [zeroinitializer, %{self.label}], [{total}.next, %{name}]")
         # Every load comes before the first store, so a block may work in place.
         results = emitter.graph(function, lambda k: self.load(emitter, sources[k], i))
-        scalar = Emitter(self.module, 1)
         for k, (access, mode) in enumerate(stores):
-            if access.table is None and (access.stride == 1 or emitter.width == 1):
-                self.store(emitter, self.pointer(access, i), results[k], mode)
-                continue
-            values = [emitter.lane(results[k], lane) for lane in range(emitter.width)]
-            if access.table is None and access.stride == 0 and mode == "add":
-                while len(values) > 1:
-                    values = [*values[2:], scalar.binary("fadd", values[0], values[1])]
-            for lane, value in enumerate(values):
-                self.store(scalar, self.pointer(access, i, lane), value, mode)
+            if k in totals:
+                self.say(f"{totals[k]}.next = bitcast {kind} {_merged(emitter, totals[k], results[k], mode)} to {kind}")
+            else:
+                self.scatter(emitter, access, i, results[k], mode)
+        if repeats:
+            self.say(f"{i}.next = add i64 {i}, {steps.step}")
+            self.say(f"br i1 {self.let(f'icmp slt i64 {i}.next, {steps.stop}')}, label %{name}, label %{name}.end")
+            self.say(f"{name}.end:")
+            self.label = f"{name}.end"
+        for k, total in totals.items():
+            self.scatter(emitter, stores[k][0], "0", f"{total}.next", stores[k][1])
+
+    def scatter(self, emitter: Emitter, access: Access, i: str, value: str, mode: str) -> None:
+        if access.table is None and access.stride == 1:
+            self.store(emitter, self.pointer(access, i), value, mode)
+        else:
+            for lane in range(emitter.width):
+                self.store(Emitter(self.module, 1), self.pointer(access, i, lane), emitter.lane(value, lane), mode)
 
     def load(self, emitter: Emitter, access: Access, i: str) -> str:
         if access.table is None and access.stride == 1:
             return self.let(f"load {emitter.double}, ptr {self.pointer(access, i)}, align 8")
-        if access.table is None and access.stride == 0:
+        if access.is_shared:
             return emitter.join([self.let(f"load double, ptr {self.pointer(access)}")] * emitter.width)
         lanes = range(emitter.width)
         return emitter.join([self.let(f"load double, ptr {self.pointer(access, i, lane)}") for lane in lanes])
 
     def store(self, emitter: Emitter, pointer: str, value: str, mode: str) -> None:
         if mode != "set":
-            old = self.let(f"load {emitter.double}, ptr {pointer}, align 8")
-            if mode == "add":
-                value = emitter.binary("fadd", old, value)
-            else:
-                value = emitter.operate(ca.OP_FMAX, old, emitter.intrinsic("fabs", value))
+            value = _merged(emitter, self.let(f"load {emitter.double}, ptr {pointer}, align 8"), value, mode)
         self.say(f"store {emitter.double} {value}, ptr {pointer}, align 8")
 
     def pointer(self, access: Access, i: str = "0", lane: int = 0) -> str:
@@ -182,3 +184,9 @@ class _Writer:
             row = self.let(f"getelementptr i32, ptr %indices, i64 {i}")
             self.offsets[start] = self.let(f"load i32, ptr {self.let(f'getelementptr i32, ptr {row}, i64 {start}')}")
         return self.offsets[start]
+
+
+def _merged(emitter: Emitter, old: str, new: str, mode: str) -> str:
+    if mode == "add":
+        return emitter.binary("fadd", old, new)
+    return emitter.operate(ca.OP_FMAX, old, emitter.intrinsic("fabs", new))

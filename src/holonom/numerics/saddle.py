@@ -106,7 +106,8 @@ def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
     return kernels.SaddleData(
         pattern=pattern,
         numeric=1,
-        refinements=12,
+        regularization=kernels.REGULARIZATION,
+        refinements=kernels.MOST_REFINEMENTS,
         mass_entries=len(of_mass),
         mass_value=of_mass,
         mass_address=address[of_mass],

@@ -9,6 +9,7 @@ from holonom.numerics.pattern import Pattern
 from holonom.numerics.structs import Floats, Function, Ints, Struct
 
 REGULARIZATION = 1e-9  # of diag(G M⁻¹ Gᵀ), on the rows that close loops
+MOST_REFINEMENTS = 12
 RANK_THRESHOLD = 1e-11  # the squared sine of the angle between a row and the span of the others
 FACTOR, SOLVE, LEAST_NORM = 0, 1, 2
 
@@ -18,6 +19,7 @@ class SaddleData(Struct):
 
     pattern: Pattern
     numeric: int  # 0 while on symbols, which can't be compared
+    regularization: float
     refinements: int
     redundant: int
     mass_entries: int
@@ -113,7 +115,7 @@ def factor(s: SaddleData, values: Floats) -> None:
         s.active[s.row_place[row]] = s.mask[row]
     for i in range(s.loop_count):
         row = s.loop_rows[i]
-        s.panels[s.diagonal[s.row_place[row]]] -= REGULARIZATION * row_weight(s, values, row, s.mobility)
+        s.panels[s.diagonal[s.row_place[row]]] -= s.regularization * row_weight(s, values, row, s.mobility)
     pair = 0
     for i in range(s.stiff_count):
         row = s.stiff_rows[i]

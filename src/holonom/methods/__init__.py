@@ -1,0 +1,1 @@
+"""Steppers, a file to a family."""

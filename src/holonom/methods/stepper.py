@@ -1,0 +1,128 @@
+"""What every method gives the driver, and the control of the step that they share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from holonom.numerics.kernels import kernel
+from holonom.numerics.structs import Code, Floats, Struct
+from holonom.system.flow import Flow
+
+OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD = 0, -1, -2, -3
+_ROUNDING = 2.2e-16
+
+
+class Stepper(Struct):
+    """`step(limit)` takes one step that doesn't pass `limit`. `interpolate(t, out=)` gives y within that step."""
+
+    step: Code
+    interpolate: Code
+    flow: Flow
+    t: float
+    y: Floats
+    t_before: float
+    y_before: Floats
+    restarted: int  # y was set from outside, so nothing that was worked out from it still holds
+    dt: float  # 0 under error control
+    origin: float  # fixed steps count from here, so that their times gather no rounding
+    taken: int
+    h: float  # the next step to try
+    max_step: float
+    tol: float
+    peak: Floats  # the largest size that each velocity has had, in its unit
+    weight: Floats
+    steps: int
+    rejected: int
+    evaluations: int
+    culprit: int  # the state that limited or spoilt the last attempt
+
+    def start(self, t: float, y: np.ndarray, settings: "StepSettings") -> None:
+        flow = self.flow
+        if self.y is None:
+            self.y, self.y_before, self.peak, self.weight = np.zeros((4, flow.size))
+        self.dt, self.tol = settings.dt or 0.0, settings.tol or 0.0
+        self.h, self.max_step = min(1e-4 * settings.span, settings.max_step), settings.max_step
+        self.steps = self.rejected = self.evaluations = 0
+        self.peak[:] = 0.0
+        self.place(t, y)
+
+    def place(self, t: float, y: np.ndarray) -> None:
+        self.t = self.t_before = self.origin = t
+        self.y[:], self.taken, self.restarted = y, 0, 1
+
+
+@dataclass(frozen=True)
+class StepSettings:
+    dt: float | None
+    tol: float | None
+    span: float
+    max_step: float
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    order: int
+    adaptive: bool
+    build: Callable[[Flow], Stepper]
+    splits: bool = False  # it treats positions and velocities apart
+
+
+@kernel
+def next_time(s: Stepper, limit: float) -> float:
+    """Where the next attempt ends. A step that would all but reach the limit is stretched to it."""
+    if s.dt > 0:
+        t = s.origin + (s.taken + 1) * s.dt
+        return limit if t > limit - 1e-7 * s.dt else t
+    h = min(s.h, s.max_step)
+    return limit if s.t + 1.01 * h > limit else s.t + h
+
+
+@kernel
+def accept(s: Stepper, t: float) -> None:
+    s.t_before, s.t = s.t, t
+    s.steps += 1
+    s.taken += 1
+    if t < s.origin + (s.taken - 1e-7) * s.dt:
+        s.origin, s.taken = t, 0
+
+
+@kernel
+def weigh(s: Stepper, h: float) -> None:
+    """One over the error that each state may have in the step from `y_before` to `y`.
+
+    Positions are judged by the size of a typical part, and velocities by the largest that they have had.
+    """
+    flow, y = s.flow, s.y
+    fastest = 0.0
+    for i in range(flow.positions, flow.controlled):
+        s.peak[i] = max(s.peak[i], abs(s.y_before[i]) / flow.unit[i])
+        fastest = max(fastest, s.peak[i], abs(y[i]) / flow.unit[i])
+    least = max(flow.least_speed, flow.share * fastest)
+    for i in range(flow.positions):
+        s.weight[i] = 1 / (s.tol * flow.unit[i] + 4 * _ROUNDING * abs(y[i]))
+    # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
+    unseen = 4 * _ROUNDING / h if flow.positions else 0.0
+    for i in range(flow.positions, flow.controlled):
+        s.weight[i] = 1 / (s.tol * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300)
+
+
+@kernel
+def weighted_norm(s: Stepper, error: Floats) -> float:
+    """The largest weighted error, or infinity if any is not a number. It notes whose that is."""
+    largest = 0.0
+    for i in range(s.flow.controlled):
+        size = abs(error[i]) * s.weight[i]
+        if not size <= largest:
+            largest, s.culprit = size, i
+            if size != size:
+                return np.inf
+    return largest
+
+
+@kernel
+def step_too_small(s: Stepper) -> bool:
+    return s.h < 8 * _ROUNDING * abs(s.t) or s.h < 1e-100

@@ -1,0 +1,140 @@
+"""The time loop: steps, output rows, and events located on the dense output."""
+
+from holonom.methods.stepper import OK, Stepper
+from holonom.numerics.kernels import call, copy, kernel
+from holonom.numerics.structs import Floats, Function, invoke, shifted
+from holonom.system.flow import settle
+
+FINISHED, PAUSED, STOPPED, FULL = 1, 2, 3, 4
+_NEVER = 1e308
+
+
+class DriverData(Function):
+    stepper: Stepper
+    budget: int  # steps before control returns to Python, for Ctrl-C and progress
+    state: Floats
+    observe: Function
+    width: int
+    each_step: int  # a row after every step, and not at `times`
+    times: Floats
+    rows: Floats
+    capacity: int
+    filled: int
+    watch: Function
+    watched: int
+    samples: int  # looks at the event functions within each step
+    direction: Floats
+    stops: Floats
+    slack: Floats
+    before: Floats
+    after: Floats
+    probe: Floats
+    roots: Floats
+    log: Floats  # for each event, its index and then a row
+    log_capacity: int
+    logged: int
+    stopped_by: int
+
+
+@kernel
+def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
+    s = d.stepper
+    for _ in range(d.budget):
+        if s.t >= until:
+            return FINISHED
+        if (d.each_step and d.filled == d.capacity) or d.logged + d.samples * d.watched > d.log_capacity:
+            return FULL
+        status = invoke(s.step, s, until, s.y, s.y)
+        if status != OK:
+            return status
+        stop = find_events(d) if d.watched else _NEVER
+        end = min(stop, s.t + 1e-7 * s.dt)
+        while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= end:
+            add_row(d, d.times[d.filled])
+        if d.each_step or (stop < _NEVER and d.filled < d.capacity and d.rows[(d.filled - 1) * d.width] < stop):
+            add_row(d, min(stop, s.t))
+        if stop < _NEVER:
+            state_at(d, stop, True)
+            copy(d.state, s.y, s.flow.size)
+            s.t, s.origin, s.taken, s.restarted = stop, stop, 0, 1
+            return STOPPED
+    return FINISHED if s.t >= until else PAUSED
+
+
+@kernel
+def state_at(d: DriverData, t: float, exact: bool) -> None:
+    s = d.stepper
+    if abs(t - s.t) <= 4e-16 * abs(t):
+        copy(s.y, d.state, s.flow.size)
+    else:
+        invoke(s.interpolate, s, t, s.y, d.state)
+        if exact:
+            settle(s.flow, t, d.state)
+
+
+@kernel
+def write_row(d: DriverData, t: float, row: Floats) -> None:
+    state_at(d, t, True)
+    row[0] = t
+    call(d.observe, t, d.state, shifted(row, 1))
+
+
+@kernel
+def add_row(d: DriverData, t: float) -> None:
+    write_row(d, t, shifted(d.rows, d.filled * d.width))
+    d.filled += 1
+
+
+@kernel
+def look(d: DriverData, t: float, values: Floats) -> None:
+    state_at(d, t, False)
+    call(d.watch, t, d.state, values)
+    for i in range(d.watched):
+        values[i] += d.slack[i]
+
+
+@kernel
+def find_events(d: DriverData) -> float:
+    """Log the events of the last step, and return the time at which one of them stops the run."""
+    s, stop = d.stepper, _NEVER
+    start = s.t_before
+    for sample in range(1, d.samples + 1):
+        end = s.t if sample == d.samples else s.t_before + (s.t - s.t_before) * sample / d.samples
+        look(d, end, d.after)
+        for i in range(d.watched):
+            rises, falls = d.before[i] < 0 <= d.after[i], d.before[i] > 0 >= d.after[i]
+            fires = (rises and d.direction[i] >= 0) or (falls and d.direction[i] <= 0)
+            d.roots[i] = locate(d, i, start, end) if fires else _NEVER
+            if d.stops[i] and d.roots[i] < stop:
+                stop, d.stopped_by = d.roots[i], i
+        for i in range(d.watched):
+            if d.roots[i] < _NEVER and d.roots[i] <= stop:
+                entry = shifted(d.log, d.logged * (d.width + 1))
+                entry[0] = i
+                write_row(d, d.roots[i], shifted(entry, 1))
+                d.logged += 1
+        copy(d.after, d.before, d.watched)
+        if stop < _NEVER:
+            # The run may go on from the stop, and must not then meet the same crossing again.
+            look(d, stop, d.before)
+            d.before[d.stopped_by] = 0.0
+            break
+        start = end
+    return stop
+
+
+@kernel
+def locate(d: DriverData, event: int, low: float, high: float) -> float:
+    """The Illinois method, with a bisection now and then in case the function jumps."""
+    at_low, at_high, side = d.before[event], d.after[event], 0
+    for iteration in range(200):
+        if at_high == 0 or high - low <= 4e-16 * abs(high):
+            break
+        t = (low * at_high - high * at_low) / (at_high - at_low)
+        t = t if low < t < high and iteration % 4 != 3 else (low + high) / 2
+        look(d, t, d.probe)
+        if d.probe[event] * d.before[event] > 0:
+            low, at_low, at_high, side = t, d.probe[event], at_high * (0.5 if side < 0 else 1.0), -1
+        else:
+            high, at_high, at_low, side = t, d.probe[event], at_low * (0.5 if side > 0 else 1.0), 1
+    return high

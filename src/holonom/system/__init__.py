@@ -1,0 +1,1 @@
+"""The compiled equations of a model, and its assembled start."""

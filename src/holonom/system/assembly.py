@@ -1,0 +1,221 @@
+"""The start of a run: a pose that meets the joints, stated joint positions reached, and consistent velocities."""
+
+import dataclasses
+import itertools
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from holonom.equations.cartesian import Cartesian
+from holonom.equations.layout import Layout
+from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.topology import Components, find_bridges
+from holonom.equations.weights import Weights
+from holonom.errors import InputError
+from holonom.model.names import listing
+from holonom.numerics import algebra as alg
+from holonom.system import conflicts, poses
+from holonom.system.manifold import Manifold
+
+CONSTRAINING = ("joint", "equation", "rolling", "gear")
+_LARGEST_STRIDE = 0.15  # in typical moves, so that Newton's method stays on the assembly branch
+_MOST_STRIDES = 20_000
+
+
+class Assembler:
+    """`held` names the joints whose position or velocity may be stated. What it changes is said in `notes`."""
+
+    def __init__(self, mechanism: Mechanism, weights: Weights, held: Collection[str], extra: list[Element]) -> None:
+        self.mechanism, self.layout = mechanism, Layout(mechanism)
+        elements = [
+            dataclasses.replace(e, variant=(*e.variant, "held")) if e.law == "joint" and e.name in held else e
+            for e in mechanism.elements
+            if e.law in CONSTRAINING
+        ]
+        own = [_with_some_mass(e, weights, self.layout) for e in mechanism.elements[: mechanism.node_count]]
+        equations = Cartesian(mechanism, self.layout, weights, own, elements + extra)
+        self.manifold, self.sparsity = Manifold(equations), equations.sparsity
+        last_rows = zip(self.sparsity.links, self.sparsity.row_start[1:].tolist(), strict=True)
+        # The row along the joint's own coordinate, of each joint that has one.
+        self.along = {e.name: end - 1 for e, end in last_rows if e.law == "joint" and {"held", "motion"} & {*e.variant}}
+        self.driven = [e.name for e in elements if e.law == "joint" and "motion" in e.variant]
+        self.notes: list[str] = []
+
+    def close(self, written: np.ndarray) -> np.ndarray:
+        """The pose nearest to `written`, by Σ m |Δx|² + Δθᵀ I Δθ, that meets the joints."""
+        manifold = self._holding({})
+        y, closed = manifold.close(written)
+        if y is written and closed:
+            return y
+        for seed in range(0 if closed else 3):
+            # A pose with all links in line can be a saddle, from which no Newton step leads away.
+            shake = np.random.default_rng(seed).uniform(-0.2, 0.2, len(manifold.unit)) * manifold.unit
+            shaken, closed = manifold.close(manifold.moved(written, shake * self._bound))
+            y = shaken if closed else y
+            if closed:
+                break
+        if not closed:
+            raise conflicts.open_loop(manifold, y)
+        y = self._nearest(y, written)
+        self.notes += conflicts.describe_move(manifold, poses.difference(self.layout, y, written))
+        return y
+
+    def reach(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
+        """Move joints to these positions, and driven ones to theirs. Joints in no loop stay unless named."""
+        wanted = {**positions, **dict.fromkeys(self.driven, 0.0)}
+        values = self.manifold.row_values(y)
+        moves = {name: value - values[self.along[name]] for name, value in wanted.items()}
+        if not any(moves.values()):
+            return y
+        clusters, bridges = self._limbs
+        before, names = y, {joint.name for joint in bridges}
+        y = self._follow(y, {name: value for name, value in wanted.items() if name not in names}).copy()
+        shapes = [poses.read_poses(self.layout, state) for state in (before, y)]
+        poses.write_poses(self.layout, poses.carry_limbs(*shapes, clusters, bridges, moves), y)
+        for name in names & self.layout.windings.keys():
+            y[self.layout.windings[name]] = before[self.layout.windings[name]] + moves.get(name, 0.0)
+        y, closed = self._holding(wanted).close(y)
+        if not closed:
+            raise conflicts.open_loop(self.manifold, y)
+        return y
+
+    def launch(self, y: np.ndarray, joints: Mapping[str, float], bodies: Mapping[str, list[float]]) -> np.ndarray:
+        """Keep the stated velocities, and change the others by the least kinetic energy that meets the rows."""
+        manifold, y = self.manifold, y.copy()
+        speeds = y[self.layout.positions :][: self.layout.velocities]
+        wanted, stated = np.zeros(len(manifold.mask)), np.zeros(len(manifold.mask), bool)
+        manifold.mask[:] = 1
+        for name in self.along.keys() - set(self.driven):
+            row = self.along[name]
+            manifold.mask[row], wanted[row], stated[row] = name in joints, joints.get(name, 0.0), True
+        for link, (start, end) in zip(self.sparsity.links, itertools.pairwise(self.sparsity.row_start), strict=True):
+            if link.law == "stated_velocity":
+                wanted[start:end], stated[start:end] = bodies[link.name], True
+        lacking = (wanted - manifold.row_values(y, True)) * manifold.mask
+        if not lacking.any():
+            return y
+        manifold.factor(y)
+        speeds += manifold.solve(lacking)
+        left = (wanted - manifold.row_values(y, True)) * manifold.mask
+        misfit = np.abs(left / manifold.scales).max() / np.abs(lacking / manifold.scales).max()
+        if not misfit < 1e-9 and not np.abs(left / manifold.scales).max() < 1e-12 * manifold.size(speeds):
+            self.notes.append(conflicts.velocity_conflict(manifold, stated, misfit))
+            manifold.mask[stated] = 0
+            manifold.factor(y)
+            speeds += manifold.solve(-manifold.row_values(y, True))
+        return y
+
+    @cached_property
+    def _bound(self) -> np.ndarray:
+        return np.repeat(self.manifold.equations.bound, np.diff(self.layout.velocity_start))
+
+    def _holding(self, positions: Mapping[str, float]) -> Manifold:
+        manifold = self.manifold
+        manifold.mask[:], manifold.targets[:] = self.sparsity.holonomic, 0.0
+        for name, row in self.along.items():
+            manifold.mask[row], manifold.targets[row] = name in positions, positions.get(name, 0.0)
+        return manifold
+
+    def _nearest(self, y: np.ndarray, written: np.ndarray) -> np.ndarray:
+        """Slide along the manifold for as long as that brings the pose nearer to the written one."""
+        manifold, share = self.manifold, 1.0
+        for _ in range(60):
+            manifold.factor(y)
+            away = poses.difference(self.layout, y, written)
+            pull = manifold.momenta(away)
+            slide = manifold.solve(0.0, -pull) * self._bound
+            if share * manifold.size(slide) < 1e-12:
+                break
+            trial, closed = manifold.close(manifold.moved(y, slide * min(share, 0.3 / manifold.size(slide))))
+            further = poses.difference(self.layout, trial, written)
+            if closed and further @ manifold.momenta(further) <= away @ pull * (1 + 1e-12):
+                y = trial
+            else:
+                share /= 4
+        return y
+
+    def _follow(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
+        """Continuation along one assembly branch. A secant predictor carries it through singular poses."""
+        manifold = self._holding(positions)
+        end, way = manifold.targets.copy(), -manifold.residual(y)
+        if not positions or not way.any():
+            return y
+        manifold.factor(y)
+        heading, done, stride = manifold.solve(way), 0.0, 1.0
+        for _ in range(_MOST_STRIDES):
+            stride = min(stride, 1 - done, _LARGEST_STRIDE / max(manifold.size(heading), 1e-9))
+            manifold.targets[:] = end - way * (1 - done - stride)
+            guess = manifold.moved(y, heading * stride)
+            trial, closed = manifold.close(guess, enough=1e-13, tries=12)
+            correction = manifold.size(poses.difference(self.layout, trial, guess))
+            if closed and correction < max(0.25 * stride * manifold.size(heading), 2e-3):
+                heading = poses.difference(self.layout, trial, y) / stride
+                y, done, stride = trial, done + stride, 2 * stride
+                if done > 1 - 1e-14:
+                    return y
+            elif (stride := stride / 4) < 1e-9:
+                break
+        reached = manifold.row_values(y)
+        places = {name: "" if name in self.driven else f" at {reached[self.along[name]]:.6g}" for name in positions}
+        shown = [f"joints.{name}{place}" for name, place in places.items()]
+        raise InputError(
+            f"The stated joint positions can't be reached from the pose as written: the mechanism locks with "
+            f"{listing(shown)}. State positions within its travel, and no more of them than it has degrees of freedom."
+        )
+
+    @cached_property
+    def _limbs(self) -> tuple[Components, list[Element]]:
+        """The joints that lie in no loop, and the clusters of nodes that are left between them."""
+        edges, owners = [], []
+        for link, touched in zip(self.sparsity.links, self.sparsity.touched, strict=True):
+            ends = link.nodes if link.law == "joint" else [GROUND_INDEX, *touched]
+            if link.law == "gear":
+                ends = sorted({node for name in link.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes})
+            for edge in itertools.pairwise(() if link.law == "stated_velocity" else ends):
+                edges.append(edge)
+                owners.append(link)
+        count = self.mechanism.node_count
+        bridges = {edge for edge in find_bridges(count, edges) if owners[edge].law == "joint"}
+        clusters = Components(count)
+        for edge in set(range(len(edges))) - bridges:
+            clusters.join(*edges[edge])
+        return clusters, [owners[edge] for edge in sorted(bridges)]
+
+
+def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Element:
+    """A least move needs a definite mass matrix. Whether the true one will do is checked once the pose is known."""
+    node = element.nodes[0]
+    if not weights.deficient[node]:
+        return element
+    mass, turning = 1e-7 / weights.mobility[[layout.velocity_start[node], layout.velocity_start[node + 1] - 1]]
+    inertia = alg.add_matrices(element.data["inertia"], alg.diagonal((float(turning),) * 3))
+    return dataclasses.replace(element, data={**element.data, "mass": element.data["mass"] or mass, "inertia": inertia})
+
+
+def assemble(mechanism: Mechanism, weights: Weights, equations: Cartesian) -> tuple[np.ndarray, list[str]]:
+    """The starting state of a model, and what the user should be told about it."""
+    model, layout, number = mechanism.model, equations.layout, mechanism.number
+    y = poses.written_state(mechanism, layout)
+    positions = {name: number(j.position) for name, j in model.joints.items() if j.position is not None}
+    rates = {name: number(j.velocity) for name, j in model.joints.items() if j.velocity is not None}
+    extra, bodies, free = [], {}, {}
+    for i, part in enumerate([*model.particles.values(), *model.bodies.values()]):
+        stated = {key: number(getattr(part, key, None)) for key in ("velocity", "angular_velocity")}
+        keys, node = tuple(key for key, value in stated.items() if value is not None), mechanism.nodes[i]
+        if keys and (equations.bound[i] or any(node.center)):
+            extra.append(Element(node.name, mechanism.elements[i].table, "stated_velocity", (i,), {}, keys))
+            extra[-1].data["arm"] = node.arm(alg.ZERO)
+            bodies[node.name] = np.hstack([stated[key] for key in keys]).tolist()
+        elif keys:
+            free[i] = stated
+    for i, stated in free.items():
+        start, spin = layout.positions + layout.velocity_start[i], stated["angular_velocity"]
+        y[start : start + layout.dimensions] = stated["velocity"] or 0.0
+        if spin is not None:
+            local = (spin,) if mechanism.flat else alg.unapply(mechanism.nodes[i].rotation, spin)
+            y[start + layout.dimensions :][: len(local)] = local
+    if not equations.rows and not extra:
+        return y, []
+    assembler = Assembler(mechanism, weights, positions.keys() | rates.keys(), extra)
+    return assembler.launch(assembler.reach(assembler.close(y), positions), rates, bodies), assembler.notes

@@ -1,0 +1,97 @@
+"""Words for what the assembly found: how far things moved, and which joints are in conflict."""
+
+import math
+
+import numpy as np
+
+from holonom.equations.mechanism import GROUND_INDEX
+from holonom.errors import InputError
+from holonom.model.names import listing
+from holonom.system.manifold import Manifold
+
+_ROUNDED_DIGITS = 1e-3  # stated velocities that disagree by less than this were rounded, not mistaken
+
+
+def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
+    if manifold.size(move) < 1e-10:
+        return []
+    layout, nodes = manifold.layout, manifold.equations.mechanism.nodes
+    turns = np.zeros(len(move))
+    turns[manifold.equations.weights.spins] = move[manifold.equations.weights.spins]
+    said = []
+    for part, verb, unit in ((move - turns, "moved", "m"), (turns, "turned", "rad")):
+        sizes = np.sqrt(np.add.reduceat(part**2, layout.velocity_start[:-1]))
+        if manifold.size(part) > 1e-6 * manifold.size(move):
+            said.append(f"{nodes[sizes.argmax()].name} {verb} most, by {sizes.max():.3g} {unit}")
+    return [f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}."]
+
+
+def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
+    """The error for a pose from which no step closes the joints."""
+    sparsity = manifold.equations.sparsity
+    residual = manifold.residual(y)
+    if not np.isfinite(residual).all():
+        link = sparsity.links[sparsity.link_of_row[np.isfinite(residual).argmin()]]
+        return InputError(f"{link.path}: has no finite value in the starting pose. Check its expression and the pose.")
+    # With the tree closed, all of the gap is in the joint that closes the loop.
+    mask = manifold.mask.copy()
+    manifold.mask[sparsity.entries.loop_rows] = 0
+    y, _ = manifold.close(y)
+    manifold.mask[:] = mask
+    residual = manifold.residual(y)
+    worst = int(np.abs(residual / manifold.scales).argmax())
+    index, unit = int(sparsity.link_of_row[worst]), sparsity.units[worst]
+    link = sparsity.links[index]
+    gap = float(np.linalg.norm(residual[(sparsity.link_of_row == index) & (sparsity.units == unit)]))
+    if link.variant[:1] == ("distance",):
+        length = link.data["length"]
+        gap = abs(math.sqrt(max(length**2 + 2 * length * residual[worst], 0)) - length)
+    names = listing((sparsity.links[i].path for i in _loop_through(manifold, index)), 12)
+    return InputError(
+        f"These can't all be met: {names}. At best a gap of {f'{gap:.3g} {unit}'.strip()} is left at {link.path}. "
+        "Check the lengths and the points of these parts, or write a pose that is nearer to closed."
+    )
+
+
+def _loop_through(manifold: Manifold, index: int) -> list[int]:
+    """A link, and the tree's joints on the way between its nodes."""
+    sparsity = manifold.equations.sparsity
+    ends = sparsity.links[index].nodes if sparsity.links[index].law == "joint" else sparsity.touched[index]
+    ends = list(ends) if sparsity.links[index].law == "joint" else [*ends, GROUND_INDEX]
+    around: dict[int, list[tuple[int, int]]] = {}
+    for joint in sparsity.tree:
+        a, b = sparsity.links[joint].nodes
+        around.setdefault(a, []).append((joint, b))
+        around.setdefault(b, []).append((joint, a))
+    came_from, queue = {ends[0]: (index, ends[0])}, [ends[0]]
+    for node in queue:
+        for joint, other in around.get(node, ()):
+            if other not in came_from:
+                came_from[other] = (joint, node)
+                queue.append(other)
+    loop = {index}
+    for node in ends:
+        while node in came_from and node != ends[0]:
+            joint, node = came_from[node]
+            loop.add(joint)
+    return sorted(loop)
+
+
+def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> str:
+    """Raise an error that names the rows in conflict, or return a note if they disagree only by rounding."""
+    sparsity = manifold.equations.sparsity
+    # Rows that contradict each other pull against each other, with multipliers far above the rest.
+    pull = np.abs(np.nan_to_num(manifold.multipliers * manifold.scales, nan=1.0))
+    involved = pull > 1e-3 * pull.max()
+    given, others = (
+        [sparsity.links[i].path for i in np.unique(sparsity.link_of_row[involved & chosen])]
+        for chosen in (stated, ~stated)
+    )
+    if not given:
+        raise InputError(f"No starting velocity meets all of {listing(others)}. Remove a motion or a constraint.")
+    if misfit < _ROUNDED_DIGITS:
+        return f"The velocities stated on {listing(given)} were changed by {misfit:.1e} of their size to fit the joints."
+    raise InputError(
+        f"The velocities stated on {listing(given)} can't be kept: they conflict under {listing(others) or 'each other'}."
+        " State fewer of them; those left out follow from the joints."
+    )

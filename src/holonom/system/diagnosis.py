@@ -1,0 +1,96 @@
+"""What the equations are like at the start: redundant rows, singular masses, and reactions that are not unique."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from holonom.equations.outputs import Columns
+from holonom.errors import InputError
+from holonom.system.manifold import Manifold
+
+
+@dataclass
+class Redundancy:
+    count: int | None  # None if there are too many loops to tell
+    mask: np.ndarray
+    poses: list[np.ndarray]  # the start and, if rows repeat, a pose nearby
+    singular_start: bool = False
+
+
+def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
+    """The rank is taken at a pose nearby as well, since at a singular pose rows repeat that elsewhere don't."""
+    saddle = manifold.equations.saddle
+    manifold.mask[:] = 1
+    if not saddle.can_choose:
+        return Redundancy(None if saddle.data.loop_count else 0, manifold.mask.copy(), [y])
+    found = _choose(manifold, y)
+    if found.count:
+        manifold.mask[:] = manifold.equations.sparsity.holonomic
+        manifold.factor(y)
+        shove = np.random.default_rng(0).normal(size=len(manifold.unit)) * manifold.unit
+        move = manifold.solve(0.0, manifold.momenta(shove))
+        if manifold.size(move) > 1e-6:
+            # Newton stops early on purpose: were the start the only solution, it would creep back to it.
+            nearby, closed = manifold.close(manifold.moved(y, move * 0.05 / manifold.size(move)), enough=2e-9)
+            generic = _choose(manifold, nearby)
+            if closed and generic.count is not None and generic.count < found.count:
+                found = Redundancy(generic.count, generic.mask, [y], singular_start=True)
+            found.poses += [nearby] if closed else []
+    manifold.mask[:], saddle.data.redundant = found.mask, found.count or 0
+    return found
+
+
+def _choose(manifold: Manifold, y: np.ndarray) -> Redundancy:
+    saddle = manifold.equations.saddle
+    manifold.run(manifold.equations.matrices, y)
+    saddle.data.redundant = -1
+    count = saddle.chooser()(0.0, manifold.values)
+    return Redundancy(count, manifold.mask.copy(), [y])
+
+
+def unheld_node(manifold: Manifold, y: np.ndarray) -> tuple[int, bool] | None:
+    """A node that can move with no inertia to resist it, and whether that motion is a turn."""
+    equations, layout = manifold.equations, manifold.layout
+    if not equations.weights.deficient.any():
+        return None
+    manifold.factor(y)
+    data = equations.saddle.data
+    speeds = data.pattern.unknown < layout.velocities
+    unknown, inverse = data.pattern.unknown[speeds], data.inverse[speeds]
+    vanishing = ~(np.abs(inverse) < 1e11 * equations.weights.mobility[unknown])
+    if not vanishing.any():
+        return None
+    speed = unknown[vanishing.argmax()]
+    return int(np.searchsorted(layout.velocity_start, speed, "right")) - 1, speed in equations.weights.spins
+
+
+def singular_mass(path: str, turning: bool) -> InputError:
+    lack, motion = ("inertia", "turn") if turning else ("mass", "move")
+    return InputError(
+        f"{path}: can {motion} with no {lack} to resist it, so the mass matrix is singular and its acceleration is "
+        f"undefined. Give it {lack}, or fix it to another body."
+    )
+
+
+def not_unique(manifold: Manifold, redundancy: Redundancy, columns: Sequence[str]) -> list[str]:
+    """The columns that change with a self-stress: multipliers that load the joints and move nothing."""
+    equations, velocities = manifold.equations, manifold.layout.velocities
+    plan = Columns(equations, columns, spare=len(columns))
+    if not redundancy.count or not plan.needs_forces:
+        return []
+    stages, changed = equations.frames + plan.from_solution(), np.zeros(len(columns), bool)
+    for y in redundancy.poses[-1:] if redundancy.singular_start else redundancy.poses:
+        manifold.mask[:] = redundancy.mask
+        manifold.factor(y)
+        idle = (1 - redundancy.mask) * np.random.default_rng(0).uniform(1, 2, equations.rows) / manifold.scales
+        entries = manifold.entries
+        forces = np.bincount(entries.b, manifold.values * np.r_[np.zeros(velocities), idle][entries.a], velocities)
+        manifold.solve(0.0, forces)
+        results = np.zeros((2, len(columns) + 1))
+        for result, stress in zip(results, (idle + manifold.multipliers, 0.0), strict=True):
+            manifold.x[:velocities], manifold.x[velocities:] = 0.0, stress
+            manifold.run(stages, y, result)
+        effect = np.abs(results[0] - results[1])[:-1]
+        changed |= effect > 1e-5 * min(1.0, 1 / equations.weights.length)
+    return [name for name, differs in zip(columns, changed, strict=True) if differs]

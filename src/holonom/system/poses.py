@@ -1,0 +1,114 @@
+"""Poses of nodes in a state vector, and whole limbs moved rigidly about the joints that carry them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from holonom.equations.layout import Layout
+from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.topology import Components
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Vec
+
+
+class Pose(NamedTuple):
+    """A rigid motion. In the plane, `angle` counts the whole turns that the quaternion forgets."""
+
+    point: Vec = alg.ZERO
+    quaternion: Vec = alg.NO_TURN
+    angle: float = 0.0
+
+    def turned(self, vector: Vec) -> Vec:
+        return alg.apply(alg.rotation_of(self.quaternion), vector)
+
+    def __matmul__(self, other: "Pose") -> "Pose":
+        quaternion = alg.unit(alg.compose(self.quaternion, other.quaternion))
+        return Pose(alg.add(self.point, self.turned(other.point)), quaternion, self.angle + other.angle)
+
+    def inverse(self) -> "Pose":
+        back = Pose(quaternion=alg.conjugate(self.quaternion), angle=-self.angle)
+        return back._replace(point=alg.scale(-1.0, back.turned(self.point)))
+
+
+def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:
+    """The state in the pose as written, at rest."""
+    y = np.zeros(layout.size)
+    poses = [Pose(node.to_world(node.center), node.quaternion, node.angle) for node in mechanism.nodes[:-1]]
+    write_poses(layout, poses, y)
+    return y
+
+
+def read_poses(layout: Layout, y: np.ndarray) -> list[Pose]:
+    """The pose of each node's centre of mass, and last the ground's."""
+    values, size, poses = y.tolist(), layout.dimensions, []
+    for start, turns in zip(layout.position_start.tolist(), layout.is_body.tolist(), strict=False):
+        point, attitude = alg.pad(tuple(values[start : start + size])), values[start + size : start + size + 4]
+        if turns and size == 2:
+            poses.append(Pose(point, alg.turn(alg.IDENTITY[2], attitude[0]), attitude[0]))
+        else:
+            poses.append(Pose(point, tuple(attitude) if turns else alg.NO_TURN))
+    return [*poses, Pose()]
+
+
+def write_poses(layout: Layout, poses: Sequence[Pose], y: np.ndarray) -> None:
+    values: list[float] = []
+    for pose, turns in zip(poses, layout.is_body.tolist(), strict=False):
+        values += pose.point[: layout.dimensions]
+        values += () if not turns else (pose.angle,) if layout.dimensions == 2 else pose.quaternion
+    y[: layout.positions] = values
+
+
+def difference(layout: Layout, y: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """y ⊖ base: the move along each speed that leads from one pose to the other."""
+    if layout.dimensions == 2:
+        return y[: layout.positions] - base[: layout.positions]
+    move = np.zeros(layout.velocities)
+    source, target = layout.position_start[:-1, None] + np.arange(3), layout.velocity_start[:-1, None] + np.arange(3)
+    move[target] = y[source] - base[source]
+    attitudes = layout.position_start[:-1][layout.is_body] + 3 + np.arange(4)[:, None]
+    turn = np.array(alg.compose(alg.conjugate(tuple(base[attitudes])), tuple(y[attitudes])))
+    sine = np.linalg.norm(turn[1:], axis=0) + 1e-200
+    move[target[layout.is_body] + 3] = (turn[1:] * np.copysign(2 * np.arctan2(sine, abs(turn[0])) / sine, turn[0])).T
+    return move
+
+
+def carry_limbs(
+    before: list[Pose], now: list[Pose], clusters: Components, bridges: Sequence[Element], moves: Mapping[str, float]
+) -> list[Pose]:
+    """Poses in which each bridge joint is as it was `before`, plus its move. A cluster keeps the shape it has `now`."""
+    members: dict[int, list[int]] = {}
+    for node in range(GROUND_INDEX, len(now) - 1):
+        members.setdefault(clusters.find(node), []).append(node)
+    onward: dict[int, list[tuple[Element, int]]] = {cluster: [] for cluster in members}
+    for joint in bridges:
+        for side in (0, 1):
+            onward[clusters.find(joint.nodes[side])].append((joint, side))
+    poses, placed = list(now), set()
+    for root in members:
+        queue = [] if root in placed else [root]
+        placed.add(root)
+        for cluster in queue:
+            for joint, side in onward[cluster]:
+                parent, child = joint.nodes[side], joint.nodes[1 - side]
+                if (limb := clusters.find(child)) not in placed:
+                    move = _joint_motion(joint, before[joint.nodes[0]], moves.get(joint.name, 0.0) * (1 - 2 * side))
+                    carry = poses[parent] @ before[parent].inverse() @ move @ before[child] @ now[child].inverse()
+                    for node in members[limb]:
+                        poses[node] = carry @ now[node]
+                    placed.add(limb)
+                    queue.append(limb)
+    return poses
+
+
+def _joint_motion(joint: Element, first: Pose, amount: float) -> Pose:
+    """What a change of the joint's position does to its second body, in world axes."""
+    if amount == 0:
+        return Pose()
+    axis = first.turned(joint.data["triads"][0][2])
+    if joint.variant[0] == "prismatic":
+        return Pose(alg.scale(amount, axis))
+    pivot = Pose(alg.add(first.point, first.turned(joint.data["arms"][0])))
+    slide = alg.scale(amount * joint.data["pitch"] / math.tau, axis)
+    return pivot @ Pose(slide, alg.turn(axis, amount), amount * axis[2]) @ pivot.inverse()

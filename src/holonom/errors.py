@@ -21,3 +21,11 @@ class SimulationError(HolonomError, RuntimeError):
 
 class HolonomWarning(UserWarning):
     """Something that the user should know, which doesn't stop the work."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. `result` holds its rows so far."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__("The run was interrupted.")
+        self.result = result

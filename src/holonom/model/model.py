@@ -47,8 +47,7 @@ class Model:
         self._tables: dict[str, dict[str, Any]] = {table: {} for table in (*TABLES, "parameters")}
         self._run = parts.RunSettings.model_construct()
         self._contact: parts.Contact | None = None
-        # Compiled equations are kept for as long as these counts stand. Parameters are inputs, not structure.
-        self._revision = self._structure_revision = 0
+        self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in (parameters or {}).items():
             self.add_parameter(key, value)
@@ -84,7 +83,6 @@ class Model:
         if name in ("t", "pi", "π", "deg"):
             raise InputError(f'parameters.{name}: "{name}" has a fixed meaning in expressions. Choose another name.')
         self._set_parameter(name, value)
-        self._changed()
 
     def add_particle(self, name: str, /, **keys: Any) -> str:
         """Add a point mass. Like the other `add_` methods, this returns the name."""
@@ -141,7 +139,6 @@ class Model:
     def set_run(self, **keys: Any) -> None:
         """Set defaults for runs: the keys of the `run` table."""
         self._run = make_record(parts.RunSettings, "run", {**self._run.stated(), **keys})
-        self._revision += 1
 
     def set_contact(self, **keys: Any) -> None:
         """Turn contact on, with these default coefficients."""
@@ -182,7 +179,6 @@ class Model:
 
     def _changed(self) -> None:
         self._revision += 1
-        self._structure_revision += 1
 
     def _set_parameter(self, name: str, value: Any) -> None:
         try:
@@ -190,7 +186,7 @@ class Model:
         except ValueError as error:
             raise InputError(f"parameters.{name}: {error}") from None
         self._tables["parameters"][name] = number
-        self._revision += 1
+        self._changed()
 
     def _matches(self, path: str) -> Iterator[tuple[str, str, list[str]]]:
         """Each way to read the start of `path` as a part, whose name may itself hold dots."""

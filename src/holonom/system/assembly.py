@@ -106,6 +106,11 @@ class Assembler:
             speeds += manifold.solve(-manifold.row_values(y, True))
         return y
 
+    def limb_rates(self, y: np.ndarray) -> dict[str, float]:
+        """The velocities of the joints that lie in no loop."""
+        rates = self.manifold.row_values(y, velocity_level=True)
+        return {joint.name: rates[self.along[joint.name]] for joint in self._limbs[1] if joint.name in self.along}
+
     @cached_property
     def _bound(self) -> np.ndarray:
         return np.repeat(self.manifold.equations.bound, np.diff(self.layout.velocity_start))
@@ -193,12 +198,11 @@ def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Eleme
     return dataclasses.replace(element, data={**element.data, "mass": element.data["mass"] or mass, "inertia": inertia})
 
 
-def assemble(mechanism: Mechanism, weights: Weights, equations: Cartesian) -> tuple[np.ndarray, list[str]]:
+def assemble(equations: Cartesian, positions: dict[str, float], rates: dict[str, float]) -> tuple[np.ndarray, list[str]]:
     """The starting state of a model, and what the user should be told about it."""
+    mechanism, weights = equations.mechanism, equations.weights
     model, layout, number = mechanism.model, equations.layout, mechanism.number
     y = poses.written_state(mechanism, layout)
-    positions = {name: number(j.position) for name, j in model.joints.items() if j.position is not None}
-    rates = {name: number(j.velocity) for name, j in model.joints.items() if j.velocity is not None}
     extra, bodies, free = [], {}, {}
     for i, part in enumerate([*model.particles.values(), *model.bodies.values()]):
         stated = {key: number(getattr(part, key, None)) for key in ("velocity", "angular_velocity")}

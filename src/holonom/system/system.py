@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from holonom.numerics import algebra as alg
 from holonom.numerics.inlining import inline
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Place, Stage, column, each
-from holonom.numerics.saddle_kernels import MOST_REFINEMENTS
 from holonom.numerics.structs import Function
 from holonom.system import diagnosis
 from holonom.system.assembly import assemble
@@ -40,7 +40,8 @@ class Analysis:
         self.mechanism = Mechanism(self.model)
         self.slender: list[int] = []
         self.cartesian = Cartesian.of(self.mechanism)
-        self.start, said = assemble(self.mechanism, self.cartesian.weights, self.cartesian)
+        self.stated = {key: self._stated(key) for key in ("position", "velocity")}
+        self.start, said = assemble(self.cartesian, self.stated["position"], self.stated["velocity"])
         self.notes += said
         self.manifold = Manifold(self.cartesian)
         while (found := diagnosis.unheld_node(self.manifold, self.start)) is not None:
@@ -56,6 +57,10 @@ class Analysis:
     def freedoms(self) -> int | None:
         count = self.redundancy.count
         return None if count is None else self.cartesian.layout.velocities - self.cartesian.rows + count
+
+    def _stated(self, key: str) -> dict[str, float]:
+        written = {name: getattr(joint, key) for name, joint in self.model.joints.items()}
+        return {name: self.mechanism.number(value) for name, value in written.items() if value is not None}
 
     def _give_thickness(self, index: int, turning: bool) -> None:
         """A slender rod between ball joints is a usual model, though strictly its spin is undefined."""
@@ -94,6 +99,8 @@ class System(Analysis):
             self.equations.saddle.data.redundant = self.redundancy.count or 0
             self._parameters, self._values = column(list(free.values())), [self.model.parameters[n] for n in free]
         self.layout, self.length = self.equations.layout, self.mechanism.length
+        live = [value for element in self.mechanism.elements for value in element.live.values()]
+        self.has_live_parts, self.has_python_functions = bool(live), any(map(callable, live))
         self._kept: dict[Hashable, Any] = {}
 
     def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
@@ -109,16 +116,20 @@ class System(Analysis):
 
     def reset(self) -> None:
         self.equations.inputs[self.equations.mask.index :][: self.equations.rows] = self.redundancy.mask
-        self.equations.saddle.data.refinements = MOST_REFINEMENTS
 
     def set_baumgarte(self, alpha: float, beta: float) -> None:
         self.equations.inputs[self.equations.baumgarte.index :][:2] = alpha, beta
 
-    @property
+    @cached_property
     def pace(self) -> float:
         """A typical rate of the motion, in 1/s, as far as gravity and the starting velocities tell."""
         speeds = self.start[self.layout.positions :][: self.layout.velocities]
         return max(math.sqrt(math.hypot(*self.mechanism.gravity) / self.length), self.manifold.size(speeds))
+
+    @cached_property
+    def lift(self) -> float:
+        """The energy that lifts the whole mechanism by a typical part's size."""
+        return sum(node.mass for node in self.mechanism.nodes) * math.hypot(*self.mechanism.gravity) * self.length
 
     def flow(self, stabilize: str, needs_position_rate: bool = False) -> Flow:
         equations, constrained = self.equations, self.equations.rows > 0
@@ -141,6 +152,11 @@ class System(Analysis):
             return self.compile(plan.stages(baumgarte and self.equations.rows > 0) + works)
 
         return self.kept(("columns", columns, baumgarte), make)
+
+    @cached_property
+    def silence(self) -> Function:
+        """An observer that writes nothing."""
+        return self.compile([])
 
     def watchers(self) -> tuple[list[str], Function | None]:
         def make() -> tuple[list[str], Function | None]:
@@ -175,7 +191,7 @@ class System(Analysis):
         units[layout.position_start[:-1, None] + np.arange(layout.dimensions)] = self.length
         flow = Flow(size=layout.size, positions=layout.positions, controlled=layout.drive_work, share=0.1, bound=1e12)
         flow.unit = np.concatenate([units, equations.weights.unit])
-        flow.reviewed, flow.report, flow.least_speed = np.zeros(layout.positions), np.zeros(2), 1e-4 * self.pace
+        flow.reviewed, flow.report = np.zeros(layout.positions), np.zeros(2)
         if layout.dimensions == 3 and layout.is_body.any():
             flow.tidies, flow.tidy = 1, self.kept("tidy", lambda: self.compile(equations.tidying()))
         if self.redundancy.count:

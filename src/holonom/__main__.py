@@ -1,0 +1,3 @@
+from holonom.cli import main
+
+main()

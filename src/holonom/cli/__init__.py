@@ -1,0 +1,39 @@
+"""The command line: arguments in, tables and messages out."""
+
+import io
+import os
+import sys
+import warnings
+
+import typer
+
+from holonom.cli import commands
+from holonom.errors import HolonomError, HolonomWarning, InputError
+
+app = typer.Typer(
+    help="Multibody dynamics: describe a mechanism once, and run it under any method at compiled speed.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in (commands.run, commands.check, commands.examples):
+    app.command()(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0 when done, 1 if the simulation failed, and 2 for bad input."""
+    # Nothing here gains from threads in BLAS, and starting them takes longer than a small run.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", HolonomWarning)  # the summary shows them
+            app(arguments, prog_name="holonom")
+    except HolonomError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        print("error: out of memory. Name fewer columns, or make every larger.", file=sys.stderr)
+        sys.exit(1)

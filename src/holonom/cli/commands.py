@@ -1,0 +1,114 @@
+"""`run`, `check` and `examples`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import holonom as hn
+from holonom.errors import InputError, Interrupted, SimulationError
+from holonom.examples import all_examples, title_of
+
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or the name of a built-in example.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter, or a value such as crank.mass.")
+]
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+def run(
+    model: ModelArgument,
+    until: Annotated[str | None, _option("T", "End time, in seconds.")] = None,
+    every: Annotated[str | None, _option("DT", "Time between rows.")] = None,
+    method: Annotated[str | None, _option("M", "auto, rk4, dop853 and so on.")] = None,
+    stabilize: Annotated[str | None, _option("S", "projection, baumgarte or none.")] = None,
+    dt: Annotated[str | None, _option("H", "A fixed step.")] = None,
+    tol: Annotated[str | None, _option("E", "The error allowed in each step.")] = None,
+    changes: Changes = None,
+    option: Annotated[list[str] | None, _option("KEY=VALUE", "A setting of the method, such as alpha=5.")] = None,
+    columns: Annotated[str | None, _option("A,B", "The columns to record and plot. Default: all.")] = None,
+    out: Annotated[str | None, _option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
+    against: Annotated[str, _option("COLUMN", "Plot against this column, and not against time.")] = "t",
+) -> None:
+    """Simulate a model, and say how far to trust the answer."""
+    from holonom.formats import figures, tables
+    from holonom.model.columns import find_column
+
+    if out is not None:
+        tables.check_table_path(out)
+    if plot is not None:
+        figures.check_figure_path(plot)
+    loaded = hn.load(model, pairs("--set", changes))
+    if against != "t":
+        find_column(loaded, against)
+    named = None if columns is None else [*split_names(columns), against]
+    settings: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    failure = None
+    try:
+        result = hn.simulate(loaded, stabilize=stabilize, options=pairs("--option", option), columns=named, **settings)
+    except (SimulationError, Interrupted) as error:
+        result, failure = error.result, SimulationError(str(error))
+    print(f"{result.name}\n{result.summary}", file=sys.stderr)
+    for name, rows in result.events.items():
+        first = f", first at t = {rows['t'][0]:.9g}" if len(rows["t"]) else ""
+        print(f"event    {name} fired {len(rows['t'])} time(s){first}", file=sys.stderr)
+    if out is not None:
+        result.save(out)
+    if plot is not None:
+        result.plot(*[name for name in named or () if name not in ("t", against)], x=against, file=plot)
+    if failure is not None:
+        raise failure
+    if out is None and plot is None:
+        print("To keep the result, add --out result.csv or --plot result.png.", file=sys.stderr)
+
+
+def check(model: ModelArgument, changes: Changes = None) -> None:
+    """Show a model's degrees of freedom, redundant constraints, masses and warnings."""
+    print(hn.check(hn.load(model, pairs("--set", changes))))
+
+
+def examples(
+    name: Annotated[str | None, Argument(help="The example to copy out.")] = None,
+    to: Annotated[Path, Argument(help="A folder or a file for the copy.")] = Path(),
+) -> None:
+    """List the built-in examples, or copy one out to edit."""
+    from holonom.formats.files import replacing
+    from holonom.model.names import suggest
+
+    known = all_examples()
+    if name is None:
+        print("\n".join(f"{key:<24} {title_of(file)}" for key, file in known.items()))
+        print("\nRun one with: holonom run NAME. Copy one out with: holonom examples NAME.", file=sys.stderr)
+        return
+    if name not in known:
+        raise InputError(f'There is no example "{name}". {suggest(name, known)}')
+    target = to / known[name].name if to.is_dir() else to
+    if target.exists():
+        raise InputError(f"{target} exists already. Name another file: holonom examples {name} FILE.")
+    with replacing(target) as scratch:
+        scratch.write_bytes(known[name].read_bytes())
+    command = "python" if target.suffix == ".py" else "holonom run"
+    print(f"Wrote {target}. Run it with: {command} {target}", file=sys.stderr)
+
+
+def pairs(flag: str, written: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE entries. A value in square brackets is a list."""
+    found: dict[str, Any] = {}
+    for entry in written or ():
+        name, _, value = (text.strip() for text in entry.rpartition("="))
+        if not name or not value:
+            raise InputError(f'{flag} {entry}: write it as NAME=VALUE, such as {flag} "L=2".')
+        found[name] = value[1:-1].split(",") if value[0] + value[-1] == "[]" else value
+    return found
+
+
+def split_names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in backticks."""
+    pieces = text.split("`")
+    joined = "".join(piece if i % 2 else piece.replace(",", "\0") for i, piece in enumerate(pieces))
+    return [name.strip() for name in joined.split("\0") if name.strip()]

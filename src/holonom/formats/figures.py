@@ -1,0 +1,98 @@
+"""Plots of columns, in one style."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.formats.files import check_writable, replacing
+
+_KINDS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_MOST_BY_DEFAULT = 6
+_MOST_IN_A_LEGEND = 12
+
+
+class Curve(NamedTuple):
+    name: str
+    values: np.ndarray
+    unit: str
+
+
+def check_figure_path(path: Path) -> None:
+    if path.suffix.lower() not in _KINDS:
+        raise InputError(f"Can't tell how to draw {path}. End its name in one of: {', '.join(_KINDS)}.")
+    check_writable(path)
+
+
+def default_columns(columns: Mapping[str, np.ndarray]) -> list[str]:
+    """All of a few columns. Of many, the last points' coordinates and the first joints' that move, and the energies."""
+    if len(columns) <= _MOST_IN_A_LEGEND:
+        return list(columns)
+
+    def moving(*suffixes: str) -> list[str]:
+        named = (name for name in columns if name.rpartition(".")[2] in suffixes)
+        return [n for n in named if not n.startswith(("momentum.", "drift.")) and np.ptp(columns[n]) > 1e-12]
+
+    points = moving("x", "y", "z")
+    probes = [name for name in points if name.rpartition(".")[0] + ".wz" not in columns]
+    chosen = (probes or points)[-_MOST_BY_DEFAULT:] + (moving("position")[:3] or moving("wx", "wy", "wz")[:3])
+    return [*chosen, *(name for name in columns if name.startswith("energy."))] or list(columns)[:_MOST_BY_DEFAULT]
+
+
+def new_figure(panels: int, on_screen: bool, height: float = 0.0) -> tuple[Any, list[Any]]:
+    """A figure that is only saved needs no display, and so doesn't go through pyplot."""
+    size = (8.0, height or max(4.0, 2.3 * panels + 0.6))
+    if on_screen:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=size, layout="constrained")
+    else:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=size, layout="constrained")
+    axes = list(figure.subplots(panels, sharex=True, squeeze=False)[:, 0])
+    for panel in axes:
+        panel.grid(color="0.92")
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) -> Any:
+    """Curves with the same unit share a panel."""
+    if not curves:
+        raise InputError("There is nothing to plot. Name at least one column besides the one along the x axis.")
+    units = list(dict.fromkeys(curve.unit for curve in curves))
+    figure, axes = new_figure(len(units), file is None, 5.5 if across.name != "t" and len(units) == 1 else 0.0)
+    for panel, unit in zip(axes, units, strict=True):
+        own = [curve for curve in curves if curve.unit == unit]
+        lines = [panel.plot(across.values, curve.values, linewidth=1.3)[0] for curve in own]
+        panel.set_ylabel(_label(own[0].name, unit) if len(own) == 1 else unit, parse_math=False)
+        if 1 < len(own) <= _MOST_IN_A_LEGEND:
+            add_legend(panel, lines, [curve.name for curve in own])
+        if unit == across.unit == "m" and len(units) == 1:
+            panel.set_aspect("equal", adjustable="datalim")
+        elif across.name == "t":
+            panel.margins(x=0)
+    axes[-1].set_xlabel(_label(across.name, across.unit), parse_math=False)
+    axes[0].set_title(title, parse_math=False, loc="left")
+    if file is not None:
+        save_figure(figure, file)
+    return figure
+
+
+def add_legend(panel: Any, lines: Sequence[Any], names: Sequence[str]) -> None:
+    legend = panel.legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def save_figure(figure: Any, file: Path) -> None:
+    check_figure_path(file)
+    with replacing(file) as scratch:
+        figure.savefig(scratch, dpi=130, format=file.suffix[1:].lower())
+
+
+def _label(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name

@@ -1,0 +1,57 @@
+"""The period of a sampled signal."""
+
+import warnings
+
+import numpy as np
+
+from holonom.errors import HolonomWarning, InputError
+
+_WINDOW = 7  # samples in the polynomial through each peak
+_MOST_PEAKS_PER_PERIOD = 12
+
+
+def find_period(t: np.ndarray, x: np.ndarray, name: str) -> float:
+    """Peaks, unlike crossings of a level, keep their spacing under linear damping about any offset."""
+    swing = float(np.ptp(x)) if len(x) else 0.0
+    found = [_peaks(t, sign * x, swing) for sign in (1, -1)] if swing > 1e-13 * np.abs(x).max(initial=0) else []
+    for count in range(1, _MOST_PEAKS_PER_PERIOD + 1):
+        usable = [(times, heights) for times, heights in found if len(times) > count]
+        if usable and all(_repeats(times, heights, count, swing) for times, heights in usable):
+            # Peaks that are kinks are placed less well than smooth ones, and it shows in their spacing.
+            times, _ = min(usable, key=lambda peaks: _unevenness(peaks[0], count) + (len(peaks[0]) < count + 2))
+            periods = (len(times) - 1) // count
+            return float(times[periods * count] - times[0]) / periods
+    times = max((times for times, _ in found), key=len, default=np.zeros(0))
+    if len(times) < 2:
+        raise InputError(f"{name} doesn't go through a whole oscillation. Run for longer, or choose another column.")
+    warnings.warn(f"{name} is not periodic: this is the mean time between its peaks.", HolonomWarning, stacklevel=3)
+    return float(np.diff(times).mean())
+
+
+def _unevenness(times: np.ndarray, count: int) -> float:
+    spans = times[count:] - times[:-count]
+    return float(np.ptp(spans) / spans.mean())
+
+
+def _repeats(times: np.ndarray, heights: np.ndarray, count: int, swing: float) -> bool:
+    """Whether every `count`th peak is the same, apart from a steady growth or decay."""
+    changes = (heights[count:] - heights[:-count]) / swing
+    steady = changes.max() < 0.01 or changes.min() > -0.01
+    return steady and _unevenness(times, count) < 0.05 and (count == 1 or len(times) > 2 * count)
+
+
+def _peaks(t: np.ndarray, x: np.ndarray, swing: float) -> tuple[np.ndarray, np.ndarray]:
+    at = 1 + np.flatnonzero((x[1:-1] > x[:-2]) & (x[1:-1] >= x[2:]))
+    if len(at) == 0 or len(x) < _WINDOW:
+        return np.zeros(0), np.zeros(0)
+    # Ripples of rounding, where a motion has died away, are no peaks.
+    at = at[x[at] - np.minimum.reduceat(x, np.r_[0, at])[:-1] > 1e-5 * swing]
+    window = np.clip(at - _WINDOW // 2, 0, len(x) - _WINDOW)[:, None] + np.arange(_WINDOW)
+    spacing, powers = (t[at + 1] - t[at - 1]) / 2, np.arange(_WINDOW)
+    offsets = (t[window] - t[at, None]) / spacing[:, None]
+    c = np.linalg.solve(offsets[:, :, None] ** powers, x[window][:, :, None])[:, :, 0].T
+    polynomial, s = np.polynomial.polynomial, np.zeros(len(at))
+    for _ in range(6):
+        slope, curvature = (polynomial.polyval(s, polynomial.polyder(c, order), tensor=False) for order in (1, 2))
+        s = np.clip(s - slope / np.minimum(curvature, -1e-300), -1, 1)
+    return t[at] + s * spacing, polynomial.polyval(s, c, tensor=False)

@@ -1,0 +1,115 @@
+"""The Python side of the time loop: memory for its rows, and the pauses that let Ctrl-C and progress through."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from holonom.methods import stepper as steppers
+from holonom.methods.stepper import Stepper
+from holonom.numerics.kernels import compiled
+from holonom.numerics.structs import Function
+from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
+from holonom.simulation.progress import Progress
+
+CRAWLING = -10  # beside the steppers' own failures
+_SECONDS_PER_CALL = 0.05
+_CRAWL_WINDOW = 2_000_000  # steps
+_HOPELESS = 2e9  # steps still to go, at the pace of the last window
+
+
+class Watched(NamedTuple):
+    path: str
+    direction: float
+    stops: bool
+    slack: float = 0.0
+
+
+class Driver:
+    """`observe` writes the `width` entries of a row after its time. Without `times`, each step gives a row."""
+
+    def __init__(self, stepper: Stepper, observe: Function | None, width: int, times: np.ndarray | None) -> None:
+        self.stepper, self.events, self.seconds = stepper, list[Watched](), 0.0
+        self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
+        d.state, d.times, d.each_step = np.zeros(stepper.flow.size), times, times is None
+        d.capacity = 4096 if times is None else len(times)
+        d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
+        self._budget = max(1, 100_000 // stepper.flow.size)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.data.rows[: self.data.filled]
+
+    @property
+    def log(self) -> np.ndarray:
+        """For each event that fired, its index and then its row."""
+        return self.data.log[: self.data.logged]
+
+    def watch(self, function: Function | None, events: Sequence[Watched]) -> None:
+        d = self.data
+        self.events, d.watch, d.watched = list(events), function, len(events)
+        if function is not None:
+            d.samples = 1 if self.stepper.dt else 8
+            _, d.direction, d.stops, d.slack = zip(*events, strict=True)
+            d.before, d.after, d.probe, d.roots = np.zeros((4, len(events)))
+            self.look_again()
+
+    def look_again(self) -> None:
+        """Take the event functions' values from the stepper's present state."""
+        d = self.data
+        if d.watched:
+            d.watch(self.stepper.t, self.stepper.y, d.before)
+            d.before[:] += d.slack
+
+    def first_row(self) -> None:
+        d, s = self.data, self.stepper
+        if d.each_step or (d.capacity and d.times[0] <= s.t):
+            d.rows[0, 0], d.filled = s.t, 1
+            d.observe(s.t, s.y, d.rows[0, 1:])
+
+    def run(self, until: float, steps: float = np.inf, progress: Progress | None = None) -> int:
+        """Go on to `until`, or for so many steps, and return the status."""
+        d, s = self.data, self.stepper
+        start, last, window = s.t, s.steps + steps, (s.t, s.steps)
+        while True:
+            d.budget = min(self._budget, last - s.steps)
+            began = time.perf_counter()
+            status = d(until)
+            spent = time.perf_counter() - began
+            self.seconds += spent
+            if status == FULL:
+                self._grow()
+            elif status != PAUSED or s.steps >= last:
+                return status
+            else:
+                self._budget = max(1, int(self._budget * min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))))
+            if progress is not None:
+                progress.update((s.t - start) / (until - start))
+            if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:
+                if (until - s.t) * (s.steps - window[1]) > _HOPELESS * (s.t - window[0]):
+                    return CRAWLING
+                window = (s.t, s.steps)
+
+    def explain(self, status: int, part: str) -> str:
+        """Why the run failed, and what to do about it."""
+        s = self.stepper
+        smaller = f"Make dt smaller than {s.dt:g}, or leave out dt and the method, so that the error is controlled."
+        causes = {
+            steppers.DIVERGED: f"{part} diverged. " + (smaller if s.dt else "Look for a force that grows without bound."),
+            steppers.LEFT_MANIFOLD: "the joints could not be kept closed. "
+            + (smaller if s.dt else "Check whether a motion drives the mechanism past its travel."),
+            steppers.STEP_TOO_SMALL: f"the step shrank to nothing because of {part}. Look for a force or a constraint "
+            "that becomes infinite or undefined there, or for a motion that drives the mechanism past its travel.",
+            CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
+            "force switches back and forth: soften it (tanh in place of sign), loosen tol, or fix the step with dt.",
+        }
+        return f"The run stopped at t = {s.t:.6g}: {causes[status]}"
+
+    def _grow(self) -> None:
+        d = self.data
+        if d.each_step and d.filled == d.capacity:
+            d.rows, d.capacity = np.concatenate([d.rows, np.empty_like(d.rows)]), 2 * d.capacity
+        else:
+            d.log = np.concatenate([d.log, np.empty((len(d.log) + 2 * d.samples * d.watched, d.width + 1))])
+            d.log_capacity = len(d.log)

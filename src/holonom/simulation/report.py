@@ -1,0 +1,64 @@
+"""`check`: what a model is, before it is run."""
+
+from dataclasses import dataclass
+
+from holonom.model.columns import all_columns
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.model.validation import contact_needs
+from holonom.simulation.settings import settle_settings
+from holonom.simulation.setup import require_model
+from holonom.system import diagnosis
+from holonom.system.system import Analysis
+
+_MOST_MASSES_SHOWN = 20
+
+
+@dataclass
+class Report:
+    """The counts of freedoms and of redundant rows are None for a model with too many loops to tell."""
+
+    name: str
+    dimensions: int
+    degrees_of_freedom: int | None
+    constraint_rows: int
+    redundant_rows: int | None
+    masses: dict[str, float]
+    not_unique: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        unknown = "not counted: too many loops"
+        lines = [
+            ("model", f"{self.name}, {self.dimensions}D"),
+            ("degrees of freedom", unknown if self.degrees_of_freedom is None else str(self.degrees_of_freedom)),
+            ("constraint rows", str(self.constraint_rows)),
+            ("redundant rows", unknown if self.redundant_rows is None else str(self.redundant_rows)),
+            ("total mass", f"{sum(self.masses.values()):.6g} kg"),
+            *((f"  {name}", f"{mass:.6g} kg") for name, mass in list(self.masses.items())[:_MOST_MASSES_SHOWN]),
+        ]
+        if len(self.masses) > _MOST_MASSES_SHOWN:
+            lines.append(("", f"and {len(self.masses) - _MOST_MASSES_SHOWN:,} more"))
+        if self.not_unique:
+            lines.append(("not unique", listing(self.not_unique, 24)))
+        lines += [("note", note) for note in self.notes] + [("warning", warning) for warning in self.warnings]
+        return "\n".join(f"{label:<19} {text}" for label, text in lines)
+
+    __repr__ = __str__
+
+
+def check(model: Model) -> Report:
+    """Validate and assemble a model, and count its freedoms. A mistake raises an InputError."""
+    require_model(model)
+    settle_settings(model)
+    analysis = Analysis(model)
+    redundancy, warnings = analysis.redundancy, list(analysis.warnings)
+    open_ended = diagnosis.not_unique(analysis.manifold, redundancy, all_columns(model)) if redundancy.count else []
+    if analysis.freedoms == 0 and not any(element.live for element in analysis.mechanism.elements):
+        warnings.append("The constraints leave no freedom, so nothing will move.")
+    if needs := contact_needs(model):
+        warnings.append(f"It can't be run, since it needs contact: {listing(needs)}.")
+    masses = {node.name: float(node.mass) for node in analysis.mechanism.nodes[:-1]}
+    counts = (analysis.freedoms, analysis.cartesian.rows, redundancy.count)
+    return Report(model.name, model.dimensions, *counts, masses, open_ended, analysis.notes, warnings)

@@ -1,0 +1,99 @@
+"""`Result`: the columns of a run, and what can be done with them."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.formats import tables
+from holonom.model.names import listing, suggest
+from holonom.numerics.period import find_period
+from holonom.simulation.summary import Summary
+
+
+class Result(Mapping[str, np.ndarray]):
+    """`result["tip.x"]` is a column. `events[name]` holds the same columns at the times when that event fired.
+
+    `not_unique` names the reactions that redundant constraints leave open; they hold the least-norm values.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[str],
+        data: np.ndarray,
+        summary: Summary,
+        units: Sequence[str],
+        events: Mapping[str, np.ndarray] | None = None,
+        not_unique: Sequence[str] = (),
+    ) -> None:
+        self.name, self.columns, self.summary, self.not_unique = name, list(columns), summary, list(not_unique)
+        self._data, self._units, self._events = data, units, dict(events or {})
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: i for i, name in enumerate(self.columns)}
+
+    @cached_property
+    def events(self) -> dict[str, dict[str, np.ndarray]]:
+        return {name: dict(zip(self.columns, rows.T, strict=True)) for name, rows in self._events.items()}
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        if column not in self._index:
+            raise _NoColumn(f'The result has no column "{column}". {suggest(column, self.columns)}')
+        return self._data[:, self._index[column]]
+
+    def __contains__(self, column: object) -> bool:
+        return column in self._index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {len(self._data):,} rows of {listing(self.columns, 5)}\n{self.summary}"
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame, with `t` as its first column."""
+        import pandas
+
+        return pandas.DataFrame(self._data, columns=self.columns, copy=True)
+
+    def period(self, column: str) -> float:
+        """The period with which a column oscillates, from the times of its peaks."""
+        return find_period(self["t"], self[column], column)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `.csv`, `.dat` for gnuplot, or `.npz`, which keeps the summary and the events too. "-" is stdout."""
+        about = {"name": self.name, "units": list(self._units), "not_unique": self.not_unique}
+        about |= {"summary": dataclasses.asdict(self.summary)}  # type: ignore[dict-item]
+        tables.write_table(path, self.columns, self._data, about, self._events)
+
+    def plot(self, *columns: str, x: str = "t", file: str | os.PathLike[str] | None = None) -> Any:
+        """Plot columns against time, or against the column `x`. Returns the Matplotlib figure."""
+        from holonom.formats.figures import Curve, default_columns, draw
+
+        named = [name for entry in columns for name in ([entry] if isinstance(entry, str) else entry)]
+        named = named or default_columns({name: self[name] for name in self.columns if name != x})
+        across, *curves = (Curve(name, self[name], self._units[self._index[name]]) for name in (x, *named))
+        return draw(self.name, across, curves, None if file is None else Path(file))
+
+
+class _NoColumn(InputError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Read back a result that was saved as `.npz`."""
+    columns, data, about, events = tables.read_npz(Path(path))
+    known = {field.name for field in dataclasses.fields(Summary)}
+    summary = Summary(**{key: value for key, value in about["summary"].items() if key in known})
+    return Result(about["name"], columns, data, summary, about["units"], events, about["not_unique"])

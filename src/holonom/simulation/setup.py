@@ -1,0 +1,95 @@
+"""What `simulate` and `Simulator` share: a System for a model, and a stepper and a driver for the settings."""
+
+import math
+import warnings
+import weakref
+from collections.abc import Iterable
+
+import numpy as np
+
+from holonom.errors import HolonomWarning, InputError
+from holonom.methods.stepper import Stepper, StepSettings
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.model.validation import contact_needs, validate
+from holonom.simulation.driver import Driver, Watched
+from holonom.simulation.settings import Settings
+from holonom.system.system import System
+
+_LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
+# The System that last ran each model. A run takes it out, so that no two share its memory.
+_idle: weakref.WeakKeyDictionary[Model, tuple[object, System]] = weakref.WeakKeyDictionary()
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not {str(model)[:60]!r}. For a file or an example, use holonom.load(...).")
+
+
+def take_system(model: Model, settings: Settings) -> System:
+    stamp, system = _idle.pop(model, (None, None))
+    if system is not None and stamp == _stamp(model, settings):
+        return system
+    if needs := contact_needs(model):
+        validate(model)
+        raise InputError(f"This model needs contact, which no method here can honour: {listing(needs)}. Remove these.")
+    if settings.coordinates == "joint":
+        raise InputError('coordinates: only "cartesian" is available. Leave coordinates out.')
+    return System(model, settings.options.get("compile", "auto"))
+
+
+def give_back(model: Model, settings: Settings, system: System) -> None:
+    # A Python function may read variables that change between runs, so it is traced each time.
+    if not system.has_python_functions:
+        _idle[model] = ((system.model._revision, *_stamp(model, settings)[1:]), system)
+
+
+def _stamp(model: Model, settings: Settings) -> tuple[object, ...]:
+    return model._revision, settings.options.get("compile", "auto"), settings.coordinates
+
+
+def start_stepper(system: System, settings: Settings) -> Stepper:
+    method, span = settings.method, settings.until or 1.0
+    system.reset()
+    flow = system.flow(settings.stabilize, method.splits)
+    flow.least_speed = 1e-4 * max(system.pace, 1 / span)
+    if settings.stabilize == "baumgarte":
+        # Critically damped, some times faster than the motion, and slow enough for the step to follow.
+        rate = min(5 * max(system.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
+        alpha = settings.options.get("alpha", settings.options.get("beta", rate))
+        system.set_baumgarte(alpha, settings.options.get("beta", alpha))
+    system.kept("start is finite", lambda: system.check_start(flow))
+    stepper = system.kept((method.name, settings.stabilize), lambda: method.build(flow))
+    # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
+    watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
+    max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
+    stepper.start(0.0, system.start, StepSettings(settings.dt, settings.tol, span, max_step, settings.options))
+    return stepper
+
+
+def watch_events(system: System, driver: Driver) -> list[str]:
+    """Have the driver watch the model's events and limits. Returns warnings about the start."""
+    paths, function = system.watchers()
+    events = []
+    for path in paths:
+        table, _, name = path.partition(".")
+        if table == "events":
+            event = system.model.events[name]
+            events.append(Watched(path, system.mechanism.number(event.direction), event.stop))
+        else:
+            events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
+    driver.watch(function, events)
+    outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack] if events else []
+    return [f"These joints start outside their limits: {listing(outside)}."] if outside else []
+
+
+def limit_reached(path: str, t: float) -> str:
+    return (
+        f"The run stopped at t = {t:.6g}: {path} reached one of its limits. A stop needs contact, which no method "
+        "here can honour. Remove or widen the limits, or end the run before then."
+    )
+
+
+def tell(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, HolonomWarning, stacklevel=3)

@@ -35,7 +35,9 @@ def holonom() -> Timing:
 def scipy() -> Timing:
     from scipy.integrate import solve_ivp
 
-    seconds, result = timed(solve_ivp, lambda t, y: [y[1], -math.sin(y[0])], (0, END), START, "DOP853", rtol=1e-13, atol=1e-13)
+    seconds, result = timed(
+        solve_ivp, lambda t, y: [y[1], -math.sin(y[0])], (0, END), START, "DOP853", rtol=1e-13, atol=1e-13
+    )
     return Timing(seconds, error(result.y[:, -1]))
 
 

@@ -27,7 +27,12 @@ class Cartesian:
     """`own` are the elements of the nodes themselves, and `elements` the others that take part."""
 
     def __init__(
-        self, mechanism: Mechanism, layout: Layout, weights: Weights, own: Sequence[Element], elements: Sequence[Element]
+        self,
+        mechanism: Mechanism,
+        layout: Layout,
+        weights: Weights,
+        own: Sequence[Element],
+        elements: Sequence[Element],
     ) -> None:
         self.mechanism, self.layout, self.weights = mechanism, layout, weights
         self.parts = make_groups(mechanism, layout, elements)
@@ -67,7 +72,9 @@ class Cartesian:
             frame = group.context.frames[0]
             if frame.turns:
                 angle, stored = frame.attitude[0], self.layout.rotation(frame.nodes)
-                rotation = [(alg.cos(angle), alg.sin(angle))] if self.mechanism.flat else alg.rotation_of(frame.attitude)
+                rotation = (
+                    [(alg.cos(angle), alg.sin(angle))] if self.mechanism.flat else alg.rotation_of(frame.attitude)
+                )
                 stages += group.reader.block([Store(x, stored + k) for k, x in enumerate(sum(rotation, ()))])
         return stages
 
@@ -137,9 +144,9 @@ class Cartesian:
         velocities, speeds = self.layout.velocities, Place("y", self.layout.positions)
         stages = each(2, lambda: 0.0, CORRECTION) + self.matrices + self.row_sides(False)
         stages += largest(self.rows, lambda x: x, RESIDUAL, self.x + velocities)
-        stages += self.saddle.factor() + self.saddle.solve(self.x)
+        stages += self.saddle.factor() + self.saddle.solve(self.x, refine=False)
         stages += largest(velocities, lambda x, k: x * k, CORRECTION, self.x, self._per_unit)
-        stages += self.displacement() + self.frames + self.row_sides(True) + self.saddle.solve(self.x)
+        stages += self.displacement() + self.frames + self.row_sides(True) + self.saddle.solve(self.x, refine=False)
         return stages + each(velocities, lambda v, x: v + x, speeds, speeds, self.x)
 
     def tidying(self) -> list[Stage]:

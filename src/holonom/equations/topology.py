@@ -27,7 +27,9 @@ class Components:
         return a != b
 
 
-def elimination_order(nodes: Sequence[int], links: dict[int, list[int]], tree: set[int], edges: np.ndarray) -> list[int]:
+def elimination_order(
+    nodes: Sequence[int], links: dict[int, list[int]], tree: set[int], edges: np.ndarray
+) -> list[int]:
     """An order of the blocks that needs no pivoting. `links` gives the nodes of each block of rows.
 
     Trees that hang from the rest go first, from their leaves, which makes no fill (Baraff 1996). The rest goes by

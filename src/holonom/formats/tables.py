@@ -22,7 +22,9 @@ _VALUES_PER_WRITE = 100_000
 def check_table_path(path: str | os.PathLike[str]) -> None:
     if str(path) != "-":
         if Path(path).suffix.lower() not in (".csv", ".dat", ".npz"):
-            raise InputError(f"Can't tell how to write {path}. End its name in .csv, .dat or .npz, or use - for stdout.")
+            raise InputError(
+                f"Can't tell how to write {path}. End its name in .csv, .dat or .npz, or use - for stdout."
+            )
         check_writable(Path(path))
 
 

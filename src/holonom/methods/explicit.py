@@ -8,8 +8,19 @@ from typing import Any
 import numpy as np
 
 from holonom.methods import dop853_table as table
-from holonom.methods.stepper import DIVERGED, LEFT_MANIFOLD, OK, STEP_TOO_SMALL, Method, Stepper, accept, next_time
-from holonom.methods.stepper import step_too_small, weigh, weighted_norm
+from holonom.methods.stepper import (
+    DIVERGED,
+    LEFT_MANIFOLD,
+    OK,
+    STEP_TOO_SMALL,
+    Method,
+    Stepper,
+    accept,
+    next_time,
+    step_too_small,
+    weigh,
+    weighted_norm,
+)
 from holonom.numerics.kernels import call, compiled, copy, kernel
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store
@@ -195,7 +206,9 @@ class _Programs:
         stages += self._rate(self.end, Place("out", 0)) if self.ends_with_rate else []
         reader, read, steps = self._reader()
         rows = enumerate(self.tableau.errors)
-        return stages + reader.block([Store(self._sum(reader, read, r), self.error + (k * self.size + steps)) for k, r in rows])
+        return stages + reader.block(
+            [Store(self._sum(reader, read, r), self.error + (k * self.size + steps)) for k, r in rows]
+        )
 
     def _velocities_first(self, positions: int) -> list[Stage]:
         """v₁ = v₀ + h a(q₀, v₀), and then q₁ = q₀ + h N(q₀) v₁."""

@@ -107,7 +107,9 @@ def weigh(s: Stepper, h: float) -> None:
     # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
     unseen = 4 * _ROUNDING / h if flow.positions else 0.0
     for i in range(flow.positions, flow.controlled):
-        s.weight[i] = 1 / (s.tol * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300)
+        s.weight[i] = 1 / (
+            s.tol * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300
+        )
 
 
 @kernel

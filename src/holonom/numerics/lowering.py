@@ -1,5 +1,6 @@
 """A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -86,7 +87,8 @@ class Compiled:
 
 @cache
 def _own_source() -> str:
-    return "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("lowering.py", "emitter.py"))
+    files = (Path(__file__).with_name(name) for name in ("lowering.py", "emitter.py", "native.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class _Writer:

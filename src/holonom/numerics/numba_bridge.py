@@ -8,8 +8,15 @@ from llvmlite import ir
 from numba import types
 from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_setattr_generic, models, overload
-from numba.extending import register_jitable, register_model
+from numba.extending import (
+    infer_getattr,
+    intrinsic,
+    lower_setattr_generic,
+    models,
+    overload,
+    register_jitable,
+    register_model,
+)
 
 from holonom.numerics import structs
 from holonom.numerics.native import ENTRY

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from numpy.polynomial import polynomial
 
 from holonom.errors import HolonomWarning, InputError
 
@@ -18,9 +19,10 @@ def find_period(t: np.ndarray, x: np.ndarray, name: str) -> float:
         usable = [(times, heights) for times, heights in found if len(times) > count]
         if usable and all(_repeats(times, heights, count, swing) for times, heights in usable):
             # Peaks that are kinks are placed less well than smooth ones, and it shows in their spacing.
-            times, _ = min(usable, key=lambda peaks: _unevenness(peaks[0], count) + (len(peaks[0]) < count + 2))
+            times, heights = min(usable, key=lambda peaks: _unevenness(peaks[0], count) + (len(peaks[0]) < count + 2))
             periods = (len(times) - 1) // count
-            return float(times[periods * count] - times[0]) / periods
+            period = float(times[periods * count] - times[0]) / periods
+            return _from_crossings(t, x, period) if np.ptp(heights[::count]) < 1e-5 * swing else period
     times = max((times for times, _ in found), key=len, default=np.zeros(0))
     if len(times) < 2:
         raise InputError(f"{name} doesn't go through a whole oscillation. Run for longer, or choose another column.")
@@ -46,12 +48,32 @@ def _peaks(t: np.ndarray, x: np.ndarray, swing: float) -> tuple[np.ndarray, np.n
         return np.zeros(0), np.zeros(0)
     # Ripples of rounding, where a motion has died away, are no peaks.
     at = at[x[at] - np.minimum.reduceat(x, np.r_[0, at])[:-1] > 1e-5 * swing]
-    window = np.clip(at - _WINDOW // 2, 0, len(x) - _WINDOW)[:, None] + np.arange(_WINDOW)
-    spacing, powers = (t[at + 1] - t[at - 1]) / 2, np.arange(_WINDOW)
-    offsets = (t[window] - t[at, None]) / spacing[:, None]
-    c = np.linalg.solve(offsets[:, :, None] ** powers, x[window][:, :, None])[:, :, 0].T
-    polynomial, s = np.polynomial.polynomial, np.zeros(len(at))
-    for _ in range(6):
-        slope, curvature = (polynomial.polyval(s, polynomial.polyder(c, order), tensor=False) for order in (1, 2))
-        s = np.clip(s - slope / np.minimum(curvature, -1e-300), -1, 1)
+    spacing, c = _local_polynomials(t, x, at)
+    s = _newton(polynomial.polyder(c), np.zeros(len(at)))
     return t[at] + s * spacing, polynomial.polyval(s, c, tensor=False)
+
+
+def _from_crossings(t: np.ndarray, x: np.ndarray, period: float) -> float:
+    """A steady oscillation crosses its middle at even times, and those can be placed better than a flat peak."""
+    x = x - (x.max() + x.min()) / 2
+    at = np.flatnonzero((x[:-1] < 0) & (x[1:] >= 0))
+    spacing, c = _local_polynomials(t, x, at)
+    times = t[at] + spacing * _newton(c, x[at] / (x[at] - x[at + 1]))
+    turns = (times - times[:1]) / period
+    whole = np.flatnonzero((abs(turns - turns.round()) < 0.01) & (turns > 0.5))
+    return float(times[whole[-1]] - times[0]) / round(turns[whole[-1]]) if len(whole) else period
+
+
+def _local_polynomials(t: np.ndarray, x: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Through the samples around each of `at`, in the time from there over the spacing that is returned."""
+    window = np.clip(at - _WINDOW // 2, 0, len(x) - _WINDOW)[:, None] + np.arange(_WINDOW)
+    spacing = t[at + 1] - t[at]
+    powers = ((t[window] - t[at, None]) / spacing[:, None])[:, :, None] ** np.arange(_WINDOW)
+    return spacing, np.linalg.solve(powers, x[window][:, :, None])[:, :, 0].T
+
+
+def _newton(c: np.ndarray, s: np.ndarray) -> np.ndarray:
+    for _ in range(8):
+        value, slope = (polynomial.polyval(s, p, tensor=False) for p in (c, polynomial.polyder(c)))
+        s = np.clip(s - value / np.where(slope == 0, np.inf, slope), -1, 1)
+    return s

@@ -40,9 +40,9 @@ class Saddle:
     def factor(self) -> list[Stage]:
         return self._stage(kernels.FACTOR, self.entries.values)
 
-    def solve(self, x: Place) -> list[Stage]:
-        """Replace the right side at x by the solution."""
-        return self._stage(kernels.SOLVE, x)
+    def solve(self, x: Place, refine: bool = True) -> list[Stage]:
+        """Replace the right side at x by the solution. A small correction has no need to be refined."""
+        return self._stage(kernels.SOLVE if refine else kernels.ROUGH_SOLVE, x)
 
     def least_norm(self, x: Place) -> list[Stage]:
         return self._stage(kernels.LEAST_NORM, x) if self.data.redundant > 0 else []

@@ -11,7 +11,7 @@ from holonom.numerics.structs import Floats, Function, Ints, Struct
 REGULARIZATION = 1e-9  # of diag(G M⁻¹ Gᵀ), on the rows that close loops
 MOST_REFINEMENTS = 12
 RANK_THRESHOLD = 1e-11  # the squared sine of the angle between a row and the span of the others
-FACTOR, SOLVE, LEAST_NORM = 0, 1, 2
+FACTOR, SOLVE, ROUGH_SOLVE, LEAST_NORM = 0, 1, 2, 3
 
 
 class SaddleData(Struct):
@@ -63,10 +63,10 @@ class SaddleCall(Function):
 def run_saddle(call: SaddleCall, t: float, values: Floats, x: Floats) -> int:
     if call.operation == FACTOR:
         factor(call.data, values)
-    elif call.operation == SOLVE:
-        solve(call.data, values, x)
-    else:
+    elif call.operation == LEAST_NORM:
         least_norm(call.data, values, x)
+    else:
+        solve(call.data, values, x, call.data.refinements if call.operation == SOLVE else 0)
     return 0
 
 
@@ -137,13 +137,13 @@ def substitute(s: SaddleData, values: Floats, x: Floats) -> None:
 
 
 @kernel
-def refined(s: SaddleData, values: Floats) -> None:
+def refined(s: SaddleData, values: Floats, refinements: int) -> None:
     """Solve for `s.x` in place, and refine away what the regularisation let slip."""
     size = s.pattern.size
     for i in range(s.loop_count):
         s.wanted[i] = s.x[s.row_place[s.loop_rows[i]]]
     substitute(s, values, s.x)
-    for _ in range(s.refinements if s.loop_count else 0):
+    for _ in range(refinements if s.loop_count else 0):
         fill(s.change, size)
         for i in range(s.loop_count):
             s.change[s.row_place[s.loop_rows[i]]] = s.wanted[i] - row_times(s, values, s.loop_rows[i], s.x)
@@ -159,11 +159,11 @@ def refined(s: SaddleData, values: Floats) -> None:
 
 
 @kernel
-def solve(s: SaddleData, values: Floats, x: Floats) -> None:
+def solve(s: SaddleData, values: Floats, x: Floats, refinements: int) -> None:
     unknown = s.pattern.unknown
     for k in range(s.pattern.size):
         s.x[k] = x[unknown[k]]
-    refined(s, values)
+    refined(s, values, refinements)
     for k in range(s.pattern.size):
         x[unknown[k]] = s.x[k]
 
@@ -171,7 +171,7 @@ def solve(s: SaddleData, values: Floats, x: Floats) -> None:
 @kernel
 def express_masked(s: SaddleData, values: Floats, out: Floats) -> None:
     """The rows that are off are Cᵀ times those that are on. With x = λ on the rows, this gives Cᵀ λ."""
-    refined(s, values)
+    refined(s, values, s.refinements)
     for i in range(s.loop_count):
         out[i] = (1.0 - s.mask[s.loop_rows[i]]) * row_times(s, values, s.loop_rows[i], s.x)
 
@@ -198,7 +198,7 @@ def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
             s.direction[i] = s.residual[i] + s.direction[i] * (left / before)
             add_row(s, values, s.loop_rows[i], s.direction[i], s.x)
         before = left + 1e-300
-        refined(s, values)
+        refined(s, values, s.refinements)
         curvature = 1e-300
         for i in range(s.loop_count):
             curvature += s.direction[i] * s.direction[i]

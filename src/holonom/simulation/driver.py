@@ -33,7 +33,7 @@ class Driver:
         self.stepper, self.events, self.seconds = stepper, list[Watched](), 0.0
         self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
         d.state, d.times, d.each_step = np.zeros(stepper.flow.size), times, times is None
-        d.capacity = 4096 if times is None else len(times)
+        d.capacity = 16 + 100_000 // d.width if times is None else len(times)
         d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
         self._budget = max(1, 100_000 // stepper.flow.size)
 
@@ -96,7 +96,8 @@ class Driver:
         s = self.stepper
         smaller = f"Make dt smaller than {s.dt:g}, or leave out dt and the method, so that the error is controlled."
         causes = {
-            steppers.DIVERGED: f"{part} diverged. " + (smaller if s.dt else "Look for a force that grows without bound."),
+            steppers.DIVERGED: f"{part} diverged. "
+            + (smaller if s.dt else "Look for a force that grows without bound."),
             steppers.LEFT_MANIFOLD: "the joints could not be kept closed. "
             + (smaller if s.dt else "Check whether a motion drives the mechanism past its travel."),
             steppers.STEP_TOO_SMALL: f"the step shrank to nothing because of {part}. Look for a force or a constraint "

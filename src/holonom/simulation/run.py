@@ -106,7 +106,9 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
     summary.energy_scale = max(kinetic, most_driven, most_damped, float(np.ptp(energy - audit[1])))
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
     if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + 1e-12 * (abs(energy[0]) + system.lift):
-        summary.warnings.append(f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}")
+        summary.warnings.append(
+            f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}"
+        )
     if constrained:
         summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
         if not position_drift <= _SUSPECT_DRIFT * system.length:

@@ -48,7 +48,7 @@ def settle_settings(model: Model, **given: Any) -> Settings:
     dt, tol = numbers.get("dt"), numbers.get("tol")
     if "tol" in stated and "dt" not in stated and (name == "auto" or find_method(name).adaptive):
         dt = None
-    method, reason = _pick(dt, tol) if name == "auto" else (find_method(name), "")
+    method, reason = _pick(dt) if name == "auto" else (find_method(name), "")
     stabilize, notes = merged.get("stabilize", "projection"), []
     if dt is None and not method.adaptive:
         dt = min(DEFAULT_DT, numbers.get("every", math.inf))
@@ -68,12 +68,10 @@ def settle_settings(model: Model, **given: Any) -> Settings:
     return Settings(method, stabilize, coordinates, until, every, dt, tol, options, reason, notes)
 
 
-def _pick(dt: float | None, tol: float | None) -> tuple[Method, str]:
+def _pick(dt: float | None) -> tuple[Method, str]:
     if dt is not None:
         return find_method("rk4"), "the step is fixed"
-    if tol is not None and tol > 2e-4:
-        return find_method("dopri5"), "a smooth model at a loose tolerance"
-    return find_method("dop853"), "a smooth model at a tight tolerance"
+    return find_method("dop853"), "the model is smooth"
 
 
 def _option(key: str, value: Any, stabilize: str, parameters: dict[str, float]) -> Any:

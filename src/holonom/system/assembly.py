@@ -176,7 +176,9 @@ class Assembler:
         for link, touched in zip(self.sparsity.links, self.sparsity.touched, strict=True):
             ends = link.nodes if link.law == "joint" else [GROUND_INDEX, *touched]
             if link.law == "gear":
-                ends = sorted({node for name in link.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes})
+                ends = sorted(
+                    {node for name in link.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes}
+                )
             for edge in itertools.pairwise(() if link.law == "stated_velocity" else ends):
                 edges.append(edge)
                 owners.append(link)
@@ -198,7 +200,9 @@ def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Eleme
     return dataclasses.replace(element, data={**element.data, "mass": element.data["mass"] or mass, "inertia": inertia})
 
 
-def assemble(equations: Cartesian, positions: dict[str, float], rates: dict[str, float]) -> tuple[np.ndarray, list[str]]:
+def assemble(
+    equations: Cartesian, positions: dict[str, float], rates: dict[str, float]
+) -> tuple[np.ndarray, list[str]]:
     """The starting state of a model, and what the user should be told about it."""
     mechanism, weights = equations.mechanism, equations.weights
     model, layout, number = mechanism.model, equations.layout, mechanism.number

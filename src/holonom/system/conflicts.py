@@ -90,7 +90,9 @@ def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> 
     if not given:
         raise InputError(f"No starting velocity meets all of {listing(others)}. Remove a motion or a constraint.")
     if misfit < _ROUNDED_DIGITS:
-        return f"The velocities stated on {listing(given)} were changed by {misfit:.1e} of their size to fit the joints."
+        return (
+            f"The velocities stated on {listing(given)} were changed by {misfit:.1e} of their size to fit the joints."
+        )
     raise InputError(
         f"The velocities stated on {listing(given)} can't be kept: they conflict under {listing(others) or 'each other'}."
         " State fewer of them; those left out follow from the joints."

@@ -4,7 +4,7 @@ from holonom.numerics.kernels import call, copy, kernel
 from holonom.numerics.structs import Floats, Function, Struct
 
 _MOST_PROJECTIONS = 10
-_CONVERGED = 1e-6  # Newton's next correction would be the square of this
+_CONVERGED = 1e-5  # Newton's next correction would be the square of this
 _REVIEW_DISTANCE = 0.05  # in typical moves
 
 
@@ -40,7 +40,7 @@ def settle(flow: Flow, t: float, y: Floats) -> bool:
             break
     if flow.projects:
         # At a singular pose the corrections shrink slowly, though the joints are all but closed.
-        closed = flow.report[0] < _CONVERGED or flow.report[1] < _CONVERGED * flow.unit[0]
+        closed = flow.report[0] < _CONVERGED or flow.report[1] < 1e-6 * flow.unit[0]
     if flow.tidies:
         call(flow.tidy, t, y, y)
     return closed

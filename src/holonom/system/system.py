@@ -48,7 +48,9 @@ class Analysis:
             self._give_thickness(*found)
         if self.slender:
             names = listing(self.mechanism.nodes[i].name for i in self.slender)
-            self.notes.append(f"Free to spin about their length with no inertia, and given 1e-8 of their other: {names}.")
+            self.notes.append(
+                f"Free to spin about their length with no inertia, and given 1e-8 of their other: {names}."
+            )
         self.redundancy = diagnosis.find_redundancy(self.manifold, self.start)
         if self.redundancy.singular_start:
             self.notes.append("The run starts at a singular pose, from which the mechanism may take either branch.")

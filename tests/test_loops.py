@@ -60,7 +60,7 @@ def test_a_loop_that_cannot_close_is_named_with_its_gap():
     add_hinge(model, "D", ["ground", "right"], (1, 0))
     model.add_joint("B", "revolute", between=["left", "coupler"], points=[[0.5, 0], [-2.5, 0]])
     model.add_joint("C", "revolute", between=["right", "coupler"], points=[[0.5, 0], [2.5, 0]])
-    with pytest.raises(hn.InputError, match="gap of 2 m") as error:
+    with pytest.raises(hn.InputError, match="gap of about 2 m") as error:
         hn.check(model)
     assert all(f"joints.{name}" in str(error.value) for name in "ABCD")
 

@@ -114,5 +114,5 @@ def test_a_singularity_ends_an_adaptive_run():
 
 def test_a_poor_run_says_so():
     with pytest.warns(hn.HolonomWarning, match="energy balance"):
-        result = hn.simulate(rod_pendulum(), 10, method="euler", dt=0.01)
+        result = hn.simulate(rod_pendulum(), 3, method="euler", dt=0.01)
     assert "distrust" in str(result.summary)

@@ -46,7 +46,7 @@ def test_files_hold_every_digit(tmp_path):
         result.save(tmp_path / f"r.{kind}")
     frame, again = result.to_frame(), hn.load_result(tmp_path / "r.npz")
     assert result["t"][3] == 0.3
-    assert pandas.read_csv(tmp_path / "r.csv", float_precision="round_trip").equals(frame)
+    assert pandas.read_csv(tmp_path / "r.csv", dtype=str).astype(float).equals(frame)
     np.testing.assert_array_equal(np.loadtxt(tmp_path / "r.dat"), frame)
     np.testing.assert_array_equal(np.load(tmp_path / "r.npz")["tip.x"], result["tip.x"])
     assert again.to_frame().equals(frame)

@@ -1,6 +1,7 @@
 """Joints: the rows that hold them, and the drives, springs and stops along their one coordinate."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 from holonom.equations.context import Context
@@ -75,7 +76,7 @@ def _rows(g: _Geometry, kind: str) -> list[Row]:
         return [*g.same_point(), Row(crossing - data.cosine, unit="rad")]
     if kind == "spherical" or any(frame.nodes is not None and not frame.turns for frame in g.c.frames):
         return [] if kind == "rope" else g.same_point()
-    rows = {
+    rows: dict[str, Callable[[], list[Row]]] = {
         "rope": list,
         "revolute": lambda: g.same_point() + g.same_axis(),
         "fixed": lambda: g.same_point() + g.same_axis() + g.no_twist(),

@@ -71,7 +71,8 @@ class Mechanism:
         self.model, self.flat = model, model.dimensions == 2
         numbers = model.parameter_values()
         self.number: Evaluate = lambda written: evaluate(written, numbers)
-        self.parameters, self.value = symbols or (numbers, self.number)
+        self.parameters: dict[str, Scalar] = symbols[0] if symbols else numbers
+        self.value: Evaluate = symbols[1] if symbols else self.number
         self.gravity = alg.pad(self.value(model.gravity))
         self.nodes = [self._particle(name, part) for name, part in model.particles.items()]
         self.nodes += [self._body(name, part) for name, part in model.bodies.items()]

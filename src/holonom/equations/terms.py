@@ -15,7 +15,7 @@ class Row(NamedTuple):
 
 
 class Load(NamedTuple):
-    """Forces along one velocity, apart by what becomes of their work. Virtual power turns them into generalised ones."""
+    """Forces along one velocity, kept apart by what becomes of their work."""
 
     velocity: Scalar
     elastic: Scalar = 0.0

@@ -69,15 +69,15 @@ def find_bridges(nodes: int, edges: Sequence[tuple[int, int]]) -> set[int]:
     for edge, (a, b) in enumerate(edges):
         around[a].append((edge, b))
         around[b].append((edge, a))
-    seen, low, bridges, clock = [0] * (nodes + 1), [0] * (nodes + 1), set(), 0
+    seen, low, bridges, clock = [0] * (nodes + 1), [0] * (nodes + 1), set[int](), 0
     for root in range(-1, nodes):
         stack = [] if seen[root] else [(root, -1, iter(around[root]))]
         while stack:
             node, came_by, onward = stack[-1]
             if not seen[node]:
                 seen[node] = low[node] = clock = clock + 1
-            edge, other = next(onward, (None, 0))
-            if edge is None:
+            edge, other = next(onward, (-1, 0))
+            if edge < 0:
                 stack.pop()
                 if stack:
                     low[stack[-1][0]] = min(low[stack[-1][0]], low[node])

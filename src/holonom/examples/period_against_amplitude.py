@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 from scipy.special import ellipk
 
 import holonom as hn
@@ -14,7 +15,7 @@ for amplitude in amplitudes:
     periods.append(hn.simulate(model, until=60, every=0.02, tol=1e-11, columns=["bob.x"]).period("bob.x"))
 
 
-def exact(degrees: np.ndarray) -> np.ndarray:
+def exact(degrees: ArrayLike) -> np.ndarray:
     return 4 * ellipk(np.sin(np.radians(degrees) / 2) ** 2)
 
 

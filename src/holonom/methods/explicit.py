@@ -213,7 +213,7 @@ class _Programs:
     def _velocities_first(self, positions: int) -> list[Stage]:
         """v₁ = v₀ + h a(q₀, v₀), and then q₁ = q₀ + h N(q₀) v₁."""
         stages = Reader(1).block([Store(0.0, self.squares)]) + self._result((1.0,), positions)
-        stages += self._result((), 0, positions) + [Call(Function(), Place("out", 0), self.rates[1])]
+        stages += [*self._result((), 0, positions), Call(Function(), Place("out", 0), self.rates[1])]
         return stages + self._result((0.0, 1.0), 0, positions)
 
     def _prepare(self) -> list[Stage]:

@@ -122,23 +122,17 @@ class _Parser:
     def accept(self, *texts: str) -> str:
         return self.tokens.pop()[1] if self.peek() in texts else ""
 
-    def chain(self, operand: Callable[[], Node], *signs: str) -> Node:
-        first, rest = operand(), []
-        while sign := self.accept(*signs):
-            rest.append((sign, operand()))
+    def sum(self) -> Node:
+        first, rest = self.product(), []
+        while sign := self.accept("+", "-"):
+            rest.append((sign, self.product()))
         return ("chain", first, tuple(rest)) if rest else first
 
-    def sum(self) -> Node:
-        return self.chain(self.product, "+", "-")
-
     def product(self) -> Node:
-        return self.chain(self.angle, "*", "/")
-
-    def angle(self) -> Node:
-        node = self.signed()
-        if self.accept("deg", "°", "DEG", "Deg"):
-            return ("chain", node, (("*", ("number", math.pi)), ("/", ("number", 180.0))))
-        return node
+        first, rest = self.signed(), list[tuple[str, Node]]()
+        while sign := self.accept("*", "/", "deg", "°", "DEG", "Deg"):
+            rest += [(sign, self.signed())] if sign in "*/" else [("/", ("number", 180.0)), ("*", ("number", math.pi))]
+        return ("chain", first, tuple(rest)) if rest else first
 
     def signed(self) -> Node:
         self.depth += 1

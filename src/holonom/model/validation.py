@@ -12,6 +12,7 @@ from holonom.model.model import Model
 from holonom.model.names import GROUND, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_size, checked_values
+from holonom.numerics import algebra as alg
 
 _DRIVE_KEYS = {"position", "velocity", "limits", "restitution", "friction", "armature"}
 _DRIVE_KEYS |= {"stiffness", "rest_position", "damping", "effort", "motion"}
@@ -196,8 +197,11 @@ class _Checker:
             raise InputError(f"{where}.at: a {joint.type} joint has two ends. Give them as points = [first, second].")
         if values.get("min_length", 0) > values.get("max_length", np.inf):
             raise InputError(f"{where}: min_length is above max_length. Swap them.")
-        if "axes" in values and np.linalg.matrix_rank(np.array(values["axes"]), rtol=1e-6) < 2:
+        cosine = abs(alg.dot(*map(alg.unit, values["axes"]))) if "axes" in values else 0.0
+        if cosine > 1 - 1e-10:
             raise InputError(f"{where}.axes: are parallel. Give the two crossed axes of the joint.")
+        if cosine > 1e-3:
+            self.warnings.append(f"{where}.axes: are not at right angles. The joint keeps the angle as written.")
 
     def check_gear(self, where: str, gear: parts.Gear) -> None:
         usable = self.model.joints

@@ -61,7 +61,7 @@ def run_on_symbols(stages: Sequence[Stage], memory: Memory) -> None:
 
 
 def inline(stages: Sequence[Stage], parameters: Any) -> list[Stage]:
-    """One block that writes `y` and `out` as the program does. What depends on parameters alone becomes its constants."""
+    """One block that writes `y` and `out` as the program does. What parameters alone decide is a constant."""
     reader = Reader(1)
     memory = symbolic_memory(reader)
     run_on_symbols(stages, memory)

@@ -166,8 +166,8 @@ def evaluate(function: ca.Function, arguments: np.ndarray) -> np.ndarray:
     results = np.empty((len(arguments), function.nnz_out(0)))
     buffer, run = (function if len(arguments) == 1 else function.map(len(arguments))).buffer()
     if arguments.size:
-        buffer.set_arg(0, memoryview(arguments.ravel()))
+        buffer.set_arg(0, arguments.ravel().data)
     if results.size:
-        buffer.set_res(0, memoryview(results.ravel()))
+        buffer.set_res(0, results.ravel().data)
         run()
     return results

@@ -48,9 +48,9 @@ class Driver:
 
     def watch(self, function: Function | None, events: Sequence[Watched]) -> None:
         d = self.data
-        self.events, d.watch, d.watched = list(events), function, len(events)
+        self.events, d.watched = list(events), len(events)
         if function is not None:
-            d.samples = 1 if self.stepper.dt else 8
+            d.watch, d.samples = function, 1 if self.stepper.dt else 8
             _, d.direction, d.stops, d.slack = zip(*events, strict=True)
             d.before, d.after, d.probe, d.roots = np.zeros((4, len(events)))
             self.look_again()
@@ -73,7 +73,7 @@ class Driver:
         d, s = self.data, self.stepper
         start, last, window = s.t, s.steps + steps, (s.t, s.steps)
         while True:
-            d.budget = min(self._budget, last - s.steps)
+            d.budget = int(min(self._budget, last - s.steps))
             began = time.perf_counter()
             status = d(until)
             spent = time.perf_counter() - began

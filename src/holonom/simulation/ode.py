@@ -135,15 +135,17 @@ class _Callback(Function):
     """An exception can't cross compiled code: it is kept, and NaNs bring the run to its end."""
 
     def __init__(self, f: Rate, size: int, way: float) -> None:
-        array = ctypes.c_double * size
         self.raised: BaseException | None = None
 
+        def view(address: int) -> np.ndarray:
+            return np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
+
         def rate(_owner: int, t: float, y: int, out: int) -> int:
-            result = np.frombuffer(array.from_address(out))
+            result = view(out)
             result[:] = np.nan
             try:
                 if self.raised is None:
-                    result[:] = way * np.asarray(f(way * t, np.frombuffer(array.from_address(y)).copy()), float).ravel()
+                    result[:] = way * np.ravel(f(way * t, view(y).copy()))
             except BaseException as error:
                 self.raised = error
             return 0

@@ -16,7 +16,7 @@ from holonom.model.parameters import evaluate
 from holonom.model.records import make_record
 from holonom.model.rules import checked_values
 
-DEFAULT_TOL = 1e-8
+DEFAULT_TOL = 1e-9
 DEFAULT_DT = 1e-3
 DEFAULT_ROWS = 1000
 LEAST_TOL = 1e-15

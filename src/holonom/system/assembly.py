@@ -71,8 +71,8 @@ class Assembler:
         clusters, bridges = self._limbs
         before, names = y, {joint.name for joint in bridges}
         y = self._follow(y, {name: value for name, value in wanted.items() if name not in names}).copy()
-        shapes = [poses.read_poses(self.layout, state) for state in (before, y)]
-        poses.write_poses(self.layout, poses.carry_limbs(*shapes, clusters, bridges, moves), y)
+        old, new = (poses.read_poses(self.layout, state) for state in (before, y))
+        poses.write_poses(self.layout, poses.carry_limbs(old, new, clusters, bridges, moves), y)
         for name in names & self.layout.windings.keys():
             y[self.layout.windings[name]] = before[self.layout.windings[name]] + moves.get(name, 0.0)
         y, closed = self._holding(wanted).close(y)
@@ -179,8 +179,8 @@ class Assembler:
                 ends = sorted(
                     {node for name in link.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes}
                 )
-            for edge in itertools.pairwise(() if link.law == "stated_velocity" else ends):
-                edges.append(edge)
+            for pair in itertools.pairwise(() if link.law == "stated_velocity" else ends):
+                edges.append(pair)
                 owners.append(link)
         count = self.mechanism.node_count
         bridges = {edge for edge in find_bridges(count, edges) if owners[edge].law == "joint"}

@@ -48,7 +48,7 @@ def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
         gap = abs(math.sqrt(max(length**2 + 2 * length * residual[worst], 0)) - length)
     names = listing((sparsity.links[i].path for i in _loop_through(manifold, index)), 12)
     return InputError(
-        f"These can't all be met: {names}. At best a gap of {f'{gap:.3g} {unit}'.strip()} is left at {link.path}. "
+        f"These can't all be met: {names}. A gap of about {f'{gap:.2g} {unit}'.strip()} is left at {link.path}. "
         "Check the lengths and the points of these parts, or write a pose that is nearer to closed."
     )
 
@@ -94,6 +94,6 @@ def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> 
             f"The velocities stated on {listing(given)} were changed by {misfit:.1e} of their size to fit the joints."
         )
     raise InputError(
-        f"The velocities stated on {listing(given)} can't be kept: they conflict under {listing(others) or 'each other'}."
-        " State fewer of them; those left out follow from the joints."
+        f"The velocities stated on {listing(given)} can't be kept: they conflict with "
+        f"{listing(others) or 'each other'}. State fewer of them; those left out follow from the joints."
     )

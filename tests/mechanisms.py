@@ -8,6 +8,11 @@ import holonom as hn
 
 DATA = Path(__file__).parent / "data"
 G = 9.81
+FORMS = {
+    "unrolled": {"coordinates": "cartesian", "options": {"compile": "unrolled"}},
+    "looped": {"coordinates": "cartesian", "options": {"compile": "looped"}},
+    "joint": {"coordinates": "joint"},
+}
 
 
 def plane_model(dimensions=2, **keys):

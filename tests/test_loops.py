@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from mechanisms import G, add_hinge, add_rod, four_bar, parallelogram, plane_model, rod_pendulum
+from mechanisms import FORMS, G, add_hinge, add_rod, four_bar, parallelogram, plane_model, rod_pendulum
 
 import holonom as hn
 from holonom.methods.catalogue import METHODS
@@ -29,13 +29,13 @@ def test_a_plane_linkage_built_in_3d():
     np.testing.assert_allclose(result["B.fy"], flat["B.fy"], atol=1e-6)
 
 
-@pytest.mark.parametrize("style", ["unrolled", "looped"])
-def test_redundant_hinges_share_the_load_by_least_norm(style):
+@pytest.mark.parametrize("form", FORMS)
+def test_redundant_hinges_share_the_load_by_least_norm(form):
     door = hn.Model(gravity=[0, 0, -G])
     door.add_body("door", mass=10, shape={"type": "box", "size": [1, 0.05, 2]}, position=[0.5, 0, 0])
     for name, z in (("top", 0.8), ("bottom", -0.8)):
         door.add_joint(name, "revolute", between=["ground", "door"], at=[0, 0, z], axis=[0, 0, 1])
-    result = hn.simulate(door, 0.1, options={"compile": style})
+    result = hn.simulate(door, 0.1, **FORMS[form])
     # Least f² + τ² on each hinge, given that 1.6 f + 2 τ bears the moment of the weight.
     force, torque = np.array([0.8, 1]) * 5 * G / (2 * (0.8**2 + 1))
     found = [result[name][-1] for name in ("top.fz", "bottom.fz", "top.fx", "bottom.fx", "top.ty")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mechanisms import assert_same_columns, random_mechanism
+from mechanisms import FORMS, assert_same_columns, random_mechanism
 
 import holonom as hn
 
@@ -15,9 +15,18 @@ seeds, dimensions = st.integers(0, 10**6), st.sampled_from([2, 3])
 @given(seeds, dimensions, st.booleans())
 def test_unrolled_and_looped_agree(seed, dimensions, loop):
     model = random_mechanism(seed, dimensions, loop=loop)
-    runs = [hn.simulate(model, 0.3, dt=0.002, every=0.1, options={"compile": s}) for s in ("unrolled", "looped")]
+    runs = [hn.simulate(model, 0.3, dt=0.002, every=0.1, **FORMS[form]) for form in ("unrolled", "looped")]
     assert [run.summary.compiled for run in runs] == ["unrolled", "looped"]
     assert_same_columns(*runs, 1e-9)
+
+
+@settings(max_examples=16)
+@given(seeds, dimensions, st.booleans())
+def test_joint_and_cartesian_coordinates_agree(seed, dimensions, loop):
+    model = random_mechanism(seed, dimensions, 4, loop)
+    runs = [hn.simulate(model, 0.5, tol=1e-12, every=0.1, **FORMS[form]) for form in ("joint", "looped")]
+    assert [run.summary.coordinates for run in runs] == ["joint", "cartesian"]
+    assert_same_columns(*runs, 1e-8)
 
 
 @settings(max_examples=10)

@@ -28,6 +28,7 @@ def run(
     stabilize: Annotated[str | None, _option("S", "projection, baumgarte or none.")] = None,
     dt: Annotated[str | None, _option("H", "A fixed step.")] = None,
     tol: Annotated[str | None, _option("E", "The error allowed in each step.")] = None,
+    coordinates: Annotated[str | None, _option("C", "auto, joint or cartesian.")] = None,
     changes: Changes = None,
     option: Annotated[list[str] | None, _option("KEY=VALUE", "A setting of the method, such as alpha=5.")] = None,
     columns: Annotated[str | None, _option("A,B", "The columns to record and plot. Default: all.")] = None,
@@ -48,9 +49,10 @@ def run(
         find_column(loaded, against)
     named = None if columns is None else [*split_names(columns), against]
     settings: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", option)}
     failure = None
     try:
-        result = hn.simulate(loaded, stabilize=stabilize, options=pairs("--option", option), columns=named, **settings)
+        result = hn.simulate(loaded, columns=named, **settings)
     except (SimulationError, Interrupted) as error:
         result, failure = error.result, SimulationError(str(error))
     print(f"{result.name}\n{result.summary}", file=sys.stderr)

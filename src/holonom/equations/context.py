@@ -1,12 +1,13 @@
 """What a law is given: its frames, its data, and the values of its live keys."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from holonom.equations.mechanism import Element
-from holonom.equations.scope import Scope
+from holonom.equations.scope import Frame, Scope
 from holonom.equations.terms import Terms
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
 from holonom.errors import InputError
@@ -23,10 +24,13 @@ class Context:
     def __init__(self, scope: Scope, laws: Mapping[str, Law], elements: Sequence[Element], geometry_only: bool = False):
         self.scope, self.elements, self.flat = scope, elements, scope.flat
         self.path, self.variant = elements[0].path, elements[0].variant
-        self.frames = [scope.frame(nodes) for nodes in np.array([e.nodes for e in elements], int).T]
         self.data = scope.data(elements)
         self._laws, self._geometry_only = laws, geometry_only
         self._others: dict[str, Terms] = {}
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        return [self.scope.frame(nodes) for nodes in np.array([e.nodes for e in self.elements], int).T]
 
     def terms(self) -> Terms:
         return self._laws[self.elements[0].law](self)

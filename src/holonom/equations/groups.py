@@ -56,7 +56,7 @@ class Group:
         """The nodes that each instance's rows and inertia involve, one row for each instance."""
         used = {j for _, j, _ in self.jacobian} | {k for i, j, _ in self.mass for k in (i, j)}
         owners = [frame for frame in self.scope.frames.values() for _ in frame.speeds]
-        frames = {id(owners[j]): owners[j].nodes for j in sorted(used)}
+        frames = {id(owners[j]): owners[j].nodes for j in sorted(used) if owners[j].nodes is not None}
         return np.array(list(frames.values()), np.int64).reshape(-1, self.count).T
 
     def generalized(self, pairs: Sequence[tuple[Scalar, Scalar]]) -> list[Scalar]:
@@ -86,6 +86,7 @@ def make_groups(mechanism: Mechanism, layout: Layout, elements: Sequence[Element
     kinds = [node.kind for node in mechanism.nodes]
     for i, element in enumerate(elements):
         ends = tuple([kinds[node] for node in element.nodes])
-        key = (element.law, element.variant, ends, tuple(element.live.items()), None if tags is None else tags[i])
+        tag = element.name in layout.tree if tags is None else tags[i]
+        key = (element.law, element.variant, ends, tuple(element.live.items()), tag)
         found.setdefault(key, []).append(element)
     return [Group(mechanism, layout, members) for members in found.values()]

@@ -56,6 +56,10 @@ class _Geometry:
 
 
 def joint(c: Context) -> Terms:
+    if c.elements[0].name in c.scope.layout.tree:
+        terms = Terms()
+        add_drive(c, terms, *c.scope.coordinate([element.name for element in c.elements]))
+        return terms
     g, kind = _Geometry(c), c.variant[0]
     terms = Terms(rows=_rows(g, kind), point=g.point)
     if kind in ("distance", "rope"):

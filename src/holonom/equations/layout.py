@@ -5,6 +5,9 @@ velocity and its angular velocity in local axes in v. z holds the work of drives
 angle of each hinge in 3D, which tells how many whole turns it has made.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from holonom.equations.mechanism import Mechanism
@@ -13,7 +16,11 @@ from holonom.numerics.program import Allocator, Place
 
 
 class Layout:
-    def __init__(self, mechanism: Mechanism) -> None:
+    """With `tree`, the names of the joints that have coordinates of their own, the state here is worked out from those
+    and lies in `work`. Each such joint's position and rate follow it, and its rate counts as one more speed.
+    """
+
+    def __init__(self, mechanism: Mechanism, tree: Sequence[str] | None = None) -> None:
         self.dimensions = mechanism.model.dimensions
         self.work, self.inputs = Allocator("work"), Allocator("inputs")
         self.is_body = np.array([node.kind == "body" for node in mechanism.nodes[:-1]])
@@ -22,21 +29,23 @@ class Layout:
         self.velocity_start = offsets(self.dimensions + spin * self.is_body)
         self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
         self.drive_work = self.positions + self.velocities
-        self.damper_work = self.drive_work + 1
         turning = [e.name for e in mechanism.elements if e.law == "joint" and e.variant[0] in ("revolute", "screw")]
-        self.windings = {name: self.damper_work + 1 + i for i, name in enumerate(() if mechanism.flat else turning)}
-        self.size = self.damper_work + 1 + len(self.windings)
+        self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(() if mechanism.flat else turning)}
+        self.size = self.drive_work + 2 + len(self.windings)
+        self.state = Place("y", 0) if tree is None else self.work.take(self.size)
+        self.tree = {name: i for i, name in enumerate(tree or ())}
+        self.coordinates = self.work.take(2 * len(self.tree))
         # The rotation of each body is worked out once for all its joints: cosine and sine, or nine entries.
         self._rotations = self.work.take(rotation * int(self.is_body.sum())) + offsets(rotation * self.is_body)
 
-    def pose(self, nodes: np.ndarray) -> Place:
-        return Place("y", self.position_start[nodes])
+    def pose(self, nodes: Any) -> Place:
+        return self.state + self.position_start[nodes]
 
-    def twist(self, nodes: np.ndarray) -> Place:
-        return Place("y", self.positions + self.velocity_start[nodes])
+    def twist(self, nodes: Any) -> Place:
+        return self.state + (self.positions + self.velocity_start[nodes])
 
-    def rotation(self, nodes: np.ndarray) -> Place:
+    def rotation(self, nodes: Any) -> Place:
         return Place("work", self._rotations.index[nodes])
 
     def winding(self, joints: list[str]) -> Place:
-        return Place("y", np.array([self.windings[name] for name in joints]))
+        return self.state + np.array([self.windings[name] for name in joints])

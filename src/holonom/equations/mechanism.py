@@ -37,14 +37,14 @@ class Node:
         return self.origin if local is alg.ZERO else alg.add(self.origin, alg.apply(self.rotation, local))
 
     def to_local(self, world: Vec) -> Vec:
-        return _tidy(alg.unapply(self.rotation, alg.sub(world, self.origin)))
+        return alg.tidy(alg.unapply(self.rotation, alg.offset(self.origin, world)))
 
     def arm(self, local: Vec) -> Vec:
         """From the centre of mass to a local point."""
         return local if self.center is alg.ZERO else alg.sub(local, self.center)
 
     def direction(self, world: Vec) -> Vec:
-        return _tidy(alg.unapply(self.rotation, world))
+        return alg.tidy(alg.unapply(self.rotation, world))
 
 
 @dataclass(slots=True)
@@ -58,6 +58,8 @@ class Element:
     data: dict[str, Any]
     variant: tuple[str, ...] = ()
     live: dict[str, Any] = field(default_factory=dict)
+    ends: tuple[Vec, ...] = ()  # a joint's two points and its axes, in the world as written
+    axes: tuple[Vec, ...] = ()
 
     @property
     def path(self) -> str:
@@ -116,7 +118,7 @@ class Mechanism:
         mass, center, inertia = mass_properties(part, self.model.dimensions, self.value)
         quaternion = orientation(part, self.value)
         rotation = alg.rotation_of(quaternion)
-        rotation = rotation if rotation is alg.IDENTITY else tuple(map(_tidy, rotation))
+        rotation = rotation if rotation is alg.IDENTITY else tuple(map(alg.tidy, rotation))
         origin = alg.pad(self.value(part.position))
         return Node(name, "body", mass, center, inertia, origin, quaternion, rotation, self._or_zero(part.angle))
 
@@ -148,7 +150,9 @@ class Mechanism:
             points = (alg.ZERO if node.kind == "particle" else node.to_local(at) for node in (first, second))
         a, b = points
         element.data["arms"] = (first.arm(a), second.arm(b))
-        return alg.ZERO if at is not None else alg.sub(second.to_world(b), first.to_world(a))
+        pinned = at is not None and "particle" not in (first.kind, second.kind)
+        element.ends = (at, at) if pinned else (first.to_world(a), second.to_world(b))
+        return alg.ZERO if pinned else alg.sub(element.ends[1], element.ends[0])
 
     def _joint(self, element: Element, joint: parts.Joint) -> None:
         span, data = self._ends(element, joint, joint.at), element.data
@@ -160,11 +164,11 @@ class Mechanism:
             if joint.type == "distance" and alg.is_number(data["length"]) and data["length"] == 0:
                 raise InputError(f"{element.path}: its two ends coincide. Give it a length, or use a spherical joint.")
         elif joint.type == "universal":
-            axes = [alg.unit(axis) for axis in self.value(joint.axes)]
+            element.axes = axes = tuple(alg.unit(axis) for axis in self.value(joint.axes))
             data["axes"] = tuple(node.direction(axis) for node, axis in zip(ends, axes, strict=True))
             data["cosine"] = alg.dot(*axes)
         elif joint.type != "spherical":
-            triad = self._triad(joint.axis)
+            element.axes = triad = self._triad(joint.axis)
             data["triads"] = tuple(tuple(map(node.direction, triad)) for node in ends)
             data["offset"], data["twist"] = alg.dot(triad[2], span), ends[1].angle - ends[0].angle
         if joint.type in parts.SCALAR_JOINTS:
@@ -222,11 +226,3 @@ class Mechanism:
 
     def _event(self, element: Element, event: parts.Event) -> None:
         self._set_live(element, "when", event.when)
-
-
-def _tidy(vector: Vec) -> Vec:
-    """Without the rounding that cos 90° leaves, so that zeros and ones fold away in the compiled code."""
-    if not (type(vector[0]) is type(vector[1]) is type(vector[2]) is float):
-        return vector
-    noise = 4e-16 * max(map(abs, vector))
-    return tuple([0.0 if abs(x) <= noise else math.copysign(1.0, x) if abs(abs(x) - 1) < 3e-16 else x for x in vector])

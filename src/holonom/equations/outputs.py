@@ -6,10 +6,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from holonom.equations.cartesian import Cartesian
+from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.terms import components
-from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic
+from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic, is_reaction
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Scalar
 from holonom.numerics.program import Place, Stage, Store, column, each, entries
@@ -18,42 +18,48 @@ _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **
 
 
 class Columns:
-    """Stages that write the named columns to `out`. What a group works out besides goes to the `spare` entry."""
+    """Stages that write the named columns to `out`. What a group works out besides goes to the `spare` entry.
 
-    def __init__(self, equations: Cartesian, names: Sequence[str], spare: int) -> None:
+    A name that is None leaves its entry alone.
+    """
+
+    def __init__(self, equations: Formulation, names: Sequence[str | None], spare: int) -> None:
         self.equations = equations
         mechanism = equations.mechanism
         homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
-        self.needs_forces = False
+        self.needs_forces = self._needs_multipliers = False
         self._totals: list[tuple[int, str]] = []
-        self._wanted: dict[tuple[Group, str], np.ndarray] = {}
+        self._wanted: dict[Group, dict[str, np.ndarray]] = {}
         for place, name in enumerate(names):
+            if name is None:
+                continue
             owner, part, suffix = find_column(mechanism.model, name)
             if isinstance(part, str):
                 self._totals.append((place, name))
                 continue
             self.needs_forces |= not is_kinematic(part, suffix)
+            self._needs_multipliers |= is_reaction(part, suffix)
             group, instance = homes[id(mechanism.element_of(owner, part))]
-            if (group, suffix) not in self._wanted:
-                self._wanted[group, suffix] = np.full(group.count, spare)
-            self._wanted[group, suffix][instance] = place
+            wanted = self._wanted.setdefault(group, {})
+            if suffix not in wanted:
+                wanted[suffix] = np.full(group.count, spare)
+            wanted[suffix][instance] = place
 
     def stages(self, baumgarte: bool = False) -> list[Stage]:
         equations = self.equations
         if not self.needs_forces:
             return equations.frames + self.from_solution()
-        return equations.accelerations(baumgarte) + equations.saddle.least_norm(equations.x) + self.from_solution()
+        sharing = equations.saddle.least_norm(equations.solution) if self._needs_multipliers else []
+        return equations.accelerations(baumgarte) + sharing + self.from_solution()
 
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""
         stages = [stage for place, _ in self._totals for stage in each(1, lambda: 0.0, Place("out", place))]
         for group in self.equations.groups:
             stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
-            dynamic = _Dynamic(self.equations, group)
-            for (owner, suffix), places in self._wanted.items():
-                if owner is group:
-                    known = group.terms.columns
-                    stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
+            dynamic, known = _Dynamic(self.equations, group), group.terms.columns
+            for suffix, places in self._wanted.get(group, {}).items():
+                stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
             stages += group.reader.block(stores)
         return stages
 
@@ -69,7 +75,7 @@ def _shares(group: Group, name: str, place: Place) -> list[Store]:
 class _Dynamic:
     """The columns of a group that need the accelerations or the multipliers."""
 
-    def __init__(self, equations: Cartesian, group: Group) -> None:
+    def __init__(self, equations: Formulation, group: Group) -> None:
         self.group, self.terms = group, group.terms
         self.accelerations = column([group.reader.read(equations.x + index) for index in group.speed_indices])
         self.multipliers = [-group.reader.read(equations.row_place(group, k)) for k in range(len(group.terms.rows))]
@@ -104,7 +110,7 @@ class _Dynamic:
         return components("f", force) | components("t", alg.add(frame.turned(torque), alg.cross(lever, force)))
 
 
-def watchers(equations: Cartesian) -> tuple[list[str], list[Stage]]:
+def watchers(equations: Formulation) -> tuple[list[str], list[Stage]]:
     """Stages that write each event's function and each limit's gap to `out`, and the path of the part behind each."""
     paths: list[str] = []
     stages: list[Stage] = []

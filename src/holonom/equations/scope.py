@@ -27,6 +27,7 @@ class Frame:
     attitude: Vec = (0.0,)  # the angle in the plane, or the quaternion
     attitude_rate: Vec = ()
     speeds: list[Any] = field(default_factory=list)  # its part of v
+    first_speed: Any = None  # where that part starts, for each instance
 
     @property
     def turns(self) -> bool:
@@ -64,8 +65,7 @@ class Scope:
     @property
     def speed_indices(self) -> list[np.ndarray]:
         """For each of `speeds`, its index in v for each instance."""
-        start = self.layout.velocity_start
-        return [start[frame.nodes] + k for frame in self.frames.values() for k in range(len(frame.speeds))]
+        return [frame.first_speed + k for frame in self.frames.values() for k in range(len(frame.speeds))]
 
     def rate(self, values: Sequence[Scalar]) -> list[Scalar]:
         """The time derivatives of `values`, with v held."""
@@ -87,10 +87,20 @@ class Scope:
             size = self.layout.dimensions
             center, velocity = self.read(self.layout.pose(nodes), size), self.read(self.layout.twist(nodes), size)
             frame = self.frames[nodes.tobytes()] = Frame(nodes, alg.pad(center), alg.pad(velocity), speeds=[*velocity])
+            frame.first_speed = self.layout.velocity_start[nodes]
             self._moves(center, velocity)
             if kind == "body":
                 self._add_rotation(frame, self.layout.pose(nodes) + size, self.layout.twist(nodes) + size)
         return self.frames[nodes.tobytes()]
+
+    def coordinate(self, joints: Sequence[str]) -> Vec:
+        """The position and the rate of joints that are in the tree."""
+        index = np.array([self.layout.tree[name] for name in joints])
+        position, rate = self.read(self.layout.coordinates + 2 * index, 2)
+        if (key := b"joint" + index.tobytes()) not in self.frames:
+            self.frames[key] = Frame(speeds=[rate], first_speed=self.layout.velocities + index)
+            self._moves((position,), (rate,))
+        return position, rate
 
     def read(self, place: Place, size: int) -> Vec:
         return tuple(self.reader.read(place + k) for k in range(size))

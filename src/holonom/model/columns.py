@@ -68,11 +68,13 @@ def find_column(model: Model, column: str) -> tuple[str, Any, str]:
     raise InputError(f'there is no column "{column}". {suggest(column, all_columns(model))}')
 
 
+def is_reaction(part: Any, suffix: str) -> bool:
+    return suffix in REACTIONS or (suffix == "tension" and not isinstance(part, parts.Spring))
+
+
 def is_kinematic(part: Any, suffix: str) -> bool:
     """Whether positions and velocities alone decide the column."""
-    if suffix == "tension":
-        return isinstance(part, parts.Spring)
-    return suffix not in ACCELERATIONS and suffix not in REACTIONS
+    return suffix not in ACCELERATIONS and not is_reaction(part, suffix)
 
 
 def unit_of(part: Any, suffix: str) -> str:

@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
@@ -20,7 +20,7 @@ def to_number(value: Any) -> float | str:
         return value if expression.names else expression.number(float)
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise ValueError(f"{_shown(value)} is not a number. Write a number, or an expression in quotes.")
-    if not abs(value) < 1e300:
+    if not -1e300 < cast(float, value) < 1e300:
         raise ValueError(f"{_shown(value)} is not a finite number. Write a finite one.")
     return float(value)
 

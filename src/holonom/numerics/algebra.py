@@ -38,18 +38,26 @@ sin, cos, sqrt, atan2, floor = map(_either, ("sin", "cos", "sqrt", "atan2", "flo
 
 
 def times(a: Scalar, b: Scalar) -> Scalar:
-    """a * b. A literal zero stays a float, which spares most of the calls into CasADi."""
-    if (type(a) is float and a == 0.0) or (type(b) is float and b == 0.0):
-        return 0.0
-    return a * b
+    """a * b. Literal zeros and ones are folded here, which spares most of the calls into CasADi."""
+    if type(a) is float:
+        return 0.0 if a == 0.0 else b if a == 1.0 else 0.0 if type(b) is float and b == 0.0 else a * b
+    return a * b if type(b) is not float else 0.0 if b == 0.0 else a if b == 1.0 else a * b
+
+
+def plus(a: Scalar, b: Scalar) -> Scalar:
+    return b if type(a) is float and a == 0.0 else a if type(b) is float and b == 0.0 else a + b
+
+
+def minus(a: Scalar, b: Scalar) -> Scalar:
+    return a if type(b) is float and b == 0.0 else a - b
 
 
 def add(a: Vec, b: Vec) -> Vec:
-    return (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+    return (plus(a[0], b[0]), plus(a[1], b[1]), plus(a[2], b[2]))
 
 
 def sub(a: Vec, b: Vec) -> Vec:
-    return (a[0] - b[0], a[1] - b[1], a[2] - b[2])
+    return (minus(a[0], b[0]), minus(a[1], b[1]), minus(a[2], b[2]))
 
 
 def scale(k: Scalar, a: Vec) -> Vec:
@@ -57,14 +65,14 @@ def scale(k: Scalar, a: Vec) -> Vec:
 
 
 def dot(a: Vec, b: Vec) -> Scalar:
-    return times(a[0], b[0]) + times(a[1], b[1]) + times(a[2], b[2])
+    return plus(plus(times(a[0], b[0]), times(a[1], b[1])), times(a[2], b[2]))
 
 
 def cross(a: Vec, b: Vec) -> Vec:
     return (
-        times(a[1], b[2]) - times(a[2], b[1]),
-        times(a[2], b[0]) - times(a[0], b[2]),
-        times(a[0], b[1]) - times(a[1], b[0]),
+        minus(times(a[1], b[2]), times(a[2], b[1])),
+        minus(times(a[2], b[0]), times(a[0], b[2])),
+        minus(times(a[0], b[1]), times(a[1], b[0])),
     )
 
 
@@ -161,9 +169,17 @@ def rotation_of(q: Vec) -> Mat:
     return ((1 - (yy + zz), xy - wz, xz + wy), (xy + wz, 1 - (xx + zz), yz - wx), (xz - wy, yz + wx, 1 - (xx + yy)))
 
 
-def rotation_about_z(angle: Scalar) -> Mat:
+def rotation_about(axis: Vec, angle: Scalar) -> Mat:
+    """Rodrigues' formula, written so that about a coordinate axis only the cosine and the sine are left."""
     c, s = cos(angle), sin(angle)
-    return ((c, -s, 0.0), (s, c, 0.0), (0.0, 0.0, 1.0))
+
+    def entry(i: int, j: int) -> Scalar:
+        along = times(axis[i], axis[j])
+        if i == j:
+            return along + times(1 - along, c)
+        return times(along, 1 - c) + times(axis[3 - i - j], s if (i - j) % 3 == 1 else -s)
+
+    return tuple(tuple(entry(i, j) for j in range(3)) for i in range(3))
 
 
 def normals(axis: Vec, near: Vec) -> tuple[Vec, Vec]:
@@ -171,3 +187,16 @@ def normals(axis: Vec, near: Vec) -> tuple[Vec, Vec]:
     longest = max(range(3), key=lambda i: abs(near[i]))
     c = unit(cross(axis, IDENTITY[(longest + 1) % 3]))
     return cross(c, axis), c
+
+
+def tidy(vector: Vec, size: float = 0.0) -> Vec:
+    """Without the rounding that cos 90° leaves, so that zeros and ones fold away in the compiled code."""
+    if not (type(vector[0]) is type(vector[1]) is type(vector[2]) is float):
+        return vector
+    noise = 4e-16 * max(size, *map(abs, vector))
+    return tuple([0.0 if abs(x) <= noise else math.copysign(1.0, x) if abs(abs(x) - 1) < 3e-16 else x for x in vector])
+
+
+def offset(start: Vec, end: Vec) -> Vec:
+    """end − start, tidied."""
+    return tidy(sub(end, start), max([abs(x) for x in start if type(x) is float], default=0.0))

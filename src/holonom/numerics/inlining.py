@@ -1,13 +1,14 @@
 """Unrolling: a program is run once on symbols, which leaves one straight-line block with its literals folded."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.numerics.algebra import Scalar, is_number
-from holonom.numerics.program import Block, Call, Memory, Place, Reader, Stage, Store, column, entries
+from holonom.numerics.program import Block, Memory, Place, Reader, Stage, Store, column, entries
 
 
 class Cells(dict[int, Scalar]):
@@ -18,6 +19,11 @@ class Cells(dict[int, Scalar]):
 
     def __missing__(self, index: int) -> Scalar:
         return self.fresh(index)
+
+    def __getitem__(self, index: int) -> Scalar:
+        """An entry may be left as a function, to be worked out only if it is read."""
+        value = super().__getitem__(index)
+        return value() if isinstance(value, partial) else value
 
 
 class View:
@@ -44,7 +50,7 @@ def symbolic_memory(reader: Reader) -> Memory:
 
 def run_on_symbols(stages: Sequence[Stage], memory: Memory) -> None:
     for stage in stages:
-        if isinstance(stage, Call):
+        if not isinstance(stage, Block):
             assert stage.symbolic is not None
             stage.symbolic(memory)
             continue
@@ -60,12 +66,16 @@ def run_on_symbols(stages: Sequence[Stage], memory: Memory) -> None:
                 cells[at] = value
 
 
-def inline(stages: Sequence[Stage], parameters: Any) -> list[Stage]:
-    """One block that writes `y` and `out` as the program does. What parameters alone decide is a constant."""
+def inline(stages: Sequence[Stage], parameters: Any, kept: range = range(0)) -> list[Stage]:
+    """One block that writes `y`, `out` and the `kept` entries of `work` as the program does.
+
+    What the parameters alone decide becomes its constants.
+    """
     reader = Reader(1)
     memory = symbolic_memory(reader)
     run_on_symbols(stages, memory)
     places = [Place(array, index) for array in ("y", "out") for index in sorted(memory[array])]
+    places += [Place("work", index) for index in kept]
     values = column([memory[array][index] for array, index in places])
     if parameters.numel() and places:
         values, symbols, hoisted = ca.extract_parametric(ca.cse(values), parameters, {"extract_trivial": True})

@@ -65,6 +65,7 @@ class Compiled:
     def _plan(self, stage: Stage) -> Any:
         if isinstance(stage, Call):
             return [Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)]
+        assert isinstance(stage, Block)
         sources = [self._access(place) for place in stage.sources]
         return stage.count, sources, [(self._access(store.place), store.mode) for store in stage.stores]
 
@@ -107,7 +108,7 @@ class _Writer:
             if isinstance(stage, Call):
                 self.call(calls, *plan)
                 calls += 1
-            else:
+            elif isinstance(stage, Block):
                 self.block(stage.function, *plan)
         head = f"define i64 @{native.ENTRY}(ptr %self, double %time, ptr %y, ptr %out) nounwind {{"
         return "\n".join([*sorted(self.module.declarations), head, *self.module.lines, "ret i64 0", "}"])

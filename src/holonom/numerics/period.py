@@ -7,7 +7,7 @@ from numpy.polynomial import polynomial
 
 from holonom.errors import HolonomWarning, InputError
 
-_WINDOW = 7  # samples in the polynomial through each peak
+_WINDOW = 9  # samples in the polynomial through each peak
 _MOST_PEAKS_PER_PERIOD = 12
 
 

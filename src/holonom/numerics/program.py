@@ -7,7 +7,7 @@ or interpreted.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import casadi as ca
@@ -62,7 +62,14 @@ class Call:
     symbolic: Callable[[Memory], None] | None = None
 
 
-Stage = Block | Call
+@dataclass
+class Recursion:
+    """Work that is written directly on symbols, such as a pass over a tree. It can only be inlined."""
+
+    symbolic: Callable[[Memory], None]
+
+
+Stage = Block | Call | Recursion
 
 
 class Reader:
@@ -123,7 +130,14 @@ def column(scalars: Sequence[Scalar]) -> Any:
     """A dense CasADi column of floats and symbols."""
     if not len(scalars):
         return ca.SX(0, 1)
-    return ca.densify(ca.vcat([ca.SX(x) if is_number(x) else x for x in scalars]))
+    if all(map(is_number, scalars)):
+        return ca.SX(ca.DM(scalars))
+    return ca.densify(ca.vcat([_literal(x) if is_number(x) else x for x in scalars]))
+
+
+@lru_cache(maxsize=4096)
+def _literal(value: float) -> Any:
+    return ca.SX(value)
 
 
 def entries(matrix: Any) -> list[Scalar]:
@@ -145,6 +159,7 @@ class Allocator:
 def interpret(stages: Sequence[Stage], memory: Memory) -> None:
     """Run a program on NumPy arrays, without compiling. This suits work that is done a few times only."""
     for stage in stages:
+        assert not isinstance(stage, Recursion)
         if isinstance(stage, Call):
             y, out = (memory[place.array][place.index :] for place in (stage.y, stage.out))
             stage.target(memory[stage.t.array][stage.t.index], y, out)

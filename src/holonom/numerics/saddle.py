@@ -105,6 +105,7 @@ def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
     right = columns[ranges(np.repeat(starts, sizes), np.repeat(sizes, sizes))]
     return kernels.SaddleData(
         pattern=pattern,
+        velocities=entries.velocities,
         numeric=1,
         regularization=kernels.REGULARIZATION,
         refinements=kernels.MOST_REFINEMENTS,

@@ -18,6 +18,7 @@ class SaddleData(Struct):
     """Unknowns are numbered by their place in the elimination, except in `mobility` and `metric`."""
 
     pattern: Pattern
+    velocities: int
     numeric: int  # 0 while on symbols, which can't be compared
     regularization: float
     refinements: int
@@ -38,8 +39,8 @@ class SaddleData(Struct):
     stiff_rows: Ints  # rows that add ρ GᵀG to a mass matrix which is singular on its own
     pair_address: Ints
     mask: Floats
-    mobility: Floats  # about 1 / diag(M)
-    metric: Floats  # a mobility made of lengths alone, and zero on the rows
+    mobility: Floats  # about 1 / diag(M); on the rows, a floor under diag(G M⁻¹ Gᵀ)
+    metric: Floats  # the same, made of lengths alone
     preference: Floats
     stiffness: Floats
     panels: Floats
@@ -103,7 +104,7 @@ def row_weight(s: SaddleData, values: Floats, row: int, weights: Floats) -> floa
     for e in range(s.row_start[row], s.row_start[row + 1]):
         value = values[s.entry_value[e]]
         total += value * value * weights[s.pattern.unknown[s.entry_column[e]]]
-    return total + 1e-200
+    return total + weights[s.velocities + row] + 1e-200
 
 
 @kernel
@@ -222,7 +223,7 @@ def loop_gram(s: SaddleData, values: Floats) -> None:
     load_rows(s, values)
     for k in range(p.size):
         s.active[k] = 1.0
-        if s.metric[p.unknown[k]] > 0:
+        if p.unknown[k] < s.velocities:
             s.panels[s.diagonal[k]] = 1 / s.metric[p.unknown[k]]
     for i in range(count):
         s.active[s.row_place[s.loop_rows[i]]] = 0.0

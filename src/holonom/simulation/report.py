@@ -9,7 +9,7 @@ from holonom.model.validation import contact_needs
 from holonom.simulation.settings import settle_settings
 from holonom.simulation.setup import require_model
 from holonom.system import diagnosis
-from holonom.system.system import Analysis
+from holonom.system.analysis import Analysis
 
 _MOST_MASSES_SHOWN = 20
 

@@ -93,10 +93,10 @@ def _columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ..
 def _summarize(system: System, settings: Settings, driver: Driver, warned: list[str]) -> Summary:
     s, constrained = driver.stepper, system.equations.rows > 0
     summary = Summary(settings.method.name, settings.reason, settings.stabilize if constrained else "none")
-    summary.coordinates, summary.compiled = system.coordinates, "unrolled" if system.unrolled else "looped"
+    summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
     summary.dt, summary.tol, summary.end_time, summary.seconds = settings.dt, settings.tol, s.t, driver.seconds
     summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
-    summary.notes, summary.warnings = system.notes + settings.notes, system.warnings + warned
+    summary.notes, summary.warnings = system.analysis.notes + settings.notes, system.analysis.warnings + warned
     audit = np.ascontiguousarray(driver.rows[:, -AUDIT_SIZE - 1 : -1].T)
     energy, _, _, _, drives, dampers = audit
     _, kinetic, position_drift, velocity_drift, most_driven, most_damped = np.abs(audit).max(axis=1).tolist()
@@ -105,7 +105,9 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
     summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers).max())
     summary.energy_scale = max(kinetic, most_driven, most_damped, float(np.ptp(energy - audit[1])))
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
-    if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + 1e-12 * (abs(energy[0]) + system.lift):
+    if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + 1e-12 * (
+        abs(energy[0]) + system.analysis.lift
+    ):
         summary.warnings.append(
             f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}"
         )

@@ -65,6 +65,8 @@ def settle_settings(model: Model, **given: Any) -> Settings:
     written = {**(model.run.options or {} if same else {}), **stated.get("options", {})}
     options = {key.lower(): _option(key.lower(), value, stabilize, parameters) for key, value in written.items()}
     until, every, coordinates = numbers.get("until"), numbers.get("every"), merged.get("coordinates", "auto")
+    if coordinates == "auto" and stabilize != "projection":
+        coordinates = "cartesian"  # whoever asks for these wants to see the drift, and a tree of joints has none
     return Settings(method, stabilize, coordinates, until, every, dt, tol, options, reason, notes)
 
 

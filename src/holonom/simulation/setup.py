@@ -14,7 +14,8 @@ from holonom.model.names import listing
 from holonom.model.validation import contact_needs, validate
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.settings import Settings
-from holonom.system.system import System
+from holonom.system.analysis import Analysis
+from holonom.system.system import System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
 # The System that last ran each model. A run takes it out, so that no two share its memory.
@@ -33,9 +34,7 @@ def take_system(model: Model, settings: Settings) -> System:
     if needs := contact_needs(model):
         validate(model)
         raise InputError(f"This model needs contact, which no method here can honour: {listing(needs)}. Remove these.")
-    if settings.coordinates == "joint":
-        raise InputError('coordinates: only "cartesian" is available. Leave coordinates out.')
-    return System(model, settings.options.get("compile", "auto"))
+    return make_system(Analysis(model), settings.coordinates, settings.options.get("compile", "auto"))
 
 
 def give_back(model: Model, settings: Settings, system: System) -> None:
@@ -52,10 +51,10 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     method, span = settings.method, settings.until or 1.0
     system.reset()
     flow = system.flow(settings.stabilize, method.splits)
-    flow.least_speed = 1e-4 * max(system.pace, 1 / span)
+    flow.least_speed = 1e-4 * max(system.analysis.pace, 1 / span)
     if settings.stabilize == "baumgarte":
         # Critically damped, some times faster than the motion, and slow enough for the step to follow.
-        rate = min(5 * max(system.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
+        rate = min(5 * max(system.analysis.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
         alpha = settings.options.get("alpha", settings.options.get("beta", rate))
         system.set_baumgarte(alpha, settings.options.get("beta", alpha))
     system.kept("start is finite", lambda: system.check_start(flow))
@@ -69,13 +68,13 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
 
 def watch_events(system: System, driver: Driver) -> list[str]:
     """Have the driver watch the model's events and limits. Returns warnings about the start."""
-    paths, function = system.watchers()
+    paths, function = system.watchers
     events = []
     for path in paths:
         table, _, name = path.partition(".")
         if table == "events":
             event = system.model.events[name]
-            events.append(Watched(path, system.mechanism.number(event.direction), event.stop))
+            events.append(Watched(path, system.analysis.mechanism.number(event.direction), event.stop))
         else:
             events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
     driver.watch(function, events)

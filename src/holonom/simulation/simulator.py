@@ -44,7 +44,7 @@ class Simulator:
         self._rows: dict[Any, np.ndarray] = {}
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
-        setup.tell(system.notes + self._settings.notes + system.warnings + self._restart())
+        setup.tell(system.analysis.notes + self._settings.notes + system.analysis.warnings + self._restart())
 
     @property
     def t(self) -> float:
@@ -88,14 +88,14 @@ class Simulator:
             raise InputError(f"{column} can't be set. Set the position or velocity of a joint that has no motion.")
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise InputError(f"{column}: {value!r} is not a finite number.")
-        assembler, y = self._assembler, self._stepper.y
+        assembler, y = self._assembler, self._system.to_cartesian(self._stepper.y)
         assembler.manifold.t, rates = self.t, {}
         if key == "position":
             rates = assembler.limb_rates(y)
             y = self._meet("position", {name: float(value)}, lambda stated: assembler.reach(y, stated))
         newest = {name: float(value)} if key == "velocity" else {}
         y = self._meet("velocity", newest, lambda stated: assembler.launch(y, rates | stated, {}))
-        self._stepper.place(self.t, y)
+        self._stepper.place(self.t, self._system.from_cartesian(y))
         self._rows.clear()
         self._driver.look_again()
 
@@ -114,14 +114,14 @@ class Simulator:
     def _assembler(self) -> Assembler:
         system = self._system
         held = {name for name, joint in system.model.joints.items() if joint.type in parts.SCALAR_JOINTS}
-        return Assembler(system.mechanism, system.cartesian.weights, held, [])
+        return Assembler(system.analysis.mechanism, system.analysis.cartesian.weights, held, [])
 
     def _restart(self) -> list[str]:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
         self._rows.clear()
-        self._stated, self.stopped_by = {key: dict(values) for key, values in system.stated.items()}, None
+        self._stated, self.stopped_by = {key: dict(values) for key, values in system.analysis.stated.items()}, None
         return setup.watch_events(system, self._driver)
 
     def _go(self, until: float, steps: float) -> None:

@@ -37,6 +37,7 @@ class Summary:
         steps = f"{self.steps:,}" + (f" ({self.rejected:,} rejected)" if self.rejected else "")
         lines = [
             ("method", method + (f" (auto: {self.reason})" if self.reason else "")),
+            *([("form", f"{self.coordinates} coordinates, {self.compiled}")] if self.coordinates else []),
             ("steps", f"{steps} to t = {self.end_time:.9g}, in {took}"),
         ]
         if self.stopped_by is not None:

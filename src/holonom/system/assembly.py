@@ -35,8 +35,8 @@ class Assembler:
         ]
         own = [_with_some_mass(e, weights, self.layout) for e in mechanism.elements[: mechanism.node_count]]
         equations = Cartesian(mechanism, self.layout, weights, own, elements + extra)
-        self.manifold, self.sparsity = Manifold(equations), equations.sparsity
-        last_rows = zip(self.sparsity.links, self.sparsity.row_start[1:].tolist(), strict=True)
+        self.manifold, self.numbering = Manifold(equations), equations.numbering
+        last_rows = zip(self.numbering.links, self.numbering.row_start[1:].tolist(), strict=True)
         # The row along the joint's own coordinate, of each joint that has one.
         self.along = {e.name: end - 1 for e, end in last_rows if e.law == "joint" and {"held", "motion"} & {*e.variant}}
         self.driven = [e.name for e in elements if e.law == "joint" and "motion" in e.variant]
@@ -89,7 +89,7 @@ class Assembler:
         for name in self.along.keys() - set(self.driven):
             row = self.along[name]
             manifold.mask[row], wanted[row], stated[row] = name in joints, joints.get(name, 0.0), True
-        for link, (start, end) in zip(self.sparsity.links, itertools.pairwise(self.sparsity.row_start), strict=True):
+        for link, (start, end) in zip(self.numbering.links, itertools.pairwise(self.numbering.row_start), strict=True):
             if link.law == "stated_velocity":
                 wanted[start:end], stated[start:end] = bodies[link.name], True
         lacking = (wanted - manifold.row_values(y, True)) * manifold.mask
@@ -117,7 +117,7 @@ class Assembler:
 
     def _holding(self, positions: Mapping[str, float]) -> Manifold:
         manifold = self.manifold
-        manifold.mask[:], manifold.targets[:] = self.sparsity.holonomic, 0.0
+        manifold.mask[:], manifold.targets[:] = self.numbering.holonomic, 0.0
         for name, row in self.along.items():
             manifold.mask[row], manifold.targets[row] = name in positions, positions.get(name, 0.0)
         return manifold
@@ -173,7 +173,7 @@ class Assembler:
     def _limbs(self) -> tuple[Components, list[Element]]:
         """The joints that lie in no loop, and the clusters of nodes that are left between them."""
         edges, owners = [], []
-        for link, touched in zip(self.sparsity.links, self.sparsity.touched, strict=True):
+        for link, touched in zip(self.numbering.links, self.numbering.touched, strict=True):
             ends = link.nodes if link.law == "joint" else [GROUND_INDEX, *touched]
             if link.law == "gear":
                 ends = sorted(

@@ -28,25 +28,25 @@ def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
 
 def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
     """The error for a pose from which no step closes the joints."""
-    sparsity = manifold.equations.sparsity
+    numbering = manifold.equations.numbering
     residual = manifold.residual(y)
     if not np.isfinite(residual).all():
-        link = sparsity.links[sparsity.link_of_row[np.isfinite(residual).argmin()]]
+        link = numbering.links[numbering.link_of_row[np.isfinite(residual).argmin()]]
         return InputError(f"{link.path}: has no finite value in the starting pose. Check its expression and the pose.")
     # With the tree closed, all of the gap is in the joint that closes the loop.
     mask = manifold.mask.copy()
-    manifold.mask[sparsity.entries.loop_rows] = 0
+    manifold.mask[manifold.entries.loop_rows] = 0
     y, _ = manifold.close(y)
     manifold.mask[:] = mask
     residual = manifold.residual(y)
     worst = int(np.abs(residual / manifold.scales).argmax())
-    index, unit = int(sparsity.link_of_row[worst]), sparsity.units[worst]
-    link = sparsity.links[index]
-    gap = float(np.linalg.norm(residual[(sparsity.link_of_row == index) & (sparsity.units == unit)]))
+    index, unit = int(numbering.link_of_row[worst]), numbering.units[worst]
+    link = numbering.links[index]
+    gap = float(np.linalg.norm(residual[(numbering.link_of_row == index) & (numbering.units == unit)]))
     if link.variant[:1] == ("distance",):
         length = link.data["length"]
         gap = abs(math.sqrt(max(length**2 + 2 * length * residual[worst], 0)) - length)
-    names = listing((sparsity.links[i].path for i in _loop_through(manifold, index)), 12)
+    names = listing((numbering.links[i].path for i in _loop_through(manifold, index)), 12)
     return InputError(
         f"These can't all be met: {names}. A gap of about {f'{gap:.2g} {unit}'.strip()} is left at {link.path}. "
         "Check the lengths and the points of these parts, or write a pose that is nearer to closed."
@@ -55,12 +55,12 @@ def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
 
 def _loop_through(manifold: Manifold, index: int) -> list[int]:
     """A link, and the tree's joints on the way between its nodes."""
-    sparsity = manifold.equations.sparsity
-    ends = sparsity.links[index].nodes if sparsity.links[index].law == "joint" else sparsity.touched[index]
-    ends = list(ends) if sparsity.links[index].law == "joint" else [*ends, GROUND_INDEX]
+    numbering = manifold.equations.numbering
+    ends = numbering.links[index].nodes if numbering.links[index].law == "joint" else numbering.touched[index]
+    ends = list(ends) if numbering.links[index].law == "joint" else [*ends, GROUND_INDEX]
     around: dict[int, list[tuple[int, int]]] = {}
-    for joint in sparsity.tree:
-        a, b = sparsity.links[joint].nodes
+    for joint in manifold.equations.tree:
+        a, b = numbering.links[joint].nodes
         around.setdefault(a, []).append((joint, b))
         around.setdefault(b, []).append((joint, a))
     came_from, queue = {ends[0]: (index, ends[0])}, [ends[0]]
@@ -79,12 +79,12 @@ def _loop_through(manifold: Manifold, index: int) -> list[int]:
 
 def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> str:
     """Raise an error that names the rows in conflict, or return a note if they disagree only by rounding."""
-    sparsity = manifold.equations.sparsity
+    numbering = manifold.equations.numbering
     # Rows that contradict each other pull against each other, with multipliers far above the rest.
     pull = np.abs(np.nan_to_num(manifold.multipliers * manifold.scales, nan=1.0))
     involved = pull > 1e-3 * pull.max()
     given, others = (
-        [sparsity.links[i].path for i in np.unique(sparsity.link_of_row[involved & chosen])]
+        [numbering.links[i].path for i in np.unique(numbering.link_of_row[involved & chosen])]
         for chosen in (stated, ~stated)
     )
     if not given:

@@ -26,7 +26,7 @@ def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
         return Redundancy(None if saddle.data.loop_count else 0, manifold.mask.copy(), [y])
     found = _choose(manifold, y)
     if found.count:
-        manifold.mask[:] = manifold.equations.sparsity.holonomic
+        manifold.mask[:] = manifold.equations.numbering.holonomic
         manifold.factor(y)
         shove = np.random.default_rng(0).normal(size=len(manifold.unit)) * manifold.unit
         move = manifold.solve(0.0, manifold.momenta(shove))

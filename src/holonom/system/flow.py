@@ -13,6 +13,7 @@ class Flow(Struct):
     positions: int
     controlled: int  # the states after these follow the others, and are left out of the error
     unit: Floats  # of each controlled state; for a velocity, that of its position
+    length: float
     least_speed: float  # the scale of the velocities, in units, is never taken below this
     share: float  # nor below this share of the fastest one's
     bound: float  # a state of more units than this has diverged
@@ -40,7 +41,7 @@ def settle(flow: Flow, t: float, y: Floats) -> bool:
             break
     if flow.projects:
         # At a singular pose the corrections shrink slowly, though the joints are all but closed.
-        closed = flow.report[0] < _CONVERGED or flow.report[1] < 1e-6 * flow.unit[0]
+        closed = flow.report[0] < _CONVERGED or flow.report[1] < 1e-6 * flow.length
     if flow.tidies:
         call(flow.tidy, t, y, y)
     return closed
@@ -55,3 +56,13 @@ def review(flow: Flow, t: float, y: Floats) -> None:
             call(flow.choose, t, flow.values, y)
             copy(y, flow.reviewed, flow.positions)
             break
+
+
+class Review(Function):
+    flow: Flow
+
+
+@kernel
+def run_review(owner: Review, t: float, y: Floats, _out: Floats) -> int:
+    review(owner.flow, t, y)
+    return 0

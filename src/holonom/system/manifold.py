@@ -17,9 +17,9 @@ class Manifold:
 
     def __init__(self, equations: Cartesian) -> None:
         self.equations, self.layout, self.unit = equations, equations.layout, equations.weights.unit
-        self.mask = equations.inputs[equations.mask.index :][: equations.rows]
+        self.mask = equations.mask
         self.x = equations.work[equations.x.index :][: self.layout.velocities + equations.rows]
-        self.entries = equations.sparsity.entries
+        self.entries = equations.saddle.entries
         self.values = equations.work[self.entries.values.index :][: len(self.entries.a)]
         self.targets, self.scales, self.t = np.zeros(equations.rows), np.ones(equations.rows), 0.0
         self._sides = [equations.frames + equations.row_sides(level) for level in (False, True)]
@@ -40,12 +40,16 @@ class Manifold:
 
     def factor(self, y: np.ndarray, damping: float = 0.0) -> None:
         """Factor at y, and measure how much each row changes in a typical move."""
-        data, entries, velocities = self.equations.saddle.data, self.entries, self.layout.velocities
+        data = self.equations.saddle.data
         data.regularization, data.refinements = damping or REGULARIZATION, 0 if damping else MOST_REFINEMENTS
         self.run(self._factor, y)
         data.regularization = REGULARIZATION
-        squares = np.bincount(entries.a, (self.values * self.unit[entries.b]) ** 2, len(self.x))
-        self.scales = np.sqrt(squares[velocities:]) + 1e-150
+        self.scales = np.sqrt(self.row_weights(self.unit**2)) + 1e-150
+
+    def row_weights(self, weights: np.ndarray) -> np.ndarray:
+        """diag(G W Gᵀ), with the G of the last factorisation."""
+        entries = self.entries
+        return np.bincount(entries.a, self.values**2 * weights[entries.b], len(self.x))[self.layout.velocities :]
 
     def solve(self, rows: Any, forces: Any = 0.0) -> np.ndarray:
         """The u of M u = forces + Gᵀ λ, G u = rows. `multipliers` then holds λ."""

@@ -1,0 +1,215 @@
+"""Joint coordinates: a spanning tree, with the joints that close loops kept as rows.
+
+The tree gives each node's Cartesian state, so springs, forces and rows are the very groups of the Cartesian form. What
+they work out is carried back along the tree. These programs can only be unrolled.
+"""
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from holonom.equations import recursions
+from holonom.equations.formulation import Formulation, normalized, turned_by
+from holonom.equations.groups import make_groups
+from holonom.equations.kinematics import REST, Motion, Spatial, plus
+from holonom.equations.layout import Layout
+from holonom.equations.numbering import Numbering
+from holonom.equations.tree import Link, Tree
+from holonom.equations.weights import Weights
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Scalar
+from holonom.numerics.inlining import View
+from holonom.numerics.pattern import Pattern, find_pattern
+from holonom.numerics.program import Memory, Place, Recursion, Stage, each
+from holonom.numerics.saddle import SaddleEntries
+
+
+class JointSpace(Formulation):
+    name = "joint"
+
+    def __init__(self, tree: Tree, weights: Weights) -> None:
+        self.tree, self.mechanism = tree, tree.mechanism
+        self.layout = layout = Layout(self.mechanism, list(tree.scalar))
+        self.positions, self.velocities = tree.positions, tree.velocities
+        self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(closing_hinges(tree, layout))}
+        self.size = self.drive_work + 2 + len(self.windings)
+        links = [link for link in tree.links for _ in range(4 if link.kind == "ball" else 1)]
+        links += [link for link in tree.links for _ in link.columns]
+        self.unit = np.array([weights.length if link.kind == "slide" else 1.0 for link in links])
+        self.owners = np.array([link.node for link in links], int)
+
+        elements, count = self.mechanism.elements, self.mechanism.node_count
+        silent = tree.joints - tree.scalar.keys()
+        others = [e for e in elements[count:] if e.law != "joint" or e.name not in silent]
+        self.nodes, self.parts = (make_groups(self.mechanism, layout, chosen) for chosen in (elements[:count], others))
+        self._speeds = layout.velocities + len(tree.scalar)
+        self._node_of = np.repeat(np.arange(count), np.diff(layout.velocity_start)).tolist()
+        self._scalar_speeds = [link.v for link in tree.scalar.values()]
+        self.numbering = Numbering(self.parts, self._speeds, layout.work)
+        self.x, self.solution = layout.work.take(self._speeds), layout.work.take(self.velocities + self.numbering.rows)
+        self._allocate(*self._lay_out(bool(weights.deficient.any())))
+        self.frames = [Recursion(self._place_frames)]
+        entries = [stage for group in self.parts for stage in group.reader.block(self.numbering.stores(group))]
+        self.matrices = [*self.frames, *entries, Recursion(self._fill_matrices)]
+
+    def position_rate(self) -> list[Stage]:
+        def rate(link: Link, q: Any, v: Any) -> Any:
+            return alg.compose(q, (0.0, *alg.scale(0.5, v))) if link.kind == "ball" else v
+
+        return self._each_link(self.tree.links, "out", Place("y", self.positions), rate)
+
+    def displacement(self) -> list[Stage]:
+        def moved(link: Link, q: Any, move: Any) -> Any:
+            return turned_by(q, move) if link.kind == "ball" else (q[0] + move[0],)
+
+        return self._each_link(self.tree.links, "y", self.solution, moved)
+
+    def _normalizing(self) -> list[Stage]:
+        balls = [link for link in self.tree.links if link.kind == "ball"]
+        return self._each_link(balls, "y", Place("y", self.positions), lambda _link, q, _v: normalized(q))
+
+    def _each_link(self, links: list[Link], array: str, speeds: Place, law: Callable[..., Any]) -> list[Stage]:
+        def run(memory: Memory) -> None:
+            for link in links:
+                q = tuple(memory["y"][link.q + k] for k in range(4 if link.kind == "ball" else 1))
+                v = tuple(View(memory, speeds)[link.v + k] for k in range(len(link.columns)))
+                memory[array].update(enumerate(law(link, q, v), link.q))
+
+        return [Recursion(run)] if links else []
+
+    def _solve(self, baumgarte: bool) -> list[Stage]:
+        stages = each(self._speeds, lambda: 0.0, self.x)
+        stages += [stage for group in self.parts for stage in self._sides(group, baumgarte)]
+        if not self.rows:
+            return [*stages, Recursion(self._articulated), Recursion(self._spread)]
+        stages += [Recursion(self._fill_matrices), Recursion(self._fill_sides)]
+        return [*stages, *self.saddle.factor(), *self.saddle.solve(self.solution), Recursion(self._spread)]
+
+    def _place_frames(self, memory: Memory) -> None:
+        layout, y = self.layout, View(memory, Place("y", 0))
+        motion = memory["motion"] = Motion(self.tree, y, y[self.positions :])
+        for node, turns in enumerate(layout.is_body.tolist()):
+            size, flat = layout.dimensions, layout.dimensions == 2
+            _defer(memory, layout.pose(node), size, partial(motion.center, node))
+            _defer(memory, layout.twist(node), size + turns * (1 if flat else 3), partial(motion.twist, node))
+            if turns:
+                _defer(memory, layout.pose(node) + size, 1 if flat else 4, partial(motion.attitude, node))
+                _defer(memory, layout.rotation(node), 2 if flat else 9, partial(motion.rotation, node))
+        state, coordinates = View(memory, layout.state), View(memory, layout.coordinates)
+        for i, link in enumerate(self.tree.scalar.values()):
+            coordinates[2 * i], coordinates[2 * i + 1] = y[link.q], y[self.positions + link.v]
+        state[layout.drive_work], state[layout.drive_work + 1] = y[self.drive_work], y[self.drive_work + 1]
+        for name, index in layout.windings.items():
+            state[index] = y[self.windings[name] if name in self.windings else self.tree.scalar[name].q]
+
+    def _gather(self, motion: Motion, forces: Mapping[int, Scalar]) -> tuple[dict[int, Spatial], dict[int, Scalar]]:
+        """Forces on the groups' speeds, as forces on links and efforts along the tree's speeds."""
+        start, first_joint = self.layout.velocity_start.tolist(), self.layout.velocities
+        wrenches: dict[int, Spatial] = {}
+        for node in sorted({self._node_of[k] for k, x in forces.items() if k < first_joint and not alg.is_zero(x)}):
+            own, link = [forces.get(k, 0.0) for k in range(start[node], start[node + 1])], self.tree.link_of[node]
+            wrenches[link] = plus(wrenches.get(link, REST), motion.wrench(node, own))
+        return wrenches, {self._scalar_speeds[k - first_joint]: x for k, x in forces.items() if k >= first_joint}
+
+    def _pull(self, motion: Motion, forces: Mapping[int, Scalar]) -> dict[int, Scalar]:
+        """Jᵀ f."""
+        wrenches, efforts = self._gather(motion, forces)
+        found = recursions.joint_forces(motion, wrenches)
+        return found | {k: found.get(k, 0.0) + x for k, x in efforts.items()}
+
+    def _entries(self, memory: Memory) -> tuple[list[tuple[int, int, Scalar]], list[dict[int, Scalar]]]:
+        """The groups' entries of M, and their rows of G."""
+        n, values = self.numbering, View(memory, self.numbering.values)
+        masses, rows = [], [dict[int, Scalar]() for _ in range(n.rows)]
+        for k, (a, b) in enumerate(zip(n.a.tolist(), n.b.tolist(), strict=True)):
+            if a < self._speeds:
+                masses += [(a, b, values[k]), (b, a, values[k])][: 1 + (a != b)]
+            else:
+                rows[a - self._speeds][b] = rows[a - self._speeds].get(b, 0.0) + values[k]
+        return masses, rows
+
+    def _articulated(self, memory: Memory) -> None:
+        motion, x = memory["motion"], View(memory, self.x)
+        applied, efforts = self._gather(motion, {k: x[k] for k in range(self._speeds)})
+        _, armature = self._gather(motion, {a: value for a, _, value in self._entries(memory)[0]})
+        lists = ([given.get(k, 0.0) for k in range(self.velocities)] for given in (efforts, armature))
+        rates = recursions.forward_dynamics(motion, self.mechanism.gravity, applied, *lists)
+        memory["work"].update(enumerate(rates, self.solution.index))
+
+    def _fill_matrices(self, memory: Memory) -> None:
+        motion, (masses, rows) = memory["motion"], self._entries(memory)
+        matrix = recursions.mass_matrix(motion)
+        jacobian = cache(lambda speed: self._pull(motion, {speed: 1.0}))
+        for a, b, value in masses:
+            for (i, left), (j, right) in itertools.product(jacobian(a).items(), jacobian(b).items()):
+                matrix[i, j] = matrix.get((i, j), 0.0) + alg.times(alg.times(left, value), right)
+        for row, slopes in enumerate(rows, self.velocities):
+            matrix |= {(row, k): value for k, value in self._pull(motion, slopes).items()}
+        entries, values = self.saddle.entries, View(memory, self.saddle.entries.values)
+        for k, place in enumerate(zip(entries.a.tolist(), entries.b.tolist(), strict=True)):
+            values[k] = matrix.get(place, 0.0)
+
+    def _fill_sides(self, memory: Memory) -> None:
+        """With v' = 0 the nodes still accelerate, which takes its share of the forces and of each row."""
+        motion, x, solution = memory["motion"], View(memory, self.x), View(memory, self.solution)
+        forces, (masses, rows) = {k: x[k] for k in range(self._speeds)}, self._entries(memory)
+        steady = [0.0] * self.velocities
+        self._spread(memory, steady)
+        for a, b, value in masses:
+            forces[a] -= alg.times(value, x[b])
+        for row, slopes in enumerate(rows, self.velocities):
+            solution[row] -= sum(alg.times(slope, x[k]) for k, slope in slopes.items())
+        applied, efforts = self._gather(motion, forces)
+        for k, needed in enumerate(recursions.inverse_dynamics(motion, self.mechanism.gravity, applied, steady)):
+            solution[k] = efforts.get(k, 0.0) - needed
+
+    def _spread(self, memory: Memory, rates: Any = None) -> None:
+        """From v' to the accelerations of the groups' speeds, at `x`."""
+        motion, start = memory["motion"], self.layout.velocity_start.tolist()
+        rates = rates or [View(memory, self.solution)[k] for k in range(self.velocities)]
+        of_links = cache(lambda: motion.accelerations(rates))
+        for node, (first, end) in enumerate(itertools.pairwise(start)):
+            rate = partial(lambda node: motion.twist_rate(node, of_links()[self.tree.link_of[node]]), node)
+            _defer(memory, self.x + first, end - first, rate)
+        memory["work"].update(enumerate((rates[k] for k in self._scalar_speeds), self.x.index + start[-1]))
+
+    def _lay_out(self, stiffen: bool) -> tuple[SaddleEntries, Pattern]:
+        """Speeds are eliminated from the leaves inwards, which makes no fill in M, and then the rows."""
+        n, tree = self.numbering, self.tree
+
+        def carrying(link: int) -> list[int]:
+            return [k for found in tree.ancestors(link) for k in range(found.v, found.v + len(found.columns))]
+
+        reach = [carrying(tree.link_of[node]) for node in self._node_of] + [[k] for k in self._scalar_speeds]
+        pairs = {(i, j) for link in range(len(tree.links)) for i in carrying(link)[:3] for j in carrying(link)}
+        rows: list[set[int]] = [set() for _ in range(n.rows)]
+        for a, b in zip(n.a.tolist(), n.b.tolist(), strict=True):
+            if a < self._speeds:
+                pairs.update(itertools.product(reach[a], reach[b]))
+            else:
+                rows[a - self._speeds].update(reach[b])
+        listed = sorted({(max(pair), min(pair)) for pair in pairs})
+        listed += [(row, k) for row, speeds in enumerate(rows, self.velocities) for k in sorted(speeds)]
+        coupled = [pair for speeds in rows if stiffen for pair in itertools.combinations(speeds, 2)]
+        a, b = np.array(listed, np.int64).reshape(-1, 2).T
+        every_row, size = np.arange(n.rows), self.velocities + n.rows
+        values = self.layout.work.take(len(a))
+        entries = SaddleEntries(self.velocities, n.rows, a, b, values, every_row, every_row[: n.rows * stiffen])
+        order = [*reversed(range(self.velocities)), *range(self.velocities, size)]
+        edges = np.array(listed + coupled, np.int64).reshape(-1, 2)
+        return entries, find_pattern(np.arange(size), np.ones(size, np.int64), edges, order)
+
+
+def closing_hinges(tree: Tree, layout: Layout) -> list[str]:
+    """The hinges in 3D that close loops. Their running angles follow the two works in the state."""
+    return [name for name in layout.windings if name not in tree.scalar]
+
+
+def _defer(memory: Memory, place: Place, size: int, values: Callable[[], Any]) -> None:
+    """Most models never need a link's pose in the world, so it is left to be worked out when read."""
+    once = cache(values)
+    for k in range(size):
+        memory[place.array][int(place.index) + k] = partial(lambda k: once()[k], k)

@@ -1,0 +1,89 @@
+"""States between Cartesian and joint coordinates."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from holonom.equations.joint_space import closing_hinges
+from holonom.equations.kinematics import Motion, Moving
+from holonom.equations.layout import Layout
+from holonom.equations.tree import Link, Tree
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Vec
+from holonom.system.poses import Pose, read_poses
+
+
+class Conversion:
+    """For a tree of plain numbers, and the Cartesian layout of the same mechanism."""
+
+    def __init__(self, tree: Tree, layout: Layout) -> None:
+        self.tree, self.layout, self.flat = tree, layout, layout.dimensions == 2
+        self._extra = [layout.drive_work, layout.drive_work + 1]
+        self._extra += [layout.windings[name] for name in closing_hinges(tree, layout)]
+
+    def to_cartesian(self, y: np.ndarray) -> np.ndarray:
+        tree, layout, values = self.tree, self.layout, y.tolist()
+        motion, state = Motion(tree, values, values[tree.positions :]), np.zeros(layout.size)
+        poses = [motion.center(i) + (motion.attitude(i) if turns else ()) for i, turns in enumerate(layout.is_body)]
+        state[: layout.drive_work] = list(itertools.chain(*poses, *map(motion.twist, range(len(poses)))))
+        state[self._extra] = y[tree.positions + tree.velocities :]
+        for name in layout.windings.keys() & tree.scalar.keys():
+            state[layout.windings[name]] = y[tree.scalar[name].q]
+        return state
+
+    def from_cartesian(self, state: np.ndarray) -> np.ndarray:
+        tree, poses = self.tree, read_poses(self.layout, state)
+        q, v = [1.0] * tree.positions, [0.0] * tree.velocities
+        motion = Motion(tree, q, v)
+        for node, group in itertools.groupby(enumerate(tree.links), lambda entry: entry[1].node):
+            indices, links = zip(*group, strict=True)
+            parent = motion.links[links[0].parent]
+            self._find_positions(links, parent, poses[node], state, q)
+            self._find_speeds(motion, indices, state, q, v)
+            for key in ("origin", "quaternion", "angle"):
+                motion.carrier(node, key)
+        return np.concatenate([q, v, state[self._extra]])
+
+    def _find_positions(self, links: tuple[Link, ...], parent: Moving, pose: Pose, state: np.ndarray, q: Any) -> None:
+        index = links[0].node
+        node = self.tree.mechanism.nodes[index]
+        own = alg.compose(pose.quaternion, alg.conjugate(node.quaternion))
+        origin = alg.sub(pose.point, alg.apply(alg.rotation_of(own), self.tree.center[index]))
+        slide = alg.sub(alg.unapply(parent.rotation, alg.sub(origin, parent.origin)), links[0].offset)
+        left: Vec = alg.compose(alg.conjugate(parent.quaternion), own)
+        for link, following in itertools.zip_longest(links, links[1:]):
+            if link.kind == "slide":
+                q[link.q] = alg.dot(link.axis, slide)
+            elif link.kind == "ball":
+                q[link.q : link.q + 4] = left
+            elif self.flat:
+                q[link.q] = link.axis[2] * (pose.angle - node.angle - parent.angle)
+            elif link.joint is not None:
+                q[link.q] = float(state[self.layout.windings[link.joint]])
+            elif following is None:
+                q[link.q] = 2 * math.atan2(alg.dot(link.axis, left[1:]), left[0])
+            else:
+                # The first turn of a universal joint is the one that brings the second axis where it is.
+                was, now = (
+                    alg.cross(link.axis, alg.apply(alg.rotation_of(r), following.axis)) for r in (alg.NO_TURN, left)
+                )
+                q[link.q] = math.atan2(alg.dot(link.axis, alg.cross(was, now)), alg.dot(was, now))
+                left = alg.compose(alg.turn(link.axis, -q[link.q]), left)
+
+    def _find_speeds(self, motion: Motion, indices: tuple[int, ...], state: np.ndarray, q: Any, v: Any) -> None:
+        """A node's twist is linear in the speeds of the joint that carries it."""
+        links = [self.tree.links[i] for i in indices]
+        node, first, end = links[0].node, links[0].v, links[-1].v + len(links[-1].columns)
+
+        def twist(speeds: np.ndarray) -> np.ndarray:
+            v[first:end] = speeds.tolist()
+            for i, link in zip(indices, links, strict=True):
+                motion.links[i] = Moving(link, motion.links[link.parent], q, v)
+            return np.array(motion.twist(node))
+
+        carried = twist(np.zeros(end - first))
+        slopes = np.array([twist(unit) - carried for unit in np.eye(end - first)]).T
+        wanted = state[self.layout.twist(node).index :][: len(carried)]
+        twist(np.linalg.lstsq(slopes, wanted - carried)[0])

@@ -7,7 +7,7 @@ import sys
 
 from measure import Timing, best
 
-WORKLOADS = ("four_bar", "bricard", "pendulum", "first_result")
+WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "first_result")
 
 
 def cells(timing: Timing) -> str:
@@ -33,6 +33,8 @@ def main(names: list[str]) -> None:
             must = "" if row.must is None else f"{row.must:g}" + (" (missed)" if ratio < row.must else "")
             shown = f"{ratio:.0f}" if ratio > 20 else f"{ratio:.2g}"
             print(f"| {row.workload} | {cells(ours)} | {row.peer} | {cells(theirs)} | {shown} | {must} |", flush=True)
+    if "chain" in (names or WORKLOADS):
+        print("\n" + importlib.import_module("chain").growth())
 
 
 if __name__ == "__main__":

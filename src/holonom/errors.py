@@ -1,5 +1,7 @@
 """The exceptions that Holonom raises on purpose. Each message names the part, the cause and the remedy."""
 
+import warnings
+from collections.abc import Collection, Iterable
 from typing import Any
 
 
@@ -29,3 +31,10 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Any) -> None:
         super().__init__("The run was interrupted.")
         self.result = result
+
+
+def tell(messages: Iterable[str], told: Collection[str] = ()) -> None:
+    """Raise each message as a warning at the line of the user's program that called Holonom."""
+    for message in messages:
+        if message not in told:
+            warnings.warn(message, HolonomWarning, stacklevel=3)

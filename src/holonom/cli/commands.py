@@ -1,4 +1,4 @@
-"""`run`, `check` and `examples`."""
+"""`run`, `check`, `convert` and `examples`."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,8 @@ ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or 
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter, or a value such as crank.mass.")
 ]
+Floating = Annotated[bool, Option("--floating", help="Free the root of a URDF.")]
+Keyframe = Annotated[str | None, Option(metavar="NAME", help="Start an MJCF model from this keyframe.")]
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -35,6 +37,8 @@ def run(
     out: Annotated[str | None, _option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
     plot: Annotated[Path | None, _option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
     against: Annotated[str, _option("COLUMN", "Plot against this column, and not against time.")] = "t",
+    floating: Floating = False,
+    keyframe: Keyframe = None,
 ) -> None:
     """Simulate a model, and say how far to trust the answer."""
     from holonom.formats import figures, tables
@@ -44,7 +48,7 @@ def run(
         tables.check_table_path(out)
     if plot is not None:
         figures.check_figure_path(plot)
-    loaded = hn.load(model, pairs("--set", changes))
+    loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     if against != "t":
         find_column(loaded, against)
     named = None if columns is None else [*split_names(columns), against]
@@ -69,9 +73,28 @@ def run(
         print("To keep the result, add --out result.csv or --plot result.png.", file=sys.stderr)
 
 
-def check(model: ModelArgument, changes: Changes = None) -> None:
+def check(model: ModelArgument, changes: Changes = None, floating: Floating = False, keyframe: Keyframe = None) -> None:
     """Show a model's degrees of freedom, redundant constraints, masses and warnings."""
-    print(hn.check(hn.load(model, pairs("--set", changes))))
+    print(hn.check(hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)))
+
+
+def convert(
+    model: ModelArgument,
+    to: Annotated[Path | None, Argument(help="The file to write. Default: the model's name with .toml.")] = None,
+    out: Annotated[Path | None, _option("FILE", "The same as TO.")] = None,
+    changes: Changes = None,
+    floating: Floating = False,
+    keyframe: Keyframe = None,
+) -> None:
+    """Write a URDF or MJCF model as TOML."""
+    target = to or out or Path(Path(model).stem + ".toml")
+    if target.suffix.lower() != ".toml":
+        raise InputError(f"convert writes TOML, so the name {target} must end in .toml.")
+    if target.exists() and not (to or out):
+        raise InputError(f"{target} exists already. Name the file to write: holonom convert {model} FILE.toml.")
+    loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
+    hn.save(loaded, target)
+    print(*(f"note     {note}" for note in loaded.notes), f"Wrote {target}.", sep="\n", file=sys.stderr)
 
 
 def examples(

@@ -17,10 +17,13 @@ class Weights:
         inertia = np.array([nodes[i].inertia for i in bodies], float).reshape(-1, 3, 3)
         moments = inertia[:, 2, 2:] if mechanism.flat else np.linalg.eigvalsh(inertia)
         self.deficient = mass == 0
-        # Such a body is best held up by its joints, even where its own matrix could just be inverted.
-        self.deficient[bodies] |= moments[:, 0] <= 1e-6 * moments[:, -1]
         mass[mass == 0] = np.median(mass[mass > 0]) if mass.any() else 1.0
-        turning = np.where(moments[:, -1] > 0, moments[:, -1], mass[bodies] * self.length**2)
+        point_like = moments[:, -1] < 1e-9 * mass[bodies] * self.length**2
+        turning = np.where(point_like, mass[bodies] * self.length**2, moments[:, -1])
+        # Such a body is best held up by its joints, even where its own matrix could just be inverted.
+        self.deficient[bodies] |= moments[:, 0] <= 1e-6 * turning
+        self.negative = np.zeros(len(nodes))  # how far each node's least moment lies below zero
+        self.negative[bodies] = np.where(moments[:, 0] < -1e-9 * turning, -moments[:, 0], 0)
         counts = np.diff(layout.velocity_start)
         spins = ranges(layout.velocity_start[bodies] + layout.dimensions, counts[bodies] - layout.dimensions)
         self.mobility = np.repeat(1 / mass, counts)

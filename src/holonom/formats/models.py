@@ -2,31 +2,70 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
 from holonom.examples import example_models
 from holonom.formats.toml_model import read_toml, write_toml
 from holonom.model.model import Model
 from holonom.model.names import suggest
 from holonom.model.validation import validate
 
+_DEEPEST_INCLUDE = 20
 
-def load(path: str | os.PathLike[str], parameters: Mapping[str, Any] | None = None) -> Model:
-    """Read a model file, or a built-in example by its name. `parameters` are passed to `Model.set`."""
+
+def load(
+    path: str | os.PathLike[str],
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    floating: bool = False,
+    keyframe: str | int | None = None,
+) -> Model:
+    """Read a TOML, URDF or MJCF file, or a built-in example by its name. `parameters` are passed to `Model.set`.
+
+    `floating` frees a URDF's root, and `keyframe` starts an MJCF model from one. What an import could not honour is
+    raised as warnings, and kept in `model.notes`.
+    """
     file = Path(path).expanduser()
-    if not file.is_file():
+    if not os.path.isfile(file):
         examples = example_models()
         if str(path) not in examples:
             hint = "Check the path." if file.suffix else suggest(str(path), examples)
             raise InputError(f'There is no file or built-in example "{path}". {hint}')
         file = examples[str(path)]
-    model = read_toml(file)
+    model = _read((), file, floating, keyframe)
     for name, value in (parameters or {}).items():
         model.set(name, value)
-    validate(model)
+    messages = model.notes + validate(model)
+    tell(messages)
+    model._told = frozenset(messages)
     return model
+
+
+def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str | int | None) -> Model:
+    if file.resolve() in including or len(including) > _DEEPEST_INCLUDE:
+        raise InputError(f"include: {file.name} includes itself, or includes nest over {_DEEPEST_INCLUDE} deep.")
+    root = None
+    if file.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro", ".sdf"):
+        from holonom.formats.xml_files import read_xml
+
+        root = read_xml(file)
+    kind = "toml" if root is None else root.tag
+    if (floating and kind != "robot") or (keyframe is not None and kind != "mujoco"):
+        raise InputError(f"{file.name}: floating is for a URDF file, and keyframe for an MJCF one. Leave it out.")
+    if root is None:
+        return read_toml(file, partial(_read, (*including, file.resolve())))
+    if kind == "robot":
+        from holonom.formats.urdf import read_urdf
+
+        return read_urdf(root, floating)
+    if kind == "mujoco":
+        from holonom.formats.mjcf import read_mjcf
+
+        return read_mjcf(root, keyframe)
+    raise root.error("is neither URDF's <robot> nor MJCF's <mujoco>. Export the model as one of those.")
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ from holonom.model.names import suggest
 from holonom.model.records import TABLES
 
 FORMAT = 1
-_TOP_KEYS = ("format", "name", "dimensions", "gravity", "parameters", *TABLES, "contact", "run")
+_TOP_KEYS = ("format", "name", "dimensions", "gravity", "include", "parameters", *TABLES, "contact", "run")
 # Strings and comments are matched first, so that only a bare minus sign from a word processor is replaced.
 _TYPOGRAPHIC_MINUS = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|−""")
 
 
-def read_toml(path: Path) -> Model:
+def read_toml(path: Path, include: Callable[..., Model]) -> Model:
+    """`include` reads the model that the file builds on."""
     notes: list[str] = []
     document = _parse(path, read_text(path, notes))
     for key in document:
@@ -27,20 +29,36 @@ def read_toml(path: Path) -> Model:
             raise InputError(f'{path.name}: there is no table or key "{key}". {suggest(key, _TOP_KEYS)}')
     if str(document.get("format", FORMAT)) not in ("1", "1.0"):
         raise InputError(f"{path.name} has format {document['format']}, but this Holonom reads {FORMAT}. Upgrade it.")
-    model = Model(document.get("name", path.stem), document.get("dimensions", 3), document.get("gravity"))
+    model = _base(path, document, include)
     model.notes += notes
     for name, value in _table(document, "parameters").items():
-        model.add_parameter(name, value)
+        (model.set if name in model.parameters else model.add_parameter)(name, value)
     for table in TABLES:
         for name, keys in _table(document, table).items():
             if not isinstance(keys, dict):
                 raise InputError(f"{table}.{name}: each part needs a name. Write its keys under [{table}.NAME].")
-            if table == "bodies":
-                _anchor_meshes(keys.get("shape"), path.parent)
-            model.add(table, name, keys)
+            for key in ("shape", "visual") if table == "bodies" else ():
+                _anchor_meshes(keys.get(key), path.parent)
+            model.update(table, name, keys)
     model.set_run(**_table(document, "run"))
     if "contact" in document:
         model.set_contact(**_table(document, "contact"))
+    return model
+
+
+def _base(path: Path, document: dict[str, Any], include: Callable[..., Model]) -> Model:
+    own = Model(document.get("name", path.stem), document.get("dimensions", 3), document.get("gravity"))
+    if "include" not in document:
+        return own
+    keys = document["include"] if isinstance(document["include"], dict) else {"file": document["include"]}
+    if not isinstance(keys.get("file"), str) or keys.keys() - {"file", "floating", "keyframe"}:
+        raise InputError(
+            'include: write a file\'s name, or { file = "robot.urdf", floating = true, keyframe = "home" }.'
+        )
+    model = include(path.parent / keys["file"], bool(keys.get("floating")), keys.get("keyframe"))
+    if "dimensions" in document and own.dimensions != model.dimensions:
+        raise InputError(f"dimensions: the included model has {model.dimensions}. Leave dimensions out.")
+    model.name, model.gravity = own.name, own.gravity or model.gravity
     return model
 
 
@@ -81,7 +99,7 @@ def write_toml(model: Model, path: Path) -> None:
     sections += [(f"{table}.{_key(name)}", part.stated()) for table, name, part in model.parts()]
     sections += [("contact", model.contact.stated())] if model.contact is not None else []
     sections += [("run", model.run.stated())] if model.run.stated() else []
-    lines = []
+    lines = [f"# {line}" for note in model.notes for line in note.splitlines()]
     for heading, keys in sections:
         lines += [f"\n[{heading}]"] if heading else []
         for key, value in keys.items():

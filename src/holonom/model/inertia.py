@@ -44,18 +44,20 @@ def mass_properties(body: Body, dimensions: int, value: Evaluate) -> MassPropert
 
 
 def _from_shapes(body: Body, dimensions: int, value: Evaluate) -> MassProperties:
-    solids = [_solid(shape, dimensions, value) for shape in body.shape]
+    solids = [solid_of(shape, dimensions, value) for shape in body.shape]
     masses = [_mass_of(shape, body, solid.mass, value) for shape, solid in zip(body.shape, solids, strict=True)]
     if body.mass is not None:
         whole = sum(masses)
         masses = [value(body.mass)] if len(masses) == 1 else [value(body.mass) * m / whole for m in masses]
-    pieces = []
-    for shape, solid, mass in zip(body.shape, solids, masses, strict=True):
-        rotation = alg.rotation_of(orientation(shape, value))
-        center = alg.add(alg.pad(value(shape.position)), alg.apply(rotation, solid.center))
-        inertia = tuple(alg.scale(mass, row) for row in alg.rotate_tensor(rotation, solid.inertia))
-        pieces.append(MassProperties(mass, center, inertia))
-    return combine(pieces)
+    return combine([placed(*piece, value) for piece in zip(body.shape, solids, masses, strict=True)])
+
+
+def placed(shape: Shape, solid: MassProperties, mass: Scalar, value: Evaluate) -> MassProperties:
+    """A shape's solid with this mass, in its body's axes."""
+    rotation = alg.rotation_of(orientation(shape, value))
+    center = alg.add(alg.pad(value(shape.position)), alg.apply(rotation, solid.center))
+    inertia = tuple(alg.scale(mass, row) for row in alg.rotate_tensor(rotation, solid.inertia))
+    return MassProperties(mass, center, inertia)
 
 
 def combine(pieces: list[MassProperties]) -> MassProperties:
@@ -79,10 +81,10 @@ def _mass_of(shape: Shape, body: Body, measure: Scalar, value: Evaluate) -> Scal
     return measure if density is None else measure * value(density)
 
 
-def _solid(shape: Shape, dimensions: int, value: Evaluate) -> MassProperties:
+def solid_of(shape: Shape, dimensions: int, value: Evaluate) -> MassProperties:
     """The length, area or volume of a shape, its centroid, and its inertia per unit mass."""
     if shape.type == "mesh":
-        return _mesh(shape, value)
+        return mesh_solid(shape, value)
     r, length = value(shape.radius), value(shape.length)
     if shape.type == "rod":
         measure, moments = length, (0.0, length**2 / 12, length**2 / 12)
@@ -113,10 +115,10 @@ def _stadium(r: Scalar, length: Scalar) -> tuple[Scalar, Scalar]:
     return middle + ends, moment / (middle + ends)
 
 
-def _mesh(shape: Shape, value: Evaluate) -> MassProperties:
+def mesh_solid(shape: Shape, value: Evaluate, hull: bool = False) -> MassProperties:
     from holonom.model.meshes import mesh_moments
 
-    volume, center, second = mesh_moments(str(shape.file))
+    volume, center, second = mesh_moments(str(shape.file), hull)
     k = value(1.0 if shape.scale is None else shape.scale)
     k = k if isinstance(k, tuple) else (k, k, k)
     spread = [[k[i] * k[j] * second[i][j] for j in range(3)] for i in range(3)]

@@ -22,16 +22,16 @@ def load_mesh(file: str) -> Any:
     return mesh
 
 
-def mesh_moments(file: str) -> tuple[float, list[float], list[list[float]]]:
+def mesh_moments(file: str, hull: bool = False) -> tuple[float, list[float], list[list[float]]]:
     """The volume, the centroid, and the mean of r rᵀ about the centroid."""
-    return _moments(file, Path(file).stat().st_mtime_ns if Path(file).is_file() else 0)
+    return _moments(file, Path(file).stat().st_mtime_ns if Path(file).is_file() else 0, hull)
 
 
 @lru_cache(maxsize=256)
-def _moments(file: str, _modified: int) -> tuple[float, list[float], list[list[float]]]:
+def _moments(file: str, _modified: int, hull: bool) -> tuple[float, list[float], list[list[float]]]:
     import numpy as np
 
-    mesh = load_mesh(file)
+    mesh = load_mesh(file).convex_hull if hull else load_mesh(file)
     if not (mesh.is_watertight and mesh.is_winding_consistent) or mesh.volume == 0:
         raise InputError(f'the mesh "{file}" is not closed, so it has no volume. Close it, or state mass and inertia.')
     inertia = mesh.moment_inertia / mesh.volume

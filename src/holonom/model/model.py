@@ -7,6 +7,7 @@ from typing import Any
 
 from holonom.errors import InputError
 from holonom.model import parts
+from holonom.model.builders import Builders
 from holonom.model.names import RESERVED, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
@@ -16,7 +17,7 @@ def _table(name: str) -> Any:
     return property(lambda model: MappingProxyType(model._tables[name]), doc=f"The {name} by name. Read only.")
 
 
-class Model:
+class Model(Builders):
     """Particles, bodies, joints, forces and constraints. The `add_` methods take the keys of the model file.
 
     A key marked live also takes a Python function `f(t, state)`, where `state["bob.x"]` is a column or a parameter.
@@ -43,6 +44,7 @@ class Model:
             raise InputError(f"dimensions: {dimensions!r} is not possible. Write 2 or 3.")
         self.name = str(name)
         self.notes: list[str] = []  # what an import changed or could not honour
+        self._told: frozenset[str] = frozenset()  # the messages that loading gave, which a run need not repeat
         self._dimensions = int(float(dimensions))
         self._tables: dict[str, dict[str, Any]] = {table: {} for table in (*TABLES, "parameters")}
         self._run = parts.RunSettings.model_construct()
@@ -127,6 +129,14 @@ class Model:
         self._changed()
         return name
 
+    def update(self, table: str, name: str, keys: Mapping[str, Any]) -> None:
+        """Add a part, or change these keys of the one that has this name."""
+        if name in self._tables.get(table, ()):
+            self._tables[table][name] = make_part(table, name, self._tables[table][name].stated() | dict(keys))
+            self._changed()
+        else:
+            self.add(table, name, keys)
+
     def remove(self, path: str) -> None:
         """Take out a part, given as `name` or as `table.name`."""
         for table, name, rest in self._matches(path):
@@ -207,8 +217,7 @@ class Model:
         found.sort(key=lambda match: match[2][0] not in type(self._tables[match[0]][match[1]]).model_fields)
         table, name, rest = found[0]
         keys = _replaced(self._tables[table][name], rest, value, self.dimensions, path)
-        self._tables[table][name] = make_part(table, name, keys)
-        self._changed()
+        self.update(table, name, keys)
 
 
 def _replaced(old: Any, steps: list[str], value: Any, dimensions: int, path: str) -> Any:

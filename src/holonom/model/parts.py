@@ -111,6 +111,10 @@ class Shape(Part):
     rpy: Vector = None
     mass: Number = None
     density: Number = None
+    color: Vector = None
+
+
+Shapes = Annotated[tuple[Shape, ...], BeforeValidator(_to_shapes)]
 
 
 class Surface(Part):
@@ -129,8 +133,10 @@ class Particle(Surface):
 class Body(Surface):
     mass: Number = None
     density: Number = None
-    shape: Annotated[tuple[Shape, ...], BeforeValidator(_to_shapes)] = ()
+    shape: Shapes = ()
+    visual: Shapes = ()  # drawn in place of `shape`, with no mass and no contact
     inertia: Tensor = None
+    check_inertia: bool = True  # if false, a negative principal moment is only a warning
     center_of_mass: Vector = None
     position: Vector = None
     velocity: Vector = None
@@ -256,4 +262,6 @@ FORCES: dict[str, type[Part]] = {"spring": Spring, "force": Force, "torque": Tor
 CONSTRAINTS: dict[str, type[Part]] = {"equation": Equation, "rolling": Rolling, "gear": Gear}
 SCALAR_JOINTS = ("revolute", "prismatic", "screw")
 LIVE_KEYS = frozenset({"effort", "motion", "value", "wind", "equation", "when"})
-TEXT_KEYS = frozenset({"type", "between", "on", "frame", "file", "collide", "stop", "method", "stabilize"})
+TEXT_KEYS = frozenset(
+    {"type", "between", "on", "frame", "file", "collide", "check_inertia", "stop", "method", "stabilize"}
+)

@@ -59,6 +59,6 @@ def _explain(kind: type[parts.Part], where: str, error: Any) -> str:
         return f'{owner}.{key}: there is no {key} "{error["input"]}". {suggest(error["input"], choices)}'
     if error["type"] == "value_error":
         return f"{owner}.{key}: {error['ctx']['error']}"
-    if key == "shape":
-        return f'{owner}.shape: write it as a table, such as {{ type = "sphere", radius = 0.1 }}.'
+    if key in ("shape", "visual"):
+        return f'{owner}.{key}: write it as a table, such as {{ type = "sphere", radius = 0.1 }}.'
     return f"{owner}.{key}: {error['msg'].lower()}, not {str(error['input'])[:60]!r}."

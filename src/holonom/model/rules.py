@@ -15,7 +15,7 @@ _VECTORS = {"at", "axis", "point", "normal", "center", "center_of_mass", "size",
 _DIRECTIONS = {"axis", "axes", "normal", "quaternion"}
 _POSITIVE = {"length", "max_length", "size", "until", "every", "dt", "tol"}
 _NOT_NEGATIVE = {"mass", "density", "radius", "rest_length", "min_length", "friction", "armature"}
-_SKIPPED = parts.TEXT_KEYS | {"shape", "options", "coordinates"}
+_SKIPPED = parts.TEXT_KEYS | {"shape", "visual", "options", "coordinates"}
 
 
 def checked_values(model: Model, parameters: Mapping[str, float], where: str, part: parts.Part) -> dict[str, Any]:
@@ -49,6 +49,8 @@ def check_size(dimensions: int, path: str, key: str, part: Any, written: Any) ->
             remedy = "angle" if dimensions == 2 else "rpy or quaternion, or set dimensions = 2"
             raise InputError(f"{path}: a {dimensions}D model has no {key}. Use {remedy}.")
         wanted = {"rpy": (3,), "quaternion": (4,), "angle": (0,)}[key]
+    elif key == "color":
+        wanted = (3, 4)
     elif key in ("inertia", "scale"):
         wanted = (0,) if dimensions == 2 else (0, 3)
     size = len(written) if isinstance(written, tuple) else 0 if written != () else -1

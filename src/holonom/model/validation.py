@@ -126,8 +126,9 @@ class _Checker:
     def check_body(self, where: str, body: parts.Body) -> None:
         _at_most_one(where, body, "mass", "density")
         _at_most_one(where, body, "quaternion", "rpy")
-        for shape in body.shape:
-            self.check_shape(f"{where}.shape", shape)
+        for key in ("shape", "visual"):
+            for shape in getattr(body, key):
+                self.check_shape(f"{where}.{key}", shape)
         weighed = [shape.mass is not None or shape.density is not None for shape in body.shape]
         if body.mass is None and not (body.shape and (body.density is not None or all(weighed))):
             raise InputError(f"{where}: has no mass. Give it mass, or a shape and density.")
@@ -143,9 +144,9 @@ class _Checker:
         except InputError as error:
             raise InputError(f"{where}.shape: {error}") from None
         if body.inertia is not None:
-            self.check_inertia(f"{where}.inertia", found.inertia)
+            self.check_inertia(f"{where}.inertia", found.inertia, body.check_inertia)
 
-    def check_inertia(self, path: str, inertia: Any) -> None:
+    def check_inertia(self, path: str, inertia: Any, strict: bool) -> None:
         moments = sorted(inertia[i][i] for i in range(3))
         slack = 1e-9 * abs(moments[2])
         if any(inertia[i][j] for i in range(3) for j in range(3) if i != j):
@@ -154,8 +155,10 @@ class _Checker:
                 raise InputError(f"{path}: is not symmetric. Make each entry equal its mirror image.")
             moments = np.linalg.eigvalsh(matrix).tolist()
         if moments[0] < -slack:
-            raise InputError(f"{path}: has the negative principal moment {moments[0]:g}. Check its entries.")
-        if self.model.dimensions == 3 and moments[0] + moments[1] < moments[2] * (1 - 1e-6):
+            if strict:
+                raise InputError(f"{path}: has the negative principal moment {moments[0]:g}. Check its entries.")
+            self.warnings.append(f"{path}: has the negative principal moment {moments[0]:g}. Used as written.")
+        elif self.model.dimensions == 3 and moments[0] + moments[1] < moments[2] * (1 - 1e-6):
             self.warnings.append(f"{path}: no real body has one moment above the sum of the others. Used as written.")
 
     def check_shape(self, where: str, shape: parts.Shape) -> None:
@@ -163,7 +166,7 @@ class _Checker:
         _at_most_one(where, shape, "mass", "density")
         _at_most_one(where, shape, "quaternion", "rpy")
         needed, flat = _SHAPE_KEYS[shape.type], self.model.dimensions == 2
-        optional = {"position", "angle", "quaternion", "rpy", "mass", "density", "type"}
+        optional = {"position", "angle", "quaternion", "rpy", "mass", "density", "type", "color"}
         optional |= {"scale"} if shape.type == "mesh" else set()
         if flat and shape.type == "cylinder":
             needed, optional = {"radius"}, optional | {"length"}

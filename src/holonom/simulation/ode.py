@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from holonom.equations.tracing import ADVICE, Untraceable, check_trace, trace
-from holonom.errors import InputError, Interrupted, SimulationError
+from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
 from holonom.numerics.lowering import Compiled
@@ -20,7 +20,6 @@ from holonom.numerics.structs import Function
 from holonom.simulation.driver import Driver
 from holonom.simulation.progress import Progress
 from holonom.simulation.settings import settle_settings
-from holonom.simulation.setup import tell
 from holonom.simulation.summary import Summary
 from holonom.system.flow import Flow
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from holonom.errors import InputError, Interrupted, SimulationError
+from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -71,7 +71,7 @@ def simulate(
     fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
     events = {name: fired[f"events.{name}"] for name in model.events}
     result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
-    setup.tell(summary.notes + summary.warnings)
+    tell(summary.notes + summary.warnings, model._told)
     if result.not_unique:
         summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
     setup.give_back(model, settings, system)

@@ -1,13 +1,11 @@
 """What `simulate` and `Simulator` share: a System for a model, and a stepper and a driver for the settings."""
 
 import math
-import warnings
 import weakref
-from collections.abc import Iterable
 
 import numpy as np
 
-from holonom.errors import HolonomWarning, InputError
+from holonom.errors import InputError
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -87,8 +85,3 @@ def limit_reached(path: str, t: float) -> str:
         f"The run stopped at t = {t:.6g}: {path} reached one of its limits. A stop needs contact, which no method "
         "here can honour. Remove or widen the limits, or end the run before then."
     )
-
-
-def tell(messages: Iterable[str]) -> None:
-    for message in messages:
-        warnings.warn(message, HolonomWarning, stacklevel=3)

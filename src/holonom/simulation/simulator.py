@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from holonom.errors import InputError, SimulationError
+from holonom.errors import InputError, SimulationError, tell
 from holonom.model import parts
 from holonom.model.columns import all_columns, find_column, is_kinematic
 from holonom.model.model import Model
@@ -44,7 +44,7 @@ class Simulator:
         self._rows: dict[Any, np.ndarray] = {}
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
-        setup.tell(system.analysis.notes + self._settings.notes + system.analysis.warnings + self._restart())
+        tell(system.analysis.notes + self._settings.notes + system.analysis.warnings + self._restart(), model._told)
 
     @property
     def t(self) -> float:

@@ -16,7 +16,7 @@ from holonom.errors import InputError
 from holonom.model.names import listing
 from holonom.numerics import algebra as alg
 from holonom.system import conflicts, poses
-from holonom.system.manifold import Manifold
+from holonom.system.manifold import CLOSED, Manifold
 
 CONSTRAINING = ("joint", "equation", "rolling", "gear")
 _LARGEST_STRIDE = 0.15  # in typical moves, so that Newton's method stays on the assembly branch
@@ -61,21 +61,34 @@ class Assembler:
         self.notes += conflicts.describe_move(manifold, poses.difference(self.layout, y, written))
         return y
 
+    def place(self, written: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
+        """The starting pose: assembled, and then moved to the stated joint positions."""
+        manifold = self._holding({})
+        if positions and len(self._limbs[1]) < len(self.numbering.links):
+            manifold.factor(written)
+            # A file may give a pose that closes only once its joints are at their stated positions.
+            if (
+                manifold.misfit(manifold.residual(written)) > CLOSED
+                and (y := self._jump(written, positions)) is not None
+            ):
+                return y
+        return self.reach(self.close(written), positions)
+
     def reach(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
         """Move joints to these positions, and driven ones to theirs. Joints in no loop stay unless named."""
-        wanted = {**positions, **dict.fromkeys(self.driven, 0.0)}
-        values = self.manifold.row_values(y)
-        moves = {name: value - values[self.along[name]] for name, value in wanted.items()}
+        wanted, moves = self._moves(y, positions)
         if not any(moves.values()):
             return y
         clusters, bridges = self._limbs
-        before, names = y, {joint.name for joint in bridges}
-        y = self._follow(y, {name: value for name, value in wanted.items() if name not in names}).copy()
-        old, new = (poses.read_poses(self.layout, state) for state in (before, y))
-        poses.write_poses(self.layout, poses.carry_limbs(old, new, clusters, bridges, moves), y)
-        for name in names & self.layout.windings.keys():
-            y[self.layout.windings[name]] = before[self.layout.windings[name]] + moves.get(name, 0.0)
-        y, closed = self._holding(wanted).close(y)
+        looped = wanted.keys() - {joint.name for joint in bridges}
+        try:
+            followed = self._follow(y, {name: value for name, value in wanted.items() if name in looped})
+        except InputError:
+            # More positions than freedoms can agree at their end without agreeing on the way.
+            if len(looped) < 2 or (jumped := self._jump(y, positions)) is None:
+                raise
+            return jumped
+        y, closed = self._holding(wanted).close(self._carry(y, followed, clusters, bridges, moves))
         if not closed:
             raise conflicts.open_loop(self.manifold, y)
         return y
@@ -114,6 +127,38 @@ class Assembler:
     @cached_property
     def _bound(self) -> np.ndarray:
         return np.repeat(self.manifold.equations.bound, np.diff(self.layout.velocity_start))
+
+    def _moves(self, y: np.ndarray, positions: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+        """The value wanted of each row along a joint, and how far that is from y."""
+        wanted, values = {**positions, **dict.fromkeys(self.driven, 0.0)}, self.manifold.row_values(y)
+        return wanted, {name: float(value - values[self.along[name]]) for name, value in wanted.items()}
+
+    def _carry(
+        self, before: np.ndarray, now: np.ndarray, clusters: Components, joints: list[Element], moves: dict[str, float]
+    ) -> np.ndarray:
+        y, (old, new) = now.copy(), (poses.read_poses(self.layout, state) for state in (before, now))
+        poses.write_poses(self.layout, poses.carry_limbs(old, new, clusters, joints, moves), y)
+        for name in {joint.name for joint in joints} & self.layout.windings.keys():
+            y[self.layout.windings[name]] = before[self.layout.windings[name]] + moves.get(name, 0.0)
+        return y
+
+    def _jump(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray | None:
+        """The pose with the joints set as if no loop were closed, if the loops do close in it."""
+        (wanted, moves), count = self._moves(y, positions), self.mechanism.node_count
+        joints = [e for e in self.mechanism.elements if e.law == "joint" and e.variant[0] not in ("distance", "rope")]
+        joined = Components(count)
+        tree = [e for e in sorted(joints, key=lambda e: e.name not in wanted) if joined.join(*e.nodes)]
+        y, manifold = self._carry(y, y, Components(count), tree, moves), self._holding(wanted)
+        manifold.factor(y)
+        if (misfit := np.abs(manifold.residual(y) / manifold.scales).max()) > conflicts.ROUNDED_DIGITS:
+            return None
+        held, closed = manifold.close(y)
+        if not closed:
+            held, closed = self._holding(dict.fromkeys(self.driven, 0.0)).close(y)
+            self.notes += [
+                f"The stated joint positions were changed by about {misfit:.0e} to close the loops."
+            ] * closed
+        return held if closed else None
 
     def _holding(self, positions: Mapping[str, float]) -> Manifold:
         manifold = self.manifold
@@ -196,7 +241,9 @@ def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Eleme
     if not weights.deficient[node]:
         return element
     mass, turning = 1e-7 / weights.mobility[[layout.velocity_start[node], layout.velocity_start[node + 1] - 1]]
-    inertia = alg.add_matrices(element.data["inertia"], alg.diagonal((float(turning),) * 3))
+    inertia = alg.add_matrices(
+        element.data["inertia"], alg.diagonal((float(turning + 2 * weights.negative[node]),) * 3)
+    )
     return dataclasses.replace(element, data={**element.data, "mass": element.data["mass"] or mass, "inertia": inertia})
 
 
@@ -226,4 +273,4 @@ def assemble(
     if not equations.rows and not extra:
         return y, []
     assembler = Assembler(mechanism, weights, positions.keys() | rates.keys(), extra)
-    return assembler.launch(assembler.reach(assembler.close(y), positions), rates, bodies), assembler.notes
+    return assembler.launch(assembler.place(y, positions), rates, bodies), assembler.notes

@@ -9,7 +9,7 @@ from holonom.errors import InputError
 from holonom.model.names import listing
 from holonom.system.manifold import Manifold
 
-_ROUNDED_DIGITS = 1e-3  # stated velocities that disagree by less than this were rounded, not mistaken
+ROUNDED_DIGITS = 1e-3  # stated values that disagree by less than this were rounded, not mistaken
 
 
 def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
@@ -89,7 +89,7 @@ def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> 
     )
     if not given:
         raise InputError(f"No starting velocity meets all of {listing(others)}. Remove a motion or a constraint.")
-    if misfit < _ROUNDED_DIGITS:
+    if misfit < ROUNDED_DIGITS:
         return (
             f"The velocities stated on {listing(given)} were changed by {misfit:.1e} of their size to fit the joints."
         )

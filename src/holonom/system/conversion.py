@@ -12,7 +12,8 @@ from holonom.equations.layout import Layout
 from holonom.equations.tree import Link, Tree
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Vec
-from holonom.system.poses import Pose, read_poses
+from holonom.numerics.pose import Pose
+from holonom.system.poses import read_poses
 
 
 class Conversion:

@@ -58,8 +58,16 @@ def unheld_node(manifold: Manifold, y: np.ndarray) -> tuple[int, bool] | None:
     data = equations.saddle.data
     speeds = data.pattern.unknown < layout.velocities
     unknown, inverse = data.pattern.unknown[speeds], data.inverse[speeds]
+    nodes = equations.owners[layout.positions + unknown]
     vanishing = ~(np.abs(inverse) < 1e11 * equations.weights.mobility[unknown])
     if not vanishing.any():
+        # By Sylvester's law, M is positive where the rows allow motion if only the rows give negative pivots.
+        if equations.weights.negative.any() and np.count_nonzero(data.inverse < 0) > equations.rows:
+            worst = nodes[np.argmax((inverse < 0) * equations.weights.negative[nodes])]
+            raise InputError(
+                f"{equations.mechanism.elements[worst].path}.inertia: its negative moment makes the mass matrix "
+                "singular or indefinite, so some motion would have negative energy. Correct its entries."
+            )
         return None
     speed = unknown[vanishing.argmax()]
     return int(np.searchsorted(layout.velocity_start, speed, "right")) - 1, speed in equations.weights.spins

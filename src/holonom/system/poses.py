@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,26 +9,7 @@ from holonom.equations.layout import Layout
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.equations.topology import Components
 from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Vec
-
-
-class Pose(NamedTuple):
-    """A rigid motion. In the plane, `angle` counts the whole turns that the quaternion forgets."""
-
-    point: Vec = alg.ZERO
-    quaternion: Vec = alg.NO_TURN
-    angle: float = 0.0
-
-    def turned(self, vector: Vec) -> Vec:
-        return alg.apply(alg.rotation_of(self.quaternion), vector)
-
-    def __matmul__(self, other: "Pose") -> "Pose":
-        quaternion = alg.unit(alg.compose(self.quaternion, other.quaternion))
-        return Pose(alg.add(self.point, self.turned(other.point)), quaternion, self.angle + other.angle)
-
-    def inverse(self) -> "Pose":
-        back = Pose(quaternion=alg.conjugate(self.quaternion), angle=-self.angle)
-        return back._replace(point=alg.scale(-1.0, back.turned(self.point)))
+from holonom.numerics.pose import Pose
 
 
 def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:
@@ -109,6 +89,6 @@ def _joint_motion(joint: Element, first: Pose, amount: float) -> Pose:
     axis = first.turned(joint.data["triads"][0][2])
     if joint.variant[0] == "prismatic":
         return Pose(alg.scale(amount, axis))
-    pivot = Pose(alg.add(first.point, first.turned(joint.data["arms"][0])))
+    pivot = Pose(first.moved(joint.data["arms"][0]))
     slide = alg.scale(amount * joint.data["pitch"] / math.tau, axis)
     return pivot @ Pose(slide, alg.turn(axis, amount), amount * axis[2]) @ pivot.inverse()

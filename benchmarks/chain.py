@@ -1,0 +1,98 @@
+"""A chain of 0.1 m, 1 kg links on hinges about y and z in turn. The error is in the first joint accelerations."""
+
+import math
+import resource
+import subprocess
+import sys
+import tempfile
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from measure import G, Row, Timing, timed
+
+import holonom as hn
+
+LENGTH, INERTIA, STEP, AXES = 0.1, (2e-4, 1e-3, 1e-3), 1e-4, ([0, 1, 0], [0, 0, 1])
+
+
+def angles(count: int) -> np.ndarray:
+    return 0.3 * np.sin(1.0 + np.arange(count))
+
+
+def chain(count: int) -> hn.Model:
+    model, points = hn.Model("chain", gravity=[0, 0, -G]), np.outer(np.arange(count + 1), [LENGTH, 0, 0])
+    model.add_chain("link", points, mass=1, inertia=INERTIA, axis=AXES, position=angles(count))
+    return model
+
+
+@cache
+def simulator(count: int, method: str) -> hn.Simulator:
+    return hn.Simulator(chain(count), method, dt=STEP)
+
+
+def holonom(count: int, steps: int, method: str = "rk4") -> Timing:
+    import mujoco as mj
+
+    sim, (model, data) = simulator(count, method), mujoco_chain(count)
+    sim.reset()
+    mj.mj_forward(model, data)
+    found = np.array([sim[f"link{i}.acceleration"] for i in range(count)])
+    return Timing(timed(sim.step, steps)[0] / steps, abs(found - data.qacc).max() / abs(data.qacc).max())
+
+
+def mujoco_chain(count: int) -> tuple[Any, Any]:
+    import mujoco as mj
+
+    spec = mj.MjSpec.from_string(
+        f'<mujoco><size memory="{max(1, count // 4)}M"/><option timestep="{STEP}" integrator="RK4"><flag '
+        'contact="disable" constraint="disable" island="disable" sensor="disable" actuation="disable"/></option></mujoco>'
+    )
+    body = spec.worldbody
+    for i in range(count):
+        inertial = {"mass": 1, "ipos": [LENGTH / 2, 0, 0], "inertia": INERTIA, "explicitinertial": True}
+        body = body.add_body(pos=[LENGTH * (i > 0), 0, 0], **inertial)
+        body.add_joint(axis=AXES[i % 2])
+    model = spec.compile()
+    data = mj.MjData(model)
+    data.qpos = angles(count)
+    return model, data
+
+
+def mujoco(count: int, steps: int) -> Timing:
+    import mujoco as mj
+
+    return Timing(timed(mj.mj_step, *mujoco_chain(count), steps)[0] / steps, math.nan)
+
+
+def growth() -> str:
+    """Each size in a process of its own with an empty cache, from the import to the last of 100 RK4 steps."""
+    figures = []
+    for count in (1000, 10000):
+        with tempfile.TemporaryDirectory() as empty:
+            script = f"import os; os.environ['HOLONOM_CACHE'] = {empty!r}; import chain; chain.measure_size({count})"
+            done = subprocess.run([sys.executable, "-c", script], cwd=sys.path[0], capture_output=True, check=True)
+        figures.append([float(word) for word in done.stdout.split()])
+    parts = zip(("in all", "a step", "memory"), ("s", "ms", "MB"), *figures, strict=True)
+    return "From 1,000 to 10,000 links (must: at most 13 times): " + "; ".join(
+        f"{what} {small:.3g} to {large:.3g} {unit}, {large / small:.1f} times" for what, unit, small, large in parts
+    )
+
+
+def measure_size(count: int) -> None:
+    seconds, result = timed(lambda: hn.simulate(chain(count), 100 * STEP, dt=STEP, every=100 * STEP, columns=[]))
+    print(seconds, result.summary.seconds * 10, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+
+
+def rows() -> list[Row]:
+    sizes = ((7, 5000, 4), (30, 1500, 2.5), (100, 250, None))
+    return [
+        Row(
+            f"{count}-link chain, an RK4 step",
+            "MuJoCo",
+            must,
+            partial(holonom, count, steps),
+            partial(mujoco, count, steps),
+        )
+        for count, steps, must in sizes
+    ]

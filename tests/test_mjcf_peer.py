@@ -1,0 +1,73 @@
+"""MJCF models against MuJoCo: Gymnasium's, and one that uses each feature that the import reads."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+from mechanisms import DATA
+
+import holonom as hn
+
+mujoco, gymnasium = pytest.importorskip("mujoco"), pytest.importorskip("gymnasium")
+pytestmark = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
+
+ASSETS = sorted((Path(gymnasium.__file__).parent / "envs/mujoco/assets").glob("*.xml"))
+
+
+def words(values):
+    return " ".join(map(repr, values.tolist()))
+
+
+def compare(file, folder, moving=True, tolerance=1e-9):
+    """The random state goes in as a keyframe. Contact, limits and fluids, which the import names, are off."""
+    text = file.read_text("utf-8")
+    (copy := folder / "copy.xml").write_text(text)
+    peer, rng = mujoco.MjModel.from_xml_path(str(copy)), np.random.default_rng(1)
+    data = mujoco.MjData(peer)
+    mujoco.mj_integratePos(peer, data.qpos, moving * rng.uniform(-0.5, 0.5, peer.nv), 1)
+    data.qvel, data.ctrl = moving * rng.uniform(-1, 1, peer.nv), rng.uniform(-1.5, 1.5, peer.nu)
+    key = f'<key name="random" qpos="{words(data.qpos)}" qvel="{words(data.qvel)}" ctrl="{words(data.ctrl)}"/>'
+    flags = '<flag contact="disable" limit="disable" frictionloss="disable"/>'
+    added = f'<option density="0" viscosity="0">{flags}</option><keyframe>{key}</keyframe></mujoco>'
+    copy.write_text(text.replace("</mujoco>", added))
+    model, peer = hn.load(copy, keyframe="random"), mujoco.MjModel.from_xml_path(str(copy))
+    data = mujoco.MjData(peer)
+    mujoco.mj_resetDataKeyframe(peer, data, peer.key("random").id)
+    mujoco.mj_forward(peer, data)
+    mujoco.mj_rnePostConstraint(peer, data)
+
+    expected, motion = {}, np.zeros(6)
+    for joint in map(peer.joint, range(peer.njnt)):
+        if joint.type[0] in (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE) and joint.name in model.joints:
+            expected[f"{joint.name}.acceleration"] = data.qacc[joint.dofadr[0]]
+            expected[f"{joint.name}.position"] = data.qpos[joint.qposadr[0]]
+    for body in map(peer.body, range(1, peer.nbody)):
+        if body.name in model.bodies:
+            mujoco.mj_objectAcceleration(peer, data, mujoco.mjtObj.mjOBJ_XBODY, body.id, motion, 0)
+            values = [*data.xpos[body.id], *motion[:3], *(motion[3:] + peer.opt.gravity) * (body.weldid[0] > 0)]
+            names = [f"{body.name}.{prefix}{axis}" for prefix in ("", "alpha", "a") for axis in "xyz"]
+            expected |= dict(zip(names, values, strict=True))
+    result = hn.simulate(model, 1e-12, method="euler", dt=1e-12, columns=list(expected))
+    largest = np.abs(list(expected.values())).max()
+    assert {name: result[name][0] for name in expected} == pytest.approx(expected, rel=0, abs=tolerance * largest)
+    return model
+
+
+@pytest.mark.parametrize("file", ASSETS, ids=lambda file: file.stem)
+def test_gymnasium(file, tmp_path):
+    assert hn.load(file).bodies
+    compare(file, tmp_path)
+
+
+def test_every_feature(tmp_path):
+    trimesh.creation.cone(0.1, 0.3, 7).export(tmp_path / "cone.obj")
+    (tmp_path / "arm.xml").write_bytes((DATA / "robots/arm.xml").read_bytes())
+    # MuJoCo keeps a mesh's corners in single precision.
+    model = compare(DATA / "robots/features.xml", tmp_path, tolerance=1e-7)
+    assert [note[:14] for note in model.notes] == ["Ellipsoids hav"]
+
+
+def test_equalities(tmp_path):
+    """MuJoCo's are soft, but at rest and with no gap they are rigid to within one less their impedance."""
+    compare(DATA / "robots/equalities.xml", tmp_path, moving=False, tolerance=2e-3)

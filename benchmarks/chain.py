@@ -1,11 +1,12 @@
 """A chain of 0.1 m, 1 kg links on hinges about y and z in turn. The error is in the first joint accelerations."""
 
 import math
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,8 @@ def growth() -> str:
 
 def measure_size(count: int) -> None:
     seconds, result = timed(lambda: hn.simulate(chain(count), 100 * STEP, dt=STEP, every=100 * STEP, columns=[]))
-    print(seconds, result.summary.seconds * 10, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    print(seconds, result.summary.seconds * 10, int(peak) / 1e3)
 
 
 def rows() -> list[Row]:

@@ -23,6 +23,7 @@ class Row:
     must: float | None
     ours: Callable[[], Timing]
     theirs: Callable[[], Timing]
+    within: float = float("inf")  # the error that Holonom may not exceed
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:

@@ -28,7 +28,7 @@ def error(state: Any) -> float:
 
 def holonom() -> Timing:
     """The time includes tracing the function."""
-    seconds, result = timed(hn.solve_ode, lambda t, y: [y[1], -np.sin(y[0])], (0, END), START, tol=1e-13)
+    seconds, result = timed(hn.solve_ode, lambda t, y: [y[1], -np.sin(y[0])], (0, END), START, tol=3e-13)
     return Timing(seconds, error(result.y[:, -1]))
 
 
@@ -51,4 +51,4 @@ def heyoka() -> Timing:
 
 def rows() -> list[Row]:
     name = "Pendulum ODE within 1e-9"
-    return [Row(name, "solve_ivp", 100, holonom, scipy), Row(name, "heyoka", None, holonom, heyoka)]
+    return [Row(name, "solve_ivp", 100, holonom, scipy, 1e-9), Row(name, "heyoka", None, holonom, heyoka, 1e-9)]

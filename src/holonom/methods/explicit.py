@@ -80,7 +80,7 @@ class Explicit(Stepper):
     ends_with_rate: int
     has_last_rate: int
     prepared: int
-    last_error: float
+    last_level: float  # the logarithm of the last step's error
 
 
 @kernel
@@ -93,7 +93,7 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
     else:
         call(flow.rate, s.t, s.y, s.first_rate)
         s.evaluations += 1
-    s.last_error = 1.0 if s.restarted else s.last_error
+    s.last_level = 0.0 if s.restarted else s.last_level
     s.restarted = s.prepared = s.has_last_rate = 0
     growth = 8.0
     while True:
@@ -116,9 +116,9 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
             return status
     if s.dt == 0 and (t < limit or h > s.h):
         # Gustafsson's predictive control: where the error is on the rise, the next step allows for that.
-        error = max(error, 1e-12)
-        ratio = min(1.0, s.last_error / error) ** 0.4 if s.steps > 0 and growth > 1 and error > 0.01 else 1.0
-        s.h, s.last_error = h * min(growth, 0.9 * (max(ratio, 0.2) / error) ** s.exponent), error
+        level = np.log(max(error, 1e-12))
+        rise = min(max(0.4 * (level - s.last_level), 0.0), 1.6) if growth > 1 and error > 0.01 else 0.0
+        s.h, s.last_level = h * min(growth, 0.9 * np.exp(-s.exponent * (level + rise))), level
     accept(s, t)
     s.has_last_rate = s.ends_with_rate and not flow.projects
     return OK

@@ -7,7 +7,7 @@ from holonom.equations.tree import Tree
 from holonom.errors import InputError
 
 MOST_UNROLLED = 9000  # LLVM takes about 0.1 ms for each operation
-_MOST_IN_JOINT_SPACE = 30_000
+_MOST_IN_JOINT_SPACE = 50_000
 _MOST_IN_JOINT_SPACE_IF_ASKED = 200_000
 _LOOPED_COST = 3.0  # of an operation in the sparse kernels, beside one in straight-line code
 

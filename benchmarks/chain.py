@@ -47,7 +47,8 @@ def mujoco_chain(count: int) -> tuple[Any, Any]:
 
     spec = mj.MjSpec.from_string(
         f'<mujoco><size memory="{max(1, count // 4)}M"/><option timestep="{STEP}" integrator="RK4"><flag '
-        'contact="disable" constraint="disable" island="disable" sensor="disable" actuation="disable"/></option></mujoco>'
+        'contact="disable" constraint="disable" island="disable" sensor="disable" actuation="disable"/>'
+        "</option></mujoco>"
     )
     body = spec.worldbody
     for i in range(count):

@@ -40,9 +40,11 @@ def mujoco() -> Timing:
     edges = np.concatenate([np.c_[a.ravel(), b.ravel()] for a, b in pairs])
     model = mj.MjModel.from_xml_string(
         f'<mujoco><size memory="500M"/><option timestep="{STEP}" solver="CG"><flag contact="disable"/></option>'
-        f'<worldbody><flexcomp name="cloth" type="direct" dim="1" radius="0.001" mass="1" point="{words(POINTS.ravel())}" '
+        f'<worldbody><flexcomp name="cloth" type="direct" dim="1" radius="0.001" mass="1" '
+        f'point="{words(POINTS.ravel())}" '
         f'element="{" ".join(map(str, edges.ravel()))}"><edge stiffness="{STIFFNESS}"/>'
-        f'<contact contype="0" conaffinity="0" selfcollide="none"/><pin id="0 {SIDE - 1}"/></flexcomp></worldbody></mujoco>'
+        f'<contact contype="0" conaffinity="0" selfcollide="none"/><pin id="0 {SIDE - 1}"/>'
+        "</flexcomp></worldbody></mujoco>"
     )
     data = mj.MjData(model)
     seconds = timed(mj.mj_step, model, data, round(SPAN / STEP))[0]

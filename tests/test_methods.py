@@ -17,29 +17,51 @@ def top():
     model.add_body("top", mass=1, inertia=[0.2, 0.3, 0.4], position=[0.3, 0.1, 0.2], angular_velocity=[1, 2, 3])
     model.add_joint("pivot", "spherical", between=["ground", "top"], at=[0, 0, 0])
     model.add_force("shake", on="top", value=["sin(3 * t)", 0, 0])
-    return model, ["top.x", "top.y", "top.qx", "top.wz"]
+    return model, ["top.x", "top.qx", "top.vy", "top.wz", "pivot.fx"]
 
 
 def linkage():
-    return parallelogram(), ["pin.x", "pin.y", "pin.vx"]
+    return parallelogram(), ["pin.x", "pin.y", "pin.vx", "pin.vy", "A.fx"]
 
 
-@pytest.mark.parametrize("build", [top, linkage])
-@pytest.mark.parametrize("stabilize", ["none", "baumgarte", "projection"])
-@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
-def test_measured_order(method, stabilize, build):
+def disc():
+    return hn.load("rolling-disc"), ["disc.x", "disc.y", "disc.vx", "disc.wz", "floor.fx"]
+
+
+def variants():
+    """Every method, by being registered, and the settings that change its equations."""
+    for method in METHODS.values():
+        converged = {"iterations": 200} if method.family == "position-based" else {}
+        yield pytest.param(method.orders, {"method": method.name, "options": converged}, id=method.name)
+        extra = {}
+        if method.family == "explicit":
+            extra = {"none": {"stabilize": "none"}, "joint": {"coordinates": "joint"}}
+            extra["baumgarte"] = {"stabilize": "baumgarte", "options": {"alpha": 2, "beta": 2}}
+        for name, keys in extra.items():
+            yield pytest.param(method.orders, {"method": method.name, **keys}, id=f"{method.name}:{name}")
+        for order in method.options["order"].choices[1:] if "order" in method.options else ():
+            if order != method.order:
+                keys = {"method": method.name, "options": {"order": order}}
+                yield pytest.param((order,) * 3, keys, id=f"{method.name}:order={order}")
+    for name, index, orders in (("radau", 1, (5, 5, 5)), ("radau", 3, (5, 3, 3)), ("bdf", 1, (5, 5, 5))):
+        yield pytest.param(orders, {"method": name, "options": {"index": index}}, id=f"{name}:index={index}")
+
+
+@pytest.mark.parametrize("build", [top, linkage, disc])
+@pytest.mark.parametrize(("orders", "settings"), list(variants()))
+def test_measured_order(orders, settings, build):
     model, columns = build()
-    options = {"alpha": 2, "beta": 2} if stabilize == "baumgarte" else {}
 
-    def end(**settings):
-        result = hn.simulate(model, 1, every=1, columns=columns, **settings)
-        return np.array([result[name][-1] for name in columns])
+    def rows(**settings):
+        result = hn.simulate(model, 1, every=0.25, columns=columns, **({"coordinates": "cartesian"} | settings))
+        return np.array([result[name] for name in columns])
 
-    exact, steps = end(tol=1e-14), {1: 2000, 2: 200, 4: 160, 5: 60}.get(method.order, 8)
-    fixed = {"method": method.name, "stabilize": stabilize, "options": options}
-    coarse, fine = (np.linalg.norm(end(dt=1 / n, **fixed) - exact) for n in (steps, 2 * steps))
-    assert fine > 1e-13
-    assert math.log2(coarse / fine) >= method.order - 0.3
+    exact, steps = rows(method="dop853", tol=1e-15), {1: 2000, 2: 400, 3: 200, 4: 160, 5: 60, 6: 32}.get(orders[0], 12)
+    steps *= 3 if settings["method"] == "bdf" else 1
+    coarse, fine = (rows(dt=1 / n, **settings) - exact for n in (steps, 2 * steps))
+    for order, part in zip(orders, (slice(2), slice(2, 4), slice(4, 5)), strict=True):
+        assert np.linalg.norm(fine[part]) > 2e-14
+        assert math.log2(np.linalg.norm(coarse[part]) / np.linalg.norm(fine[part])) >= order - 0.3
 
 
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.adaptive])

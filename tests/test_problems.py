@@ -11,7 +11,10 @@ import holonom as hn
 PROBLEMS = sorted(folder.name for folder in (DATA / "problems").iterdir())
 
 
-@pytest.mark.parametrize("form", FORMS)
+WAYS = FORMS | {name: {"method": name} for name in ("radau", "bdf")}
+
+
+@pytest.mark.parametrize("form", WAYS)
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_matches_its_reference(problem, form):
     folder = DATA / "problems" / problem
@@ -20,7 +23,7 @@ def test_matches_its_reference(problem, form):
     reference = dict(zip(names, np.loadtxt(folder / "reference.csv", delimiter=",", skiprows=1).T, strict=True))
     # A problem that is also a built-in example has no model file here.
     model = hn.load(folder / "model.toml" if (folder / "model.toml").exists() else problem)
-    result = hn.simulate(model, tol=1e-10, columns=list(tolerances), **FORMS[form])
+    result = hn.simulate(model, tol=1e-10, columns=list(tolerances), **WAYS[form])
     np.testing.assert_allclose(result["t"], reference["t"], atol=1e-12)
     for name, tolerance in tolerances.items():
         np.testing.assert_allclose(result[name], reference[name], rtol=0, atol=tolerance, err_msg=name)

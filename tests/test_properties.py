@@ -55,8 +55,7 @@ def test_the_ground_reactions_are_what_changes_the_momentum(seed):
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_larger_mechanism_runs_in_lanes_with_gather_and_scatter(dimensions):
     model = random_mechanism(1, dimensions, bodies=120)
-    summary = hn.simulate(model, 0.1, tol=1e-10, columns=[]).summary
-    assert summary.compiled == "looped"
+    summary = hn.simulate(model, 0.1, tol=1e-10, columns=[], **FORMS["looped"]).summary
     assert summary.energy_error < 1e-8 * summary.energy_scale
 
 

@@ -1,5 +1,7 @@
 """URDF and MJCF files as people have them, and the faults that other readers have with them."""
 
+import itertools
+
 import numpy as np
 import pytest
 import trimesh
@@ -71,9 +73,7 @@ def test_a_missing_mesh_that_gives_mass_is_an_error(tmp_path):
 def test_empty_frames_change_nothing(urdf, form):
     names = ["arm", *(f"f{i}" for i in range(20))]
     origin = '<origin xyz="0.1 0 0.1" rpy="0.1 0.2 0.3"/><axis xyz="0 0 0"/>'
-    frames = [
-        f'<link name="{b}"/>' + joint(f"to_{b}", a, b, "fixed", origin) for a, b in zip(names, names[1:], strict=False)
-    ]
+    frames = [f'<link name="{b}"/>' + joint(f"to_{b}", a, b, "fixed", origin) for a, b in itertools.pairwise(names)]
     columns = ["shoulder.position", "shoulder.fz", "energy.total"]
     plain, framed = (
         hn.simulate(hn.load(urdf(*ARM, *more)), 1, columns=columns, **FORMS[form]) for more in ((), frames)

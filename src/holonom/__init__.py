@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from holonom.errors import HolonomError, HolonomWarning, InputError, SimulationError
 
 if TYPE_CHECKING:
+    from holonom.analysis.comparison import compare
     from holonom.formats.models import load, save
     from holonom.model.model import Model
     from holonom.simulation.ode import solve_ode
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
     from holonom.simulation.result import Result, load_result
     from holonom.simulation.run import simulate
     from holonom.simulation.simulator import Simulator
+    from holonom.system.dense import Equations
 
 __version__ = "0.1.0"
 __all__ = [
+    "Equations",
     "HolonomError",
     "HolonomWarning",
     "InputError",
@@ -24,6 +27,7 @@ __all__ = [
     "SimulationError",
     "Simulator",
     "check",
+    "compare",
     "load",
     "load_result",
     "save",
@@ -33,6 +37,8 @@ __all__ = [
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
 _HOMES = {
+    "analysis.comparison": ("compare",),
+    "system.dense": ("Equations",),
     "formats.models": ("load", "save"),
     "model.model": ("Model",),
     "simulation.ode": ("solve_ode",),

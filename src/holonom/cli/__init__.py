@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (commands.run, commands.check, commands.convert, commands.examples):
+for _command in (commands.run, commands.check, commands.compare, commands.convert, commands.examples):
     app.command()(_command)
 
 

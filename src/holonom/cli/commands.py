@@ -1,4 +1,4 @@
-"""`run`, `check`, `convert` and `examples`."""
+"""`run`, `check`, `compare`, `convert` and `examples`."""
 
 import sys
 from pathlib import Path
@@ -37,6 +37,7 @@ def run(
     out: Annotated[str | None, _option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
     plot: Annotated[Path | None, _option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
     against: Annotated[str, _option("COLUMN", "Plot against this column, and not against time.")] = "t",
+    verify: Annotated[bool, Option("--verify", help="Estimate the error by a second, tighter run.")] = False,
     floating: Floating = False,
     keyframe: Keyframe = None,
 ) -> None:
@@ -56,13 +57,15 @@ def run(
     settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", option)}
     failure = None
     try:
-        result = hn.simulate(loaded, columns=named, **settings)
+        result = hn.simulate(loaded, columns=named, verify=verify, **settings)
     except (SimulationError, Interrupted) as error:
         result, failure = error.result, SimulationError(str(error))
     print(f"{result.name}\n{result.summary}", file=sys.stderr)
     for name, rows in result.events.items():
         first = f", first at t = {rows['t'][0]:.9g}" if len(rows["t"]) else ""
         print(f"event    {name} fired {len(rows['t'])} time(s){first}", file=sys.stderr)
+    if result.verification is not None:
+        print(result.verification, file=sys.stderr)
     if out is not None:
         result.save(out)
     if plot is not None:
@@ -76,6 +79,38 @@ def run(
 def check(model: ModelArgument, changes: Changes = None, floating: Floating = False, keyframe: Keyframe = None) -> None:
     """Show a model's degrees of freedom, redundant constraints, masses and warnings."""
     print(hn.check(hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)))
+
+
+def compare(
+    model: ModelArgument,
+    methods: Annotated[str, _option("A,B", "Such as rk4:baumgarte:alpha=5,rattle.")] = "rk4,dop853,radau,rattle,xpbd",
+    until: Annotated[str | None, _option("T", "End time, in seconds.")] = None,
+    every: Annotated[str | None, _option("DT", "Time between the rows that are compared.")] = None,
+    dt: Annotated[str | None, _option("H,H", "Steps for the methods without error control.")] = None,
+    tol: Annotated[str | None, _option("E,E", "Tolerances for the others.")] = None,
+    changes: Changes = None,
+    out: Annotated[Path | None, _option("FILE", "Write the table as CSV; - is stdout.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw drift, energy, and error against cost.")] = None,
+    floating: Floating = False,
+    keyframe: Keyframe = None,
+) -> None:
+    """Run a model under several methods and steps, against a tight reference."""
+    from holonom.formats.figures import check_figure_path
+    from holonom.formats.files import check_writable, replacing
+
+    if plot is not None:
+        check_figure_path(plot)
+    if out is not None:
+        check_writable(out)
+    loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
+    keys: dict[str, Any] = {"dt": dt and dt.split(","), "tol": tol and tol.split(","), "until": until, "every": every}
+    comparison = hn.compare(loaded, methods, **keys)
+    print(comparison.to_frame().to_csv(index=False).strip() if str(out) == "-" else comparison)
+    if out is not None and str(out) != "-":
+        with replacing(out) as scratch:
+            comparison.to_frame().to_csv(scratch, index=False)
+    if plot is not None:
+        comparison.plot(plot)
 
 
 def convert(

@@ -1,6 +1,7 @@
 """Cartesian coordinates: every body is free and every joint is rows. The cost is linear in the model's size."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,9 @@ class Cartesian(Formulation):
         self.matrices = self.frames + [s for group in entered for s in group.reader.block(self.numbering.stores(group))]
 
     @classmethod
-    def of(cls, mechanism: Mechanism, weights: Weights | None = None) -> "Cartesian":
+    def of(cls, mechanism: Mechanism, weights: Weights | None = None, carried: Sequence[str] = ()) -> "Cartesian":
         """The equations of a whole mechanism. One that is made of symbols needs the `weights` of its numbers."""
-        layout, count = Layout(mechanism), mechanism.node_count
+        layout, count = Layout(mechanism, carried=carried), mechanism.node_count
         weights = weights or Weights(mechanism, layout)
         return cls(mechanism, layout, weights, mechanism.elements[:count], mechanism.elements[count:])
 
@@ -56,9 +57,8 @@ class Cartesian(Formulation):
         stages = []
         for group in self.nodes:
             frame = group.context.frames[0]
-            rates = (*frame.velocity[: self.layout.dimensions], *frame.attitude_rate)
             place = Place("out", self.layout.pose(frame.nodes).index)
-            stages += group.reader.block([Store(rate, place + k) for k, rate in enumerate(rates)])
+            stages += group.reader.block([Store(rate, place + k) for k, rate in enumerate(frame.pose_rate)])
         return stages
 
     def displacement(self) -> list[Stage]:
@@ -83,8 +83,20 @@ class Cartesian(Formulation):
 
     def _solve(self, baumgarte: bool) -> list[Stage]:
         stages = [stage for group in self.groups for stage in self._sides(group, baumgarte)]
-        stages += self.saddle.factor() + self.saddle.solve(self.x)
-        return stages + [stage for group in self._free for stage in self._free_accelerations(group)]
+        return stages + self.saddle.factor() + self.saddle.solve(self.x) + self.free_accelerations()
+
+    def carried_forces(self) -> list[Stage]:
+        """Set the forces that the state carries from their springs' laws."""
+        stages = list(self.frames)
+        for group in self.parts:
+            for load in (load for load in group.terms.loads if load.carried is not None):
+                place = Place("y", np.array([self.layout.carried[element.path] for element in group.elements]))
+                stages += group.reader.block([Store(load.elastic + load.damper, place)])
+        return stages
+
+    def free_accelerations(self) -> list[Stage]:
+        """The solve for the nodes that no row touches."""
+        return [stage for group in self._free for stage in self._free_accelerations(group)]
 
     def _rotation(self, group: Group) -> list[Stage]:
         frame = group.context.frames[0]
@@ -95,14 +107,8 @@ class Cartesian(Formulation):
         return group.reader.block([Store(x, stored + k) for k, x in enumerate(sum(rows, ()))])
 
     def _free_accelerations(self, group: Group) -> list[Stage]:
-        data, size = group.context.data, self.layout.dimensions
-        places = [self.x + index for index in group.speed_indices]
-        forces = tuple(map(group.reader.read, places))
-        results = alg.scale(1 / data.mass, forces[:size])
-        if len(forces) == 6:
-            results += alg.apply(alg.inverse(data.inertia), forces[3:])
-        elif len(forces) > size:
-            results += (forces[2] * (1 / data.inertia[2][2]),)
+        data, places = group.context.data, [self.x + index for index in group.speed_indices]
+        results = accelerated(data, tuple(map(group.reader.read, places)), self.layout.dimensions)
         return group.reader.block([Store(value, place) for value, place in zip(results, places, strict=True)])
 
     def _lay_out(self) -> tuple[SaddleEntries, Pattern]:
@@ -125,3 +131,11 @@ class Cartesian(Formulation):
         starts = np.concatenate([self.layout.velocity_start[:-1], self.velocities + n.row_start])
         entries = SaddleEntries(self.velocities, n.rows, n.a, n.b, n.values, loop_rows, stiff_rows)
         return entries, find_pattern(starts[:-1], np.diff(starts), edges, order)
+
+
+def accelerated(node: Any, forces: alg.Vec, dimensions: int) -> alg.Vec:
+    """M⁻¹ f for one node, given its `mass` and `inertia`."""
+    linear, torque = alg.scale(1 / node.mass, forces[:dimensions]), forces[dimensions:]
+    if len(torque) == 3:
+        return linear + alg.apply(alg.inverse(node.inertia), torque)
+    return linear + (alg.scale(1 / node.inertia[2][2], torque) if torque else ())

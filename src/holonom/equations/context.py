@@ -14,6 +14,7 @@ from holonom.errors import InputError
 from holonom.model.columns import find_column
 from holonom.model.rules import check_live_name
 from holonom.numerics.algebra import Scalar, is_number
+from holonom.numerics.program import Place
 
 Law = Callable[["Context"], Terms]
 
@@ -37,6 +38,13 @@ class Context:
 
     def winding(self) -> Scalar:
         return self.scope.reader.read(self.scope.layout.winding([element.name for element in self.elements]))
+
+    def carried(self) -> Scalar:
+        """The state that holds a very stiff spring's force, if this part has one."""
+        places = self.scope.layout.carried
+        if self.path not in places:
+            return None
+        return self.scope.reader.read(Place("y", np.array([places[element.path] for element in self.elements])))
 
     def live(self, key: str, size: int = 0) -> Any:
         """A live key's value: a scalar, or a tuple of `size` of them."""

@@ -46,6 +46,8 @@ class Formulation(ABC):
         self.rows, self.groups, self.power = entries.rows, self.nodes + self.parts, work.take(2)
         sizes = (self.rows, velocities + self.rows, 2, velocities)
         mask, mobility, self.baumgarte, self._per_unit = map(inputs.take, sizes)
+        self.mask_place, self.mobility_place = mask, mobility
+        self.reported = inputs.take(self.rows)  # −λ, from a method that has constraint forces of its own
         self.work, self.inputs = np.zeros(work.size), np.zeros(inputs.size)
         self.mask = self.inputs[mask.index :][: self.rows]
         self.mask[:], self.inputs[self._per_unit.index :][:velocities] = 1, 1 / self.unit[self.positions :]
@@ -101,7 +103,8 @@ class Formulation(ABC):
         stages = self.accelerations(baumgarte) + self.position_rate()
         stages += each(self.velocities, lambda a: a, Place("out", self.positions), self.solution)
         stages += each(2, lambda power: power, Place("out", self.drive_work), self.power)
-        return stages + self._windings("out", "velocity")
+        held = len(self.layout.carried)
+        return stages + self.winding_stages("out", "velocity") + each(held, lambda: 0.0, Place("out", self.size - held))
 
     def projection(self) -> list[Stage]:
         """One Newton step of the mass-weighted projection of y, in place. The velocities reuse its factors."""
@@ -115,7 +118,7 @@ class Formulation(ABC):
 
     def tidying(self) -> list[Stage]:
         """Make quaternions unit, and set each hinge's running angle to its true one, in place."""
-        return self._normalizing() + (self.frames + self._windings("y", "position") if self.windings else [])
+        return self._normalizing() + (self.frames + self.winding_stages("y", "position") if self.windings else [])
 
     def _sides(self, group: Group, baumgarte: bool) -> list[Stage]:
         """A group's forces, power, matrix entries and right sides."""
@@ -132,7 +135,7 @@ class Formulation(ABC):
             stores.append(Store(-bias, self.row_place(group, k)))
         return group.reader.block(stores + self.numbering.stores(group))
 
-    def _windings(self, array: str, key: str) -> list[Stage]:
+    def winding_stages(self, array: str, key: str) -> list[Stage]:
         stages = []
         for group in self.parts:
             if group.law == "joint" and group.elements[0].name in self.windings:

@@ -43,13 +43,13 @@ class Group:
     @cached_property
     def jacobian(self) -> list[tuple[int, int, Scalar]]:
         """The entries (row, speed, value) of G."""
-        return _nonzeros(self._slopes(self.rates))
+        return nonzeros(self._slopes(self.rates))
 
     @cached_property
     def mass(self) -> list[tuple[int, int, Scalar]]:
         """The lower triangle of this group's share of M."""
         momenta, velocities = ([pair[k] for pair in self.terms.inertias] for k in (0, 1))
-        return [(i, j, x) for i, j, x in _nonzeros(self._slopes(velocities).T @ self._slopes(momenta)) if i >= j]
+        return [(i, j, x) for i, j, x in nonzeros(self._slopes(velocities).T @ self._slopes(momenta)) if i >= j]
 
     @cached_property
     def touched(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Group:
         return ca.jacobian(column(values), self.speeds) if values else ca.SX(0, self.speeds.numel())
 
 
-def _nonzeros(matrix: Any) -> list[tuple[int, int, Scalar]]:
+def nonzeros(matrix: Any) -> list[tuple[int, int, Scalar]]:
     found = zip(*matrix.sparsity().get_triplet(), matrix.nonzeros(), strict=True)
     return [(i, j, value) for i, j, value in found if not value.is_zero()]
 
@@ -86,7 +86,7 @@ def make_groups(mechanism: Mechanism, layout: Layout, elements: Sequence[Element
     kinds = [node.kind for node in mechanism.nodes]
     for i, element in enumerate(elements):
         ends = tuple([kinds[node] for node in element.nodes])
-        tag = element.name in layout.tree if tags is None else tags[i]
+        tag = (element.name in layout.tree or element.path in layout.carried) if tags is None else tags[i]
         key = (element.law, element.variant, ends, tuple(element.live.items()), tag)
         found.setdefault(key, []).append(element)
     return [Group(mechanism, layout, members) for members in found.values()]

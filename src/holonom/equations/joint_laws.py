@@ -100,7 +100,9 @@ def add_drive(c: Context, terms: Terms, position: Scalar, velocity: Scalar) -> N
     if "armature" in c.variant:
         terms.inertias.append((data.armature * velocity, velocity))
         inertial = -data.armature * c.scope.rate([velocity])[0]
-    terms.loads.append(Load(velocity, -data.stiffness * stretch, -data.damping * velocity, effort, inertial))
+    terms.loads.append(
+        Load(velocity, -data.stiffness * stretch, -data.damping * velocity, effort, inertial, c.carried())
+    )
     terms.potential = data.stiffness * stretch**2 / 2
     terms.columns |= {"position": position, "velocity": velocity}
     if "limits" in c.variant:

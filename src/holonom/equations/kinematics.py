@@ -88,7 +88,7 @@ class Moving:
 class Motion:
     """The whole tree at one state. `links` ends with the ground."""
 
-    def __init__(self, tree: Tree, q: Sequence[Scalar], v: Sequence[Scalar]) -> None:
+    def __init__(self, tree: Tree, q: Any, v: Any) -> None:
         self.tree, self.nodes, self.size = tree, tree.mechanism.nodes, tree.mechanism.model.dimensions
         self.links: list[Any] = [Ground] * (len(tree.links) + 1)
         for i, link in enumerate(tree.links):

@@ -18,6 +18,11 @@ def _point_columns(frame: Frame, arm: Vec) -> dict[str, Scalar]:
     return components("", frame.point(arm)) | components("v", frame.point_velocity(arm))
 
 
+def _angle(y: Scalar, x: Scalar) -> Scalar:
+    """atan2, except that rounding can't turn a half turn into −π."""
+    return alg.atan2(y + 1e-14 * ca.fmax(-x, 0), x)
+
+
 def particle(c: Context) -> Terms:
     (frame,), mass = c.frames, c.data.mass
     momentum, weight = alg.scale(mass, frame.velocity), alg.scale(mass, c.data.gravity)
@@ -43,10 +48,10 @@ def body(c: Context) -> Terms:
         terms.columns["angle"] = frame.attitude[0]
         return terms
     r = frame.rotation
-    yaw = alg.atan2(r[1][0], r[0][0])
+    yaw = _angle(r[1][0], r[0][0])
     # Roll is taken once yaw is undone, so the three angles still give the rotation when pitch is ±90°.
     s, k = alg.sin(yaw), alg.cos(yaw)
-    roll = alg.atan2(s * r[0][2] - k * r[1][2], k * r[1][1] - s * r[0][1])
+    roll = _angle(s * r[0][2] - k * r[1][2], k * r[1][1] - s * r[0][1])
     terms.columns |= {"roll": roll, "pitch": alg.atan2(-r[2][0], k * r[0][0] + s * r[1][0]), "yaw": yaw}
     terms.columns |= dict(zip(("qw", "qx", "qy", "qz"), frame.attitude, strict=True))
     return terms
@@ -66,7 +71,7 @@ def spring(c: Context) -> Terms:
     length = alg.sqrt(alg.dot(span, span) + _TINY)
     rate = alg.dot(alg.scale(1 / length, span), alg.sub(second.point_velocity(b), first.point_velocity(a)))
     stretch = length - c.data.length
-    load = Load(rate, elastic=-c.data.stiffness * stretch, damper=-c.data.damping * rate)
+    load = Load(rate, elastic=-c.data.stiffness * stretch, damper=-c.data.damping * rate, carried=c.carried())
     columns = {"length": length, "tension": -load.force}
     return Terms(loads=[load], potential=c.data.stiffness * stretch**2 / 2, columns=columns)
 

@@ -2,7 +2,8 @@
 
 The state is y = [q, v, z]. A body has its centre of mass and its angle or quaternion in q, and that centre's world
 velocity and its angular velocity in local axes in v. z holds the work of drives and of dampers, and then the running
-angle of each hinge in 3D, which tells how many whole turns it has made.
+angle of each hinge in 3D, which tells how many whole turns it has made. Under an implicit method z ends with the
+forces of very stiff springs, which are then unknowns of their own.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ class Layout:
     and lies in `work`. Each such joint's position and rate follow it, and its rate counts as one more speed.
     """
 
-    def __init__(self, mechanism: Mechanism, tree: Sequence[str] | None = None) -> None:
+    def __init__(self, mechanism: Mechanism, tree: Sequence[str] | None = None, carried: Sequence[str] = ()) -> None:
         self.dimensions = mechanism.model.dimensions
         self.work, self.inputs = Allocator("work"), Allocator("inputs")
         self.is_body = np.array([node.kind == "body" for node in mechanism.nodes[:-1]])
@@ -31,7 +32,8 @@ class Layout:
         self.drive_work = self.positions + self.velocities
         turning = [e.name for e in mechanism.elements if e.law == "joint" and e.variant[0] in ("revolute", "screw")]
         self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(() if mechanism.flat else turning)}
-        self.size = self.drive_work + 2 + len(self.windings)
+        self.carried = {path: self.drive_work + 2 + len(self.windings) + i for i, path in enumerate(carried)}
+        self.size = self.drive_work + 2 + len(self.windings) + len(carried)
         self.state = Place("y", 0) if tree is None else self.work.take(self.size)
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))

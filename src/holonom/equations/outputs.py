@@ -45,12 +45,15 @@ class Columns:
                 wanted[suffix] = np.full(group.count, spare)
             wanted[suffix][instance] = place
 
-    def stages(self, baumgarte: bool = False) -> list[Stage]:
+    def stages(self, source: str = "") -> list[Stage]:
+        """`source` is "baumgarte" for stabilised accelerations, or "reported" for a method's own multipliers."""
         equations = self.equations
         if not self.needs_forces:
             return equations.frames + self.from_solution()
         sharing = equations.saddle.least_norm(equations.solution) if self._needs_multipliers else []
-        return equations.accelerations(baumgarte) + sharing + self.from_solution()
+        if source == "reported":
+            sharing = each(equations.rows, lambda x: x, equations.solution + equations.velocities, equations.reported)
+        return equations.accelerations(source == "baumgarte" and equations.rows > 0) + sharing + self.from_solution()
 
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""

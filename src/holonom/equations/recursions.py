@@ -107,7 +107,7 @@ def forward_dynamics(
 
 def joint_forces(motion: Motion, forces: Mapping[int, Spatial]) -> dict[int, Scalar]:
     """Jᵀ f: what forces on links come to along each speed that carries them."""
-    carried, found = dict(forces), {}
+    carried, found = dict(forces), dict[int, Scalar]()
     for i in range(max(carried, default=-1), -1, -1):
         if i in carried:
             moving, parent = motion.links[i], motion.links[i].link.parent
@@ -132,7 +132,7 @@ def inverse_dynamics(
 
 def mass_matrix(motion: Motion) -> dict[tuple[int, int], Scalar]:
     """The lower triangle of M, by the composite-rigid-body algorithm."""
-    links, entries = motion.links[:-1], {}
+    links, entries = motion.links[:-1], dict[tuple[int, int], Scalar]()
     composites = [(moving.link.mass, moving.link.moment, moving.link.inertia) for moving in links]
     for i, moving in reversed(list(enumerate(links))):
         mass, moment, inertia = composites[i]

@@ -26,6 +26,8 @@ class Frame:
     local_spin: Vec = alg.ZERO
     attitude: Vec = (0.0,)  # the angle in the plane, or the quaternion
     attitude_rate: Vec = ()
+    pose: Vec = ()  # its part of q
+    pose_rate: Vec = ()
     speeds: list[Any] = field(default_factory=list)  # its part of v
     first_speed: Any = None  # where that part starts, for each instance
 
@@ -71,6 +73,11 @@ class Scope:
         """The time derivatives of `values`, with v held."""
         return entries(ca.jtimes(column(values), column(self._coordinates), column(self._rates))) if values else []
 
+    def slopes(self, values: Any) -> Any:
+        """How a column of values changes with a small move along each speed."""
+        coordinates, rates = column(self._coordinates[1:]), column(self._rates[1:])
+        return ca.jacobian(values, coordinates) @ ca.jacobian(rates, column(self.speeds))
+
     def data(self, elements: Sequence[Element]) -> SimpleNamespace:
         def symbols(values: Sequence[Any]) -> Any:
             if not isinstance(values[0], tuple):
@@ -91,6 +98,7 @@ class Scope:
             self._moves(center, velocity)
             if kind == "body":
                 self._add_rotation(frame, self.layout.pose(nodes) + size, self.layout.twist(nodes) + size)
+            frame.pose, frame.pose_rate = center + frame.attitude * frame.turns, velocity + frame.attitude_rate
         return self.frames[nodes.tobytes()]
 
     def coordinate(self, joints: Sequence[str]) -> Vec:

@@ -22,10 +22,15 @@ class Load(NamedTuple):
     damper: Scalar = 0.0
     drive: Scalar = 0.0
     inertial: Scalar = 0.0
+    carried: Scalar = None  # an unknown that stands for the elastic and the damper's force together
+
+    @property
+    def passive(self) -> Scalar:
+        return self.elastic + self.damper if self.carried is None else self.carried
 
     @property
     def force(self) -> Scalar:
-        return self.elastic + self.damper + self.drive + self.inertial
+        return self.passive + self.drive + self.inertial
 
 
 @dataclass

@@ -41,7 +41,7 @@ def default_columns(columns: Mapping[str, np.ndarray]) -> list[str]:
     return [*chosen, *(name for name in columns if name.startswith("energy."))] or list(columns)[:_MOST_BY_DEFAULT]
 
 
-def new_figure(panels: int, on_screen: bool, height: float = 0.0) -> tuple[Any, list[Any]]:
+def new_figure(panels: int, on_screen: bool, height: float = 0.0, share: bool = True) -> tuple[Any, list[Any]]:
     """A figure that is only saved needs no display, and so doesn't go through pyplot."""
     size = (8.0, height or max(4.0, 2.3 * panels + 0.6))
     if on_screen:
@@ -52,7 +52,7 @@ def new_figure(panels: int, on_screen: bool, height: float = 0.0) -> tuple[Any, 
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=size, layout="constrained")
-    axes = list(figure.subplots(panels, sharex=True, squeeze=False)[:, 0])
+    axes = list(figure.subplots(panels, sharex=share, squeeze=False)[:, 0])
     for panel in axes:
         panel.grid(color="0.92")
         panel.spines[["top", "right"]].set_visible(False)
@@ -67,7 +67,7 @@ def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) 
     figure, axes = new_figure(len(units), file is None, 5.5 if across.name != "t" and len(units) == 1 else 0.0)
     for panel, unit in zip(axes, units, strict=True):
         own = [curve for curve in curves if curve.unit == unit]
-        lines = [panel.plot(across.values, curve.values, linewidth=1.3)[0] for curve in own]
+        lines = [panel.plot(across.values, curve.values, **line_style(k))[0] for k, curve in enumerate(own)]
         panel.set_ylabel(_label(own[0].name, unit) if len(own) == 1 else unit, parse_math=False)
         if 1 < len(own) <= _MOST_IN_A_LEGEND:
             add_legend(panel, lines, [curve.name for curve in own])
@@ -80,6 +80,10 @@ def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) 
     if file is not None:
         save_figure(figure, file)
     return figure
+
+
+def line_style(number: int) -> dict[str, Any]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3], "linewidth": 1.3}
 
 
 def add_legend(panel: Any, lines: Sequence[Any], names: Sequence[str]) -> None:

@@ -179,6 +179,6 @@ class _Reader(Importer):
         for name, body in list(self.model.bodies.items()) if total > 0 and whole > 0 else ():
             rows = body.inertia if isinstance(body.inertia[0], tuple) else alg.diagonal(body.inertia)
             scaled = NO_MASS._replace(
-                mass=body.mass * total / whole, inertia=[alg.scale(total / whole, r) for r in rows]
+                mass=body.mass * total / whole, inertia=tuple(alg.scale(total / whole, r) for r in rows)
             )
             self.model.update("bodies", name, {key: mass_keys(scaled)[key] for key in ("mass", "inertia")})

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from holonom.methods.stepper import (
     DIVERGED,
     LEFT_MANIFOLD,
     OK,
+    ROUNDING,
     STEP_TOO_SMALL,
     Method,
     Stepper,
     accept,
+    check_bounds,
     next_time,
     step_too_small,
     weigh,
@@ -66,10 +68,13 @@ DOP853 = Tableau(table.STAGES, table.WEIGHTS, table.NODES, table.ERRORS, 8, tabl
 
 
 class Explicit(Stepper):
+    """Any method at a fixed step can use this too, with an `attempt` of its own and the Hermite interpolant."""
+
+    own_attempt: int
     attempt: Function
     prepare: Function
     evaluate: Function
-    work: Floats  # the step, and the sum of the new state's squares, come first
+    work: Floats  # the step, the sum of the new state's squares, and whether y was set from outside, come first
     first_rate: Floats
     last_rate: Floats
     error: Floats
@@ -90,20 +95,21 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
     copy(s.y, s.y_before, flow.size)
     if s.has_last_rate and not s.restarted:
         copy(s.last_rate, s.first_rate, flow.size)
-    else:
+    elif not s.own_attempt:
         call(flow.rate, s.t, s.y, s.first_rate)
         s.evaluations += 1
+    s.work[2] = s.restarted
     s.last_level = 0.0 if s.restarted else s.last_level
     s.restarted = s.prepared = s.has_last_rate = 0
     growth = 8.0
     while True:
         t = next_time(s, limit)
         h = s.work[0] = t - s.t
-        call(s.attempt, s.t, s.y_before, s.y)
-        s.evaluations += s.attempt_cost
+        spent = call(s.attempt, s.t, s.y_before, s.y)
+        s.evaluations += s.attempt_cost + max(spent, 0)
         error = estimate(s, h) if s.dt == 0 else 0.0
-        status = OK if error <= 1 else STEP_TOO_SMALL
-        if status == OK and not s.work[1] < flow.bound * flow.bound:
+        status = spent if spent < 0 else OK if error <= 1 else STEP_TOO_SMALL
+        if status == OK and (s.own_attempt or not s.work[1] < flow.bound * flow.bound):
             status = check_bounds(s)
         if status == OK and not settle(flow, t, s.y):
             status = LEFT_MANIFOLD
@@ -126,7 +132,7 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
 
 @kernel
 def estimate(s: Explicit, h: float) -> float:
-    weigh(s, h)
+    weigh(s, h, s.tol, 4 * ROUNDING)
     coarse = weighted_norm(s, shifted(s.error, s.flow.size)) if s.estimates == 2 else 0.0
     error = weighted_norm(s, s.error)
     if s.estimates == 2 and 0 < error < 1e100:
@@ -136,19 +142,10 @@ def estimate(s: Explicit, h: float) -> float:
 
 
 @kernel
-def check_bounds(s: Stepper) -> int:
-    largest = 0.0
-    for i in range(s.flow.controlled):
-        size = abs(s.y[i]) / s.flow.unit[i]
-        size = size if size == size else 1e305 + min(abs(s.y_before[i]) / s.flow.unit[i], 1e12) * 1e292
-        if size > largest:
-            largest, s.culprit = size, i
-    return DIVERGED if largest > s.flow.bound else OK
-
-
-@kernel
 def interpolate(s: Explicit, t: float, _y: Floats, out: Floats) -> int:
     if not s.prepared:
+        if s.own_attempt:
+            call(s.flow.rate, s.t_before, s.y_before, s.first_rate)
         if not s.has_last_rate:
             call(s.flow.rate, s.t, s.y, s.last_rate)
             s.evaluations += 1
@@ -163,7 +160,7 @@ class _Programs:
 
     def __init__(self, tableau: Tableau, size: int, positions: int) -> None:
         self.tableau, self.size, self.work = tableau, size, Allocator("work")
-        self.h, self.squares, self.time = (self.work.take(1) for _ in range(3))
+        self.h, self.squares, _, self.time = (self.work.take(1) for _ in range(4))
         self.end = len(tableau.stages) + 1
         self.rates = [self.work.take(size) for _ in range(self.end + 1 + len(tableau.dense_stages))]
         self.point, self.error = self.work.take(size), self.work.take(size * len(tableau.errors))
@@ -252,10 +249,28 @@ def _build(tableau: Tableau, flow: Flow) -> Explicit:
     return s
 
 
+def with_attempt(flow: Flow, attempt: Any) -> Explicit:
+    """A stepper around `attempt(t, y, out)`, which returns its count of evaluations or a failure.
+
+    The attempt's `control` will hold the step at 0, and at 2 whether y was set from outside.
+    """
+    s = _build(EULER, flow)
+    s.own_attempt, s.attempt, attempt.control = 1, attempt, s.work
+    return s
+
+
+def _method(name: str, order: int, tableau: Tableau) -> Method:
+    def build(_problem: Any, flow: Flow, _options: Any) -> Stepper:
+        return _build(tableau, flow)
+
+    adaptive, splits = bool(tableau.errors), not tableau.weights
+    return Method(name, "explicit", (order,) * 3, adaptive, build, splits=splits, solves_odes=True)
+
+
 EXPLICIT_METHODS = (
-    Method("euler", 1, False, partial(_build, EULER)),
-    Method("semi-implicit-euler", 1, False, partial(_build, SEMI_IMPLICIT_EULER), splits=True),
-    Method("rk4", 4, False, partial(_build, RK4)),
-    Method("dopri5", 5, True, partial(_build, DOPRI5)),
-    Method("dop853", 8, True, partial(_build, DOP853)),
+    _method("euler", 1, EULER),
+    _method("semi-implicit-euler", 1, SEMI_IMPLICIT_EULER),
+    _method("rk4", 4, RK4),
+    _method("dopri5", 5, DOPRI5),
+    _method("dop853", 8, DOP853),
 )

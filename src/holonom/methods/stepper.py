@@ -1,8 +1,9 @@
 """What every method gives the driver, and the control of the step that they share."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from holonom.numerics.kernels import kernel
 from holonom.numerics.structs import Code, Floats, Struct
 from holonom.system.flow import Flow
 
-OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD = 0, -1, -2, -3
-_ROUNDING = 2.2e-16
+OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD, NO_CONVERGENCE = 0, -1, -2, -3, -4
+ROUNDING = 2.2e-16
 
 
 class Stepper(Struct):
@@ -33,10 +34,13 @@ class Stepper(Struct):
     tol: float
     peak: Floats  # the largest size that each velocity has had, in its unit
     weight: Floats
+    lands_on_rows: int  # its interpolant can't resolve what the rows show
     steps: int
     rejected: int
     evaluations: int
     culprit: int  # the state that limited or spoilt the last attempt
+
+    callback = cast(Any, None)  # the Python that it calls, if any
 
     def start(self, t: float, y: np.ndarray, settings: "StepSettings") -> None:
         flow = self.flow
@@ -59,16 +63,39 @@ class StepSettings:
     tol: float | None
     span: float
     max_step: float
-    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Option(NamedTuple):
+    """A number from `low` to `high`, or one of `choices`."""
+
+    meaning: str
+    low: float = 0.0
+    high: float = math.inf
+    choices: tuple[float, ...] = ()
+    whole: bool = False
 
 
 @dataclass(frozen=True)
 class Method:
+    """`orders` are those of positions, velocities and reactions, on a constrained model with the default options.
+
+    `build` gets the problem (a System, or a plain ODE), the Flow and the options. `lacks` names what it can't honour.
+    """
+
     name: str
-    order: int
+    family: str
+    orders: tuple[int, int, int]
     adaptive: bool
-    build: Callable[[Flow], Stepper]
+    build: Callable[[Any, Flow, dict[str, Any]], Stepper]
+    options: Mapping[str, Option] = field(default_factory=dict)
     splits: bool = False  # it treats positions and velocities apart
+    solves_odes: bool = False
+    lacks: tuple[str, ...] = ()
+    doubts: Callable[[Any, dict[str, Any]], list[str]] = lambda _system, _options: []  # warnings for the user
+
+    @property
+    def order(self) -> int:
+        return self.orders[0]
 
 
 @kernel
@@ -85,16 +112,17 @@ def next_time(s: Stepper, limit: float) -> float:
 def accept(s: Stepper, t: float) -> None:
     s.t_before, s.t = s.t, t
     s.steps += 1
-    s.taken += 1
-    if t < s.origin + (s.taken - 1e-7) * s.dt:
-        s.origin, s.taken = t, 0
+    # A step that was cut short leaves the fixed times as they are.
+    if t >= s.origin + (s.taken + 1 - 1e-7) * s.dt:
+        s.taken += 1
 
 
 @kernel
-def weigh(s: Stepper, h: float) -> None:
+def weigh(s: Stepper, h: float, tol: float, noise: float) -> None:
     """One over the error that each state may have in the step from `y_before` to `y`.
 
-    Positions are judged by the size of a typical part, and velocities by the largest that they have had.
+    Positions are judged by the size of a typical part, and velocities by the largest that they have had. Nothing is
+    asked below the relative `noise`.
     """
     flow, y = s.flow, s.y
     fastest = 0.0
@@ -103,12 +131,12 @@ def weigh(s: Stepper, h: float) -> None:
         fastest = max(fastest, s.peak[i], abs(y[i]) / flow.unit[i])
     least = max(flow.least_speed, flow.share * fastest)
     for i in range(flow.positions):
-        s.weight[i] = 1 / (s.tol * flow.unit[i] + 4 * _ROUNDING * abs(y[i]))
+        s.weight[i] = 1 / (tol * flow.unit[i] + noise * abs(y[i]))
     # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
-    unseen = 4 * _ROUNDING / h if flow.positions else 0.0
+    unseen = noise / h if flow.positions else 0.0
     for i in range(flow.positions, flow.controlled):
         s.weight[i] = 1 / (
-            s.tol * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300
+            max(tol, noise) * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300
         )
 
 
@@ -127,4 +155,15 @@ def weighted_norm(s: Stepper, error: Floats) -> float:
 
 @kernel
 def step_too_small(s: Stepper) -> bool:
-    return s.h < 8 * _ROUNDING * abs(s.t) or s.h < 1e-100
+    return s.h < 8 * ROUNDING * abs(s.t) or s.h < 1e-100
+
+
+@kernel
+def check_bounds(s: Stepper) -> int:
+    largest = 0.0
+    for i in range(s.flow.controlled):
+        size = abs(s.y[i]) / s.flow.unit[i]
+        size = size if size == size else 1e305 + min(abs(s.y_before[i]) / s.flow.unit[i], 1e12) * 1e292
+        if size > largest:
+            largest, s.culprit = size, i
+    return DIVERGED if largest > s.flow.bound else OK

@@ -33,6 +33,12 @@ def copy(source: Floats, target: Floats, size: int) -> None:
         target[i] = source[i]
 
 
+@kernel
+def fill(x: Floats, size: int) -> None:
+    for i in range(size):
+        x[i] = 0.0
+
+
 @cache
 def compiled(entry: Callable[[Any, float, Floats, Floats], int]) -> int:
     """The address of a kernel that has the common signature."""

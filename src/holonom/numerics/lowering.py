@@ -67,7 +67,7 @@ class Compiled:
             return [Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)]
         assert isinstance(stage, Block)
         sources = [self._access(place) for place in stage.sources]
-        return stage.count, sources, [(self._access(store.place), store.mode) for store in stage.stores]
+        return stage.count, stage.in_turn, sources, [(self._access(store.place), store.mode) for store in stage.stores]
 
     def _access(self, place: Place) -> Access:
         array, index = place
@@ -118,11 +118,13 @@ class _Writer:
         code, time = self.let(f"load ptr, ptr {target}"), self.let(f"load double, ptr {self.pointer(t)}")
         self.let(f"call i64 {code}(ptr {target}, double {time}, ptr {self.pointer(y)}, ptr {self.pointer(out)})")
 
-    def block(self, function: ca.Function, count: int, sources: list[Access], stores: list[Any]) -> None:
+    def block(self, function: ca.Function, count: int, in_turn: bool, sources: list[Access], stores: list[Any]) -> None:
         accesses = sources + [access for access, _ in stores]
         scattered = sum(access.stride not in (0, 1) or access.table is not None for access in accesses)
         arithmetic = function.n_instructions() - len(accesses)
-        in_lanes = count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered else 0
+        in_lanes = (
+            count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered and not in_turn else 0
+        )
         for first, end, width in ((0, in_lanes, LANES), (in_lanes, count, 1)):
             if end > first:
                 self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)

@@ -30,6 +30,7 @@ _TYPES = {
     int: types.int64,
     structs.Code: types.int64,
     structs.Floats: _FLOATS,
+    structs.Complexes: types.CPointer(types.complex128),
     structs.Ints: types.CPointer(types.int32),
 }
 

@@ -38,12 +38,13 @@ class Store(NamedTuple):
 
 @dataclass
 class Block:
-    """One scalar graph, run for `count` instances. No instance may read what another writes."""
+    """One scalar graph, run for `count` instances. Only `in_turn` may one read what another writes."""
 
     count: int
     symbols: list[Any]
     sources: list[Place]
     stores: list[Store]
+    in_turn: bool = False
 
     @cached_property
     def function(self) -> ca.Function:
@@ -95,7 +96,7 @@ class Reader:
             return float(first) + 0.0
         return self._symbol(Place("constants", values))
 
-    def block(self, stores: Sequence[Store]) -> list[Stage]:
+    def block(self, stores: Sequence[Store], in_turn: bool = False) -> list[Stage]:
         """The block that makes these stores, if any of them does anything."""
         kept = [
             Store(value, Place(place.array, np.broadcast_to(np.asarray(place.index, np.int64), self.count)), mode)
@@ -106,7 +107,9 @@ class Reader:
             return []
         used = {symbol.element_hash() for symbol in ca.symvar(column([store.value for store in kept]))}
         wanted = [i for i, symbol in enumerate(self._symbols) if symbol.element_hash() in used]
-        return [Block(self.count, [self._symbols[i] for i in wanted], [self._sources[i] for i in wanted], kept)]
+        return [
+            Block(self.count, [self._symbols[i] for i in wanted], [self._sources[i] for i in wanted], kept, in_turn)
+        ]
 
     def _symbol(self, source: Place) -> Any:
         self._sources.append(source)

@@ -3,7 +3,7 @@
 All but `choose_rows` also run on symbols, which is how a small model gets its solve unrolled.
 """
 
-from holonom.numerics.kernels import kernel
+from holonom.numerics.kernels import fill, kernel
 from holonom.numerics.ldl import factor_ldl, substitute_ldl
 from holonom.numerics.pattern import Pattern
 from holonom.numerics.structs import Floats, Function, Ints, Struct
@@ -69,12 +69,6 @@ def run_saddle(call: SaddleCall, t: float, values: Floats, x: Floats) -> int:
     else:
         solve(call.data, values, x, call.data.refinements if call.operation == SOLVE else 0)
     return 0
-
-
-@kernel
-def fill(x: Floats, size: int) -> None:
-    for i in range(size):
-        x[i] = 0.0
 
 
 @kernel

@@ -9,14 +9,15 @@ from holonom.numerics.native import SIGNATURE
 
 if TYPE_CHECKING:
     Floats = Any
+    Complexes = Any
     Ints = Any
     Pointers = Any
     Code = int
 else:
-    # Compiled code sees these as double*, int32_t*, void** and a function pointer.
-    Floats, Ints, Pointers, Code = (type(name, (), {}) for name in ("Floats", "Ints", "Pointers", "Code"))
+    # Compiled code sees these as double*, double complex*, int32_t*, void** and a function pointer.
+    Floats, Complexes, Ints, Pointers, Code = (type(n, (), {}) for n in "Floats Complexes Ints Pointers Code".split())  # noqa: SIM905
 
-_DTYPES = {Floats: np.float64, Ints: np.int32, Pointers: np.int64}
+_DTYPES = {Floats: np.float64, Complexes: np.complex128, Ints: np.int32, Pointers: np.int64}
 
 
 class Struct:

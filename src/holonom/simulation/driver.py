@@ -1,7 +1,7 @@
 """The Python side of the time loop: memory for its rows, and the pauses that let Ctrl-C and progress through."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from holonom.numerics.kernels import compiled
 from holonom.numerics.structs import Function
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
 from holonom.simulation.progress import Progress
+from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
 
-CRAWLING = -10  # beside the steppers' own failures
+CRAWLING, INTERRUPTED, STIFF = -10, 10, 11  # beside the statuses of the kernels
 _SECONDS_PER_CALL = 0.05
 _CRAWL_WINDOW = 2_000_000  # steps
 _HOPELESS = 2e9  # steps still to go, at the pace of the last window
@@ -68,24 +69,41 @@ class Driver:
             d.rows[0, 0], d.filled = s.t, 1
             d.observe(s.t, s.y, d.rows[0, 1:])
 
-    def run(self, until: float, steps: float = np.inf, progress: Progress | None = None) -> int:
+    def complete(self, until: float, label: str | None, implicit_cost: float | None) -> int:
+        """A whole run, with progress under `label`. With an `implicit_cost` it ends as STIFF if that method would pay."""
+        s, start, bar = self.stepper, self.stepper.t, Progress(label or "", label is not None)
+        try:
+            self.first_row()
+            while True:
+                steps = np.inf if implicit_cost is None else max(FIRST_LOOK, 3 * s.steps)
+                status = self.run(until, steps, lambda: bar.update((s.t - start) / (until - start)))
+                if status != PAUSED or is_stiff(s, start, until, implicit_cost or 1.0):
+                    return STIFF if status == PAUSED else status
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        finally:
+            bar.close()
+
+    def run(self, until: float, steps: float = np.inf, on_pause: Callable[[], None] | None = None) -> int:
         """Go on to `until`, or for so many steps, and return the status."""
         d, s = self.data, self.stepper
-        start, last, window = s.t, s.steps + steps, (s.t, s.steps)
+        last, window = s.steps + steps, (s.t, s.steps)
         while True:
             d.budget = int(min(self._budget, last - s.steps))
             began = time.perf_counter()
             status = d(until)
             spent = time.perf_counter() - began
             self.seconds += spent
+            if s.callback is not None and s.callback.raised is not None:
+                raise s.callback.raised
             if status == FULL:
                 self._grow()
             elif status != PAUSED or s.steps >= last:
                 return status
             else:
                 self._budget = max(1, int(self._budget * min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))))
-            if progress is not None:
-                progress.update((s.t - start) / (until - start))
+            if on_pause is not None:
+                on_pause()
             if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:
                 if (until - s.t) * (s.steps - window[1]) > _HOPELESS * (s.t - window[0]):
                     return CRAWLING
@@ -102,8 +120,9 @@ class Driver:
             + (smaller if s.dt else "Check whether a motion drives the mechanism past its travel."),
             steppers.STEP_TOO_SMALL: f"the step shrank to nothing because of {part}. Look for a force or a constraint "
             "that becomes infinite or undefined there, or for a motion that drives the mechanism past its travel.",
+            steppers.NO_CONVERGENCE: f"the equations of a step could not be solved, worst at {part}. {smaller}",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
-            "force switches back and forth: soften it (tanh in place of sign), loosen tol, or fix the step with dt.",
+            "force switches back and forth: try radau, or tanh in place of sign, or a looser tol.",
         }
         return f"The run stopped at t = {s.t:.6g}: {causes[status]}"
 

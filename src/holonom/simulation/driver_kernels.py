@@ -44,7 +44,8 @@ def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
             return FINISHED
         if (d.each_step and d.filled == d.capacity) or d.logged + d.samples * d.watched > d.log_capacity:
             return FULL
-        status = invoke(s.step, s, until, s.y, s.y)
+        lands = s.lands_on_rows and not d.each_step and d.filled < d.capacity
+        status = invoke(s.step, s, d.times[d.filled] if lands else until, s.y, s.y)
         if status != OK:
             return status
         stop = find_events(d) if d.watched else _NEVER

@@ -1,6 +1,5 @@
 """`solve_ode`: any first-order system, under the same steppers as a mechanism."""
 
-import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from holonom.equations.tracing import ADVICE, Untraceable, check_trace, trace
 from holonom.errors import InputError, Interrupted, SimulationError, tell
+from holonom.methods.catalogue import METHODS
 from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
+from holonom.model.names import listing
 from holonom.numerics.lowering import Compiled
-from holonom.numerics.native import SIGNATURE
-from holonom.numerics.program import Block, Place, Reader, Store, each
+from holonom.numerics.program import Place, each
 from holonom.numerics.structs import Function
-from holonom.simulation.driver import Driver
-from holonom.simulation.progress import Progress
-from holonom.simulation.settings import settle_settings
+from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
+from holonom.simulation.settings import Settings, settle_settings
 from holonom.simulation.summary import Summary
-from holonom.system.flow import Flow
+from holonom.system.plain_ode import PlainOde
 
 Rate = Callable[[Any, Any], Any]
 _NO_MODEL = Model()
@@ -64,34 +62,37 @@ def solve_ode(
     settings = settle_settings(_NO_MODEL, until=last - first, method=method, dt=dt, tol=tol, options=options)
     if settings.method.splits and len(start) % 2:
         raise InputError(f"{method} needs positions and then as many velocities, but y0 has {len(start)} values.")
-    rate, timed, notes = _rate_function(f, ends[0], start, way)
-    tell(settings.notes + notes)
-    flow = Flow(size=len(start), controlled=len(start), unit=np.ones(len(start)), share=1e-6, bound=1e150, rate=rate)
-    flow.position_rate, flow.least_speed = rate, 0.0 if start.any() else 1e-9
-    stepper = settings.method.build(flow)
-    max_step = settings.options.get("max_step", (last - first) / 100 if timed else math.inf)
-    stepper.start(first, start, StepSettings(settings.dt, settings.tol, last - first, max_step, settings.options))
-    driver, bar = Driver(stepper, _copier(len(start)), len(start), times), Progress("solve_ode", progress)
-    driver.first_row()
-    try:
-        status = driver.run(last, progress=bar)
-    except KeyboardInterrupt:
-        status = 0
-    finally:
-        bar.close()
+    if not settings.method.solves_odes:
+        able = listing((name for name, other in METHODS.items() if other.solves_odes), 20)
+        raise InputError(f"method: {settings.method.name} is for mechanisms. For solve_ode, use one of: {able}.")
+    problem = PlainOde(f, ends[0], start, way)
+    tell(settings.notes + problem.notes)
+    driver, status = _integrate(problem, settings, first, last, times, progress)
+    if status == STIFF:
+        settings = settings.turned_implicit(way * driver.stepper.t)
+        driver, status = _integrate(problem, settings, first, last, times, progress)
+    stepper = driver.stepper
     summary = Summary(settings.method.name, settings.reason, dt=settings.dt, tol=settings.tol, seconds=driver.seconds)
     summary.steps, summary.rejected, summary.evaluations = stepper.steps, stepper.rejected, stepper.evaluations
-    summary.end_time, summary.notes = way * stepper.t, settings.notes + notes
+    summary.end_time, summary.notes = way * stepper.t, settings.notes + problem.notes
     result = OdeResult(way * driver.rows[:, 0] + 0.0, driver.rows[:, 1:].T, summary)
-    raised = rate.raised if isinstance(rate, _Callback) else None
-    if status == 0 or isinstance(raised, KeyboardInterrupt):
+    if status == INTERRUPTED:
         raise Interrupted(result)
-    if raised is not None:
-        raise raised
     if status < 0:
         stepper.t *= way
         raise SimulationError(driver.explain(status, f"y[{stepper.culprit}]"), result)
     return result
+
+
+def _integrate(
+    problem: PlainOde, settings: Settings, first: float, last: float, times: Any, progress: bool
+) -> tuple[Driver, int]:
+    size, stepper = len(problem.start), settings.method.build(problem, problem.flow, settings.options)
+    max_step = settings.options.get("max_step", (last - first) / 100 if problem.timed else math.inf)
+    stepper.start(first, problem.start, StepSettings(settings.dt, settings.tol, last - first, max_step))
+    stepper.callback, driver = problem.callback, Driver(stepper, _copier(size), size, times)
+    cost = 1 + size / 100 if settings.may_turn_implicit else None
+    return driver, driver.complete(last, "solve_ode" if progress else None, cost)
 
 
 def _finite(name: str, values: Any) -> np.ndarray:
@@ -107,47 +108,3 @@ def _finite(name: str, values: Any) -> np.ndarray:
 @lru_cache(maxsize=32)
 def _copier(size: int) -> Function:
     return Compiled(each(size, lambda x: x, Place("out", 0), Place("y", 0))).bind(np.zeros(0), np.zeros(0))
-
-
-def _rate_function(f: Rate, t0: float, y0: np.ndarray, way: float) -> tuple[Function, bool, list[str]]:
-    """The compiled rate, whether it may depend on time, and notes for the user."""
-    plain = np.asarray(f(t0, y0.copy()), float).ravel()
-    if len(plain) != len(y0):
-        raise InputError(f"f returns {len(plain)} values, but y0 has {len(y0)}. Return one rate for each.")
-    reader, y = Reader(1), np.empty(len(y0), object)
-    for i in range(len(y)):
-        y[i] = reader.read(Place("y", i))
-    try:
-        rates = trace(lambda: f(way * reader.read(Place("t", 0)), y))
-        (block,) = reader.block([Store(way * rate, Place("out", i)) for i, rate in enumerate(rates)])
-        assert isinstance(block, Block)
-        at_start = [way * t0 if array == "t" else y0[index[0]] for array, index in block.sources]
-        check_trace(block.function, at_start, way * plain)
-        timed = any(array == "t" for array, _ in block.sources)
-        return Compiled([block]).bind(np.zeros(0), np.zeros(0)), timed, []
-    except (Untraceable, InputError, ValueError) as error:
-        note = f"f can't be compiled ({error}), so it is called in Python, which is far slower. {ADVICE}"
-        return _Callback(f, len(y0), way), True, [note]
-
-
-class _Callback(Function):
-    """An exception can't cross compiled code: it is kept, and NaNs bring the run to its end."""
-
-    def __init__(self, f: Rate, size: int, way: float) -> None:
-        self.raised: BaseException | None = None
-
-        def view(address: int) -> np.ndarray:
-            return np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
-
-        def rate(_owner: int, t: float, y: int, out: int) -> int:
-            result = view(out)
-            result[:] = np.nan
-            try:
-                if self.raised is None:
-                    result[:] = way * np.ravel(f(way * t, view(y).copy()))
-            except BaseException as error:
-                self.raised = error
-            return 0
-
-        self._entry = SIGNATURE(rate)
-        super().__init__(code=ctypes.cast(self._entry, ctypes.c_void_p).value)

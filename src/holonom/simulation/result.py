@@ -14,6 +14,7 @@ from holonom.formats import tables
 from holonom.model.names import listing, suggest
 from holonom.numerics.period import find_period
 from holonom.simulation.summary import Summary
+from holonom.simulation.verification import Verification
 
 
 class Result(Mapping[str, np.ndarray]):
@@ -34,6 +35,7 @@ class Result(Mapping[str, np.ndarray]):
     ) -> None:
         self.name, self.columns, self.summary, self.not_unique = name, list(columns), summary, list(not_unique)
         self._data, self._units, self._events = data, units, dict(events or {})
+        self.verification: Verification | None = None
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -58,7 +60,10 @@ class Result(Mapping[str, np.ndarray]):
         return len(self.columns)
 
     def __repr__(self) -> str:
-        return f"{self.name}: {len(self._data):,} rows of {listing(self.columns, 5)}\n{self.summary}"
+        return (
+            f"{self.name}: {len(self._data):,} rows of {listing(self.columns, 5)}\n{self.summary}"
+            + f"\n{self.verification}" * bool(self.verification)
+        )
 
     def to_frame(self) -> Any:
         """A pandas DataFrame, with `t` as its first column."""
@@ -72,8 +77,9 @@ class Result(Mapping[str, np.ndarray]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `.csv`, `.dat` for gnuplot, or `.npz`, which keeps the summary and the events too. "-" is stdout."""
-        about = {"name": self.name, "units": list(self._units), "not_unique": self.not_unique}
-        about |= {"summary": dataclasses.asdict(self.summary)}  # type: ignore[dict-item]
+        about: dict[str, Any] = {"name": self.name, "units": list(self._units), "not_unique": self.not_unique}
+        about["summary"] = dataclasses.asdict(self.summary)
+        about["verification"] = self.verification and dataclasses.asdict(self.verification)
         tables.write_table(path, self.columns, self._data, about, self._events)
 
     def plot(self, *columns: str, x: str = "t", file: str | os.PathLike[str] | None = None) -> Any:
@@ -96,4 +102,6 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     columns, data, about, events = tables.read_npz(Path(path))
     known = {field.name for field in dataclasses.fields(Summary)}
     summary = Summary(**{key: value for key, value in about["summary"].items() if key in known})
-    return Result(about["name"], columns, data, summary, about["units"], events, about["not_unique"])
+    result = Result(about["name"], columns, data, summary, about["units"], events, about["not_unique"])
+    result.verification = Verification(**about["verification"]) if about.get("verification") else None
+    return result

@@ -1,6 +1,6 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,16 @@ from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.simulation import setup
-from holonom.simulation.driver import Driver
+from holonom.simulation import setup, verification
+from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_kernels import STOPPED
-from holonom.simulation.progress import Progress
 from holonom.simulation.result import Result
 from holonom.simulation.settings import Settings, output_times, settle_settings
 from holonom.simulation.summary import Summary
+from holonom.simulation.verification import Verification
+from holonom.system.choice import implicit_cost
 from holonom.system.system import AUDIT_SIZE, System
 
-_INTERRUPTED = 0
 _SUSPECT_ENERGY = 0.01  # of the energy in play
 _SUSPECT_DRIFT = 1e-4  # of a typical part's size
 
@@ -28,58 +28,80 @@ def simulate(
     until: float | None = None,
     *,
     every: float | None = None,
-    method: str | None = None,
+    method: str | Callable[..., Any] | None = None,
     stabilize: str | None = None,
     dt: float | None = None,
     tol: float | None = None,
     options: Mapping[str, Any] | None = None,
     columns: Sequence[str] | None = None,
     coordinates: str | None = None,
+    verify: bool = False,
     progress: bool = True,
 ) -> Result:
     """Run a model. What is not given here comes from its `run` table, or is chosen and named in the summary.
 
-    A run that can't go on raises a SimulationError, whose `result` holds the rows so far.
+    `verify` estimates the global error by a second run. A run that can't go on raises a SimulationError, whose `result`
+    holds the rows so far.
     """
     setup.require_model(model)
     given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
     settings = settle_settings(model, until=until, every=every, dt=dt, tol=tol, **given)
-    system = setup.take_system(model, settings)
     asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
+    result, failure = _run(model, settings, asked, progress)
+    tell(result.summary.notes + result.summary.warnings, model._told)
+    if result.not_unique:
+        result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
+    if failure is not None:
+        raise failure
+    if verify:
+        result.verification = _verify(model, settings, result, progress)
+    return result
+
+
+def _run(
+    model: Model, settings: Settings, asked: tuple[str, ...] | None, progress: bool
+) -> tuple[Result, BaseException | None]:
+    system = setup.take_system(model, settings)
     names, units = system.kept(("names", asked), lambda: _columns(model, asked))
     times = output_times(settings, len(names) + 1)
     stepper = setup.start_stepper(system, settings)
-    observer = system.observer(names, settings.stabilize == "baumgarte")
-    driver = Driver(stepper, observer, len(names) + AUDIT_SIZE + 1, times)
-    warned = setup.watch_events(system, driver)
-    driver.first_row()
-    bar = Progress(model.name, progress)
-    try:
-        status = driver.run(times[-1], progress=bar)
-    except KeyboardInterrupt:
-        status = _INTERRUPTED
-    finally:
-        bar.close()
+    driver = Driver(stepper, system.observer(names, settings.row_source), len(names) + AUDIT_SIZE + 1, times)
+    warned = setup.watch_events(system, driver) + settings.method.doubts(system, settings.options)
+    cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if settings.may_turn_implicit else None
+    status = driver.complete(times[-1], model.name if progress else None, cost)
+    if status == STIFF:
+        setup.give_back(model, system)
+        return _run(model, settings.turned_implicit(stepper.t), asked, progress)
 
-    summary = _summarize(system, settings, driver, warned)
-    width, failure = len(names) + 1, ""
-    if status == STOPPED:
-        table, _, name = (path := driver.events[driver.data.stopped_by].path).partition(".")
-        summary.stopped_by, failure = (name, "") if table == "events" else (None, setup.limit_reached(path, stepper.t))
-    elif status < 0:
-        failure = driver.explain(status, system.owner_of(stepper.culprit))
+    summary, width = _summarize(system, settings, driver, warned), len(names) + 1
     fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
     events = {name: fired[f"events.{name}"] for name in model.events}
     result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
-    tell(summary.notes + summary.warnings, model._told)
-    if result.not_unique:
-        summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
-    setup.give_back(model, settings, system)
-    if status == _INTERRUPTED:
+    failure: BaseException | None = Interrupted(result) if status == INTERRUPTED else None
+    if status == STOPPED:
+        table, _, name = (path := driver.events[driver.data.stopped_by].path).partition(".")
+        summary.stopped_by = name if table == "events" else None
+        failure = None if table == "events" else SimulationError(setup.limit_reached(path, stepper.t), result)
+    elif status < 0:
+        failure = SimulationError(driver.explain(status, system.owner_of(stepper.culprit)), result)
+    setup.give_back(model, system)
+    return result, failure
+
+
+def _verify(model: Model, settings: Settings, result: Result, progress: bool) -> Verification:
+    """At the tightest tolerances a looser run has to serve, and overstates the error."""
+    tol = (
+        max(min(1e-12, (settings.tol or 1) / 1000), 1e-14) if (settings.tol or 1) > 1e-13 else 30 * (settings.tol or 1)
+    )
+    keys = {"method": "auto", "stabilize": "projection", "coordinates": "auto", "until": settings.until, "tol": tol}
+    second = settle_settings(model, every=output_times(settings, 1)[1], **keys)
+    tight, failure = _run(model, second, tuple(result.columns), progress)
+    if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(result)
-    if failure:
-        raise SimulationError(failure, result)
-    return result
+    reference = f"{tight.summary.method} at tol {tol:g}" + f", which failed at t = {tight.summary.end_time:.6g}" * bool(
+        failure
+    )
+    return verification.verify(result, tight, result._units, tight.summary.energy_scale, reference)
 
 
 def _columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -92,7 +114,7 @@ def _columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ..
 
 def _summarize(system: System, settings: Settings, driver: Driver, warned: list[str]) -> Summary:
     s, constrained = driver.stepper, system.equations.rows > 0
-    summary = Summary(settings.method.name, settings.reason, settings.stabilize if constrained else "none")
+    summary = Summary(settings.method.name, settings.reason, settings.shown_stabilize if constrained else "none")
     summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
     summary.dt, summary.tol, summary.end_time, summary.seconds = settings.dt, settings.tol, s.t, driver.seconds
     summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
@@ -114,6 +136,10 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
     if constrained:
         summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
         if not position_drift <= _SUSPECT_DRIFT * system.length:
-            remedy = remedy if settings.stabilize == "projection" else 'Use stabilize = "projection".'
+            remedy = (
+                remedy
+                if settings.stabilize == "projection" or settings.method.family != "explicit"
+                else 'Use stabilize = "projection".'
+            )
             summary.warnings.append(f"The constraints drifted by {position_drift:.2g}. {remedy}")
     return summary

@@ -1,5 +1,6 @@
 """From what the user said, and what the model's `run` table says, to all the settings of a run."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from holonom.errors import InputError
 from holonom.methods.catalogue import find_method
-from holonom.methods.stepper import Method
+from holonom.methods.custom import custom_method
+from holonom.methods.stepper import Method, Option
 from holonom.model import parts
 from holonom.model.model import Model
-from holonom.model.names import suggest
+from holonom.model.names import listing, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.records import make_record
 from holonom.model.rules import checked_values
@@ -23,6 +25,8 @@ LEAST_TOL = 1e-15
 MOST_VALUES = 500_000_000  # in a table of results: 4 GB
 MOST_STEPS = 1e11
 _STYLES = ("auto", "unrolled", "looped")
+_COMMON_OPTIONS = {"max_step": Option("the longest step under error control", 1e-300)}
+_BAUMGARTE = {"alpha": Option("damps the drift"), "beta": Option("pulls the drift back")}
 
 
 @dataclass
@@ -38,18 +42,38 @@ class Settings:
     reason: str = ""  # why `auto` picked the method
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def shown_stabilize(self) -> str:
+        return self.stabilize if _takes_stabilize(self.method, self.options) else "none"
 
-def settle_settings(model: Model, **given: Any) -> Settings:
-    stated = make_record(parts.RunSettings, "run", given).stated()
-    merged = {**model.run.stated(), **stated}
-    parameters = model.parameter_values()
+    @property
+    def row_source(self) -> str:
+        """Where the accelerations and multipliers of the rows come from; see `Columns`."""
+        return "reported" if self.method.family == "position-based" else "baumgarte" * (self.stabilize == "baumgarte")
+
+    @property
+    def may_turn_implicit(self) -> bool:
+        plain = self.stabilize == "projection" and self.coordinates != "joint"
+        return bool(self.reason) and self.method.name == "dop853" and plain
+
+    def turned_implicit(self, t: float) -> "Settings":
+        reason = f"dop853 found the model stiff by t = {t:.3g}, so the run began again"
+        return dataclasses.replace(self, method=find_method("radau"), reason=reason)
+
+
+def settle_settings(model: Model, method: Any = None, **given: Any) -> Settings:
+    own = custom_method(method) if callable(method) else None
+    stated = make_record(parts.RunSettings, "run", given | {"method": own.name if own else method}).stated()
+    written = model.run.stated()
+    if any(stated.get(key, written.get(key)) != written.get(key) for key in ("method", "stabilize")):
+        # These were written for the file's own method.
+        written = {key: value for key, value in written.items() if key not in ("options", "stabilize")}
+    merged, parameters = written | stated, model.parameter_values()
     numbers = checked_values(model, parameters, "run", parts.RunSettings.model_construct(**merged))
-    name = merged.get("method", "auto")
-    dt, tol = numbers.get("dt"), numbers.get("tol")
-    if "tol" in stated and "dt" not in stated and (name == "auto" or find_method(name).adaptive):
+    name, dt, tol, notes = merged.get("method", "auto"), numbers.get("dt"), numbers.get("tol"), []
+    if "tol" in stated and "dt" not in stated and not own and (name == "auto" or find_method(name).adaptive):
         dt = None
-    method, reason = _pick(dt) if name == "auto" else (find_method(name), "")
-    stabilize, notes = merged.get("stabilize", "projection"), []
+    method, reason = (own, "") if own else _pick(dt) if name == "auto" else (find_method(name), "")
     if dt is None and not method.adaptive:
         dt = min(DEFAULT_DT, numbers.get("every", math.inf))
         notes.append(f"{method.name} has no error control and no dt was given, so the step is {dt:g} s.")
@@ -60,13 +84,15 @@ def settle_settings(model: Model, **given: Any) -> Settings:
         raise InputError(f"run.tol: is {tol:g}, but must lie in {LEAST_TOL:g} to 1. Try {DEFAULT_TOL:g}.")
     if dt is not None and numbers.get("until", 0) / dt > MOST_STEPS:
         raise InputError(f"run.dt: {dt:g} would take over {MOST_STEPS:g} steps. Make dt larger or until smaller.")
-    # The file's options were written for the file's method.
-    same = all(merged.get(key) == getattr(model.run, key) for key in ("method", "stabilize"))
-    written = {**(model.run.options or {} if same else {}), **stated.get("options", {})}
-    options = {key.lower(): _option(key.lower(), value, stabilize, parameters) for key, value in written.items()}
-    until, every, coordinates = numbers.get("until"), numbers.get("every"), merged.get("coordinates", "auto")
+    known = {**_COMMON_OPTIONS, **method.options, **(_BAUMGARTE if merged.get("stabilize") == "baumgarte" else {})}
+    asked = written.get("options", {}) | stated.get("options", {})
+    options = dict(_option(method, known, key, value, parameters) for key, value in asked.items())
+    stabilize, coordinates = _stabilization(method, options, merged.get("stabilize")), merged.get("coordinates", "auto")
+    if coordinates == "joint" and method.family != "explicit":
+        raise InputError(f"coordinates: {method.name} works in Cartesian ones. For joint ones, use an explicit method.")
     if coordinates == "auto" and stabilize != "projection":
         coordinates = "cartesian"  # whoever asks for these wants to see the drift, and a tree of joints has none
+    until, every = numbers.get("until"), numbers.get("every")
     return Settings(method, stabilize, coordinates, until, every, dt, tol, options, reason, notes)
 
 
@@ -76,23 +102,40 @@ def _pick(dt: float | None) -> tuple[Method, str]:
     return find_method("dop853"), "the model is smooth"
 
 
-def _option(key: str, value: Any, stabilize: str, parameters: dict[str, float]) -> Any:
-    known = ["max_step", "compile", "alpha", "beta"]
-    if key not in known:
-        raise InputError(f'options: there is no option "{key}". {suggest(key, known)}')
-    if key in ("alpha", "beta") and stabilize != "baumgarte":
-        raise InputError(f'options.{key}: belongs to stabilize = "baumgarte". Choose that, or leave {key} out.')
+def _takes_stabilize(method: Method, options: dict[str, Any]) -> bool:
+    return method.family == "explicit" or options.get("index") == 1
+
+
+def _stabilization(method: Method, options: dict[str, Any], asked: str | None) -> str:
+    if not _takes_stabilize(method, options):
+        if asked is not None:
+            raise InputError(f"stabilize: {method.name} holds the constraints by itself. Leave stabilize out.")
+        # At index 2 the steps are on the manifold, and projection only puts the rows between them there too.
+        return "projection" if method.family == "implicit" and options.get("index", 2) == 2 else "none"
+    if asked == "baumgarte" and method.family != "explicit":
+        raise InputError(f"stabilize: at index 1, {method.name} takes projection or none.")
+    return asked or "projection"
+
+
+def _option(method: Method, known: dict[str, Option], written: str, value: Any, parameters: Any) -> tuple[str, Any]:
+    key = written.lower().replace("-", "_")
     if key == "compile":
         if str(value).lower() not in _STYLES:
             raise InputError(f'options.compile: there is no style "{value}". {suggest(value, _STYLES)}')
-        return value.lower()
+        return key, value.lower()
+    if key not in known:
+        hint = 'It belongs to stabilize = "baumgarte".' if key in _BAUMGARTE else suggest(key, [*known, "compile"])
+        raise InputError(f'options: {method.name} has no option "{written}". {hint}')
     try:
-        number = evaluate(parts.to_number(value), parameters)
+        number, option = evaluate(parts.to_number(value), parameters), known[key]
     except ValueError as error:
         raise InputError(f"options.{key}: {error}") from None
-    if number < 0 or (number == 0 and key == "max_step"):
-        raise InputError(f"options.{key}: is {number:g}, but must be positive.")
-    return number
+    if option.choices and number not in option.choices:
+        raise InputError(f"options.{key}: is {number:g}, but {method.name} takes {listing(map(str, option.choices))}.")
+    if not option.low <= number <= option.high or (option.whole and number % 1):
+        kind = "a whole number" if option.whole else "a number"
+        raise InputError(f"options.{key}: is {number:g}, but must be {kind} from {option.low:g} to {option.high:g}.")
+    return key, int(number) if option.whole or option.choices else number
 
 
 def output_times(settings: Settings, columns: int) -> np.ndarray:

@@ -2,10 +2,13 @@
 
 import math
 import weakref
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from holonom.errors import InputError
+from holonom.methods.catalogue import check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -16,8 +19,8 @@ from holonom.system.analysis import Analysis
 from holonom.system.system import System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
-# The System that last ran each model. A run takes it out, so that no two share its memory.
-_idle: weakref.WeakKeyDictionary[Model, tuple[object, System]] = weakref.WeakKeyDictionary()
+# What has been compiled for each model. A run takes it out, so that no two share its memory.
+_idle: weakref.WeakKeyDictionary[Model, tuple[Any, Any, dict[Any, System]]] = weakref.WeakKeyDictionary()
 
 
 def require_model(model: object) -> None:
@@ -26,23 +29,29 @@ def require_model(model: object) -> None:
 
 
 def take_system(model: Model, settings: Settings) -> System:
-    stamp, system = _idle.pop(model, (None, None))
-    if system is not None and stamp == _stamp(model, settings):
-        return system
-    if needs := contact_needs(model):
-        validate(model)
-        raise InputError(f"This model needs contact, which no method here can honour: {listing(needs)}. Remove these.")
-    return make_system(Analysis(model), settings.coordinates, settings.options.get("compile", "auto"))
+    revision, analysis, systems = _idle.pop(model, (None, None, {}))
+    if analysis is None or revision != model._revision:
+        if needs := contact_needs(model):
+            validate(model)
+            raise InputError(
+                f"This model needs contact, which no method here can honour: {listing(needs)}. Remove these."
+            )
+        analysis, systems = Analysis(model), {}
+    check_honoured(settings.method, analysis)
+    family, style = settings.method.family, settings.options.get("compile", "auto")
+    # The other families work on arrays, so unrolling would only speed up their rows.
+    form = (settings.coordinates, style) if family == "explicit" else ("cartesian", style.replace("auto", "looped"))
+    key = (*form, family in ("implicit", "structural"))
+    if key not in systems:
+        systems[key] = make_system(analysis, *key)
+    systems[key].siblings = systems
+    return systems[key]
 
 
-def give_back(model: Model, settings: Settings, system: System) -> None:
+def give_back(model: Model, system: System) -> None:
     # A Python function may read variables that change between runs, so it is traced each time.
     if not system.has_python_functions:
-        _idle[model] = ((system.model._revision, *_stamp(model, settings)[1:]), system)
-
-
-def _stamp(model: Model, settings: Settings) -> tuple[object, ...]:
-    return model._revision, settings.options.get("compile", "auto"), settings.coordinates
+        _idle[model] = (system.model._revision, system.analysis, system.siblings)
 
 
 def start_stepper(system: System, settings: Settings) -> Stepper:
@@ -56,11 +65,17 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
         alpha = settings.options.get("alpha", settings.options.get("beta", rate))
         system.set_baumgarte(alpha, settings.options.get("beta", alpha))
     system.kept("start is finite", lambda: system.check_start(flow))
-    stepper = system.kept((method.name, settings.stabilize), lambda: method.build(flow))
+    own = {key: value for key, value in settings.options.items() if key in method.options}
+    build = partial(method.build, system, flow, own)
+    stepper = (
+        build() if method.family == "custom" else system.kept((method.name, settings.stabilize, *own.items()), build)
+    )
+    if settings.row_source == "reported":
+        system.report_exact_multipliers(0.0, system.start)
     # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
     watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
     max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
-    stepper.start(0.0, system.start, StepSettings(settings.dt, settings.tol, span, max_step, settings.options))
+    stepper.start(0.0, system.start, StepSettings(settings.dt, settings.tol, span, max_step))
     return stepper
 
 

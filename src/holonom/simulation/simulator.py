@@ -28,7 +28,7 @@ class Simulator:
     def __init__(
         self,
         model: Model,
-        method: str | None = None,
+        method: str | Callable[..., Any] | None = None,
         *,
         stabilize: str | None = None,
         dt: float | None = None,
@@ -69,6 +69,7 @@ class Simulator:
         if not isinstance(seconds, numbers.Real) or not 0 <= float(seconds) < math.inf:
             raise InputError(f"advance takes a time that is finite and not negative, not {seconds!r}.")
         self._go(self.t + seconds, math.inf)
+        self._stepper.origin, self._stepper.taken = self.t, 0
 
     def __getitem__(self, column: str) -> float:
         if column == "t":
@@ -98,6 +99,8 @@ class Simulator:
         self._stepper.place(self.t, self._system.from_cartesian(y))
         self._rows.clear()
         self._driver.look_again()
+        if self._settings.row_source == "reported":
+            self._system.report_exact_multipliers(self.t, self._stepper.y)
 
     def _meet(self, key: str, newest: dict[str, float], solve: Callable[[dict[str, float]], np.ndarray]) -> np.ndarray:
         stated = self._stated.get(key, {}) | newest
@@ -122,7 +125,7 @@ class Simulator:
         self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
         self._rows.clear()
         self._stated, self.stopped_by = {key: dict(values) for key, values in system.analysis.stated.items()}, None
-        return setup.watch_events(system, self._driver)
+        return setup.watch_events(system, self._driver) + self._settings.method.doubts(system, self._settings.options)
 
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
@@ -148,5 +151,5 @@ class Simulator:
         alike = self.columns[1:]
         alike = alike if len(alike) < _MOST_COLUMNS_AT_ONCE else [name for name in alike if name.endswith(suffix)]
         names = tuple(name for name in alike if kind(name) == wanted)
-        reader = (self._system.observer(names, self._settings.stabilize == "baumgarte"), len(names) + AUDIT_SIZE + 1)
+        reader = (self._system.observer(names, self._settings.row_source), len(names) + AUDIT_SIZE + 1)
         self._places |= {name: (reader, i) for i, name in enumerate(names)}

@@ -5,10 +5,12 @@ import numpy as np
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
+from holonom.system.analysis import Analysis
 
 MOST_UNROLLED = 9000  # LLVM takes about 0.1 ms for each operation
 _MOST_IN_JOINT_SPACE = 50_000
 _MOST_IN_JOINT_SPACE_IF_ASKED = 200_000
+_VERY_STIFF = 300.0  # a spring's frequency, over the pace of the motion
 _LOOPED_COST = 3.0  # of an operation in the sparse kernels, beside one in straight-line code
 
 
@@ -47,3 +49,22 @@ def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | No
     if operations > most:
         raise InputError("coordinates: this model is too large to compile in joint coordinates. Leave coordinates out.")
     return tree
+
+
+def very_stiff(analysis: Analysis) -> list[str]:
+    """The springs that are so much faster than the motion that they act as constraints."""
+    cartesian, found = analysis.cartesian, []
+    starts, mobility = cartesian.layout.velocity_start, cartesian.weights.mobility
+    for element in analysis.mechanism.elements:
+        if stiffness := element.data.get("stiffness"):
+            turning = element.law == "joint" and element.variant[0] != "prismatic"
+            lightness = sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
+            found += [element.path] if stiffness * lightness > (_VERY_STIFF * (analysis.pace or 1.0)) ** 2 else []
+    return found
+
+
+def implicit_cost(analysis: Analysis) -> float:
+    """About how many steps of DOP853 one of Radau costs. Fill makes it grow with the loops of a network."""
+    cartesian = analysis.cartesian
+    loops = sum(group.count for group in cartesian.parts if group.law == "spring") + len(cartesian.numbering.links)
+    return 1.0 + min(cartesian.velocities / 100, 10) + max(0, loops - len(cartesian.bound)) ** 0.5

@@ -31,15 +31,17 @@ AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
 AUDIT_SIZE = len(AUDIT) + 2  # and the work of drives and of dampers
 
 
-def make_system(analysis: Analysis, coordinates: str = "auto", style: str = "auto") -> "System":
+def make_system(analysis: Analysis, coordinates: str, style: str, implicit: bool) -> "System":
     tree = choice.choose_tree(analysis.cartesian, coordinates, style)
-    return System(analysis, style) if tree is None else JointSystem(analysis, tree)
+    return JointSystem(analysis, tree) if tree else System(analysis, style, choice.very_stiff(analysis) * implicit)
 
 
 class System:
     """It holds scratch memory and the mask of the redundant rows, so it serves one run at a time."""
 
-    def __init__(self, analysis: Analysis, style: str = "auto") -> None:
+    def __init__(self, analysis: Analysis, style: str = "auto", carried: Sequence[str] = ()) -> None:
+        self._carried = carried
+        self.siblings: dict[Any, System] = {}  # the same model in other forms, kept along with this one
         self.analysis, self.model, self.length = analysis, analysis.model, analysis.mechanism.length
         small = choice.cartesian_operations(analysis.cartesian) <= choice.MOST_UNROLLED
         self.unrolled = style == "unrolled" or (style == "auto" and small)
@@ -60,13 +62,18 @@ class System:
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
         plain = self.analysis.cartesian
-        return plain if mechanism is plain.mechanism else Cartesian.of(mechanism, plain.weights)
+        same = mechanism is plain.mechanism and not self._carried
+        self.cartesian = plain if same else Cartesian.of(mechanism, plain.weights, self._carried)
+        return self.cartesian
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
-        return y
+        return y[: len(self.analysis.start)]
 
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
-        return state
+        y = np.concatenate([state, np.zeros(len(self._carried))])
+        if self._carried:
+            self.kept("carried", lambda: self.bind(self.cartesian.carried_forces()))(0.0, y, None)
+        return y
 
     def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key not in self._kept:
@@ -75,7 +82,22 @@ class System:
 
     def compile(self, stages: Sequence[Stage], kept: range = range(0)) -> Function:
         """Unrolled code leaves nothing behind in `work` but the `kept` entries."""
-        return self._bind(inline(stages, self._parameters, kept) if self.unrolled else stages)
+        return self.bind(inline(stages, self._parameters, kept) if self.unrolled else stages)
+
+    def bind(self, stages: Sequence[Stage], work: Any = None, inputs: Any = None) -> Function:
+        """Compile as loops, on the equations' own arrays or on others."""
+        arrays = (self.equations.work if work is None else work, self.equations.inputs if inputs is None else inputs)
+        return Compiled(stages, self._parameters).bind(*arrays, self._values)
+
+    def report_exact_multipliers(self, t: float, y: np.ndarray) -> None:
+        """A method that reports its own constraint forces has none before its first step."""
+        eq = self.equations
+
+        def make() -> Function:
+            copying = each(eq.rows, lambda x: x, eq.reported, eq.solution + eq.velocities)
+            return self.bind(eq.accelerations() + eq.saddle.least_norm(eq.solution) + copying)
+
+        self.kept("exact multipliers", make)(t, y, None)
 
     def reset(self) -> None:
         self.equations.mask[:] = self._first_mask
@@ -98,14 +120,14 @@ class System:
             flow.tidies, flow.tidy = 1, self.kept("tidy", lambda: self.compile(tidying))
         return flow
 
-    def observer(self, columns: tuple[str, ...], baumgarte: bool) -> Function:
+    def observer(self, columns: tuple[str, ...], source: str) -> Function:
         """The function that writes a row: these columns, and then the audit."""
-        return self.kept(("columns", columns, baumgarte), lambda: self._observer(columns, baumgarte))
+        return self.kept(("columns", columns, source), lambda: self._observer(columns, source))
 
     @cached_property
     def silence(self) -> Function:
         """An observer that writes nothing."""
-        return self._bind([])
+        return self.bind([])
 
     @cached_property
     def watchers(self) -> tuple[list[str], Function | None]:
@@ -118,7 +140,7 @@ class System:
 
     def owner_of(self, state: int) -> str:
         """The part that an entry of the state belongs to."""
-        return self.analysis.mechanism.elements[self.equations.owners[state]].path
+        return self.analysis.mechanism.elements[self.equations.owners[min(state, self.equations.drive_work - 1)]].path
 
     def check_start(self, flow: Flow) -> None:
         """Refuse a model whose forces aren't even finite at the start."""
@@ -135,16 +157,13 @@ class System:
     def _first_mask(self) -> np.ndarray:
         return self.analysis.redundancy.mask
 
-    def _bind(self, stages: Sequence[Stage]) -> Function:
-        return Compiled(stages, self._parameters).bind(self.equations.work, self.equations.inputs, self._values)
+    def _observer(self, columns: Sequence[str | None], source: str) -> Function:
+        return self.compile(self._row_stages(columns, source))
 
-    def _observer(self, columns: Sequence[str | None], baumgarte: bool) -> Function:
-        return self.compile(self._row_stages(columns, baumgarte))
-
-    def _row_stages(self, columns: Sequence[str | None], baumgarte: bool) -> list[Stage]:
+    def _row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
         plan = Columns(self.equations, (*columns, *AUDIT), spare=len(columns) + AUDIT_SIZE)
         works = each(2, lambda x: x, Place("out", len(columns) + len(AUDIT)), Place("y", self.equations.drive_work))
-        return plan.stages(baumgarte and self.equations.rows > 0) + works
+        return plan.stages(source) + works
 
     def _blank_flow(self, key: str) -> Flow:
         if key in self._flows:
@@ -161,7 +180,7 @@ class System:
 
     def _matrices(self, values: range) -> Function:
         # They are seldom needed, so it doesn't pay to unroll them.
-        return self._bind(self.equations.matrices)
+        return self.bind(self.equations.matrices)
 
 
 class JointSystem(System):
@@ -217,10 +236,10 @@ class JointSystem(System):
     def _matrices(self, values: range) -> Function:
         return self.compile(self.equations.matrices, values)
 
-    def _observer(self, columns: Sequence[str | None], baumgarte: bool) -> Function:
+    def _observer(self, columns: Sequence[str | None], source: str) -> Function:
         reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
         own = self._row_stages(
-            [None if taken else name for name, taken in zip(columns, reactions, strict=True)], baumgarte
+            [None if taken else name for name, taken in zip(columns, reactions, strict=True)], source
         )
         if not any(reactions):
             return self.compile(own)
@@ -231,4 +250,4 @@ class JointSystem(System):
         ]
         if self.analysis.redundancy.count:
             stages.append(Call(Review(code=compiled(run_review), flow=twin._blank_flow("none")), layout.state, out))
-        return self._bind([*stages, Call(twin.compile(plan.stages()), layout.state, out)])
+        return self.bind([*stages, Call(twin.compile(plan.stages()), layout.state, out)])

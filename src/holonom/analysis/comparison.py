@@ -1,0 +1,200 @@
+"""`compare`: one model under several methods and steps, against a tight reference."""
+
+import itertools
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import HolonomWarning, InputError, SimulationError
+from holonom.model.model import Model
+from holonom.simulation.result import Result
+from holonom.simulation.run import simulate
+from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.setup import require_model
+
+Choice = str | Callable[..., Any]
+_TOLERANCES = (1e-4, 1e-6, 1e-8)
+_REFERENCE_TOL = 1e-13
+_MOST_POINTS = 100
+_MEASURES = ("energy.total", "drift.position")
+_FIELDS = ("method", "dt", "tol", "steps", "error", "violation", "energy_drift", "order", "seconds", "failure")
+
+
+@dataclass
+class Row:
+    """`error` is the largest in any position. `order` is observed between this row and the one above it."""
+
+    method: str
+    dt: float | None
+    tol: float | None
+    steps: int = 0
+    error: float = math.nan
+    violation: float = math.nan
+    energy_drift: float = math.nan
+    order: float = math.nan
+    seconds: float = math.nan
+    failure: str = ""
+    result: Result | None = field(default=None, repr=False)
+
+
+@dataclass
+class Comparison:
+    name: str
+    rows: list[Row]
+    reference: Result = field(repr=False)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        table = [["method", "step", "steps", "error (m)", "violation", "energy drift (J)", "order", "time (ms)"]]
+        for row in self.rows:
+            step = "" if (row.dt or row.tol) is None else f"dt {row.dt:g}" if row.dt else f"tol {row.tol:g}"
+            sizes = [f"{value:.1e}" for value in (row.error, row.violation, row.energy_drift)]
+            figures = [
+                f"{row.steps:,}",
+                *sizes,
+                "" if math.isnan(row.order) else f"{row.order:.1f}",
+                f"{row.seconds * 1e3:.3g}",
+            ]
+            table.append([row.method, step, *([""] * 6 if row.failure else figures)])
+        widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
+        lines[1:] = [
+            line + f"  {row.failure}" * bool(row.failure) for line, row in zip(lines[1:], self.rows, strict=True)
+        ]
+        return "\n".join(lines + [f"note: {note}" for note in self.notes])
+
+    __repr__ = __str__
+
+    def to_frame(self) -> Any:
+        import pandas
+
+        return pandas.DataFrame([[getattr(row, name) for name in _FIELDS] for row in self.rows], columns=_FIELDS)
+
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Any:
+        """Drift and energy over time for each method's first step, and the error against the cost for all."""
+        from holonom.formats import figures
+
+        figure, (drift, energy, cost) = figures.new_figure(3, file is None, 9.0, share=False)
+        methods, lines = list(dict.fromkeys(row.method for row in self.rows)), []
+        for k, method in enumerate(methods):
+            rows, style = [row for row in self.rows if row.method == method], figures.line_style(k)
+            if (run := rows[0].result) is not None:
+                # The worst so far, since the values themselves swing too fast to tell the methods apart.
+                drift.semilogy(run["t"], np.maximum.accumulate(np.maximum(run["drift.position"], 1e-17)), **style)
+                count = min(len(run["t"]), len(self.reference["t"]))
+                off = abs(run["energy.total"][:count] - self.reference["energy.total"][:count])
+                energy.semilogy(run["t"][:count], np.maximum.accumulate(np.maximum(off, 1e-17)), **style)
+            done = [row for row in rows if not row.failure and row.error > 0]
+            lines += cost.loglog([row.seconds for row in done], [row.error for row in done], marker="o", **style)
+            methods[k] += " (failed)" * all(row.failure for row in rows)
+        drift.set(xlabel="t (s)", ylabel="constraint violation, worst so far")
+        energy.set(xlabel="t (s)", ylabel="energy error (J), worst so far")
+        cost.set(xlabel="time to compute (s)", ylabel="error in position (m)")
+        drift.set_title(self.name, parse_math=False, loc="left")
+        figures.add_legend(energy, lines, methods)
+        if file is not None:
+            figures.save_figure(figure, Path(file))
+        return figure
+
+
+def compare(
+    model: Model,
+    methods: str | Sequence[Choice],
+    *,
+    until: float | None = None,
+    every: float | None = None,
+    dt: float | Sequence[float] | None = None,
+    tol: float | Sequence[float] | None = None,
+) -> Comparison:
+    """A method is a stepper of one's own, or text such as "rk4:baumgarte:alpha=5" or "dop853:dt=0.1".
+
+    Methods with error control run at each `tol`, and the others at each `dt`. One `dt` is also halved twice.
+    """
+    require_model(model)
+    choices = [_parse(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
+    model, base = model.copy(), settle_settings(model, until=until, every=every)
+    model._run = type(model.run)()
+    base.dt, notes = None, []
+    times = output_times(base, 1)
+    span = {"until": times[-1], "every": times[1], "columns": _watched(model) + list(_MEASURES), "progress": False}
+    steps = [settle_settings(model, dt=x).dt or 0.0 for x in _listed(dt)] or [
+        times[1] / math.ceil(times[1] / min(times[-1] / 1000, 0.01) - 1e-9)
+    ]
+    steps += [steps[0] / 2, steps[0] / 4] if len(steps) == 1 else []
+    plans = []
+    for label, keys in choices:
+        adaptive = settle_settings(model, **keys).method.adaptive
+        sizes = [{"tol": x} for x in _listed(tol) or _TOLERANCES] if adaptive else [{"dt": x} for x in steps]
+        plans += [(label, size | keys) for size in ([{}] if keys.keys() & {"dt", "tol"} else sizes)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", HolonomWarning)
+        reference = simulate(model, tol=_REFERENCE_TOL, **span)
+        doubt = _error(simulate(model, tol=10 * _REFERENCE_TOL, **span), reference)
+        rows = [_run(model, label, keys | span, reference) for label, keys in plans]
+    for above, row in itertools.pairwise(rows):
+        measured = all(error > 3 * doubt + 1e-14 for error in (above.error, row.error))
+        if above.method == row.method and row.steps != above.steps and measured:
+            row.order = math.log(above.error / row.error) / math.log(row.steps / above.steps)
+    if any(row.error < 3 * doubt for row in rows) or doubt > 1e-6:
+        notes.append(
+            f"The reference itself is sure only to about {doubt:.0e} m. If the motion is chaotic, run for less long."
+        )
+    return Comparison(model.name, rows, reference, notes)
+
+
+def _listed(values: Any) -> list[Any]:
+    return [] if values is None else list(values) if np.ndim(values) else [values]
+
+
+def _parse(choice: Choice) -> tuple[str, dict[str, Any]]:
+    if callable(choice):
+        return getattr(choice, "__name__", "custom"), {"method": choice}
+    method, *words = (word.strip() for word in str(choice).split(":"))
+    keys: dict[str, Any] = {"method": method, "options": {}, "coordinates": "cartesian"}
+    for key, _, value in (word.partition("=") for word in words):
+        if not value:
+            keys["coordinates" if key in ("joint", "cartesian") else "stabilize"] = key
+        else:
+            (keys if key in ("dt", "tol", "stabilize", "coordinates") else keys["options"])[key] = value
+    return choice.strip(), keys
+
+
+def _watched(model: Model) -> list[str]:
+    """Points whose positions show every error. A body gets two more, a metre from its origin, so that turns count."""
+    points = [*model.particles, *model.bodies]
+    points = points[:: len(points) // _MOST_POINTS + 1]
+    for name in [name for name in points if name in model.bodies]:
+        arms = np.eye(model.dimensions)[: model.dimensions - 1]
+        points += [model.add_probe(f"{name} at {k}", on=name, point=arm) for k, arm in zip("xy", arms, strict=False)]
+    return [f"{name}.{axis}" for name in points for axis in "xyz"[: model.dimensions]]
+
+
+def _error(run: Result, reference: Result) -> float:
+    count = min(len(run["t"]), len(reference["t"])) - (run["t"][-1] != reference["t"][-1])
+    names = (name for name in run.columns[1:] if name not in _MEASURES)
+    return max(float(abs(run[name][:count] - reference[name][:count]).max(initial=0)) for name in names)
+
+
+def _run(model: Model, label: str, keys: dict[str, Any], reference: Result) -> Row:
+    settings = settle_settings(model, **{key: keys[key] for key in keys.keys() - {"columns", "progress"}})
+    row = Row(label, settings.dt, settings.tol)
+    try:
+        row.result = result = simulate(model, **keys)
+    except SimulationError as error:
+        row.result, row.failure = (
+            error.result,
+            "blew up: " + str(error).partition(". ")[0].removeprefix("The run stopped "),
+        )
+    except InputError as error:
+        row.failure = f"refused: {error}"
+    else:
+        summary = result.summary
+        row.steps, row.seconds, row.energy_drift = summary.steps, summary.seconds, summary.energy_error
+        row.error, row.violation = _error(result, reference), summary.position_drift or 0.0
+    return row

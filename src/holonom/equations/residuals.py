@@ -1,0 +1,199 @@
+"""The Cartesian equations as a residual R(t, w, w') = 0 with its exact Jacobian, for the implicit methods.
+
+w = [y, λ, μ]. The programs take w and w' end to end as `y`, and each unknown has the equation of its own index:
+
+    q: q' − N(q) (v + W Gᵀ μ)      v: M v' − f − Gᵀ λ      λ: the rows, at the level of the index      μ: Φ
+
+μ exists only at index 2 (Gear, Gupta and Leimkuhler 1985); W is the diagonal of mobilities. A second-order method has
+no equations for q, and moves it along the speeds. It puts each body's tangent operator after w'.
+"""
+
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.equations.cartesian import Cartesian
+from holonom.equations.groups import Group, nonzeros
+from holonom.equations.scope import Frame
+from holonom.equations.topology import elimination_order
+from holonom.numerics import algebra as alg
+from holonom.numerics.algebra import Scalar
+from holonom.numerics.pattern import Pattern, find_pattern, offsets
+from holonom.numerics.program import Place, Stage, Store, column, each, entries
+from holonom.numerics.saddle_kernels import REGULARIZATION
+
+# The iteration matrix is a sum of these, each times a coefficient that the method supplies. The last two are the
+# regularisation of rows that close loops, at the level of positions and of velocities.
+PLAIN, BY_RATE, BY_VELOCITY, BY_POSITION, LOOSE_POSITION, LOOSE_VELOCITY = KINDS = range(6)
+_LEAST_MASS = 1e-9  # in the Jacobian only, so that a body with no inertia needs no pivoting
+
+Indexed = list[tuple[Scalar, np.ndarray]]
+
+
+class Residuals:
+    def __init__(self, equations: Cartesian, index: int, second_order: bool) -> None:
+        self.equations, self.layout, self.index, self.second_order = equations, equations.layout, index, second_order
+        self.stabilized = index == 2 and not second_order
+        self.size = equations.size + equations.rows * (2 if self.stabilized else 1)
+        self.tangents = 2 * self.size + offsets(9 * self.layout.is_body * (self.layout.dimensions == 3))
+        self._entries: list[tuple[np.ndarray, np.ndarray, int]] = []
+        self._in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
+        self._count, trailing = 0, np.arange(equations.drive_work, equations.size - len(self.layout.carried))
+        self.residual = equations.frames + each(self.size, lambda: 0.0, Place("out", 0))
+        self.residual += equations.winding_stages("out", "velocity")
+        self.jacobian: list[Stage] = list(equations.frames)
+        for group in equations.groups:
+            self._add(group)
+        # The works and the running angles follow the rest, and need no more of a Jacobian than their own rates.
+        first, rates = Place("out", trailing[0]), Place("y", self.size + trailing[0])
+        self.residual += each(len(trailing), lambda rate, own: own - rate, first, first, rates)
+        if not second_order:
+            self.jacobian += each(len(trailing), lambda: 1.0, Place("out", self._count))
+            self._entries.append((trailing, trailing, BY_RATE))
+        self.rows, self.columns = (np.concatenate([entry[k] for entry in self._entries]) for k in (0, 1))
+        self.kinds = np.concatenate([np.full(len(rows), kind) for rows, _, kind in self._entries])
+        self.pattern = self._find_pattern(() if second_order else trailing)
+
+    def _add(self, group: Group) -> None:
+        eq, read = self.equations, group.reader.read
+        speeds = [eq.positions + index for index in group.speed_indices]
+        if not speeds or not (group.terms.rows or group.terms.loads):
+            return
+        rates = [(read(Place("y", self.size + index)), index) for index in speeds]
+        rows = [eq.size + group.first_row + k for k in range(len(group.terms.rows))]
+        masks = [read(eq.mask_place + (index - eq.size)) for index in rows]
+        plain = [(read(Place("y", index)), index) for index in rows]
+        multipliers = [mask * symbol for mask, (symbol, _) in zip(masks, plain, strict=True)]
+
+        def accelerated(value: Scalar) -> Scalar:
+            return entries(ca.jtimes(column([value]), group.speeds, column([rate for rate, _ in rates])))[0]
+
+        pairs = [(accelerated(momentum), velocity) for momentum, velocity in group.terms.inertias]
+        pairs += [(-load.force, load.velocity) for load in group.terms.loads]
+        pairs += [(-multiplier, rate) for multiplier, rate in zip(multipliers, group.rates, strict=True)]
+        found = list(zip(group.generalized(pairs), speeds, strict=True))
+        for row, rate, index in zip(group.terms.rows, group.rates, rows, strict=True):
+            value = row.position if self.index == 3 and row.position is not None else rate
+            found.append((accelerated(rate) + group.scope.rate([rate])[0] if self.index == 1 else value, index))
+            if self.stabilized:
+                plain.append((read(Place("y", index + eq.rows)), index + eq.rows))
+                found += [] if row.position is None else [(row.position, index + eq.rows)]
+        for load in group.terms.loads:
+            if load.carried is not None:
+                plain.append((load.carried, np.array([self.layout.carried[e.path] for e in group.elements])))
+                found.append((load.carried - load.elastic - load.damper, plain[-1][1]))
+        stores = self._by_position(group, found)
+        stores += self._by(found, list(zip(group.scope.speeds, speeds, strict=True)), BY_VELOCITY)
+        stores += self._by(found, rates, BY_RATE)
+        found += self._corrections(group, rows, masks) if self.stabilized else []
+        stores += self._by(found, plain, PLAIN) + self._loosening(group, rows)
+        if group.is_node:
+            stores += self._node(group, found, speeds)
+        self.jacobian += group.reader.block(stores)
+        sums = [Store(value, Place("out", index), "add") for value, index in found]
+        self.residual += group.reader.block(sums + self._powers(group, multipliers))
+
+    def _powers(self, group: Group, multipliers: list[Scalar]) -> list[Store]:
+        loads, place = group.terms.loads, Place("out", self.equations.drive_work)
+        moving = zip(multipliers, group.at_rest(group.rates) if multipliers else (), strict=True)
+        drive = sum(alg.times(x.drive, x.velocity) for x in loads) - sum(alg.times(*pair) for pair in moving)
+        return [
+            Store(drive, place, "add"),
+            Store(sum(alg.times(x.damper, x.velocity) for x in loads), place + 1, "add"),
+        ]
+
+    def _mobilities(self, group: Group) -> list[Scalar]:
+        return [group.reader.read(self.equations.mobility_place + index) for index in group.speed_indices]
+
+    def _corrections(self, group: Group, rows: list[np.ndarray], masks: list[Scalar]) -> Indexed:
+        """−N W Gᵀ μ. It vanishes at the solution, so only its derivative by μ enters the Jacobian."""
+        pulls, found = [], []
+        for row, rate, index, mask in zip(group.terms.rows, group.rates, rows, masks, strict=True):
+            mu = group.reader.read(Place("y", index + self.equations.rows))
+            pulls += [] if row.position is None else [(mask * mu, rate)]
+            found += [(mu, index + self.equations.rows)] if row.position is None else []
+        moves = column(
+            [alg.times(*pair) for pair in zip(self._mobilities(group), group.generalized(pulls), strict=True)]
+        )
+        for frame in group.scope.frames.values() if pulls else ():
+            shifts = entries(ca.jtimes(column(frame.pose_rate), group.speeds, moves))
+            found += [(-shift, index) for shift, (_, index) in zip(shifts, self._coordinates(frame), strict=True)]
+        return found
+
+    def _coordinates(self, frame: Frame) -> Indexed:
+        return [(symbol, self.layout.position_start[frame.nodes] + k) for k, symbol in enumerate(frame.pose)]
+
+    def _node(self, group: Group, found: Indexed, speeds: list[np.ndarray]) -> list[Store]:
+        """Adds the equations for q to `found`."""
+        frame, stores = group.context.frames[0], []
+        weak = group.reader.constant((_LEAST_MASS * self.equations.weights.deficient[frame.nodes]).tolist())
+        for mobility, index in zip(self._mobilities(group), speeds, strict=True):
+            stores += [] if alg.is_zero(weak) else [self._entry(weak / mobility, index, index, BY_RATE)]
+        if not self.second_order:
+            coordinates = self._coordinates(frame)
+            rates = [(group.reader.read(Place("y", self.size + index)), index) for _, index in coordinates]
+            own = [(rate - law, index) for (rate, index), law in zip(rates, frame.pose_rate, strict=True)]
+            stores += self._by(own, coordinates + list(zip(frame.speeds, speeds, strict=True)), PLAIN)
+            stores += self._by(own, rates, BY_RATE)
+            found += own
+        return stores
+
+    def _loosening(self, group: Group, rows: list[np.ndarray]) -> list[Store]:
+        stores, mobilities = [], self._mobilities(group)
+        for k, (row, index) in enumerate(zip(group.terms.rows, rows, strict=True)):
+            loose = group.reader.constant((REGULARIZATION * self._in_loop[group.first_row + k]).tolist())
+            value = alg.times(loose, sum(g * g * mobilities[j] for i, j, g in group.jacobian if i == k))
+            held = self.index == 3 and row.position is not None
+            kind = PLAIN if self.index == 1 else LOOSE_POSITION if held else LOOSE_VELOCITY
+            for at in [] if alg.is_zero(value) else [index, index + self.equations.rows][: 1 + self.stabilized]:
+                stores.append(self._entry(value, at, at, kind))
+        return stores
+
+    def _by_position(self, group: Group, found: Indexed) -> list[Store]:
+        """By a move along each speed, which in turn is a linear function of the unknowns."""
+        blocks, columns = [], []
+        for frame in group.scope.frames.values():
+            turning = ca.SX.eye(len(frame.speeds) - self.layout.dimensions)
+            if len(frame.attitude) == 4 and self.second_order:
+                turning = column(group.scope.read(Place("y", self.tangents[frame.nodes]), 9)).reshape((3, 3)).T
+            elif len(frame.attitude) == 4:
+                turning = 4 * ca.jacobian(column(frame.attitude_rate), column(frame.local_spin)).T
+            blocks += [ca.SX.eye(self.layout.dimensions), turning]
+            first = self.equations.positions + frame.first_speed
+            own = [first + k for k in range(len(frame.speeds))]
+            columns += own if self.second_order else [index for _, index in self._coordinates(frame)]
+        slopes = group.scope.slopes(column([value for value, _ in found])) @ ca.diagcat(*blocks)
+        return [self._entry(value, found[i][1], columns[j], BY_POSITION) for i, j, value in nonzeros(slopes)]
+
+    def _by(self, found: Indexed, unknowns: Indexed, kind: int) -> list[Store]:
+        if not unknowns:
+            return []
+        slopes = ca.jacobian(column([value for value, _ in found]), column([symbol for symbol, _ in unknowns]))
+        return [self._entry(value, found[i][1], unknowns[j][1], kind) for i, j, value in nonzeros(slopes)]
+
+    def _entry(self, value: Scalar, rows: np.ndarray, columns: np.ndarray, kind: int) -> Store:
+        self._entries.append((rows, columns, kind))
+        self._count += len(rows)
+        return Store(value, Place("out", np.arange(self._count - len(rows), self._count)))
+
+    def _find_pattern(self, trailing: Any) -> Pattern:
+        """A block for each node, link, stiff spring and trailing state."""
+        eq, n, nodes = self.equations, self.equations.numbering, len(self.layout.is_body)
+        block = np.full(self.size, -1)
+        block[: eq.drive_work] = eq.owners
+        block[: eq.positions * self.second_order] = -1
+        block[eq.size :] = nodes + np.tile(n.link_of_row, 1 + self.stabilized)
+        singles = np.array([*self.layout.carried.values(), *trailing], np.int64)
+        block[singles] = nodes + len(n.links) + np.arange(len(singles))
+        ends = {nodes + i: touched for i, touched in enumerate(n.touched)}
+        for path, index in self.layout.carried.items():
+            ends[int(block[index])] = [node for node in eq.mechanism.by_path[path].nodes if node >= 0]
+        count = nodes + len(n.links) + len(singles)
+        edges = np.array(np.divmod(np.unique(block[self.rows] * count + block[self.columns]), count)).T
+        order = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, edges)
+        members = np.argsort(block, kind="stable")[np.count_nonzero(block < 0) :]
+        widths = np.bincount(block[members], minlength=count)
+        pattern = find_pattern(offsets(widths)[:-1], widths, edges, order + block[list(trailing)].tolist())
+        pattern.unknown = members[pattern.unknown]
+        return pattern

@@ -1,0 +1,38 @@
+"""Pieces of the Cartesian equations for methods that treat forces, inertia and constraints apart."""
+
+from collections.abc import Callable
+
+from holonom.equations.cartesian import Cartesian
+from holonom.equations.groups import Group
+from holonom.equations.terms import Load
+from holonom.numerics.algebra import Scalar, is_zero
+from holonom.numerics.program import Place, Stage, Store
+
+
+def forces(equations: Cartesian, chosen: Callable[[Group, Load], Scalar]) -> list[Stage]:
+    """The generalised force of the `chosen` share of each load, into `out`."""
+    stages = list(equations.frames)
+    for group in equations.groups:
+        found = group.generalized([(chosen(group, load), load.velocity) for load in group.terms.loads])
+        pairs = zip(found, group.speed_indices, strict=True)
+        stages += group.reader.block([Store(f, Place("out", at), "set" if group.is_node else "add") for f, at in pairs])
+    return stages
+
+
+def row_residuals(equations: Cartesian, holonomic: bool) -> list[Stage]:
+    """Φ of the holonomic rows, or the rate of the others, into `out` by row."""
+    stages = []
+    for group in equations.parts:
+        pairs = enumerate(zip(group.terms.rows, group.rates, strict=True))
+        chosen = [
+            (k, row.position if holonomic else rate) for k, (row, rate) in pairs if (row.position is None) != holonomic
+        ]
+        stages += group.reader.block([Store(value, Place("out", group.first_row + k)) for k, value in chosen])
+    return equations.frames + stages if stages else []
+
+
+def does_work(equations: Cartesian) -> bool:
+    """Whether the model has any drive or damper."""
+    loads = (x for group in equations.parts for load in group.terms.loads for x in (load.drive, load.damper))
+    timed = (x for group in equations.parts if group.rates for x in group.at_rest(group.rates))
+    return not all(map(is_zero, (*loads, *timed)))

@@ -1,0 +1,50 @@
+"""What the BDF and Radau steppers share."""
+
+from typing import Any
+
+from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Option, Stepper, check_bounds, weigh
+from holonom.numerics.kernels import copy, kernel
+from holonom.numerics.structs import Floats
+from holonom.system.flow import Flow, settle
+from holonom.system.implicit_form import Dae, implicit_form
+from holonom.system.system import System
+
+INDEX = Option("hold the constraints on accelerations (1), on velocities and positions (2), or on positions (3)")
+INDEX = INDEX._replace(choices=(1, 2, 3))
+_AT_A_FIXED_STEP = 1e-13  # Newton's tolerance where there is no tol
+
+
+class Implicit(Stepper):
+    dae: Dae
+    strictness: float  # Newton's tolerance, over that of the step
+
+
+def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, Any], strictness: float) -> Dae:
+    s.flow, s.strictness = flow, strictness
+    if isinstance(problem, System):
+        s.dae = implicit_form(problem, options.get("index", 2), False)[0]
+        # Between steps a very stiff spring's stretch is lost in the interpolant's error.
+        s.lands_on_rows = bool(problem.equations.layout.carried)
+    else:
+        s.dae = problem.implicit_form()
+    return s.dae
+
+
+@kernel
+def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> None:
+    """Multipliers have no weight: they follow from the rest."""
+    weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 30 * ROUNDING)
+    copy(s.weight, weight, s.flow.controlled)
+
+
+@kernel
+def commit(s: Implicit, t: float, w: Floats) -> int:
+    """Take y from w. At index 1 nothing else holds the joints, so the projected y goes back into w."""
+    copy(w, s.y, s.flow.size)
+    if check_bounds(s) != OK:
+        return check_bounds(s)
+    if not settle(s.flow, t, s.y):
+        return LEFT_MANIFOLD
+    if s.dae.index == 1 and s.flow.projects:
+        copy(s.y, w, s.flow.size)
+    return OK

@@ -1,0 +1,34 @@
+"""Whether an explicit run is held back by stability and not by accuracy."""
+
+import numpy as np
+
+from holonom.methods.stepper import Stepper
+from holonom.numerics.structs import Function
+
+FIRST_LOOK = 100  # steps; each later look is four times as far on
+_AT_THE_BORDER = 1.5  # step times spectral radius. DOP853 is stable up to 6, and accurate only far below
+_WORTH_SWITCHING = 5000  # steps still to go
+
+
+def is_stiff(s: Stepper, start: float, until: float, cost: float = 1.0) -> bool:
+    """`cost` is that of an implicit step, in explicit ones."""
+    if (
+        s.steps * (until - s.t) < _WORTH_SWITCHING * cost * (s.t - start)
+        and s.h * _WORTH_SWITCHING * cost > until - s.t
+    ):
+        return False
+    return s.h * spectral_radius(s.flow.rate, s.t, s.y, s.weight[: s.flow.controlled]) > _AT_THE_BORDER
+
+
+def spectral_radius(rate: Function, t: float, y: np.ndarray, weight: np.ndarray) -> float:
+    """By power iteration on differences, in the norm of the error. The mean growth also serves a complex pair."""
+    size, (base, moved), growth = len(weight), np.zeros((2, len(y))), []
+    rate(t, y, base)
+    nudge = np.random.default_rng(0).normal(size=size)
+    for _ in range(14):
+        trial = y.copy()
+        trial[:size] += (nudge := nudge / (np.abs(nudge).max() + 1e-300)) / weight
+        rate(t, trial, moved)
+        nudge = (moved - base)[:size] * weight
+        growth.append(np.abs(nudge).max())
+    return float(np.exp(np.log(np.array(growth[4:]) + 1e-300).mean()))

@@ -1,0 +1,75 @@
+"""A user's y' = f(t, y) as a Flow, and as a Dae for the implicit methods."""
+
+from collections.abc import Callable
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.equations.groups import nonzeros
+from holonom.equations.residuals import BY_RATE, KINDS, PLAIN
+from holonom.equations.tracing import ADVICE, Untraceable, check_trace, trace
+from holonom.errors import InputError
+from holonom.numerics.callbacks import Callback
+from holonom.numerics.lowering import Compiled
+from holonom.numerics.lu import combination
+from holonom.numerics.pattern import find_pattern, minimum_degree
+from holonom.numerics.program import Block, Call, Place, Reader, Stage, Store, column, each
+from holonom.numerics.structs import Function
+from holonom.system.flow import Flow
+from holonom.system.implicit_form import Dae
+
+
+def _bound(stages: list[Stage]) -> Function:
+    return Compiled(stages).bind(np.zeros(0), np.zeros(0))
+
+
+class PlainOde:
+    """With `way` = −1 it is the system in −t. If f can't be traced it is called back, and `notes` says so."""
+
+    def __init__(self, f: Callable[[Any, Any], Any], t0: float, start: np.ndarray, way: float) -> None:
+        self.start, self.notes, self.timed, self.callback, size = start, list[str](), True, None, len(start)
+        self._f = lambda t, y: way * np.ravel(f(way * t, y))
+        plain = np.asarray(self._f(way * t0, start.copy()), float)
+        if len(plain) != size:
+            raise InputError(f"f returns {len(plain)} values, but y0 has {size}. Return one rate for each.")
+        self._reader, self._y = Reader(1), np.empty(size, object)
+        for i in range(size):
+            self._y[i] = self._reader.read(Place("y", i))
+        try:
+            self._rates = [way * x for x in trace(lambda: f(way * self._reader.read(Place("t", 0)), self._y.copy()))]
+            (block,) = self._reader.block([Store(rate, Place("out", i)) for i, rate in enumerate(self._rates)])
+            assert isinstance(block, Block)
+            check_trace(
+                block.function, [way * t0 if array == "t" else start[i[0]] for array, i in block.sources], plain
+            )
+            rate, self.timed = _bound([block]), any(array == "t" for array, _ in block.sources)
+        except (Untraceable, InputError, ValueError) as error:
+            self.notes.append(
+                f"f can't be compiled ({error}), so it is called in Python, which is far slower. {ADVICE}"
+            )
+            rate = self.callback = Callback(self._f, size, size)
+        self.flow = Flow(size=size, controlled=size, unit=np.ones(size), share=1e-6, bound=1e150, rate=rate)
+        self.flow.position_rate, self.flow.least_speed = rate, 0.0 if start.any() else 1e-9
+
+    def implicit_form(self) -> Dae:
+        size, y, out = len(self.start), Place("y", 0), Place("out", 0)
+        dae, diagonal = Dae(size=size, index=1), np.arange(size)
+        dae.residual = _bound([Call(self.flow.rate, y, out), *each(size, lambda f, rate: rate - f, out, out, y + size)])
+        dae.initial = _bound([*each(size, lambda x: x, out, y), Call(self.flow.rate, y, out + size)])
+        if self.callback is None:
+            slopes = nonzeros(ca.jacobian(column(self._rates), column(list(self._y))))
+            pairs = np.array([entry[:2] for entry in slopes], np.int64).reshape(-1, 2)
+            stages = self._reader.block([Store(-value, out + (size + k)) for k, (_, _, value) in enumerate(slopes)])
+        else:
+            pairs = np.array(np.divmod(np.arange(size * size), size)).T
+            stages = [Call(Callback(self._differences, size, size * size), y, out + size)]
+        dae.jacobian = _bound(each(size, lambda: 1.0, out) + stages)
+        pattern = find_pattern(diagonal, np.ones(size, np.int64), pairs, minimum_degree(diagonal.tolist(), pairs))
+        rows, columns = (np.concatenate([diagonal, pairs[:, k]]) for k in (0, 1))
+        dae.matrix = combination(pattern, rows, columns, np.repeat([BY_RATE, PLAIN], [size, len(pairs)]), len(KINDS))
+        return dae
+
+    def _differences(self, t: float, y: np.ndarray) -> np.ndarray:
+        base, steps = self._f(t, y.copy()), 1e-8 * np.maximum(abs(y), 1e-5 * abs(y).max() + 1e-30)
+        return (np.array([base - self._f(t, y + step) for step in np.diag(steps)]).T / steps).ravel()

@@ -1,8 +1,8 @@
 """Symplectic methods: RATTLE, and the variational integrator of the midpoint rule.
 
 Both come from a discrete Lagrangian with the constraints held at the ends of each step (Marsden and West 2001). In a
-step a body turns by the quaternion (√(1 − |e|²), e) with e = h u / 2, and its kinetic term is Moser and Veselov's, which
-is what RATTLE gives for a rotation matrix. They differ in where the potential and the forces are taken: RATTLE at both
+step a body turns by the quaternion (√(1 − |e|²), e) with e = h u / 2, and its kinetic term is Moser and Veselov's,
+which RATTLE gives for a rotation matrix. They differ in where the potential and the forces are taken: RATTLE at both
 ends, and the other at the midpoint of the geodesic.
 
     first half:   p⁻(u) = M v₀ + h/2 (f⁻ + G₀ᵀ λ),   Φ(q₁) = 0
@@ -164,7 +164,7 @@ class _Programs:
         return stages
 
     def _sides(self, half: int) -> list[Stage]:
-        """The momentum that u lacks: in the first half (−1) to meet its equation, and in the second (1) to become v₁."""
+        """The momentum that u lacks, to meet the first half (−1), or to become v₁ in the second (1)."""
         stages = []
         for group in self.eq.nodes:
             frame, data, h = group.context.frames[0], group.context.data, group.reader.read(self.h)

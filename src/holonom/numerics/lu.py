@@ -1,5 +1,7 @@
 """Sparse LU without pivoting, real or complex, on the pattern of `ldl`. The panels of Uᵀ follow those of L."""
 
+from typing import Any
+
 import numpy as np
 
 from holonom.numerics.kernels import fill, kernel
@@ -15,7 +17,7 @@ class Combination(Struct):
     kinds: int
     kind_start: Ints
     source: Ints
-    address: Ints
+    target: Ints
     values: Floats
     active: Floats
 
@@ -40,7 +42,7 @@ def combination(pattern: Pattern, rows: np.ndarray, columns: np.ndarray, kinds: 
     place[pattern.unknown] = np.arange(pattern.size)
     a, b = place[rows[order]], place[columns[order]]
     matrix = Combination(pattern=pattern, kinds=count, kind_start=np.searchsorted(kinds[order], np.arange(count + 1)))
-    matrix.source, matrix.address = order, addresses(pattern, a, b) + pattern.stored * (a < b)
+    matrix.source, matrix.target = order, addresses(pattern, a, b) + pattern.stored * (a < b)
     matrix.values, matrix.active = np.zeros(len(order)), np.ones(pattern.size)
     return matrix
 
@@ -56,7 +58,7 @@ def factor_lu(matrix: Combination, f: RealFactors | ComplexFactors) -> None:
     fill(panels, 2 * p.stored)
     for kind in range(matrix.kinds):
         for e in range(matrix.kind_start[kind], matrix.kind_start[kind + 1]):
-            panels[matrix.address[e]] += f.coefficient[kind] * matrix.values[matrix.source[e]]
+            panels[matrix.target[e]] += f.coefficient[kind] * matrix.values[matrix.source[e]]
     for block in range(p.blocks):
         first, width = p.first[block], p.first[block + 1] - p.first[block]
         height, rows = p.row_start[block + 1] - p.row_start[block], shifted(p.rows, p.row_start[block])

@@ -70,7 +70,7 @@ class Driver:
             d.observe(s.t, s.y, d.rows[0, 1:])
 
     def complete(self, until: float, label: str | None, implicit_cost: float | None) -> int:
-        """A whole run, with progress under `label`. With an `implicit_cost` it ends as STIFF if that method would pay."""
+        """A whole run, with progress under `label`. Given an `implicit_cost`, it may end as STIFF."""
         s, start, bar = self.stepper, self.stepper.t, Progress(label or "", label is not None)
         try:
             self.first_row()

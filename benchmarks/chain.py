@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import G, Row, Timing, timed
+from measure import G, Row, Timing, exudyn_settings, load_exudyn, timed
 
 import holonom as hn
 
@@ -67,6 +67,34 @@ def mujoco(count: int, steps: int) -> Timing:
     return Timing(timed(mj.mj_step, *mujoco_chain(count), steps)[0] / steps, math.nan)
 
 
+def implicit(count: int, steps: int) -> Timing:
+    sim = simulator(count, "generalized-alpha")
+    sim.reset()
+    return Timing(timed(sim.step, steps)[0] / steps, math.nan)
+
+
+def exudyn(count: int, steps: int) -> Timing:
+    from scipy.spatial.transform import Rotation
+
+    library, items = load_exudyn()
+    container = library.SystemContainer()
+    system = container.AddSystem()
+    parent, hinge, frame = system.CreateGround(), np.zeros(3), np.eye(3)
+    link = {"gravity": [0, 0, -G], "inertia": items.RigidBodyInertia(1, np.diag(INERTIA))}
+    for i, angle in enumerate(angles(count)):
+        axis = np.array(AXES[i % 2])
+        frame = frame @ Rotation.from_rotvec(angle * axis).as_matrix()
+        body = system.CreateRigidBody(
+            referencePosition=hinge + frame[:, 0] * LENGTH / 2, referenceRotationMatrix=frame, **link
+        )
+        system.CreateRevoluteJoint(itemNumbers=[parent, body], position=hinge, axis=frame @ axis)
+        parent, hinge = body, hinge + frame[:, 0] * LENGTH
+    system.Assemble()
+    settings = exudyn_settings(steps * STEP, steps, "EigenSparse", rho=0.8)
+    settings.timeIntegration.newton.relativeTolerance = 1e-6
+    return Timing(timed(system.SolveDynamic, settings)[0] / steps, math.nan)
+
+
 def growth() -> str:
     """Each size in a process of its own with an empty cache, from the import to the last of 100 RK4 steps."""
     figures = []
@@ -98,4 +126,12 @@ def rows() -> list[Row]:
             partial(mujoco, count, steps),
         )
         for count, steps, must in sizes
+    ] + [
+        Row(
+            "1,000-link chain, a generalized-alpha step",
+            "Exudyn",
+            2,
+            partial(implicit, 1000, 100),
+            partial(exudyn, 1000, 100),
+        )
     ]

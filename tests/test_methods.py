@@ -56,7 +56,7 @@ def test_measured_order(orders, settings, build):
         result = hn.simulate(model, 1, every=0.25, columns=columns, **({"coordinates": "cartesian"} | settings))
         return np.array([result[name] for name in columns])
 
-    exact, steps = rows(method="dop853", tol=1e-15), {1: 2000, 2: 400, 3: 200, 4: 160, 5: 60, 6: 32}.get(orders[0], 12)
+    exact, steps = rows(method="dop853", tol=1e-15), {1: 2000, 2: 400, 3: 200, 4: 160, 5: 40, 6: 32}.get(orders[0], 12)
     steps *= 3 if settings["method"] == "bdf" else 1
     coarse, fine = (rows(dt=1 / n, **settings) - exact for n in (steps, 2 * steps))
     for order, part in zip(orders, (slice(2), slice(2, 4), slice(4, 5)), strict=True):

@@ -73,8 +73,7 @@ def joint(c: Context) -> Terms:
 def _rows(g: _Geometry, kind: str) -> list[Row]:
     data = g.c.data
     if kind == "distance":
-        # Near zero this is the gap in metres, and it needs no root.
-        return [Row((alg.dot(g.span, g.span) - data.length**2) * (0.5 / data.length))]
+        return [Row(alg.norm(g.span) - data.length)]
     if kind == "universal":
         crossing = alg.dot(g.first.turned(data.axes[0]), g.second.turned(data.axes[1]))
         return [*g.same_point(), Row(crossing - data.cosine, unit="rad")]

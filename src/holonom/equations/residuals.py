@@ -159,6 +159,7 @@ class Residuals:
                 turning = column(group.scope.read(Place("y", self.tangents[frame.nodes]), 9)).reshape((3, 3)).T
             elif len(frame.attitude) == 4:
                 turning = 4 * ca.jacobian(column(frame.attitude_rate), column(frame.local_spin)).T
+                turning /= ca.sumsqr(column(frame.attitude))
             blocks += [ca.SX.eye(self.layout.dimensions), turning]
             first = self.equations.positions + frame.first_speed
             own = [first + k for k in range(len(frame.speeds))]

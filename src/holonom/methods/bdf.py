@@ -28,6 +28,7 @@ from holonom.system.flow import Flow, review
 
 HIGHEST = 5
 KEPT = HIGHEST + 2
+_SAFETY = 0.05  # the formula whose error is estimated is also the one that is kept, unlike in the other methods
 _RAMP = 1.15  # the growth of the first, short steps at a fixed dt
 
 
@@ -74,7 +75,7 @@ def correct(s: Bdf, t: float) -> bool:
         n.factored = 0
     extrapolate(s, min(s.order + 1, s.known), t, size, n.guess)
     copy(n.guess, s.y, s.flow.size)
-    weigh_for_newton(s, t - s.times[0], n.weight)
+    n.noise = weigh_for_newton(s, t - s.times[0], n.weight)
     converged = iterate(n, t)
     s.evaluations, s.culprit = n.evaluations, n.culprit
     return converged
@@ -114,7 +115,7 @@ def step(s: Bdf, limit: float, _y: Floats, _out: Floats) -> int:
     copy(s.y, s.y_before, s.flow.size)
     status = fixed_step(s, next_time(s, limit)) if s.dt > 0 else controlled_step(s, limit)
     if status == OK:
-        status = commit(s, s.times[0], s.history)
+        status = commit(s, s.times[0], s.history, s.highest == 1)
     if status != OK:
         copy(s.y_before, s.y, s.flow.size)
         s.restarted = 1
@@ -150,7 +151,7 @@ def controlled_step(s: Bdf, limit: float) -> int:
         h, error = t - s.t, np.inf
         if correct(s, t):
             copy(s.newton.u, s.y, s.flow.size)
-            weigh(s, h, s.tol, 50 * ROUNDING)
+            weigh(s, h, _SAFETY * s.tol, 50 * ROUNDING)
             error = estimate(s, s.order, t)
         if error <= 1:
             break
@@ -181,7 +182,7 @@ def interpolate(s: Bdf, t: float, _y: Floats, out: Floats) -> int:
 
 def _build(problem: Any, flow: Flow, options: dict[str, Any]) -> Bdf:
     s = Bdf(step=compiled(step), interpolate=compiled(interpolate), highest=options.get("order", HIGHEST))
-    size = prepare_implicit(s, problem, flow, options, 0.05).size
+    size = prepare_implicit(s, problem, flow, options, 0.02 * _SAFETY).size
     s.newton, s.times, s.history = make_newton(s.dae, 2 * size), np.zeros(KEPT), np.zeros(KEPT * size)
     s.rest, s.error, reader, steps = np.zeros(size + 1), np.zeros(size), Reader(size), np.arange(size)
     w, newest, rest = (

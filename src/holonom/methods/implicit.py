@@ -11,7 +11,7 @@ from holonom.system.system import System
 
 INDEX = Option("hold the constraints on accelerations (1), on velocities and positions (2), or on positions (3)")
 INDEX = INDEX._replace(choices=(1, 2, 3))
-_AT_A_FIXED_STEP = 1e-13  # Newton's tolerance where there is no tol
+_AT_A_FIXED_STEP = 1e-14  # Newton's tolerance where there is no tol
 
 
 class Implicit(Stepper):
@@ -31,20 +31,21 @@ def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, A
 
 
 @kernel
-def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> None:
-    """Multipliers have no weight: they follow from the rest."""
-    weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 30 * ROUNDING)
+def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> float:
+    """Returns the size below which a change may be rounding. Multipliers have no weight: they follow from the rest."""
+    weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 0.5 * ROUNDING)
     copy(s.weight, weight, s.flow.controlled)
+    return 10.0 if s.dt == 0 else 200.0
 
 
 @kernel
-def commit(s: Implicit, t: float, w: Floats) -> int:
-    """Take y from w. At index 1 nothing else holds the joints, so the projected y goes back into w."""
+def commit(s: Implicit, t: float, w: Floats, back: bool) -> int:
+    """Take y from w, and put it `back` once it is settled. At index 1 nothing else would hold the joints."""
     copy(w, s.y, s.flow.size)
     if check_bounds(s) != OK:
         return check_bounds(s)
     if not settle(s.flow, t, s.y):
         return LEFT_MANIFOLD
-    if s.dae.index == 1 and s.flow.projects:
+    if back or (s.dae.index == 1 and s.flow.projects):
         copy(s.y, w, s.flow.size)
     return OK

@@ -23,6 +23,7 @@ class Newton(Struct):
     state: Floats
     change: Floats
     weight: Floats
+    noise: float
     stale: int
     factored: int
     evaluations: int
@@ -44,9 +45,16 @@ def set_first_order(f: RealFactors | ComplexFactors, c: complex) -> None:
 
 
 @kernel
-def judge(iteration: int, size: float, last: float) -> int:
-    """From the sizes of the last two changes, in tolerances. With constraints the second may be the larger."""
-    if size <= 0.1 or (iteration > 0 and size < last and size * size <= last - size):
+def judge(iteration: int, size: float, last: float, noise: float) -> int:
+    """From the sizes of the last two changes, in tolerances. With constraints the second may be the larger.
+
+    Changes that have stopped shrinking below `noise` are rounding.
+    """
+    if (
+        size <= 0.1
+        or (iteration > 0 and last / 2 < size < noise)
+        or (iteration > 0 and size < last and size * size <= last - size)
+    ):
         return CONVERGED
     return GOING if size < 1e300 and (iteration < 2 or size < 0.9 * last) else FAILED
 
@@ -78,7 +86,7 @@ def iterate(n: Newton, t: float) -> bool:
                 n.u[i] -= n.change[i]
                 if not abs(n.change[i]) * n.weight[i] <= size and size == size:
                     size, n.culprit = abs(n.change[i]) * n.weight[i], i
-            verdict = judge(iteration, size, last)
+            verdict = judge(iteration, size, last, n.noise)
             if verdict == CONVERGED:
                 n.stale = iteration > 2 and not fresh
                 return True

@@ -34,6 +34,7 @@ class Radau(Implicit):
     alpha: float
     beta: float
     nodes: Floats
+    tableau: Floats  # A
     rates: Floats  # A⁻¹
     to_modes: Floats
     from_modes: Floats
@@ -47,6 +48,8 @@ class Radau(Implicit):
     state: Floats
     residuals: Floats
     newton_weight: Floats
+    has_loops: int
+    direct: int  # this step is taken on the ODE that is left once the multipliers are solved for
     stale: int
     factored_for: float
     iterations: int
@@ -100,11 +103,28 @@ def newton_change(s: Radau, t: float, h: float) -> float:
 
 
 @kernel
+def direct_change(s: Radau, t: float, h: float) -> float:
+    """One fixed-point iteration. It carries a step across a singular pose, where a row of G changes its sign."""
+    n, r, size = s.dae.size, s.residuals, 0.0
+    for stage in range(3):
+        place(s, stage, s.rates, h)
+        call(s.flow.rate, t + s.nodes[stage] * h, s.state, shifted(r, stage * n))
+    s.evaluations += 3
+    for j in range(3):
+        a = shifted(s.tableau, 3 * j)
+        for i in range(s.flow.size):
+            z = h * (a[0] * r[i] + a[1] * r[n + i] + a[2] * r[2 * n + i])
+            change, s.z[j * n + i] = abs(z - s.z[j * n + i]) * s.newton_weight[i], z
+            size = change if not change <= size and size == size else size
+    return size
+
+
+@kernel
 def solve_stages(s: Radau, t: float, h: float) -> bool:
     n = s.dae.size
     if follow_mask(s.dae):
         s.factored_for = 0.0
-    weigh_for_newton(s, h, s.newton_weight)
+    noise = weigh_for_newton(s, h, s.newton_weight)
     for _ in range(2):
         fresh, last = s.stale, 0.0
         fill(s.z, 3 * n)
@@ -112,27 +132,27 @@ def solve_stages(s: Radau, t: float, h: float) -> bool:
             collocate(s, t + s.nodes[j] * h, n, s.state)
             for i in range(n):
                 s.z[j * n + i] = s.state[i] - s.w[i]
-        if s.stale:
+        if s.stale and not s.direct:
             # Taken in the middle of the step, it is nearest to all three stages.
             place(s, 1, shifted(s.rates, 3), h)
             call(s.dae.jacobian, t + s.nodes[1] * h, s.state, s.dae.matrix.values)
             s.stale, s.factored_for = 0, 0.0
-        if abs(h - s.factored_for) > 1e-6 * h:
+        if abs(h - s.factored_for) > 1e-6 * h and not s.direct:
             set_first_order(s.real, s.gamma / h)
             set_first_order(s.pair, complex(s.alpha / h, s.beta / h))
             factor_lu(s.dae.matrix, s.real)
             factor_lu(s.dae.matrix, s.pair)
             s.factored_for = h
-        for iteration in range(MOST_ITERATIONS if s.dt == 0 else 4 * MOST_ITERATIONS):
-            size = newton_change(s, t, h)
-            verdict, last = judge(iteration, size, last), size
+        for iteration in range(MOST_ITERATIONS if s.dt == 0 and not s.direct else 4 * MOST_ITERATIONS):
+            size = direct_change(s, t, h) if s.direct else newton_change(s, t, h)
+            verdict, last = judge(iteration, size, last, noise), size
             if verdict == CONVERGED:
-                s.iterations, s.stale = iteration + 1, iteration > 2
+                s.iterations, s.stale = min(iteration + 1, MOST_ITERATIONS), iteration > 2 or s.direct
                 return True
             if verdict == FAILED:
                 break
         s.stale = 1
-        if fresh:
+        if fresh or s.direct:
             break
     return False
 
@@ -146,6 +166,11 @@ def estimate(s: Radau, h: float) -> float:
     # The estimate is of order 3 and the solution of order 5. RADAU5 allows for that in the same way.
     weigh(s, h, max(s.tol, 0.03 * s.tol**0.75), 50 * ROUNDING)
     place(s, -1, s.embedded, h)
+    if s.direct:
+        call(s.flow.rate, s.t, s.state, s.residuals)
+        for i in range(s.flow.controlled):
+            s.residuals[i] = (s.state[n + i] - s.residuals[i]) * h / s.gamma
+        return weighted_norm(s, s.residuals)
     for again in range(2):
         call(s.dae.residual, s.t, s.state, s.residuals)
         solve_lu(s.dae.matrix.pattern, s.real, s.residuals)
@@ -171,6 +196,15 @@ def advance(s: Radau, t: float, h: float) -> None:
 
 
 @kernel
+def renew_multipliers(s: Radau, t: float) -> None:
+    n = s.dae.size
+    call(s.dae.initial, t, s.y, s.state)
+    for i in range(s.flow.size, n):
+        s.w[i] = s.start_before[i] = s.state[i]
+        s.z_before[i] = s.z_before[n + i] = s.z_before[2 * n + i] = 0.0
+
+
+@kernel
 def step(s: Radau, limit: float, _y: Floats, _out: Floats) -> int:
     review(s.flow, s.t, s.y)
     if s.restarted:
@@ -178,7 +212,7 @@ def step(s: Radau, limit: float, _y: Floats, _out: Floats) -> int:
         copy(s.state, s.w, s.dae.size)
         s.h_before, s.stale, s.last_error, s.restarted = 0.0, 1, 0.0, 0
     copy(s.y, s.y_before, s.flow.size)
-    status = OK
+    status, s.direct = OK, 0
     while status == OK:
         t = next_time(s, limit)
         h, error = t - s.t, np.inf
@@ -186,6 +220,9 @@ def step(s: Radau, limit: float, _y: Floats, _out: Floats) -> int:
             error = estimate(s, h) if s.dt == 0 else 0.0
         if error <= 1:
             break
+        s.direct = s.has_loops and not s.direct
+        if s.direct:
+            continue
         s.rejected, s.last_error = s.rejected + 1, 0.0
         s.h = h * (max(0.1, 0.8 * error**-0.25) if error < np.inf else 0.4)
         if s.dt > 0:
@@ -200,7 +237,9 @@ def step(s: Radau, limit: float, _y: Floats, _out: Floats) -> int:
             s.h = h if 1 <= gain <= 1.2 and not s.stale else h * min(max(gain, 0.2), 6.0)
         s.last_error = max(error, 1e-2)
         advance(s, s.t, h)
-        status = commit(s, t, s.w)
+        status = commit(s, t, s.w, s.direct != 0)
+        if s.direct:
+            renew_multipliers(s, t)
     if status != OK:
         copy(s.y_before, s.y, s.flow.size)
         s.restarted = 1
@@ -222,6 +261,7 @@ def _build(problem: Any, flow: Flow, options: dict[str, Any]) -> Radau:
     s.nodes, powers = np.array([(4 - root) / 10, (4 + root) / 10, 1]), np.arange(1, 4)
     # The derivative at each node of the polynomial that is 0 at the start and z at the nodes.
     s.rates = powers * s.nodes[:, None] ** (powers - 1) @ np.linalg.inv(s.nodes[:, None] ** powers)
+    s.tableau, s.has_loops = np.linalg.inv(s.rates), dae.has_loops and not s.lands_on_rows
     values, vectors = np.linalg.eig(s.rates)
     real, pair = abs(values.imag).argmin(), values.imag.argmax()
     s.gamma, s.alpha, s.beta = values[real].real, values[pair].real, values[pair].imag

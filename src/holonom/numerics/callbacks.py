@@ -23,7 +23,11 @@ class Callback(Function):
             result[:] = np.nan
             try:
                 if self.raised is None:
-                    result[:] = function(t, given)
+                    # A step that is about to be rejected may well overflow.
+                    with np.errstate(all="ignore"):
+                        result[:] = function(t, given)
+            except OverflowError:
+                pass
             except BaseException as error:
                 self.raised = error
             return 0

@@ -119,7 +119,8 @@ class Driver:
             steppers.LEFT_MANIFOLD: "the joints could not be kept closed. "
             + (smaller if s.dt else "Check whether a motion drives the mechanism past its travel."),
             steppers.STEP_TOO_SMALL: f"the step shrank to nothing because of {part}. Look for a force or a constraint "
-            "that becomes infinite or undefined there, or for a motion that drives the mechanism past its travel.",
+            "that becomes infinite or undefined there, or for a motion that drives the mechanism past its travel. If "
+            "it is a singular pose, dop853 and radau can pass it.",
             steppers.NO_CONVERGENCE: f"the equations of a step could not be solved, worst at {part}. {smaller}",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
             "force switches back and forth: try radau, or tanh in place of sign, or a looser tol.",

@@ -43,9 +43,6 @@ def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
     index, unit = int(numbering.link_of_row[worst]), numbering.units[worst]
     link = numbering.links[index]
     gap = float(np.linalg.norm(residual[(numbering.link_of_row == index) & (numbering.units == unit)]))
-    if link.variant[:1] == ("distance",):
-        length = link.data["length"]
-        gap = abs(math.sqrt(max(length**2 + 2 * length * residual[worst], 0)) - length)
     names = listing((numbering.links[i].path for i in _loop_through(manifold, index)), 12)
     return InputError(
         f"These can't all be met: {names}. A gap of about {f'{gap:.2g} {unit}'.strip()} is left at {link.path}. "

@@ -15,6 +15,7 @@ class Dae(Struct):
 
     size: int
     index: int
+    has_loops: int
     residual: Function
     jacobian: Function
     initial: Function  # from y to consistent w and w'
@@ -39,7 +40,7 @@ def implicit_form(system: System, index: int, second_order: bool) -> tuple[Dae, 
     eq = system.cartesian
     form = Residuals(eq, index, second_order)
     dae = Dae(size=form.size, index=index if eq.rows else 1, residual=system.bind(form.residual), mask=eq.mask)
-    dae.jacobian = system.bind(form.jacobian)
+    dae.jacobian, dae.has_loops = system.bind(form.jacobian), len(eq.saddle.entries.loop_rows) > 0
     dae.matrix = combination(form.pattern, form.rows, form.columns, form.kinds, len(KINDS))
     stages = each(2 * form.size, lambda: 0.0, Place("out", 0)) + each(
         eq.size, lambda y: y, Place("out", 0), Place("y", 0)

@@ -152,7 +152,7 @@ class Residuals:
 
     def _by_position(self, group: Group, found: Indexed) -> list[Store]:
         """By a move along each speed, which in turn is a linear function of the unknowns."""
-        blocks, columns = [], []
+        blocks, columns = [], list[np.ndarray]()
         for frame in group.scope.frames.values():
             turning = ca.SX.eye(len(frame.speeds) - self.layout.dimensions)
             if len(frame.attitude) == 4 and self.second_order:

@@ -29,7 +29,7 @@ from holonom.system.flow import Flow
 from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
 
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-8  # on the velocities; the positions move by a step's worth of that
 _NUMBERS = 5  # the step, β, γ, αm and αf come before the past state
 
 

@@ -87,7 +87,8 @@ class _Programs:
 
     def _moved(self, frame: Frame, move: Any, velocity: Any) -> list[Store]:
         layout, size = self.eq.layout, self.eq.layout.dimensions
-        pose, rotation = [q + step for q, step in zip(frame.pose, move, strict=False)], ()
+        pose = [q + step for q, step in zip(frame.pose, move, strict=False)]
+        rotation: alg.Vec = ()
         if len(frame.pose) == 7:
             pose[3:] = turned_by(frame.attitude, tuple(move[3:]))
             rotation = sum(alg.rotation_of(tuple(pose[3:])), ())

@@ -1,0 +1,31 @@
+"""The manual's code runs, and its tables are those of the method records."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"))
+
+
+def test_the_tutorial(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("crank.toml").write_text(blocks("docs/tutorial.md", "toml")[0])
+    for command in blocks("docs/tutorial.md", "sh")[0].splitlines():
+        assert cli(*shlex.split(command)[1:])[0] == 0
+    exec("\n".join(blocks("docs/tutorial.md", "python")), names := {})
+    assert names["sim"].t == 0.1
+
+
+def test_the_readme(capsys):
+    exec(blocks("README.md", "python")[0], {})
+    assert capsys.readouterr().out.startswith("1.93333")
+
+
+def test_the_tables_of_methods_are_current():
+    text = (ROOT / "docs/methods.md").read_text("utf-8")
+    assert runpy.run_path(str(ROOT / "docs/make_methods.py"))["rewritten"](text) == text

@@ -13,6 +13,7 @@ import numpy as np
 
 from holonom.errors import HolonomWarning, InputError, SimulationError
 from holonom.model.model import Model
+from holonom.model.validation import contact_needs
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.settings import output_times, settle_settings
@@ -134,8 +135,12 @@ def compare(
         plans += [(label, size | keys) for size in ([{}] if keys.keys() & {"dt", "tol"} else sizes)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HolonomWarning)
-        reference = simulate(model, tol=_REFERENCE_TOL, **span)
-        doubt = _error(simulate(model, tol=10 * _REFERENCE_TOL, **span), reference)
+        # Contact's own thresholds end the gain from a tighter tolerance.
+        exact: dict[str, Any] = {"method": "event-driven"} if contact_needs(model) else {}
+        reference, second = (
+            simulate(model, tol=k * (1e-10 if exact else _REFERENCE_TOL), **exact, **span) for k in (1, 10)
+        )
+        doubt = _error(second, reference)
         rows = [_run(model, label, keys | span, reference) for label, keys in plans]
     for above, row in itertools.pairwise(rows):
         measured = all(error > 3 * doubt + 1e-14 for error in (above.error, row.error))

@@ -58,7 +58,11 @@ def detect(s: Scene, _t: float, frames: Floats, moves: Floats) -> int:
         s.bucket_head[k] = -1
     for i in range(s.planes, s.shapes):
         center = load(s.frames, 12 * i)
-        fits = s.shapes >= _FEWEST_FOR_A_GRID and 2 * (s.reach[i] + s.margin[i]) <= cell and dot(center, center) < 1e18 * cell**2
+        fits = (
+            s.shapes >= _FEWEST_FOR_A_GRID
+            and 2 * (s.reach[i] + s.margin[i]) <= cell
+            and dot(center, center) < 1e18 * cell**2
+        )
         s.bucket_next[i] = -1 if fits else -2
         for k in range(3 if fits else 0):
             s.cells[3 * i + k] = int(np.floor(center[k] / cell))

@@ -4,7 +4,21 @@ import numpy as np
 
 from holonom.collision.polytopes import collide_polytopes, nearest_on_segments
 from holonom.collision.records import CYLINDER, PLANE, ROUND, Scene, add_point
-from holonom.collision.vectors import V, cross, dot, load, norm, onward, scale, store, sub, to_local, to_world, turned, unit_or
+from holonom.collision.vectors import (
+    V,
+    cross,
+    dot,
+    load,
+    norm,
+    onward,
+    scale,
+    store,
+    sub,
+    to_local,
+    to_world,
+    turned,
+    unit_or,
+)
 from holonom.numerics.kernels import kernel
 from holonom.numerics.structs import shifted
 

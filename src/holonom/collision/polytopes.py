@@ -3,7 +3,21 @@
 import numpy as np
 
 from holonom.collision.records import BOX, Scene, add_point
-from holonom.collision.vectors import V, cross, dot, load, norm, onward, scale, store, sub, to_local, to_world, turned, unturned
+from holonom.collision.vectors import (
+    V,
+    cross,
+    dot,
+    load,
+    norm,
+    onward,
+    scale,
+    store,
+    sub,
+    to_local,
+    to_world,
+    turned,
+    unturned,
+)
 from holonom.numerics.kernels import kernel
 from holonom.numerics.structs import Floats, shifted
 

@@ -84,11 +84,18 @@ class SceneBuilder:
         reach = scene.reach[planes:]
         scene.cell = 2.2 * reach[reach <= 2 * np.median(reach)].max() if len(reach) else 1.0
         scene.buckets = 1 << (2 * count).bit_length()
-        scene.bucket_head, scene.bucket_next, scene.cells = np.zeros(scene.buckets), np.zeros(count), np.zeros(3 * count)
+        scene.bucket_head, scene.bucket_next, scene.cells = (
+            np.zeros(scene.buckets),
+            np.zeros(count),
+            np.zeros(3 * count),
+        )
         return scene
 
     def _surface(self, owner: int) -> list[float]:
-        own = [(getattr(self.parts[owner], key), getattr(self.model.contact, key, None)) for key in ("friction", "restitution")]
+        own = [
+            (getattr(self.parts[owner], key), getattr(self.model.contact, key, None))
+            for key in ("friction", "restitution")
+        ]
         return [self.mechanism.number(default if value is None else value) or 0.0 for value, default in own]
 
     def _rules(self) -> dict[tuple[int, int], tuple[float, float]]:
@@ -97,7 +104,9 @@ class SceneBuilder:
         members: dict[int, list[int]] = {}
         for node in shaped:
             members.setdefault(self.welds.find(node), []).append(node)
-        solid = {self.welds.find(i) for i, node in enumerate(self.mechanism.nodes) if node.mass or node.kind == "ground"}
+        solid = {
+            self.welds.find(i) for i, node in enumerate(self.mechanism.nodes) if node.mass or node.kind == "ground"
+        }
         joints = [e.nodes for e in self.mechanism.elements if e.law == "joint" and GROUND_INDEX not in e.nodes]
         through, around = Components(self.count + len(joints)), dict[int, set[int]]()
         for k, ends in enumerate(joints, self.count):
@@ -113,7 +122,9 @@ class SceneBuilder:
         for pair in self.model.contact.pairs if self.model.contact else ():
             a, b = sorted(index[name] for name in pair.between)
             usual, stated = np.minimum(self._surface(a), self._surface(b)), (pair.friction, pair.restitution)
-            friction, restitution = (x if y is None else self.mechanism.number(y) for x, y in zip(usual, stated, strict=True))
+            friction, restitution = (
+                x if y is None else self.mechanism.number(y) for x, y in zip(usual, stated, strict=True)
+            )
             rules[a, b] = (friction if pair.collide else -1.0, restitution)
         return rules
 
@@ -127,7 +138,9 @@ class SceneBuilder:
         return _Shape(ROUND, owner, frame, (radius, half, skin), radius + half + skin, max(radius, 100 * skin))
 
     def _particle(self, owner: int, particle: Any) -> _Shape:
-        return self._round(owner, [*alg.ZERO, *sum(alg.IDENTITY, ())], self.mechanism.number(particle.radius) or 0.0, 0.0)
+        return self._round(
+            owner, [*alg.ZERO, *sum(alg.IDENTITY, ())], self.mechanism.number(particle.radius) or 0.0, 0.0
+        )
 
     def _shape(self, owner: int, shape: Any) -> _Shape:
         number, flat, kind = self.mechanism.number, self.mechanism.flat, shape.type
@@ -138,14 +151,18 @@ class SceneBuilder:
         if kind == "box":
             size = alg.scale(0.5, number(shape.size))
             thickness, reach, size = min(size), alg.norm(size), (*size, self.mechanism.length)[:3]
-            return _Shape(BOX, owner, frame, size, reach, thickness, self._hull(size, lambda: hulls.box(*size, flat))[0])
+            return _Shape(
+                BOX, owner, frame, size, reach, thickness, self._hull(size, lambda: hulls.box(*size, flat))[0]
+            )
         if kind == "cylinder" and not flat:
             hull = self._hull((radius, half), lambda: hulls.cylinder(radius, half))[0]
             return _Shape(CYLINDER, owner, frame, (radius, half, 0.0), np.hypot(radius, half), min(radius, half), hull)
         if kind != "mesh":
             return self._round(owner, frame, radius, 0.0 if kind == "cylinder" else half)
         hull, (corners, _) = self._hull((shape.file, number(shape.scale)), lambda: self._mesh(owner, shape))
-        return _Shape(HULL, owner, frame, alg.ZERO, np.linalg.norm(corners, axis=1).max(), np.ptp(corners, axis=0).min() / 4, hull)
+        return _Shape(
+            HULL, owner, frame, alg.ZERO, np.linalg.norm(corners, axis=1).max(), np.ptp(corners, axis=0).min() / 4, hull
+        )
 
     def _hull(self, key: Any, make: Any) -> tuple[int, hulls.Polytope]:
         if key not in self._polytopes:
@@ -163,7 +180,9 @@ class SceneBuilder:
             polytope, volume = hulls.convex_hull(np.array(mesh.vertices) * scale)
         except (InputError, QhullError) as error:
             cause = error if isinstance(error, InputError) else "its mesh is flat."
-            raise InputError(f"bodies.{self.names[owner]}: contact needs its shape, but {cause} Or set collide = false.") from None
+            raise InputError(
+                f"bodies.{self.names[owner]}: contact needs its shape, but {cause} Or set collide = false."
+            ) from None
         if not mesh.is_watertight or abs(mesh.volume * scale.prod()) < 0.999 * volume:
             self._concave.append(self.names[owner])
         return polytope

@@ -8,7 +8,7 @@ import numpy as np
 
 from holonom.equations.mechanism import Element
 from holonom.equations.scope import Frame, Scope
-from holonom.equations.terms import Terms
+from holonom.equations.terms import Load, Stop, Terms
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
 from holonom.errors import InputError
 from holonom.model.columns import find_column
@@ -45,6 +45,17 @@ class Context:
         if self.path not in places:
             return None
         return self.scope.reader.read(Place("y", np.array([places[element.path] for element in self.elements])))
+
+    def add_stops(self, terms: Terms, stops: list[Stop]) -> list[Scalar]:
+        """Returns the normal force of each. Their work is the contact method's to count."""
+        layout, normals = self.scope.layout, []
+        for k, stop in enumerate(stops if layout.has_contact else ()):
+            index = np.array([layout.first_stop[element.path] for element in self.elements]) + k
+            forces = self.scope.read(layout.stop_forces + 3 * index, 3)
+            terms.stops.append(stop)
+            terms.loads += [Load(rate, inertial=force) for rate, force in zip(stop.rates, forces, strict=True)]
+            normals.append(forces[0])
+        return normals
 
     def live(self, key: str, size: int = 0) -> Any:
         """A live key's value: a scalar, or a tuple of `size` of them."""

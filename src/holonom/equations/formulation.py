@@ -125,6 +125,9 @@ class Formulation(ABC):
         loads = group.terms.loads
         forces = group.generalized([(load.force, load.velocity) for load in loads])
         places = [self.x + index for index in group.speed_indices]
+        if group.is_node and self.layout.has_contact:
+            applied = (group.reader.read(self.layout.applied + index) for index in group.speed_indices)
+            forces = [f + more for f, more in zip(forces, applied, strict=True)]
         stores = [Store(f, at, "set" if group.is_node else "add") for f, at in zip(forces, places, strict=True)]
         stores.append(Store(sum(alg.times(load.drive, load.velocity) for load in loads), self.power, "add"))
         stores.append(Store(sum(alg.times(load.damper, load.velocity) for load in loads), self.power + 1, "add"))

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
+import casadi as ca
+
 from holonom.equations.context import Context
-from holonom.equations.terms import Load, Row, Terms
+from holonom.equations.terms import Load, Row, Stop, Terms
 from holonom.model.parts import SCALAR_JOINTS
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Scalar, Vec
@@ -64,10 +66,37 @@ def joint(c: Context) -> Terms:
     terms = Terms(rows=_rows(g, kind), point=g.point)
     if kind in ("distance", "rope"):
         terms.columns["length"] = alg.norm(g.span)
+    if kind == "rope":
+        _add_rope(c, terms, g.span)
     if kind in SCALAR_JOINTS:
         position, velocity = (g.slide(), c.scope.rate([g.slide()])[0]) if kind == "prismatic" else g.turn()
         add_drive(c, terms, position, velocity)
     return terms
+
+
+def _add_rope(c: Context, terms: Terms, span: Vec) -> None:
+    length = alg.sqrt(alg.dot(span, span) + 1e-200)
+    (x, y, z), velocity = alg.scale(1 / length, span), tuple(c.scope.rate(span))
+    rate, across = alg.dot((x, y, z), velocity), [0.0, 0.0]
+    if "grip" in c.variant:
+        # Two directions across the rope with no branch (Duff et al. 2017).
+        sign = 1.0 if c.flat else ca.copysign(1, z)
+        k = -1 / (sign + z)
+        ways = (
+            [(-y, x, 0.0), alg.ZERO]
+            if c.flat
+            else [(1 + sign * x * x * k, sign * x * y * k, -sign * x), (x * y * k, sign + y * y * k, -y)]
+        )
+        across = [alg.dot(way, velocity) for way in ways]
+    known = {
+        "taut": Stop(c.data.length - length, (-rate, *across)),
+        "short": Stop(length - c.data.least, (rate, 0.0, 0.0)),
+    }
+    names = c.elements[0].stops
+    forces = c.add_stops(terms, [known[name] for name in names])
+    terms.columns["tension"] = sum(
+        force if name == "taut" else -force for name, force in zip(names, forces, strict=False)
+    )
 
 
 def _rows(g: _Geometry, kind: str) -> list[Row]:
@@ -104,8 +133,13 @@ def add_drive(c: Context, terms: Terms, position: Scalar, velocity: Scalar) -> N
     )
     terms.potential = data.stiffness * stretch**2 / 2
     terms.columns |= {"position": position, "velocity": velocity}
-    if "limits" in c.variant:
-        terms.gaps += [position - data.limits[0], data.limits[1] - position]
+    low, high = (
+        Stop(position - data.limits[0], (velocity, 0.0, 0.0)),
+        Stop(data.limits[1] - position, (-velocity, 0.0, 0.0)),
+    )
+    known = {"low": low, "high": high, "friction": Stop(0.0, (0.0, velocity, 0.0))}
+    if not c.add_stops(terms, [known[name] for name in c.elements[0].stops]) and "limits" in c.variant:
+        terms.gaps += [low.gap, high.gap]
     if "motion" in c.variant:
         motion = c.live("motion")
         terms.rows.append(Row(position - motion, velocity - c.scope.rate([motion])[0], unit))

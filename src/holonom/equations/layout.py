@@ -15,6 +15,8 @@ from holonom.equations.mechanism import Mechanism
 from holonom.numerics.pattern import offsets
 from holonom.numerics.program import Allocator, Place
 
+CONTACT_WORKS = ("work of impacts", "work of friction")  # carried at the end of the state under a contact method
+
 
 class Layout:
     """With `tree`, the names of the joints that have coordinates of their own, the state here is worked out from those
@@ -34,6 +36,13 @@ class Layout:
         self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(() if mechanism.flat else turning)}
         self.carried = {path: self.drive_work + 2 + len(self.windings) + i for i, path in enumerate(carried)}
         self.size = self.drive_work + 2 + len(self.windings) + len(carried)
+        # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, and of each plane.
+        self.has_contact = CONTACT_WORKS[0] in carried
+        counts = {e.path: len(e.stops) for e in mechanism.elements if self.has_contact and e.law == "joint"}
+        self.first_stop = dict(zip(counts, offsets(np.array(list(counts.values()), int)).tolist(), strict=False))
+        self.stops, self.planes = sum(counts.values()), list(mechanism.model.planes)
+        sizes = (self.velocities * self.has_contact, 3 * self.stops, 3 * len(self.planes))
+        self.applied, self.stop_forces, self.plane_forces = map(self.inputs.take, sizes)
         self.state = Place("y", 0) if tree is None else self.work.take(self.size)
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))

@@ -62,6 +62,12 @@ class Element:
     axes: tuple[Vec, ...] = ()
 
     @property
+    def stops(self) -> list[str]:
+        """The one-sided rows and the dry friction of a joint, in the order in which its law gives them."""
+        kinds = {"limits": ["low", "high"], "friction": ["friction"], "max_length": ["taut"], "min_length": ["short"]}
+        return [name for key, names in kinds.items() if key in self.variant and self.law == "joint" for name in names]
+
+    @property
     def path(self) -> str:
         return f"{self.table}.{self.name}"
 
@@ -157,11 +163,21 @@ class Mechanism:
     def _joint(self, element: Element, joint: parts.Joint) -> None:
         span, data = self._ends(element, joint, joint.at), element.data
         ends = [self.nodes[i] for i in element.nodes]
-        element.variant = (joint.type, *(key for key in ("stiffness", "armature") if getattr(joint, key)))
-        element.variant += tuple(key for key in ("motion", "limits") if getattr(joint, key) is not None)
+        element.variant = (
+            joint.type,
+            *(key for key in ("stiffness", "armature", "friction", "grip") if getattr(joint, key)),
+        )
+        element.variant += tuple(key for key in ("motion", "limits", "min_length") if getattr(joint, key) is not None)
         if joint.type in ("distance", "rope"):
-            data["length"] = alg.norm(span) if joint.length is None else self.value(joint.length)
-            if joint.type == "distance" and alg.is_number(data["length"]) and data["length"] == 0:
+            length = joint.max_length if joint.type == "rope" else joint.length
+            data["length"], data["least"] = (
+                alg.norm(span) if length is None else self.value(length),
+                self._or_zero(joint.min_length),
+            )
+            element.variant += ("max_length",) * (
+                joint.type == "rope" and (length is not None or joint.min_length is None)
+            )
+            if alg.is_number(data["length"]) and data["length"] == 0:
                 raise InputError(f"{element.path}: its two ends coincide. Give it a length, or use a spherical joint.")
         elif joint.type == "universal":
             element.axes = axes = tuple(alg.unit(axis) for axis in self.value(joint.axes))

@@ -10,6 +10,7 @@ from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.terms import components
 from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic, is_reaction
+from holonom.model.parts import Plane
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Scalar
 from holonom.numerics.program import Place, Stage, Store, column, each, entries
@@ -29,11 +30,15 @@ class Columns:
         homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
         self.needs_forces = self._needs_multipliers = False
         self._totals: list[tuple[int, str]] = []
+        self._copies: list[tuple[int, int]] = []
         self._wanted: dict[Group, dict[str, np.ndarray]] = {}
         for place, name in enumerate(names):
             if name is None:
                 continue
             owner, part, suffix = find_column(mechanism.model, name)
+            if isinstance(part, Plane):
+                self._copies.append((place, 3 * equations.layout.planes.index(owner) + "xyz".index(suffix[1])))
+                continue
             if isinstance(part, str):
                 self._totals.append((place, name))
                 continue
@@ -58,6 +63,8 @@ class Columns:
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""
         stages = [stage for place, _ in self._totals for stage in each(1, lambda: 0.0, Place("out", place))]
+        for place, source in self._copies:
+            stages += each(1, lambda force: force, Place("out", place), self.equations.layout.plane_forces + source)
         for group in self.equations.groups:
             stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
             dynamic, known = _Dynamic(self.equations, group), group.terms.columns

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.groups import Group
 from holonom.equations.terms import Load
-from holonom.numerics.algebra import Scalar, is_zero
+from holonom.numerics.algebra import ZERO, Scalar, is_zero
 from holonom.numerics.program import Place, Stage, Store
+
+STOP_RECORD = 43
 
 
 def forces(equations: Cartesian, chosen: Callable[[Group, Load], Scalar]) -> list[Stage]:
@@ -36,3 +40,20 @@ def does_work(equations: Cartesian) -> bool:
     loads = (x for group in equations.parts for load in group.terms.loads for x in (load.drive, load.damper))
     timed = (x for group in equations.parts if group.rates for x in group.at_rest(group.rates))
     return not all(map(is_zero, (*loads, *timed)))
+
+
+def stop_records(equations: Cartesian) -> list[Stage]:
+    """For each stop: its gap, its three velocities at rest, their biases, and their slopes on six speeds of each end."""
+    stages, size = [], equations.layout.dimensions
+    for group in (group for group in equations.parts if group.terms.stops):
+        first, stores = np.array([equations.layout.first_stop[element.path] for element in group.elements]), []
+        for k, (gap, rates) in enumerate(group.terms.stops):
+            values = [gap, *group.at_rest(rates), *group.scope.rate(rates)]
+            for rate in rates:
+                slopes = dict(zip(map(id, group.scope.speeds), group.generalized([(1.0, rate)]), strict=True))
+                for frame in group.context.frames:
+                    own = [slopes[id(speed)] for speed in frame.speeds]
+                    values += [*(*own[:size], *ZERO)[:3], *(*ZERO, *own[size:])[-3:]]
+            stores += [Store(x, Place("out", STOP_RECORD * (first + k) + i)) for i, x in enumerate(values)]
+        stages += group.reader.block(stores)
+    return equations.frames + stages if stages else []

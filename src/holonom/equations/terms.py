@@ -33,6 +33,13 @@ class Load(NamedTuple):
         return self.passive + self.drive + self.inertial
 
 
+class Stop(NamedTuple):
+    """A one-sided row or dry friction, as a contact: its gap, and its normal and two tangential velocities."""
+
+    gap: Scalar
+    rates: Vec
+
+
 @dataclass
 class Terms:
     rows: list[Row] = field(default_factory=list)
@@ -40,6 +47,7 @@ class Terms:
     inertias: list[tuple[Scalar, Scalar]] = field(default_factory=list)  # (momentum, velocity)
     potential: Scalar = 0.0
     gaps: list[Scalar] = field(default_factory=list)  # must not become negative
+    stops: list[Stop] = field(default_factory=list)  # only under a contact method
     columns: dict[str, Scalar] = field(default_factory=dict)  # those that positions and velocities decide
     momentum: dict[str, Scalar] = field(default_factory=dict)
     point: Vec = ZERO  # about which the reaction torque is taken

@@ -6,17 +6,20 @@ import numpy as np
 
 from holonom.errors import InputError
 from holonom.methods.bdf import BDF_METHODS
+from holonom.methods.event_driven import EVENT_DRIVEN
 from holonom.methods.explicit import EXPLICIT_METHODS
 from holonom.methods.geometric import GEOMETRIC_METHODS
 from holonom.methods.newmark import NEWMARK_METHODS
 from holonom.methods.position_based import POSITION_BASED_METHODS
 from holonom.methods.radau import RADAU
 from holonom.methods.stepper import Method
+from holonom.methods.time_stepping import TIME_STEPPING_METHODS
 from holonom.model.names import listing, suggest
+from holonom.model.validation import contact_needs
 from holonom.system.analysis import Analysis
 
 _ALL = (*EXPLICIT_METHODS, *BDF_METHODS, RADAU, *NEWMARK_METHODS, *GEOMETRIC_METHODS, *POSITION_BASED_METHODS)
-METHODS = {method.name: method for method in _ALL}
+METHODS = {method.name: method for method in (*_ALL, *TIME_STEPPING_METHODS, EVENT_DRIVEN)}
 
 
 def find_method(name: str) -> Method:
@@ -34,11 +37,32 @@ def _massless(analysis: Analysis) -> list[str]:
     return [e.path for e in weak if not e.data["mass"] or np.linalg.matrix_rank(e.data["inertia"], rtol=1e-6) < 2]
 
 
-_FEATURES: dict[str, Callable[[Analysis], list[str]]] = {"armature": _with_armature, "massless bodies": _massless}
+def _bouncing(analysis: Analysis) -> list[str]:
+    model = analysis.model
+    touching = model.contact is not None or bool(model.planes)
+    named = [(f"{table}.{name}", part) for table, name, part in model.parts() if touching or table == "joints"]
+    named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
+    return [path for path, part in named if analysis.mechanism.number(getattr(part, "restitution", None))]
+
+
+_FEATURES: dict[str, Callable[[Analysis], list[str]]] = {
+    "contact": lambda analysis: contact_needs(analysis.model),
+    "armature": _with_armature,
+    "massless bodies": _massless,
+    "restitution": _bouncing,
+}
+
+
+def lacked_by(method: Method) -> tuple[str, ...]:
+    return method.lacks + ("contact",) * (method.family != "contact")
+
+
+def able_to(feature: str) -> str:
+    needed = {feature, "contact"} if feature == "restitution" else {feature}
+    return ", ".join(name for name, method in METHODS.items() if needed.isdisjoint(lacked_by(method)))
 
 
 def check_honoured(method: Method, analysis: Analysis) -> None:
-    for feature in method.lacks:
+    for feature in lacked_by(method):
         if parts := _FEATURES[feature](analysis):
-            able = ", ".join(name for name, other in METHODS.items() if feature not in other.lacks)
-            raise InputError(f"{method.name} can't honour {feature}, which {listing(parts)} has. Use one of: {able}.")
+            raise InputError(f"{method.name} can't honour {feature}: {listing(parts)}. Use one of: {able_to(feature)}.")

@@ -233,7 +233,7 @@ class _Programs:
 _programs = lru_cache(maxsize=32)(_Programs)
 
 
-def _build(tableau: Tableau, flow: Flow) -> Explicit:
+def explicit_stepper(tableau: Tableau, flow: Flow) -> Explicit:
     splits = not tableau.weights
     # A plain ODE has no positions of its own: the first half of its state is taken for them.
     programs = _programs(tableau, flow.size, (flow.positions or flow.size // 2) if splits else 0)
@@ -254,14 +254,14 @@ def with_attempt(flow: Flow, attempt: Any) -> Explicit:
 
     The attempt's `control` will hold the step at 0, and at 2 whether y was set from outside.
     """
-    s = _build(EULER, flow)
+    s = explicit_stepper(EULER, flow)
     s.own_attempt, s.attempt, attempt.control = 1, attempt, s.work
     return s
 
 
 def _method(name: str, order: int, tableau: Tableau) -> Method:
     def build(_problem: Any, flow: Flow, _options: Any) -> Stepper:
-        return _build(tableau, flow)
+        return explicit_stepper(tableau, flow)
 
     adaptive, splits = bool(tableau.errors), not tableau.weights
     return Method(name, "explicit", (order,) * 3, adaptive, build, splits=splits, solves_odes=True)

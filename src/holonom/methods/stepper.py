@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Code, Floats, Struct
+from holonom.numerics.structs import Code, Floats, Function, Struct
 from holonom.system.flow import Flow
 
 OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD, NO_CONVERGENCE = 0, -1, -2, -3, -4
@@ -51,6 +51,10 @@ class Stepper(Struct):
         self.steps = self.rejected = self.evaluations = 0
         self.peak[:] = 0.0
         self.place(t, y)
+
+    def observing(self, columns: Function) -> Function:
+        """The function that writes a row, given that of the equations."""
+        return columns
 
     def place(self, t: float, y: np.ndarray) -> None:
         self.t = self.t_before = self.origin = t

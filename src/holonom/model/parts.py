@@ -158,6 +158,7 @@ class Joint(Part):
     length: Number = None
     max_length: Number = None
     min_length: Number = None
+    grip: bool = False  # a rope that snaps taut also stops the motion across it
     position: Number = None
     velocity: Number = None
     limits: Range = None
@@ -227,8 +228,15 @@ class Gear(Part):
     offset: Number = None
 
 
+class Pair(Surface):
+    between: Names
+    collide: bool = True
+
+
 class Contact(Surface):
-    """The default friction and restitution."""
+    """The default friction and restitution, and the pairs that have their own."""
+
+    pairs: tuple[Pair, ...] = ()
 
 
 class Plane(Surface):
@@ -263,5 +271,5 @@ CONSTRAINTS: dict[str, type[Part]] = {"equation": Equation, "rolling": Rolling, 
 SCALAR_JOINTS = ("revolute", "prismatic", "screw")
 LIVE_KEYS = frozenset({"effort", "motion", "value", "wind", "equation", "when"})
 TEXT_KEYS = frozenset(
-    {"type", "between", "on", "frame", "file", "collide", "check_inertia", "stop", "method", "stabilize"}
+    {"type", "between", "on", "frame", "file", "collide", "grip", "check_inertia", "stop", "method", "stabilize"}
 )

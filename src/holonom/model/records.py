@@ -50,7 +50,7 @@ def _explain(kind: type[parts.Part], where: str, error: Any) -> str:
     steps = [str(step) for step in error["loc"] if not isinstance(step, int)]
     key, owner = steps[-1], ".".join([where, *steps[:-1]])
     if error["type"] == "extra_forbidden":
-        known = (parts.Shape if len(steps) > 1 else kind).model_fields
+        known = (kind if len(steps) == 1 else parts.Pair if steps[0] == "pairs" else parts.Shape).model_fields
         return f'{owner}: there is no key "{key}". {suggest(key, known)}'
     if error["type"] == "missing":
         return f"{owner}: {key} is missing. Add it."

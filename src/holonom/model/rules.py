@@ -15,7 +15,7 @@ _VECTORS = {"at", "axis", "point", "normal", "center", "center_of_mass", "size",
 _DIRECTIONS = {"axis", "axes", "normal", "quaternion"}
 _POSITIVE = {"length", "max_length", "size", "until", "every", "dt", "tol"}
 _NOT_NEGATIVE = {"mass", "density", "radius", "rest_length", "min_length", "friction", "armature"}
-_SKIPPED = parts.TEXT_KEYS | {"shape", "visual", "options", "coordinates"}
+_SKIPPED = parts.TEXT_KEYS | {"shape", "visual", "pairs", "options", "coordinates"}
 
 
 def checked_values(model: Model, parameters: Mapping[str, float], where: str, part: parts.Part) -> dict[str, Any]:

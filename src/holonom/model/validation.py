@@ -27,7 +27,7 @@ _JOINT_KEYS: dict[str, tuple[set[str], set[str]]] = {
     "spherical": (set(), set()),
     "fixed": (set(), set()),
     "distance": (set(), {"length"}),
-    "rope": (set(), {"max_length", "min_length", "restitution"}),
+    "rope": (set(), {"max_length", "min_length", "restitution", "grip"}),
 }
 _POINT_JOINTS = ("spherical", "fixed", "distance", "rope")
 _PLANE_JOINTS = ("revolute", "prismatic", *_POINT_JOINTS)
@@ -54,6 +54,12 @@ def validate(model: Model) -> list[str]:
             checked_values(model, checker.parameters, where, settings)
     for table, name, part in model.parts():
         checker.check(f"{table}.{name}", part)
+    for pair in model.contact.pairs if model.contact else ():
+        checked_values(model, checker.parameters, "contact.pairs", pair)
+        for name in set(pair.between) - model.planes.keys():
+            if name not in model.bodies and name not in model.particles:
+                known = [*model.bodies, *model.particles, *model.planes]
+                raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
     return checker.warnings
 
 

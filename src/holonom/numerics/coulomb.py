@@ -1,6 +1,6 @@
 """The dense frictional contact problem u = W λ + b, with three rows to a contact: its normal and two tangents.
 
-    0 ≤ uₙ ⟂ λₙ ≥ 0,    |λₜ| ≤ μ λₙ + bound,    λₜ opposes uₜ on the rim
+0 ≤ uₙ ⟂ λₙ ≥ 0,    |λₜ| ≤ μ λₙ + bound,    λₜ opposes uₜ on the rim
 """
 
 import numpy as np
@@ -44,7 +44,10 @@ def sweep(d: Dense) -> None:
     x = d.x
     for i in range(0, d.size, 3):
         x[i] = max(0.0, x[i] - d.gain[i] * row_velocity(d, i, x))
-        z1, z2 = x[i + 1] - d.gain[i + 1] * row_velocity(d, i + 1, x), x[i + 2] - d.gain[i + 1] * row_velocity(d, i + 2, x)
+        z1, z2 = (
+            x[i + 1] - d.gain[i + 1] * row_velocity(d, i + 1, x),
+            x[i + 2] - d.gain[i + 1] * row_velocity(d, i + 2, x),
+        )
         share = min(1.0, (d.friction[i // 3] * x[i] + d.bound[i // 3]) / np.sqrt(z1 * z1 + z2 * z2 + 1e-300))
         x[i + 1], x[i + 2] = share * z1, share * z2
 

@@ -41,7 +41,7 @@ def fill(x: Floats, size: int) -> None:
 
 @cache
 def compiled(entry: Callable[[Any, float, Floats, Floats], int]) -> int:
-    """The address of a kernel that has the common signature."""
+    """The address of a kernel that has the common signature. Its module may set VECTORIZE."""
     functions, constants = _reach(entry)
     owner = next(iter(entry.__annotations__.values()))
     files = {function.__code__.co_filename for function in functions}
@@ -51,7 +51,7 @@ def compiled(entry: Callable[[Any, float, Floats, Floats], int]) -> int:
     def build() -> bytes:
         from holonom.numerics.numba_bridge import llvm_text
 
-        return native.object_code(llvm_text(entry, owner, functions), optimize=True)
+        return native.object_code(llvm_text(entry, owner, functions), True, entry.__globals__.get("VECTORIZE", False))
 
     return native.address_of(identity, build)
 

@@ -36,13 +36,24 @@ def fill_tableau(d: Dense, seed: int) -> float:
         e = shifted(ways, 3 * part)
         for b in range(0, d.size, 3):
             w0 = e[0] * d.w[a * d.size + b] + e[1] * d.w[(a + 1) * d.size + b] + e[2] * d.w[(a + 2) * d.size + b]
-            w1 = e[0] * d.w[a * d.size + b + 1] + e[1] * d.w[(a + 1) * d.size + b + 1] + e[2] * d.w[(a + 2) * d.size + b + 1]
-            w2 = e[0] * d.w[a * d.size + b + 2] + e[1] * d.w[(a + 1) * d.size + b + 2] + e[2] * d.w[(a + 2) * d.size + b + 2]
+            w1 = (
+                e[0] * d.w[a * d.size + b + 1]
+                + e[1] * d.w[(a + 1) * d.size + b + 1]
+                + e[2] * d.w[(a + 2) * d.size + b + 1]
+            )
+            w2 = (
+                e[0] * d.w[a * d.size + b + 2]
+                + e[1] * d.w[(a + 1) * d.size + b + 2]
+                + e[2] * d.w[(a + 2) * d.size + b + 2]
+            )
             for k in range(each):
                 row[b // 3 * each + k] = -(w0 * ways[3 * k] + w1 * ways[3 * k + 1] + w2 * ways[3 * k + 2]) * d.gain[b]
         own = shifted(row, a // 3 * each)
         own[part] -= _SOFTNESS
-        row[n], row[n + 1] = -1 - 0.5 * ((i + 1) * (0.618034 + 0.1 * seed) % 1), e[0] * d.b[a] + e[1] * d.b[a + 1] + e[2] * d.b[a + 2]
+        row[n], row[n + 1] = (
+            -1 - 0.5 * ((i + 1) * (0.618034 + 0.1 * seed) % 1),
+            e[0] * d.b[a] + e[1] * d.b[a + 1] + e[2] * d.b[a + 2],
+        )
         largest = max(largest, -row[n + 1])
         if part == each - 1:
             for k in range(each - 1):
@@ -75,7 +86,9 @@ def run_lemke(d: Dense, n: int, scale: float) -> bool:
     for i in range(2 * n + 1):
         basis[i] = i
     for i in range(n):
-        row = i if t[i * (n + 2) + n + 1] / t[i * (n + 2) + n] > t[row * (n + 2) + n + 1] / t[row * (n + 2) + n] else row
+        row = (
+            i if t[i * (n + 2) + n + 1] / t[i * (n + 2) + n] > t[row * (n + 2) + n + 1] / t[row * (n + 2) + n] else row
+        )
     if t[row * (n + 2) + n + 1] >= 0:
         return True
     artificial = row

@@ -42,7 +42,7 @@ def _machine(level: int) -> Any:
     return target.create_target_machine(cpu=cpu, features=features, opt=level, codemodel="jitdefault", jit=True)
 
 
-def object_code(text: str, optimize: bool = False) -> bytes:
+def object_code(text: str, optimize: bool = False, vectorize: bool = False) -> bytes:
     """Straight-line model code gains little from LLVM's passes, and its code generator alone is far quicker."""
     machine = _machine(2 if optimize else 1)
     module = llvm.parse_assembly(text)
@@ -52,8 +52,8 @@ def object_code(text: str, optimize: bool = False) -> bytes:
             if item.name != ENTRY and not item.is_declaration and not item.name.startswith("llvm."):
                 item.linkage = "internal"
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        # The kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
-        tuning.loop_vectorization = tuning.loop_unrolling = False
+        # Most kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
+        tuning.loop_vectorization = tuning.loop_unrolling = tuning.slp_vectorization = vectorize
         builder = llvm.create_pass_builder(machine, tuning)
         builder.getModulePassManager().run(module, builder)
     module.verify()

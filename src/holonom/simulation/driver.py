@@ -13,6 +13,7 @@ from holonom.numerics.structs import Function
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
 from holonom.simulation.progress import Progress
 from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
+from holonom.system.impulses import TOO_MANY
 
 CRAWLING, INTERRUPTED, STIFF = -10, 10, 11  # beside the statuses of the kernels
 _SECONDS_PER_CALL = 0.05
@@ -122,6 +123,8 @@ class Driver:
             "that becomes infinite or undefined there, or for a motion that drives the mechanism past its travel. If "
             "it is a singular pose, dop853 and radau can pass it.",
             steppers.NO_CONVERGENCE: f"the equations of a step could not be solved, worst at {part}. {smaller}",
+            TOO_MANY: "more contacts are in play than this method has room for. Use moreau-jean, fewer joints among "
+            "the touching bodies, or a smaller dt.",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
             "force switches back and forth: try radau, or tanh in place of sign, or a looser tol.",
         }

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from holonom.methods.catalogue import check_honoured
 from holonom.model.columns import all_columns
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.model.validation import contact_needs
 from holonom.simulation.settings import settle_settings
 from holonom.simulation.setup import require_model
 from holonom.system import diagnosis
@@ -51,14 +51,12 @@ class Report:
 def check(model: Model) -> Report:
     """Validate and assemble a model, and count its freedoms. A mistake raises an InputError."""
     require_model(model)
-    settle_settings(model)
-    analysis = Analysis(model)
+    settings, analysis = settle_settings(model), Analysis(model)
+    check_honoured(settings.method, analysis)
     redundancy, warnings = analysis.redundancy, list(analysis.warnings)
     open_ended = diagnosis.not_unique(analysis.manifold, redundancy, all_columns(model)) if redundancy.count else []
     if analysis.freedoms == 0 and not any(element.live for element in analysis.mechanism.elements):
         warnings.append("The constraints leave no freedom, so nothing will move.")
-    if needs := contact_needs(model):
-        warnings.append(f"It can't be run, since it needs contact: {listing(needs)}.")
     masses = {node.name: float(node.mass) for node in analysis.mechanism.nodes[:-1]}
     counts = (analysis.freedoms, analysis.cartesian.rows, redundancy.count)
     return Report(model.name, model.dimensions, *counts, masses, open_ended, analysis.notes, warnings)

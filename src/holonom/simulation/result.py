@@ -35,6 +35,7 @@ class Result(Mapping[str, np.ndarray]):
     ) -> None:
         self.name, self.columns, self.summary, self.not_unique = name, list(columns), summary, list(not_unique)
         self._data, self._units, self._events = data, units, dict(events or {})
+        self.contact_events: dict[str, np.ndarray] = {}  # t, kind, first, second and speed
         self.verification: Verification | None = None
 
     @cached_property
@@ -80,6 +81,7 @@ class Result(Mapping[str, np.ndarray]):
         about: dict[str, Any] = {"name": self.name, "units": list(self._units), "not_unique": self.not_unique}
         about["summary"] = dataclasses.asdict(self.summary)
         about["verification"] = self.verification and dataclasses.asdict(self.verification)
+        about["contact_events"] = {name: values.tolist() for name, values in self.contact_events.items()}
         tables.write_table(path, self.columns, self._data, about, self._events)
 
     def plot(self, *columns: str, x: str = "t", file: str | os.PathLike[str] | None = None) -> Any:
@@ -104,4 +106,5 @@ def load_result(path: str | os.PathLike[str]) -> Result:
     summary = Summary(**{key: value for key, value in about["summary"].items() if key in known})
     result = Result(about["name"], columns, data, summary, about["units"], events, about["not_unique"])
     result.verification = Verification(**about["verification"]) if about.get("verification") else None
+    result.contact_events = {name: np.array(values) for name, values in about.get("contact_events", {}).items()}
     return result

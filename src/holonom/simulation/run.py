@@ -1,11 +1,13 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from holonom.errors import InputError, Interrupted, SimulationError, tell
+from holonom.methods.time_stepping import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -21,6 +23,10 @@ from holonom.system.system import AUDIT_SIZE, System
 
 _SUSPECT_ENERGY = 0.01  # of the energy in play
 _SUSPECT_DRIFT = 1e-4  # of a typical part's size
+
+
+class _LimitReached(SimulationError):
+    """A smooth method runs a model with limits for as long as none is reached."""
 
 
 def simulate(
@@ -45,9 +51,14 @@ def simulate(
     """
     setup.require_model(model)
     given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
-    settings = settle_settings(model, until=until, every=every, dt=dt, tol=tol, **given)
+    plan = partial(settle_settings, model, until=until, every=every, dt=dt, tol=tol, **given)
+    settings = plan()
     asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
     result, failure = _run(model, settings, asked, progress)
+    if isinstance(failure, _LimitReached) and settings.reason and stabilize is None and coordinates != "joint":
+        settings = plan(stepwise=True)
+        settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
+        result, failure = _run(model, settings, asked, progress)
     tell(result.summary.notes + result.summary.warnings, model._told)
     if result.not_unique:
         result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
@@ -65,7 +76,9 @@ def _run(
     names, units = system.kept(("names", asked), lambda: _columns(model, asked))
     times = output_times(settings, len(names) + 1)
     stepper = setup.start_stepper(system, settings)
-    driver = Driver(stepper, system.observer(names, settings.row_source), len(names) + AUDIT_SIZE + 1, times)
+    driver = Driver(
+        stepper, stepper.observing(system.observer(names, settings.row_source)), len(names) + AUDIT_SIZE + 1, times
+    )
     warned = setup.watch_events(system, driver) + settings.method.doubts(system, settings.options)
     cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if settings.may_turn_implicit else None
     status = driver.complete(times[-1], model.name if progress else None, cost)
@@ -77,11 +90,13 @@ def _run(
     fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
     events = {name: fired[f"events.{name}"] for name in model.events}
     result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
+    if isinstance(stepper, ContactStepper):
+        result.contact_events = stepper.problem.events()
     failure: BaseException | None = Interrupted(result) if status == INTERRUPTED else None
     if status == STOPPED:
         table, _, name = (path := driver.events[driver.data.stopped_by].path).partition(".")
         summary.stopped_by = name if table == "events" else None
-        failure = None if table == "events" else SimulationError(setup.limit_reached(path, stepper.t), result)
+        failure = None if table == "events" else _LimitReached(setup.limit_reached(path, stepper.t), result)
     elif status < 0:
         failure = SimulationError(driver.explain(status, system.owner_of(stepper.culprit)), result)
     setup.give_back(model, system)
@@ -93,7 +108,14 @@ def _verify(model: Model, settings: Settings, result: Result, progress: bool) ->
     tol = (
         max(min(1e-12, (settings.tol or 1) / 1000), 1e-14) if (settings.tol or 1) > 1e-13 else 30 * (settings.tol or 1)
     )
-    keys = {"method": "auto", "stabilize": "projection", "coordinates": "auto", "until": settings.until, "tol": tol}
+    touching = settings.method.family == "contact"
+    keys: dict[str, Any] = {
+        "method": "event-driven" if touching else "auto",
+        "stabilize": None if touching else "projection",
+        "coordinates": "auto",
+        "until": settings.until,
+        "tol": tol,
+    }
     second = settle_settings(model, every=output_times(settings, 1)[1], **keys)
     tight, failure = _run(model, second, tuple(result.columns), progress)
     if isinstance(failure, KeyboardInterrupt):
@@ -120,18 +142,22 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
     summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
     summary.notes, summary.warnings = system.analysis.notes + settings.notes, system.analysis.warnings + warned
     audit = np.ascontiguousarray(driver.rows[:, -AUDIT_SIZE - 1 : -1].T)
-    energy, _, _, _, drives, dampers = audit
-    _, kinetic, position_drift, velocity_drift, most_driven, most_damped = np.abs(audit).max(axis=1).tolist()
+    energy, _, _, _, drives, dampers, impacts, friction = audit
+    _, kinetic, position_drift, velocity_drift, *most_work = np.abs(audit).max(axis=1).tolist()
     summary.energy_change = float(energy[-1] - energy[0])
     summary.drive_work, summary.damper_work = float(drives[-1]), float(dampers[-1])
-    summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers).max())
-    summary.energy_scale = max(kinetic, most_driven, most_damped, float(np.ptp(energy - audit[1])))
+    summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers - impacts - friction).max())
+    summary.energy_scale = max(kinetic, *most_work, float(np.ptp(energy - audit[1])))
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
     if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + 1e-12 * (
         abs(energy[0]) + system.analysis.lift
     ):
         summary.warnings.append(
             f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}"
+        )
+    if isinstance(s, ContactStepper):
+        _add_contact(
+            summary, s, float(impacts[-1]), float(friction[-1]), float(np.diff(impacts + friction).max(initial=0))
         )
     if constrained:
         summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
@@ -143,3 +169,25 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
             )
             summary.warnings.append(f"The constraints drifted by {position_drift:.2g}. {remedy}")
     return summary
+
+
+def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:
+    c = s.contacts
+    summary.impact_work, summary.friction_work, summary.contact_events, summary.overlap = (
+        impacts,
+        friction,
+        c.logged,
+        c.deepest,
+    )
+    summary.notes += s.problem.remarks()
+    if s.handed_over:
+        summary.notes.append(
+            f"Events crowded, or friction left no consistent forces, {s.handed_over} time(s). Time-stepping took over "
+            f"for {s.handed_time:.3g} s in all, at first order."
+        )
+    if gain > 1e-3 * summary.energy_scale + 1e-9 * c.length * abs(impacts):
+        summary.notes.append(
+            f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
+        )
+    if c.deepest > 0.05 * c.length:
+        summary.warnings.append(f"Shapes overlapped by {c.deepest:.2g} m. Check the starting pose, or make dt smaller.")

@@ -17,6 +17,7 @@ from holonom.model.names import listing, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.records import make_record
 from holonom.model.rules import checked_values
+from holonom.model.validation import contact_needs
 
 DEFAULT_TOL = 1e-9
 DEFAULT_DT = 1e-3
@@ -24,6 +25,7 @@ DEFAULT_ROWS = 1000
 LEAST_TOL = 1e-15
 MOST_VALUES = 500_000_000  # in a table of results: 4 GB
 MOST_STEPS = 1e11
+_FEW_SHAPES = 8
 _STYLES = ("auto", "unrolled", "looped")
 _COMMON_OPTIONS = {"max_step": Option("the longest step under error control", 1e-300)}
 _BAUMGARTE = {"alpha": Option("damps the drift"), "beta": Option("pulls the drift back")}
@@ -61,7 +63,8 @@ class Settings:
         return dataclasses.replace(self, method=find_method("radau"), reason=reason)
 
 
-def settle_settings(model: Model, method: Any = None, **given: Any) -> Settings:
+def settle_settings(model: Model, method: Any = None, stepwise: bool = False, **given: Any) -> Settings:
+    """With `stepwise` the run can't begin again under another method, so `auto` must allow for limits at once."""
     own = custom_method(method) if callable(method) else None
     stated = make_record(parts.RunSettings, "run", given | {"method": own.name if own else method}).stated()
     written = model.run.stated()
@@ -73,19 +76,23 @@ def settle_settings(model: Model, method: Any = None, **given: Any) -> Settings:
     name, dt, tol, notes = merged.get("method", "auto"), numbers.get("dt"), numbers.get("tol"), []
     if "tol" in stated and "dt" not in stated and not own and (name == "auto" or find_method(name).adaptive):
         dt = None
-    method, reason = (own, "") if own else _pick(dt) if name == "auto" else (find_method(name), "")
-    if dt is None and not method.adaptive:
+    method, reason = (own, "") if own else _pick(model, dt, stepwise) if name == "auto" else (find_method(name), "")
+    if dt is None and not method.adaptive and not reason:
         dt = min(DEFAULT_DT, numbers.get("every", math.inf))
         notes.append(f"{method.name} has no error control and no dt was given, so the step is {dt:g} s.")
     if dt is not None and "tol" in stated:
         notes.append("The step is fixed, so tol has no effect.")
-    tol = None if dt is not None else tol or DEFAULT_TOL
+    tol = None if dt is not None or not method.adaptive else tol or DEFAULT_TOL
     if tol is not None and not LEAST_TOL <= tol < 1:
         raise InputError(f"run.tol: is {tol:g}, but must lie in {LEAST_TOL:g} to 1. Try {DEFAULT_TOL:g}.")
     if dt is not None and numbers.get("until", 0) / dt > MOST_STEPS:
         raise InputError(f"run.dt: {dt:g} would take over {MOST_STEPS:g} steps. Make dt larger or until smaller.")
     known = {**_COMMON_OPTIONS, **method.options, **(_BAUMGARTE if merged.get("stabilize") == "baumgarte" else {})}
-    asked = written.get("options", {}) | stated.get("options", {})
+    asked = (
+        ({"anticipate": 1} if reason and method.name == "moreau-jean" else {})
+        | written.get("options", {})
+        | stated.get("options", {})
+    )
     options = dict(_option(method, known, key, value, parameters) for key, value in asked.items())
     stabilize, coordinates = _stabilization(method, options, merged.get("stabilize")), merged.get("coordinates", "auto")
     if coordinates == "joint" and method.family != "explicit":
@@ -96,7 +103,15 @@ def settle_settings(model: Model, method: Any = None, **given: Any) -> Settings:
     return Settings(method, stabilize, coordinates, until, every, dt, tol, options, reason, notes)
 
 
-def _pick(dt: float | None) -> tuple[Method, str]:
+def _pick(model: Model, dt: float | None, with_limits: bool) -> tuple[Method, str]:
+    if contact_needs(model) or (with_limits and any(joint.limits for joint in model.joints.values())):
+        touching = model.contact is not None or bool(model.planes)
+        shapes = sum(
+            len(getattr(p, "shape", "p")) * p.collide for p in (*model.bodies.values(), *model.particles.values())
+        )
+        if dt is None and shapes * touching <= _FEW_SHAPES:
+            return find_method("event-driven"), "there are few contacts"
+        return find_method("moreau-jean"), "contact, " + ("with many shapes" if dt is None else "at a fixed step")
     if dt is not None:
         return find_method("rk4"), "the step is fixed"
     return find_method("dop853"), "the model is smooth"
@@ -111,7 +126,8 @@ def _stabilization(method: Method, options: dict[str, Any], asked: str | None) -
         if asked is not None:
             raise InputError(f"stabilize: {method.name} holds the constraints by itself. Leave stabilize out.")
         # At index 2 the steps are on the manifold, and projection only puts the rows between them there too.
-        return "projection" if method.family == "implicit" and options.get("index", 2) == 2 else "none"
+        at_index_two = method.family == "implicit" and options.get("index", 2) == 2
+        return "projection" if at_index_two or method.family == "contact" else "none"
     if asked == "baumgarte" and method.family != "explicit":
         raise InputError(f"stabilize: at index 1, {method.name} takes projection or none.")
     return asked or "projection"

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.methods.catalogue import check_honoured
+from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.model.validation import contact_needs, validate
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.settings import Settings
 from holonom.system.analysis import Analysis
@@ -31,17 +30,20 @@ def require_model(model: object) -> None:
 def take_system(model: Model, settings: Settings) -> System:
     revision, analysis, systems = _idle.pop(model, (None, None, {}))
     if analysis is None or revision != model._revision:
-        if needs := contact_needs(model):
-            validate(model)
-            raise InputError(
-                f"This model needs contact, which no method here can honour: {listing(needs)}. Remove these."
-            )
         analysis, systems = Analysis(model), {}
     check_honoured(settings.method, analysis)
+    if settings.dt is None and not settings.method.adaptive:
+        # Short enough that a part falls only a two-thousandth of its size from rest, and a whole number to a row.
+        longest, every = 0.03 / (analysis.pace or 30.0), settings.every or math.inf
+        settings.dt = every / math.ceil(every / longest) if settings.every else float(f"{longest:.1g}")
     family, style = settings.method.family, settings.options.get("compile", "auto")
     # The other families work on arrays, so unrolling would only speed up their rows.
-    form = (settings.coordinates, style) if family == "explicit" else ("cartesian", style.replace("auto", "looped"))
-    key = (*form, family in ("implicit", "structural"))
+    form = (
+        (settings.coordinates, style)
+        if family == "explicit"
+        else ("cartesian", "looped" if family == "contact" else style.replace("auto", "looped"))
+    )
+    key = (*form, "implicit" if family in ("implicit", "structural") else "contact" * (family == "contact"))
     if key not in systems:
         systems[key] = make_system(analysis, *key)
     systems[key].siblings = systems
@@ -96,7 +98,4 @@ def watch_events(system: System, driver: Driver) -> list[str]:
 
 
 def limit_reached(path: str, t: float) -> str:
-    return (
-        f"The run stopped at t = {t:.6g}: {path} reached one of its limits. A stop needs contact, which no method "
-        "here can honour. Remove or widen the limits, or end the run before then."
-    )
+    return f"The run stopped at t = {t:.6g}: {path} reached a limit, which needs one of: {able_to('contact')}."

@@ -38,7 +38,7 @@ class Simulator:
     ) -> None:
         setup.require_model(model)
         given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
-        self._settings = settle_settings(model, dt=dt, tol=tol, **given)
+        self._settings = settle_settings(model, stepwise=True, dt=dt, tol=tol, **given)
         self._system = system = setup.take_system(model, self._settings)
         self._places: dict[str, tuple[Any, int]] = {}
         self._rows: dict[Any, np.ndarray] = {}
@@ -124,6 +124,7 @@ class Simulator:
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
         self._rows.clear()
+        self._places.clear()
         self._stated, self.stopped_by = {key: dict(values) for key, values in system.analysis.stated.items()}, None
         return setup.watch_events(system, self._driver) + self._settings.method.doubts(system, self._settings.options)
 
@@ -151,5 +152,6 @@ class Simulator:
         alike = self.columns[1:]
         alike = alike if len(alike) < _MOST_COLUMNS_AT_ONCE else [name for name in alike if name.endswith(suffix)]
         names = tuple(name for name in alike if kind(name) == wanted)
-        reader = (self._system.observer(names, self._settings.row_source), len(names) + AUDIT_SIZE + 1)
+        function = self._stepper.observing(self._system.observer(names, self._settings.row_source))
+        reader = (function, len(names) + AUDIT_SIZE + 1)
         self._places |= {name: (reader, i) for i, name in enumerate(names)}

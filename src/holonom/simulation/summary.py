@@ -24,6 +24,10 @@ class Summary:
     energy_change: float | None = None
     drive_work: float = 0.0
     damper_work: float = 0.0
+    impact_work: float = 0.0
+    friction_work: float = 0.0
+    contact_events: int | None = None
+    overlap: float = 0.0
     energy_error: float = 0.0
     energy_scale: float = 0.0
     stopped_by: str | None = None
@@ -44,8 +48,13 @@ class Summary:
             lines.append(("stopped", f"by the event {self.stopped_by}"))
         if self.position_drift is not None:
             lines.append(("drift", f"{self.position_drift:.1e} in position, {self.velocity_drift:.1e} in velocity"))
+        if self.contact_events is not None:
+            lines.append(
+                ("contact", f"{self.contact_events:,} events, and shapes overlapped by at most {self.overlap:.1e} m")
+            )
         if self.energy_change is not None:
             works = [("drives", self.drive_work), ("dampers", self.damper_work)]
+            works += [("impacts", self.impact_work), ("friction", self.friction_work)]
             flows = "".join(f", {name} {work:+.6g} J" for name, work in works if work)
             share = f" ({self.energy_error / self.energy_scale:.0e} of that in play)" if self.energy_scale else ""
             lines.append(("energy", f"changed by {self.energy_change:+.6g} J{flows}"))

@@ -1,6 +1,5 @@
 """Words for what the assembly found: how far things moved, and which joints are in conflict."""
 
-import math
 
 import numpy as np
 

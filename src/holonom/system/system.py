@@ -9,6 +9,7 @@ import numpy as np
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
+from holonom.equations.layout import CONTACT_WORKS
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.outputs import Columns, watchers
 from holonom.equations.tracing import parameter_symbols
@@ -28,12 +29,14 @@ from holonom.system.flow import Flow, Review, run_review
 
 # After the columns that were asked for, every row holds these, for the run's summary, and then one spare entry.
 AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
-AUDIT_SIZE = len(AUDIT) + 2  # and the work of drives and of dampers
+AUDIT_SIZE = len(AUDIT) + 4  # and the work of drives, dampers, impacts and friction
 
 
-def make_system(analysis: Analysis, coordinates: str, style: str, implicit: bool) -> "System":
+def make_system(analysis: Analysis, coordinates: str, style: str, purpose: str) -> "System":
+    """`purpose` is "implicit", "contact", or empty."""
     tree = choice.choose_tree(analysis.cartesian, coordinates, style)
-    return JointSystem(analysis, tree) if tree else System(analysis, style, choice.very_stiff(analysis) * implicit)
+    carried = choice.very_stiff(analysis) if purpose == "implicit" else CONTACT_WORKS if purpose else ()
+    return JointSystem(analysis, tree) if tree else System(analysis, style, carried)
 
 
 class System:
@@ -163,6 +166,9 @@ class System:
     def _row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
         plan = Columns(self.equations, (*columns, *AUDIT), spare=len(columns) + AUDIT_SIZE)
         works = each(2, lambda x: x, Place("out", len(columns) + len(AUDIT)), Place("y", self.equations.drive_work))
+        last, size = Place("out", len(columns) + len(AUDIT) + 2), self.equations.size
+        touching = self.equations.layout.has_contact
+        works += each(2, lambda x: x, last, Place("y", size - 2)) if touching else each(2, lambda: 0.0, last)
         return plan.stages(source) + works
 
     def _blank_flow(self, key: str) -> Flow:

@@ -1,0 +1,283 @@
+"""Time-stepping for contact: one complementarity problem in velocities for each step, and no events.
+
+Moreau and Jean: forces and contacts at the midpoint, the round cone, and Newton's law on the contacts that are closed.
+Stewart and Trinkle (1996): the linearised gap at the end of the step is not negative.
+Anitescu and Potra (1997): closed contacts at velocity level, after an impact's phases of compression and restitution.
+
+Joints enter through the Schur complement, and are projected after the step.
+"""
+
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from holonom.collision.vectors import load, store
+from holonom.methods.stepper import (
+    LEFT_MANIFOLD,
+    OK,
+    Method,
+    Option,
+    Stepper,
+    StepSettings,
+    accept,
+    check_bounds,
+    next_time,
+)
+from holonom.numerics.kernels import call, compiled, copy, fill, kernel
+from holonom.numerics.structs import Code, Floats, Function, invoke, shifted
+from holonom.system.contact_setup import ContactProblem
+from holonom.system.contacts import (
+    IMPACT,
+    Contacts,
+    add_forces,
+    note_event,
+    publish,
+    read_speeds,
+    velocities,
+    write_speeds,
+)
+from holonom.system.flow import Flow, review, settle
+from holonom.system.impulses import TOO_MANY
+from holonom.system.system import System
+
+MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
+_TOUCHING = 1e-9  # of a typical part's size
+_RECOVERY = 0.5  # the share of an overlap that an anticipating step takes out
+SWEEPS = 40
+
+
+class ContactStepper(Stepper):
+    """`show(t, y)` hands the equations the contact forces that a row at that state should have."""
+
+    show: Code
+    contacts: Contacts
+    handed_over: int
+    handed_time: float
+
+    problem = cast(ContactProblem, None)
+
+    def start(self, t: float, y: np.ndarray, settings: StepSettings) -> None:
+        self.problem.reset()
+        self.handed_over, self.handed_time = 0, 0.0
+        super().start(t, y, settings)
+
+    def observing(self, columns: Function) -> Function:
+        return Observer(code=compiled(observe), stepper=self, columns=columns)
+
+
+class TimeStepper(ContactStepper):
+    scheme: int
+    sweeps: int
+    rate: Floats
+    shown: Floats
+    trial: Floats
+
+
+class Observer(Function):
+    stepper: ContactStepper
+    columns: Function
+
+
+@kernel
+def observe(o: Observer, t: float, y: Floats, out: Floats) -> int:
+    invoke(o.stepper.show, o.stepper, t, y, out)
+    call(o.columns, t, y, out)
+    fill(o.stepper.contacts.forces, o.stepper.contacts.force_count)
+    return 0
+
+
+@kernel
+def solve_chosen(c: Contacts, t: float, y: Floats, works: Floats, with_before: float) -> int:
+    """Solve, and count the impulses' work at the mean velocity."""
+    status = invoke(c.solve, c, t, y, y)
+    for i in range(c.count):
+        if c.chosen[i] and status >= 0:
+            after = velocities(c, i)
+            for row in range(3):
+                mean = with_before * c.before[3 * i + row] + (1 - with_before) * after[row]
+                works[min(row, 1)] += c.impulse[3 * i + row] * mean
+    if status == 1:
+        c.unconverged, c.worst_misfit = c.unconverged + 1, max(c.worst_misfit, c.misfit)
+    return min(status, OK)
+
+
+@kernel
+def move(c: Contacts, t: float, y: Floats, h: float) -> None:
+    for k in range(c.velocities):
+        c.x[k] = h * y[c.positions + k]
+    call(c.displace, t, y, y)
+
+
+@kernel
+def choose(s: TimeStepper, h: float) -> None:
+    """Which contacts take part, and the least normal velocity of each. `v` holds the velocities without them."""
+    c = s.contacts
+    for i in range(c.count):
+        gap, u, e, falling = c.gap[i], c.before[3 * i], c.restitution[i], 2 * h * c.length * c.pace**2
+        c.chosen[i], least = gap <= _TOUCHING * c.length, -e * min(u, 0.0)
+        if s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE:
+            c.chosen[i] = i >= c.stops or gap < 0.1 * min(c.length, 1.0) + 2 * h * (abs(u) + abs(velocities(c, i)[0]))
+            # An overlap is undone gently, or it would throw the bodies apart.
+            soft = min(_RECOVERY * max(-gap - _TOUCHING * c.length, 0.0) / h, 0.3 * c.length * c.pace)
+            reaching = -gap / h if gap > 0 or s.scheme == STEWART_TRINKLE else soft
+            least = max(least, reaching) if e > 0 and gap + h * u < 0 and u < -falling else reaching
+        elif s.scheme == ANITESCU_POTRA:
+            least = 0.0
+        c.friction[i] = c.friction[i] if i >= c.stops else c.grip[i] * (u < -falling)
+        store(c.offset, 3 * i, load(c.drift, 3 * i))
+        c.offset[3 * i] -= least
+        c.deepest = max(c.deepest, -gap if i >= c.stops else 0.0)
+
+
+@kernel
+def poisson_impact(s: TimeStepper, t: float, y: Floats, works: Floats) -> int:
+    """Compression stops the approach. Restitution gives back e times that impulse, and whatever more the contacts need."""
+    c, elastic = s.contacts, False
+    for i in range(c.count):
+        elastic |= c.chosen[i] and c.restitution[i] > 0 and c.before[3 * i] < -1e-9 * c.length * c.pace
+    status, duration, c.duration = OK, c.duration, 0.0
+    for phase in range(2 if elastic else 0):
+        read_speeds(c, shifted(y, c.positions))
+        for i in range(c.count):
+            store(c.before, 3 * i, velocities(c, i))
+        if phase:
+            give_back(c, works)
+        status = min(status, solve_chosen(c, t, y, works, 0.5))
+        write_speeds(c, shifted(y, c.positions))
+        for i in range(c.count if phase == 0 else 0):
+            if c.chosen[i] and c.impulse[3 * i] > 0 and c.before[3 * i] < -2 * duration * c.length * c.pace**2:
+                note_event(c, t, IMPACT, i, -c.before[3 * i])
+    c.duration = duration
+    return status
+
+
+@kernel
+def give_back(c: Contacts, works: Floats) -> None:
+    fill(c.x, c.size)
+    for i in range(c.count):
+        add_forces(c, i, (c.chosen[i] * c.restitution[i] * c.impulse[3 * i], 0.0, 0.0), c.x)
+    call(c.respond, 0.0, c.x, c.x)
+    for k in range(6 * c.nodes):
+        c.v[k] += c.x[c.speed[k]] if c.speed[k] >= 0 else 0.0
+    for i in range(c.count):
+        after = velocities(c, i)
+        works[0] += c.chosen[i] * c.restitution[i] * c.impulse[3 * i] * (c.before[3 * i] + after[0]) / 2
+        store(c.before, 3 * i, after)
+
+
+@kernel
+def smooth_rate(s: TimeStepper, t: float, y: Floats, h: float) -> None:
+    """The rate without contact. At a midpoint, spins and jointed bodies are taken with their velocities there."""
+    c = s.contacts
+    call(c.smooth, t, y, s.rate)
+    if s.scheme <= ANTICIPATING:
+        copy(y, s.trial, s.flow.size)
+        for k in range(6 * c.nodes):
+            if c.speed[k] >= 0 and (k % 6 > 2 or c.jointed[k // 6]):
+                s.trial[c.positions + c.speed[k]] += h / 2 * s.rate[c.positions + c.speed[k]]
+        call(c.smooth, t, s.trial, s.rate)
+
+
+@kernel
+def advance(s: TimeStepper, t: float, y: Floats, h: float) -> int:
+    c, speeds, works = s.contacts, shifted(y, s.contacts.positions), shifted(y, s.flow.size - 2)
+    lead = h / 2 if s.scheme <= ANTICIPATING else 0.0
+    move(c, t, y, lead)
+    smooth_rate(s, t + lead, y, h)
+    read_speeds(c, speeds)
+    c.lead, c.span, c.duration, c.sweeps = 0.0, 1.2 * h, h, s.sweeps
+    c.slack = c.length * (2 * (c.pace * h) ** 2 + 1e-3)
+    if invoke(c.gather, c, t + lead, y, y):
+        return TOO_MANY
+    for i in range(c.count):
+        store(c.before, 3 * i, velocities(c, i))
+    status = OK
+    if s.scheme == ANITESCU_POTRA:
+        choose(s, h)
+        status = poisson_impact(s, t, y, works)
+        for i in range(c.count):
+            store(c.before, 3 * i, velocities(c, i))
+    for k in range(c.positions, s.flow.size):
+        y[k] += h * s.rate[k]
+    read_speeds(c, speeds)
+    choose(s, h)
+    status = min(status, solve_chosen(c, t, y, works, 0.5))
+    write_speeds(c, speeds)
+    for i in range(c.count):
+        if c.chosen[i] and c.impulse[3 * i] > 0 and c.before[3 * i] < -4 * h * c.length * c.pace**2:
+            note_event(c, t + lead, IMPACT, i, -c.before[3 * i])
+    publish(c, s.shown)
+    move(c, t, y, h - lead)
+    return status
+
+
+@kernel
+def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
+    review(s.flow, s.t, s.y)
+    copy(s.y, s.y_before, s.flow.size)
+    t, s.restarted = next_time(s, limit), 0
+    status = advance(s, s.t, s.y, t - s.t)
+    status = check_bounds(s) if status == OK else status
+    status = LEFT_MANIFOLD if status == OK and not settle(s.flow, t, s.y) else status
+    if status == OK:
+        s.evaluations += 1
+        accept(s, t)
+    else:
+        copy(s.y_before, s.y, s.flow.size)
+    return status
+
+
+@kernel
+def interpolate(s: Stepper, t: float, _y: Floats, out: Floats) -> int:
+    share = (t - s.t_before) / (s.t - s.t_before)
+    for i in range(s.flow.size):
+        out[i] = s.y_before[i] + share * (s.y[i] - s.y_before[i])
+    return 0
+
+
+@kernel
+def show(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
+    """The mean forces of the last step. Before the first, a step is tried and thrown away."""
+    c = s.contacts
+    if s.restarted:
+        logged, unconverged = c.logged, c.unconverged
+        copy(y, s.y_before, s.flow.size)
+        advance(s, t, s.y_before, s.dt)
+        c.logged, c.unconverged = logged, unconverged
+    copy(s.shown, c.forces, c.force_count)
+    return 0
+
+
+def time_stepper(problem: ContactProblem, flow: Flow, scheme: int, sweeps: int = SWEEPS) -> TimeStepper:
+    s = TimeStepper(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
+    s.contacts, s.scheme, s.sweeps, s.shown = problem.contacts, scheme, sweeps, np.zeros(problem.contacts.force_count)
+    s.rate, s.trial = np.zeros((2, flow.size))
+    s.problem = problem
+    return s
+
+
+def _build(scheme: int, system: System, flow: Flow, options: dict[str, Any]) -> Stepper:
+    facets = 0 if scheme == MOREAU else 2 if system.model.dimensions == 2 else options.get("facets", 8)
+    scheme = ANTICIPATING if options.get("anticipate") else scheme
+    return time_stepper(ContactProblem(system, facets), flow, scheme, options.get("iterations", SWEEPS))
+
+
+_FACETS = {"facets": Option("of the friction cone in 3D, 8 by default", 3, 256, whole=True)}
+_MOREAU = {
+    "anticipate": Option("1 adds a gap term, so that bodies stop at the surface", choices=(0, 1)),
+    "iterations": Option(f"the most sweeps over a large island, {SWEEPS} by default", 1, 1e6, whole=True),
+}
+TIME_STEPPING_METHODS = (
+    Method(
+        "stewart-trinkle",
+        "contact",
+        (1, 1, 1),
+        False,
+        partial(_build, STEWART_TRINKLE),
+        _FACETS,
+        lacks=("restitution",),
+    ),
+    Method("anitescu-potra", "contact", (1, 1, 1), False, partial(_build, ANITESCU_POTRA), _FACETS),
+    Method("moreau-jean", "contact", (1, 1, 1), False, partial(_build, MOREAU), _MOREAU),
+)

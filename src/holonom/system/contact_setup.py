@@ -1,0 +1,155 @@
+"""Makes the `Contacts` of a System, and puts what they found into words and tables."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from holonom.collision.scene import SceneBuilder
+from holonom.equations import stepping
+from holonom.equations.mechanism import GROUND_INDEX
+from holonom.equations.topology import Components
+from holonom.numerics.coulomb import MOST_FOR_NEWTON, Dense
+from holonom.numerics.kernels import compiled
+from holonom.system import impulses
+from holonom.system.contacts import EVENT_KINDS, Contacts, gather
+from holonom.system.system import System
+
+_MOST_DENSE = 1500  # rows in an island that has joints
+_MOST_FOR_LEMKE = 1500  # unknowns
+_MOST_EVENTS = 100_000
+_GRIP = 1e6  # the friction of a rope that grips, in an impact
+
+
+class ContactProblem:
+    def __init__(self, system: System, facets: int = 0) -> None:
+        self.system, self.shapes = system, system.kept("shapes", lambda: SceneBuilder(system.analysis.mechanism))
+        eq, mechanism, scene = system.cartesian, system.analysis.mechanism, self.shapes.build()
+        self.contacts = c = Contacts(gather=compiled(gather), solve=compiled(impulses.solve), scene=scene)
+        c.nodes, c.positions, c.velocities, c.size = (
+            mechanism.node_count,
+            eq.positions,
+            eq.velocities,
+            eq.velocities + eq.rows,
+        )
+        c.length, c.pace = (
+            system.length,
+            math.sqrt(math.hypot(*mechanism.gravity) / system.length) or system.analysis.pace or 1.0,
+        )
+        c.smooth, c.x = system.flow("none").rate, eq.work[eq.x.index :]
+        c.respond = system.bind(eq.saddle.solve(eq.x) + eq.free_accelerations())
+        c.displace, c.find_stops = system.bind(eq.displacement()), system.bind(stepping.stop_records(eq))
+        c.force_count = eq.velocities + 3 * (eq.layout.stops + len(eq.layout.planes))
+        c.forces, c.log, c.log_capacity = (
+            eq.inputs[eq.layout.applied.index :],
+            np.zeros((_MOST_EVENTS, 5)),
+            _MOST_EVENTS,
+        )
+        self._lay_out_nodes()
+        self._lay_out_contacts(eq.layout.stops + scene.points.capacity)
+        rows = min(3 * len(c.gap), _MOST_DENSE)
+        room = (min(len(c.gap) * (facets + 2), _MOST_FOR_LEMKE) + 2) ** 2 if facets else min(rows, MOST_FOR_NEWTON) ** 2
+        c.dense = Dense(capacity=rows, facets=facets, room=room, w=np.zeros(rows**2), matrix=np.zeros(room))
+        c.dense.basis = np.zeros(2 * math.isqrt(room) + 1)
+        for name in ("b", "x", "friction", "bound", "gain", "u", "f", "step", "trial", "best"):
+            setattr(c.dense, name, np.zeros(rows + 3 * (facets + 2)))
+
+    def reset(self) -> None:
+        c = self.contacts
+        c.table_size, c.logged, c.unconverged, c.worst_misfit, c.deepest = 16, 0, 0, 0.0, 0.0
+        c.table_key[:16] = c.forces[: c.force_count] = c.scene.points.overflowed = 0
+
+    def events(self) -> dict[str, np.ndarray]:
+        c, names = self.contacts, np.array([*self.shapes.names, *self._stop_names, ""])
+        t, kind, first, second, speed = c.log[: min(c.logged, _MOST_EVENTS - 1)].T.copy()
+        parts = {"first": names[first.astype(int)], "second": names[second.astype(int)]}
+        return {"t": t, "kind": np.array(EVENT_KINDS)[kind.astype(int)], **parts, "speed": speed}
+
+    def remarks(self) -> list[str]:
+        c, said = self.contacts, list(self.shapes.notes)
+        if c.logged >= _MOST_EVENTS:
+            said.append(f"The table of contact events holds only the first {_MOST_EVENTS - 1:,} of {c.logged:,}.")
+        if c.unconverged:
+            said.append(
+                f"The contact solver didn't converge in {c.unconverged:,} steps. At worst it was off by "
+                f"{c.worst_misfit:.1e} of the velocities in play."
+            )
+        return said
+
+    def _with_ground(self, name: str, values: Any, ground: Any = 0) -> None:
+        """An array that the kernels may also read at node −1."""
+        values = np.asarray(values)
+        whole = np.concatenate([np.full((1, *values.shape[1:]), ground), values])
+        setattr(self.contacts, name, whole)
+        setattr(self.contacts, name, getattr(self.contacts, name)[1:])
+
+    def _lay_out_nodes(self) -> None:
+        c, eq, mechanism = self.contacts, self.system.cartesian, self.system.analysis.mechanism
+        layout, nodes = eq.layout, mechanism.nodes[:-1]
+        speed, mobility = np.full((c.nodes, 6), -1), np.zeros((c.nodes, 10))
+        for i, node in enumerate(nodes):
+            own = [0, 1, 5] if mechanism.flat else range(6)
+            count = layout.velocity_start[i + 1] - layout.velocity_start[i]
+            speed[i, list(own)[:count]] = layout.velocity_start[i] + np.arange(count)
+            if not eq.bound[i]:
+                mobility[i, 0] = 1 / node.mass
+                if node.kind == "body":
+                    mobility[i, 1:] = (
+                        [*[0] * 8, 1 / node.inertia[2][2]] if mechanism.flat else np.linalg.inv(node.inertia).ravel()
+                    )
+        fixed = np.array([self.shapes.welds.find(i) == self.shapes.welds.find(GROUND_INDEX) for i in range(c.nodes)])
+        families = Components(c.nodes)
+        for moving in ([node for node in touched if not fixed[node]] for touched in eq.numbering.touched):
+            for node in moving[1:]:
+                families.join(node, moving[0])
+        c.pose_start, c.reach, c.island, c.counts = (
+            layout.position_start,
+            self.shapes.reaches(),
+            np.zeros(c.nodes),
+            np.zeros(c.nodes),
+        )
+        self._with_ground("family", np.where(fixed, -1, [families.find(i) for i in range(c.nodes)]), -1)
+        self._with_ground("frames", np.zeros((c.nodes, 12)), [0, 0, 0, *np.eye(3).ravel()])
+        self._with_ground("speed", speed, -1)
+        others = {
+            "jointed": eq.bound & ~fixed,
+            "mobility": mobility,
+            "v": np.zeros((c.nodes, 6)),
+            "moves": np.zeros(c.nodes),
+        }
+        for name, values in others.items():
+            self._with_ground(name, values)
+
+    def _lay_out_contacts(self, capacity: int) -> None:
+        c, mechanism = self.contacts, self.system.analysis.mechanism
+        widths = dict.fromkeys(
+            ("first", "second", "chosen", "key", "gap", "friction", "restitution", "bound", "grip", "order"), 1
+        )
+        widths |= {
+            "axes": 9,
+            "jacobian": 36,
+            "push": 36,
+            "pivots": 4,
+            "drift": 3,
+            "before": 3,
+            "offset": 3,
+            "impulse": 3,
+        }
+        for name, width in (widths | {"table_key": 4, "table_force": 12}).items():
+            setattr(c, name, np.zeros(capacity * width))
+        stops = [(element, kind) for element in mechanism.elements[c.nodes :] for kind in element.stops]
+        c.stops, c.records, self._stop_names = (
+            len(stops),
+            np.zeros(stepping.STOP_RECORD * len(stops)),
+            [e.name for e, _ in stops],
+        )
+        for i, (element, kind) in enumerate(stops):
+            joint, (c.first[i], c.second[i]), c.key[i] = mechanism.model.joints[element.name], element.nodes, i
+            c.restitution[i], c.grip[i] = (
+                mechanism.number(joint.restitution) or 0.0,
+                _GRIP * (joint.grip and kind == "taut"),
+            )
+            c.bound[i], c.axes[9 * i : 9 * i + 9] = (
+                mechanism.number(joint.friction) if kind == "friction" else 0,
+                np.eye(3).ravel(),
+            )

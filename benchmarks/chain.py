@@ -95,7 +95,7 @@ def exudyn(count: int, steps: int) -> Timing:
     return Timing(timed(system.SolveDynamic, settings)[0] / steps, math.nan)
 
 
-def growth() -> str:
+def more() -> str:
     """Each size in a process of its own with an empty cache, from the import to the last of 100 RK4 steps."""
     figures = []
     for count in (1000, 10000):

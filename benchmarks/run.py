@@ -7,7 +7,7 @@ import sys
 
 from measure import Timing, best
 
-WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "first_result")
+WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "contact", "first_result")
 
 
 def cells(timing: Timing) -> str:
@@ -34,8 +34,9 @@ def main(names: list[str]) -> None:
             must += " (too inexact)" if ours.error > row.within else ""
             shown = f"{ratio:.0f}" if ratio > 20 else f"{ratio:.2g}"
             print(f"| {row.workload} | {cells(ours)} | {row.peer} | {cells(theirs)} | {shown} | {must} |", flush=True)
-    if "chain" in (names or WORKLOADS):
-        print("\n" + importlib.import_module("chain").growth())
+    for name in names or WORKLOADS:
+        if hasattr(module := importlib.import_module(name), "more"):
+            print("\n" + module.more())
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import holonom as hn
-from holonom.methods.catalogue import METHODS
+from holonom.methods.catalogue import METHODS, lacked_by
 
 PAGE = Path(__file__).with_name("methods.md")
 STUDIED = ["rk4:none", *(f"rk4:baumgarte:alpha={gain}" for gain in (1, 10, 100)), "rk4:projection"]
@@ -25,7 +25,7 @@ def capabilities() -> str:
             ", ".join(map(str, m.orders)),
             "yes" * m.adaptive,
             "yes" * m.solves_odes,
-            ", ".join(m.lacks),
+            ", ".join(lacked_by(m)),
         ]
         for m in METHODS.values()
     ]

@@ -66,8 +66,8 @@ def test_bad_expressions(text):
         (lambda m: m.add_body("b", mass=True, inertia=1), "not a number"),
         (lambda m: m.add_body("b", mass=1, shape={"type": "box", "radius": 1}), "box has no radius"),
         (lambda m: m.add_joint("j", "revolute", between=["ground", "ball"]), "ball is a particle"),
-        (lambda m: m.add_joint("j", "rope", between=["ground", "ball"], max_length=2), "needs contact"),
-        (lambda m: m.add_plane("floor", normal=[0, 1]), "needs contact.*planes.floor"),
+        (lambda m: m.set_contact(pairs=[{"between": ["ball", "flor"]}]), 'contact.pairs.*"flor"'),
+        (lambda m: (m.add_plane("floor", normal=[0, 1]), m.set_run(method="rk4")), "planes.floor.*event-driven"),
         (lambda m: m.add_force("f", on="ball", value=["ball.ax", 0]), "forces.f.value.*only position and velocity"),
         (lambda m: m.add_force("f", on="ball", value=["ball.z", 0]), 'no column "ball.z"'),
         (lambda m: m.add_force("f", on="ball", value=["1 / t", 0]), "not finite.*forces.f"),
@@ -88,5 +88,6 @@ def test_a_limit_ends_the_run_only_when_it_is_reached():
     model = rod_pendulum(limits=[-1, 0])
     assert hn.simulate(model, until=0.2)["t"][-1] == 0.2
     with pytest.raises(hn.SimulationError, match=r"joints\.pivot reached") as failure:
-        hn.simulate(model, until=1)
+        hn.simulate(model, until=1, method="dop853")
+    assert hn.simulate(model, until=1)["pivot.position"].min() == pytest.approx(-1)
     assert failure.value.result["pivot.position"][-1] == pytest.approx(-1, abs=1e-7)

@@ -136,7 +136,9 @@ def compare(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HolonomWarning)
         # Contact's own thresholds end the gain from a tighter tolerance.
-        exact: dict[str, Any] = {"method": "event-driven"} if contact_needs(model) else {}
+        exact: dict[str, Any] = (
+            {"method": "event-driven"} if contact_needs(model) or any(j.limits for j in model.joints.values()) else {}
+        )
         reference, second = (
             simulate(model, tol=k * (1e-10 if exact else _REFERENCE_TOL), **exact, **span) for k in (1, 10)
         )

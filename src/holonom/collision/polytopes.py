@@ -122,8 +122,11 @@ def clip(source: Floats, count: int, target: Floats, way: V, limit: float, side:
 
 
 @kernel
-def face_contact(s: Scene, a: int, b: int, face: int) -> int:
-    """Clip the face of b that most opposes this face of a. Returns how many points are left."""
+def face_contact(s: Scene, a: int, b: int, face: int, taken: V, room: float) -> int:
+    """Clip the face of b that most opposes this face of a. Returns how many points are left.
+
+    None is added within `room` of the point that is `taken`.
+    """
     h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
     normal, incident, least = load(h.planes, 4 * face), 0, np.inf
     way = unturned(other, turned(own, normal))
@@ -151,6 +154,8 @@ def face_contact(s: Scene, a: int, b: int, face: int) -> int:
         # A many-sided face is held well enough by eight or so of its corners.
         if k % (count // 9 + 1) == 0 or k == deepest:
             gap, point = dot(normal, load(source, 5 * k)) - h.planes[4 * face + 3], to_world(own, load(source, 5 * k))
+            if room > 0 and (gap < 0 or norm(sub(point, taken)) < room):
+                continue
             if a == s.a:
                 add_point(s, int(source[5 * k + 3]), gap, world, point)
             else:
@@ -179,8 +184,11 @@ def collide_polytopes(s: Scene) -> V:
             return way
         if edge_gap > gap + slack:
             # Where faces all but lie on each other, one point would let them rock.
-            if dot(way, axis) < 0.999 or face_contact(s, a, b, face) == 0:
-                add_point(s, 4095, edge_gap, way, onward(q, nearest_on_segments(p, along, q, span)[1], span))
+            point = onward(q, nearest_on_segments(p, along, q, span)[1], span)
+            if dot(way, axis) < 0.9999 or face_contact(s, a, b, face, point, 0.0) == 0:
+                add_point(s, 4095, edge_gap, way, point)
+                # The corners that would land next.
+                face_contact(s, a, b, face, point, 0.1 * min(s.reach[a], s.reach[b]))
             return way
-    face_contact(s, a, b, face)
+    face_contact(s, a, b, face, axis, 0.0)
     return axis

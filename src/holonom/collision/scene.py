@@ -125,7 +125,8 @@ class SceneBuilder:
             friction, restitution = (
                 x if y is None else self.mechanism.number(y) for x, y in zip(usual, stated, strict=True)
             )
-            rules[a, b] = (friction if pair.collide else -1.0, restitution)
+            exempt = (a, b) in rules and "collide" not in pair.model_fields_set
+            rules[a, b] = (friction if pair.collide and not exempt else -1.0, restitution)
         return rules
 
     def _plane(self, owner: int, plane: Any) -> _Shape:

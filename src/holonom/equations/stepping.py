@@ -43,7 +43,7 @@ def does_work(equations: Cartesian) -> bool:
 
 
 def stop_records(equations: Cartesian) -> list[Stage]:
-    """For each stop: its gap, its three velocities at rest, their biases, and their slopes on six speeds of each end."""
+    """For each stop: its gap, its three velocities at rest, their biases, and their slopes on 2 x 6 speeds."""
     stages, size = [], equations.layout.dimensions
     for group in (group for group in equations.parts if group.terms.stops):
         first, stores = np.array([equations.layout.first_stop[element.path] for element in group.elements]), []

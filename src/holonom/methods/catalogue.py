@@ -54,7 +54,7 @@ _FEATURES: dict[str, Callable[[Analysis], list[str]]] = {
 
 
 def lacked_by(method: Method) -> tuple[str, ...]:
-    return method.lacks + ("contact",) * (method.family != "contact")
+    return method.lacks + ("contact",) * (method.family not in ("contact", "position-based"))
 
 
 def able_to(feature: str) -> str:

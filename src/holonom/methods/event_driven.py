@@ -77,7 +77,7 @@ def impact(s: EventDriven, t: float) -> int:
     if not hit:
         return OK
     c.duration = 0.0
-    status = solve_chosen(c, t, s.y, shifted(s.y, s.flow.size - 2), 0.5)
+    status = solve_chosen(c, t, s.y, shifted(s.y, s.flow.size - 2))
     write_speeds(c, shifted(s.y, c.positions))
     for i in range(c.count):
         if c.chosen[i] and c.before[3 * i] < -30 * m.still:

@@ -20,12 +20,15 @@ from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
 from holonom.equations.terms import Load
 from holonom.methods.explicit import with_attempt
+from holonom.methods.position_contact import PositionStepper, Sweeps, advance
 from holonom.methods.stepper import Method, Option, Stepper
+from holonom.methods.time_stepping import ANTICIPATING, time_stepper
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Scalar
 from holonom.numerics.kernels import call, compiled, copy, kernel
 from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store, column, each, entries
-from holonom.numerics.structs import Floats, Function
+from holonom.numerics.structs import Floats
+from holonom.system.contact_setup import ContactProblem
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
@@ -33,21 +36,13 @@ _ITERATIONS = 20
 _SLENDER = 1e-6  # the least moment of inertia, over the largest
 
 
-class Sweeps(Function):
-    """The programs take their own memory as `out`. It starts with the substep."""
-
+class Attempt(Sweeps):
     control: Floats
     flow: Flow
-    substeps: int
-    iterations: int
-    predict: Function
-    sweep: Function
-    finish: Function
-    memory: Floats
 
 
 @kernel
-def attempt(m: Sweeps, t: float, y: Floats, out: Floats) -> int:
+def attempt(m: Attempt, t: float, y: Floats, out: Floats) -> int:
     h = m.memory[0] = m.control[0] / m.substeps
     copy(y, out, m.flow.size)
     for substep in range(m.substeps):
@@ -211,10 +206,15 @@ def _inertial(element: Any, slender: bool) -> Any:
 
 def _build(extended: bool, system: System, flow: Flow, options: dict[str, Any]) -> Stepper:
     programs = _Programs(system, extended, options)
-    m = Sweeps(code=compiled(attempt), flow=flow, memory=np.zeros(programs.memory.size))
+    m = Attempt(flow=flow, memory=np.zeros(programs.memory.size))
     m.substeps, m.iterations = options.get("substeps", 1), options.get("iterations", _ITERATIONS)
     m.predict, m.sweep, m.finish = map(system.bind, (programs.predict(), programs.sweep(), programs.finish()))
-    return with_attempt(flow, m)
+    if not system.equations.layout.has_contact:
+        m.code = compiled(attempt)
+        return with_attempt(flow, m)
+    s = time_stepper(ContactProblem(system), flow, ANTICIPATING, kind=PositionStepper, entry=advance)
+    s.programs, s.frames = m, system.bind(system.equations.frames)
+    return s
 
 
 def _doubts(system: System, _options: dict[str, Any]) -> list[str]:

@@ -43,8 +43,8 @@ from holonom.system.system import System
 
 MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
 _TOUCHING = 1e-9  # of a typical part's size
-_RECOVERY = 0.5  # the share of an overlap that an anticipating step takes out
-SWEEPS = 40
+_RECOVERY = 0.7  # the share of an overlap that an anticipating step takes out
+SWEEPS = 100
 
 
 class ContactStepper(Stepper):
@@ -67,8 +67,10 @@ class ContactStepper(Stepper):
 
 
 class TimeStepper(ContactStepper):
+    advance: Code
     scheme: int
     sweeps: int
+    bounced: int
     rate: Floats
     shown: Floats
     trial: Floats
@@ -88,15 +90,48 @@ def observe(o: Observer, t: float, y: Floats, out: Floats) -> int:
 
 
 @kernel
-def solve_chosen(c: Contacts, t: float, y: Floats, works: Floats, with_before: float) -> int:
-    """Solve, and count the impulses' work at the mean velocity."""
-    status = invoke(c.solve, c, t, y, y)
+def count_work(c: Contacts, works: Floats) -> None:
+    """An impulse works at the mean of the velocities before and after it."""
     for i in range(c.count):
-        if c.chosen[i] and status >= 0:
+        if c.chosen[i]:
             after = velocities(c, i)
             for row in range(3):
-                mean = with_before * c.before[3 * i + row] + (1 - with_before) * after[row]
-                works[min(row, 1)] += c.impulse[3 * i + row] * mean
+                works[min(row, 1)] += c.impulse[3 * i + row] * (c.before[3 * i + row] + after[row]) / 2
+
+
+@kernel
+def note_impacts(c: Contacts, t: float, h: float) -> None:
+    """Those that are faster than gravity could make them in a few steps."""
+    for i in range(c.count):
+        if c.chosen[i] and c.impulse[3 * i] > 0 and c.before[3 * i] < -4 * h * c.length * c.pace**2:
+            note_event(c, t, IMPACT, i, -c.before[3 * i])
+
+
+@kernel
+def take_velocities(c: Contacts) -> None:
+    for i in range(c.count):
+        store(c.before, 3 * i, velocities(c, i))
+
+
+@kernel
+def find_contacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
+    c = s.contacts
+    read_speeds(c, shifted(y, c.positions))
+    c.lead, c.span, c.duration, c.sweeps = 0.0, 1.2 * h, h, s.sweeps
+    c.slack = c.length * (2 * (c.pace * h) ** 2 + 1e-3)
+    overflowed = invoke(c.gather, c, t, y, y)
+    take_velocities(c)
+    fill(c.threat, c.nodes)
+    for i in range(c.stops, c.count):
+        for node in (c.first[i], c.second[i]):
+            c.threat[node] = max(c.threat[node], -c.before[3 * i])
+    return overflowed
+
+
+@kernel
+def solve_chosen(c: Contacts, t: float, y: Floats, works: Floats) -> int:
+    status = invoke(c.solve, c, t, y, y)
+    count_work(c, works)
     if status == 1:
         c.unconverged, c.worst_misfit = c.unconverged + 1, max(c.worst_misfit, c.misfit)
     return min(status, OK)
@@ -119,11 +154,12 @@ def choose(s: TimeStepper, h: float) -> None:
         if s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE:
             c.chosen[i] = i >= c.stops or gap < 0.1 * min(c.length, 1.0) + 2 * h * (abs(u) + abs(velocities(c, i)[0]))
             # An overlap is undone gently, or it would throw the bodies apart.
-            soft = min(_RECOVERY * max(-gap - _TOUCHING * c.length, 0.0) / h, 0.3 * c.length * c.pace)
+            soft = min(_RECOVERY * max(-gap - _TOUCHING * c.length, 0.0) / h, c.length * c.pace)
             reaching = -gap / h if gap > 0 or s.scheme == STEWART_TRINKLE else soft
             least = max(least, reaching) if e > 0 and gap + h * u < 0 and u < -falling else reaching
         elif s.scheme == ANITESCU_POTRA:
-            least = 0.0
+            # An impact lasts for its step, so the rebound is the velocity at the end of it.
+            least = max(u, 0.0) if s.bounced and e > 0 else 0.0
         c.friction[i] = c.friction[i] if i >= c.stops else c.grip[i] * (u < -falling)
         store(c.offset, 3 * i, load(c.drift, 3 * i))
         c.offset[3 * i] -= least
@@ -132,23 +168,21 @@ def choose(s: TimeStepper, h: float) -> None:
 
 @kernel
 def poisson_impact(s: TimeStepper, t: float, y: Floats, works: Floats) -> int:
-    """Compression stops the approach. Restitution gives back e times that impulse, and whatever more the contacts need."""
+    """Compression stops the approach. Restitution gives back e times that impulse, and any more that is needed."""
     c, elastic = s.contacts, False
     for i in range(c.count):
         elastic |= c.chosen[i] and c.restitution[i] > 0 and c.before[3 * i] < -1e-9 * c.length * c.pace
     status, duration, c.duration = OK, c.duration, 0.0
     for phase in range(2 if elastic else 0):
         read_speeds(c, shifted(y, c.positions))
-        for i in range(c.count):
-            store(c.before, 3 * i, velocities(c, i))
+        take_velocities(c)
         if phase:
             give_back(c, works)
-        status = min(status, solve_chosen(c, t, y, works, 0.5))
+        status = min(status, solve_chosen(c, t, y, works))
         write_speeds(c, shifted(y, c.positions))
-        for i in range(c.count if phase == 0 else 0):
-            if c.chosen[i] and c.impulse[3 * i] > 0 and c.before[3 * i] < -2 * duration * c.length * c.pace**2:
-                note_event(c, t, IMPACT, i, -c.before[3 * i])
-    c.duration = duration
+        if not phase:
+            note_impacts(c, t, duration)
+    c.duration, s.bounced = duration, elastic
     return status
 
 
@@ -180,33 +214,26 @@ def smooth_rate(s: TimeStepper, t: float, y: Floats, h: float) -> None:
 
 
 @kernel
-def advance(s: TimeStepper, t: float, y: Floats, h: float) -> int:
-    c, speeds, works = s.contacts, shifted(y, s.contacts.positions), shifted(y, s.flow.size - 2)
-    lead = h / 2 if s.scheme <= ANTICIPATING else 0.0
+def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
+    """Take y through the step `h`, in place."""
+    c, speeds, works, h = s.contacts, shifted(y, s.contacts.positions), shifted(y, s.flow.size - 2), s.h
+    lead, status = h / 2 if s.scheme <= ANTICIPATING else 0.0, OK
     move(c, t, y, lead)
     smooth_rate(s, t + lead, y, h)
-    read_speeds(c, speeds)
-    c.lead, c.span, c.duration, c.sweeps = 0.0, 1.2 * h, h, s.sweeps
-    c.slack = c.length * (2 * (c.pace * h) ** 2 + 1e-3)
-    if invoke(c.gather, c, t + lead, y, y):
+    if find_contacts(s, t + lead, y, h):
         return TOO_MANY
-    for i in range(c.count):
-        store(c.before, 3 * i, velocities(c, i))
-    status = OK
     if s.scheme == ANITESCU_POTRA:
+        s.bounced = 0
         choose(s, h)
         status = poisson_impact(s, t, y, works)
-        for i in range(c.count):
-            store(c.before, 3 * i, velocities(c, i))
+        take_velocities(c)
     for k in range(c.positions, s.flow.size):
         y[k] += h * s.rate[k]
     read_speeds(c, speeds)
     choose(s, h)
-    status = min(status, solve_chosen(c, t, y, works, 0.5))
+    status = min(status, solve_chosen(c, t, y, works))
     write_speeds(c, speeds)
-    for i in range(c.count):
-        if c.chosen[i] and c.impulse[3 * i] > 0 and c.before[3 * i] < -4 * h * c.length * c.pace**2:
-            note_event(c, t + lead, IMPACT, i, -c.before[3 * i])
+    note_impacts(c, t + lead, h)
     publish(c, s.shown)
     move(c, t, y, h - lead)
     return status
@@ -217,7 +244,8 @@ def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     review(s.flow, s.t, s.y)
     copy(s.y, s.y_before, s.flow.size)
     t, s.restarted = next_time(s, limit), 0
-    status = advance(s, s.t, s.y, t - s.t)
+    s.h = t - s.t
+    status = invoke(s.advance, s, s.t, s.y, s.y)
     status = check_bounds(s) if status == OK else status
     status = LEFT_MANIFOLD if status == OK and not settle(s.flow, t, s.y) else status
     if status == OK:
@@ -243,14 +271,24 @@ def show(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     if s.restarted:
         logged, unconverged = c.logged, c.unconverged
         copy(y, s.y_before, s.flow.size)
-        advance(s, t, s.y_before, s.dt)
+        s.h = s.dt
+        invoke(s.advance, s, t, s.y_before, y)
         c.logged, c.unconverged = logged, unconverged
     copy(s.shown, c.forces, c.force_count)
     return 0
 
 
-def time_stepper(problem: ContactProblem, flow: Flow, scheme: int, sweeps: int = SWEEPS) -> TimeStepper:
-    s = TimeStepper(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
+def time_stepper(
+    problem: ContactProblem,
+    flow: Flow,
+    scheme: int,
+    sweeps: int = SWEEPS,
+    kind: Any = TimeStepper,
+    entry: Any = advance,
+) -> Any:
+    s = kind(
+        step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), advance=compiled(entry), flow=flow
+    )
     s.contacts, s.scheme, s.sweeps, s.shown = problem.contacts, scheme, sweeps, np.zeros(problem.contacts.force_count)
     s.rate, s.trial = np.zeros((2, flow.size))
     s.problem = problem

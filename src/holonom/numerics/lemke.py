@@ -112,7 +112,7 @@ def run_lemke(d: Dense, n: int, scale: float) -> bool:
 
 @kernel
 def solve_lemke(d: Dense) -> float:
-    """Returns how far the solution misses the normal conditions, as a velocity. A failure is tried with other covers."""
+    """Returns 0, or by what velocity it misses the normal conditions. A failure is tried with other covers."""
     each, error = d.facets + 2, np.inf
     n = d.size // 3 * each
     for seed in range(6):

@@ -33,8 +33,8 @@ def take_system(model: Model, settings: Settings) -> System:
         analysis, systems = Analysis(model), {}
     check_honoured(settings.method, analysis)
     if settings.dt is None and not settings.method.adaptive:
-        # Short enough that a part falls only a two-thousandth of its size from rest, and a whole number to a row.
-        longest, every = 0.03 / (analysis.pace or 30.0), settings.every or math.inf
+        # Short enough that a part falls only a thousandth of its size from rest, and a whole number to a row.
+        longest, every = 0.045 / (analysis.pace or 45.0), settings.every or math.inf
         settings.dt = every / math.ceil(every / longest) if settings.every else float(f"{longest:.1g}")
     family, style = settings.method.family, settings.options.get("compile", "auto")
     # The other families work on arrays, so unrolling would only speed up their rows.

@@ -1,6 +1,5 @@
 """Words for what the assembly found: how far things moved, and which joints are in conflict."""
 
-
 import numpy as np
 
 from holonom.equations.mechanism import GROUND_INDEX

@@ -18,6 +18,7 @@ from holonom.system.system import System
 _MOST_DENSE = 1500  # rows in an island that has joints
 _MOST_FOR_LEMKE = 1500  # unknowns
 _MOST_EVENTS = 100_000
+_CALM = 0.6
 _GRIP = 1e6  # the friction of a rope that grips, in an impact
 
 
@@ -57,7 +58,7 @@ class ContactProblem:
     def reset(self) -> None:
         c = self.contacts
         c.table_size, c.logged, c.unconverged, c.worst_misfit, c.deepest = 16, 0, 0, 0.0, 0.0
-        c.table_key[:16] = c.forces[: c.force_count] = c.scene.points.overflowed = 0
+        c.threat[:] = c.table_key[:16] = c.forces[: c.force_count] = c.scene.points.overflowed = 0
 
     def events(self) -> dict[str, np.ndarray]:
         c, names = self.contacts, np.array([*self.shapes.names, *self._stop_names, ""])
@@ -91,11 +92,13 @@ class ContactProblem:
             own = [0, 1, 5] if mechanism.flat else range(6)
             count = layout.velocity_start[i + 1] - layout.velocity_start[i]
             speed[i, list(own)[:count]] = layout.velocity_start[i] + np.arange(count)
-            if not eq.bound[i]:
+            if node.mass:
                 mobility[i, 0] = 1 / node.mass
                 if node.kind == "body":
                     mobility[i, 1:] = (
-                        [*[0] * 8, 1 / node.inertia[2][2]] if mechanism.flat else np.linalg.inv(node.inertia).ravel()
+                        [*[0] * 8, 1 / (node.inertia[2][2] or np.inf)]
+                        if mechanism.flat
+                        else np.linalg.pinv(node.inertia, 1e-9).ravel()
                     )
         fixed = np.array([self.shapes.welds.find(i) == self.shapes.welds.find(GROUND_INDEX) for i in range(c.nodes)])
         families = Components(c.nodes)
@@ -113,11 +116,12 @@ class ContactProblem:
         self._with_ground("speed", speed, -1)
         others = {
             "jointed": eq.bound & ~fixed,
-            "mobility": mobility,
+            "mobility": mobility * ~fixed[:, None],
             "v": np.zeros((c.nodes, 6)),
             "moves": np.zeros(c.nodes),
         }
-        for name, values in others.items():
+        c.calm = _CALM
+        for name, values in (others | {"threat": np.zeros(c.nodes), "stirred": np.zeros(c.nodes)}).items():
             self._with_ground(name, values)
 
     def _lay_out_contacts(self, capacity: int) -> None:

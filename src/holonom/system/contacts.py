@@ -42,6 +42,8 @@ class Contacts(Struct):
     reach: Floats
     frames: Floats
     moves: Floats
+    threat: Floats  # a speed that a neighbour may give the node within the step
+    stirred: Ints  # the last sweep that changed its velocity much
     v: Floats
     lead: float  # the shapes are taken where they would be after so long
     span: float  # contacts are found that could close within so long
@@ -68,6 +70,7 @@ class Contacts(Struct):
     duration: float  # an impulse over this is a force. 0 for an impact, which is neither warm-started nor remembered
     sweeps: int
     hurried: int
+    calm: float  # in a crowd, a change of velocity below this share of gravity's in a step wakes no neighbour
     misfit: float
     push: Floats
     pivots: Floats
@@ -147,7 +150,7 @@ def place_node(c: Contacts, node: int, y: Floats) -> None:
     for k in range(3):
         axis = (1.0 if k == 0 else 0.0, 1.0 if k == 1 else 0.0, 1.0 if k == 2 else 0.0)
         store(frame, 3 + 3 * k, onward(axis, twice, cross(e, onward(cross(e, axis), w, axis))))
-    c.moves[node] = node_speed(c, node) * c.span + c.slack
+    c.moves[node] = max(node_speed(c, node), c.threat[node]) * c.span + c.slack
 
 
 @kernel

@@ -15,10 +15,10 @@ from holonom.system.contacts import Contacts, add_forces, in_world, velocity
 
 TOO_MANY = -5
 VECTORIZE = True
-_SMALL = 16  # contacts in an island that is always solved exactly
+_SMALL = 16  # contacts in an island that is solved exactly even in a crowd
 _EXACT = 1e-12  # of the velocities in play
 _GOOD = 1e-4
-_POOR = 3e-2
+_POOR = 0.1
 
 
 @kernel
@@ -111,11 +111,13 @@ def kick(c: Contacts, i: int, x: float, y: float, z: float) -> None:
 
 
 @kernel
-def relax(c: Contacts, members: Ints, count: int) -> float:
-    """One sweep. Returns the largest change of a velocity."""
+def relax(c: Contacts, members: Ints, count: int, sweep: int, calm: float) -> float:
+    """One sweep over the contacts of nodes that the last one stirred. Returns the largest change of a velocity."""
     largest = 0.0
     for m in range(count):
         i = members[m]
+        if max(c.stirred[c.first[i]], c.stirred[c.second[i]]) < sweep - 1:
+            continue
         x, w = shifted(c.impulse, 3 * i), shifted(c.pivots, 4 * i)
         normal = max(0.0, x[0] - w[0] * (velocity(c, i, 0) + c.offset[3 * i]))
         if normal == 0 and x[0] == 0 and c.bound[i] == 0:
@@ -126,7 +128,11 @@ def relax(c: Contacts, members: Ints, count: int) -> float:
         radius, square = c.friction[i] * normal + c.bound[i] * c.duration, z1 * z1 + z2 * z2
         if square > radius * radius:
             z1, z2 = z1 * (radius / np.sqrt(square)), z2 * (radius / np.sqrt(square))
-        largest = max(largest, (abs(change) + abs(z1 - x[1]) + abs(z2 - x[2])) / w[0])
+        size = (abs(change) + abs(z1 - x[1]) + abs(z2 - x[2])) / w[0]
+        largest = max(largest, size)
+        if size >= calm:
+            c.stirred[c.first[i]] = c.stirred[c.second[i]] = sweep
+            c.stirred[-1] = 0
         kick(c, i, change, z1 - x[1], z2 - x[2])
         x[0], x[1], x[2] = normal, z1, z2
     return largest
@@ -196,10 +202,13 @@ def kick_all(c: Contacts, members: Ints, count: int, sign: float) -> None:
 def solve_island(c: Contacts, members: Ints, count: int) -> float:
     """Returns the misfit over the velocities in play, or a negative number if the island is too large."""
     d, jointed, in_play = c.dense, False, c.length * c.pace * (c.pace * c.duration if c.duration else 1e-9)
+    moving = 0.0
     for m in range(count):
         i = members[m]
         jointed |= c.jointed[c.first[i]] + c.jointed[c.second[i]] > 0
         in_play = max(in_play, -velocity(c, i, 0) - c.offset[3 * i])
+        moving = max(moving, abs(c.before[3 * i]))
+        c.stirred[c.first[i]] = c.stirred[c.second[i]] = 0
         prepare(c, i)
         recall(c, i)
     if jointed or d.facets:
@@ -209,14 +218,16 @@ def solve_island(c: Contacts, members: Ints, count: int) -> float:
             return -1.0
         return solve_exactly(c, members, count, jointed, _EXACT * in_play, 60) / in_play
     kick_all(c, members, count, 1.0)
-    error, enough = 0.0, _EXACT if count <= _SMALL else _GOOD
-    for _ in range(8 if count <= _SMALL else c.sweeps):
-        error = relax(c, members, count) / in_play
-        if error <= enough * 0.01:
-            break
-    if error > enough and 3 * count <= MOST_FOR_NEWTON and (count <= _SMALL or not c.hurried or error > _POOR):
+    falling = c.length * c.pace**2 * c.duration
+    error, calm = 0.0, min(c.calm * falling, 0.03 * moving + 1e-3 * falling) * c.hurried
+    for sweep in range(c.sweeps if c.hurried else 8):
+        error = relax(c, members, count, sweep, calm) / in_play
+        if error <= max(_EXACT, calm / in_play):
+            return 0.0
+    if 3 * count <= MOST_FOR_NEWTON and (not c.hurried or count <= _SMALL or error > _POOR):
         kick_all(c, members, count, -1.0)
-        error = solve_exactly(c, members, count, False, _EXACT * in_play, 60 if not c.hurried else 12) / in_play
+        tolerance = (_GOOD if c.hurried else _EXACT) * in_play
+        error = solve_exactly(c, members, count, False, tolerance, 8 if c.hurried else 60) / in_play
     return error
 
 

@@ -1,4 +1,4 @@
-"""Cubes of 0.1 m and 1 kg with μ = 0.5. The pile's time is for a simulated second, and its error the deepest overlap."""
+"""Cubes of 0.1 m and 1 kg with μ = 0.5. The pile's error is its deepest overlap."""
 
 from functools import partial
 from typing import Any

@@ -56,7 +56,8 @@ def compare(file, folder, moving=True, tolerance=1e-9):
 
 @pytest.mark.parametrize("file", ASSETS, ids=lambda file: file.stem)
 def test_gymnasium(file, tmp_path):
-    assert hn.load(file).bodies
+    summary = hn.simulate(hn.load(file), 0.5, dt=0.002, columns=[]).summary
+    assert (summary.end_time, summary.position_drift or 0) == pytest.approx((0.5, 0), abs=1e-8)
     compare(file, tmp_path)
 
 

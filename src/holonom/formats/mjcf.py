@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holonom.formats.importing import Importer, direction, mass_keys, pose_keys
+from holonom.formats.mjcf_contact import Surfaces
 from holonom.formats.mjcf_couplings import Couplings, Site
 from holonom.formats.mjcf_document import Document, choice
 from holonom.formats.mjcf_geoms import NO_MASS, Geoms
@@ -15,7 +16,7 @@ from holonom.model.names import GROUND, suggest
 from holonom.numerics import algebra as alg
 from holonom.numerics.pose import Pose
 
-_READ = {"compiler", "option", "default", "asset", "worldbody", "actuator", "equality", "tendon", "keyframe"}
+_READ = {"compiler", "option", "default", "asset", "worldbody", "actuator", "equality", "tendon", "keyframe", "contact"}
 _NO_PHYSICS = {"size", "visual", "statistic", "custom", "light", "camera", "inertial"}
 _COORDINATES = {"hinge": (1, 1), "slide": (1, 1), "ball": (4, 3), "free": (7, 6)}
 
@@ -37,6 +38,7 @@ class _Reader(Importer):
     def __init__(self, document: Document, keyframe: str | int | None) -> None:
         super().__init__(document.root.get("model", document.root.file.stem))
         self.document, self.geoms, self.couplings = document, Geoms(document, self), Couplings(document, self)
+        self.surfaces = Surfaces(document, self, self.geoms)
         self.key = self._choose_key(keyframe)
         self._state = {key: iter(self.key.numbers(key, range(10**9), ())) for key in ("qpos", "qvel")}
         self._probes: list[tuple[Tag, Site]] = []
@@ -61,6 +63,7 @@ class _Reader(Importer):
             raise self.key.error("has more numbers in qpos or qvel than the model has coordinates. Correct it.")
         self._scale_masses(document.compiler.number("settotalmass", -1.0))
         self.couplings.read(self.key)
+        self.surfaces.finish({name: site.body for name, site in self.couplings.bodies.items()})
         for tag, site in self._probes:
             self.add("probes", tag.text("name"), tag, {"on": site.body, "point": site.local.point})
         return self.finish()
@@ -107,10 +110,8 @@ class _Reader(Importer):
                     carrier.name, carrier.pose, carrier.reference, local
                 )
                 self._probes.append((tag, site))
-            elif tag.tag == "geom" and self.document.is_on("contact", "constraint"):
-                geom = self.document.with_defaults(tag, name)
-                if geom.number("contype", 1.0) or geom.number("conaffinity", 1.0):
-                    self.remark("Contact is not honoured, so these pass through everything", carrier.name)
+            elif tag.tag == "geom":
+                self.surfaces.add(self.document.with_defaults(tag, name), offset, carrier.name, carrier.pose)
             elif tag.tag not in {"joint", "freejoint", "site", "geom", *_NO_PHYSICS}:
                 self.remark("Not read, so the parts that they make are missing", f"<{tag.tag}> on line {tag.line}")
         return children

@@ -24,7 +24,7 @@ from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Vec
 from holonom.numerics.kernels import call, compiled, copy, kernel
 from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store, each
-from holonom.numerics.structs import Floats, Function
+from holonom.numerics.structs import Floats, Function, shifted
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
@@ -48,6 +48,26 @@ class Composition(Function):
     work: Floats
     does_work: int
     rate: Floats
+    u: Floats
+    change: Floats
+    last_u: Floats
+    last_change: Floats
+
+
+@kernel
+def accelerate(m: Composition, slow: bool) -> None:
+    """Anderson's secant step. Near a singular pose the matrix of the start misjudges one direction, or its sign."""
+    size, unit, along, square = (
+        m.flow.controlled - m.flow.positions,
+        shifted(m.flow.unit, m.flow.positions),
+        0.0,
+        1e-300,
+    )
+    for i in range(size if slow else 0):
+        difference = (m.change[i] - m.last_change[i]) / unit[i]
+        along, square = along + difference * m.change[i] / unit[i], square + difference * difference
+    for i in range(size):
+        m.u[i], m.last_u[i], m.last_change[i] = m.u[i] - along / square * (m.u[i] - m.last_u[i]), m.u[i], m.change[i]
 
 
 @kernel
@@ -64,7 +84,7 @@ def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
             if end:
                 break
             call(m.begin, t, out, out)
-            last = 1e300
+            last, slow = 1e300, False
             for iteration in range(_MOST_ITERATIONS + 1):
                 call(m.improve, t, out, out)
                 change, floor, count = m.work[1], ROUNDING * (m.work[2] + 1 / abs(h)), count + 1
@@ -73,6 +93,8 @@ def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
                     break
                 if iteration == _MOST_ITERATIONS or not change < 1e300:
                     return NO_CONVERGENCE
+                slow = slow or change > 0.3 * last
+                accelerate(m, slow)
                 last = change
             call(m.finish, t, out, out)
             t += h
@@ -191,6 +213,8 @@ def _build(midpoint: bool, system: System, flow: Flow, options: dict[str, Any]) 
     programs, weights = _Programs(system, midpoint), _WEIGHTS[options.get("order", 2)]
     m = Composition(code=compiled(attempt), flow=flow, stages=len(weights), weights=weights, rate=np.zeros(flow.size))
     m.work, m.does_work = np.zeros(programs.work.size), stepping.does_work(system.cartesian)
+    m.u, m.change = m.work[programs.u.index :], system.equations.work[programs.x.index :]
+    m.last_u, m.last_change = np.zeros((2, system.equations.velocities))
     m.begin, m.improve, m.finish = (
         system.bind(stages, m.work, system.equations.work)
         for stages in (programs.begin(), programs.improve(), programs.finish())

@@ -149,15 +149,19 @@ def _summarize(system: System, settings: Settings, driver: Driver, warned: list[
     summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers - impacts - friction).max())
     summary.energy_scale = max(kinetic, *most_work, float(np.ptp(energy - audit[1])))
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
-    if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + 1e-12 * (
-        abs(energy[0]) + system.analysis.lift
-    ):
+    # Where nothing moves there is no energy in play, and rounding would look like all of it.
+    unseen = 1e-12 * abs(energy[0]) + 1e-7 * system.analysis.lift
+    if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + unseen:
         summary.warnings.append(
             f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}"
         )
     if isinstance(s, ContactStepper):
         _add_contact(
-            summary, s, float(impacts[-1]), float(friction[-1]), float(np.diff(impacts + friction).max(initial=0))
+            summary,
+            s,
+            float(impacts[-1]),
+            float(friction[-1]),
+            float(np.diff(impacts + friction).max(initial=0)) - unseen,
         )
     if constrained:
         summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
@@ -185,7 +189,7 @@ def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: 
             f"Events crowded, or friction left no consistent forces, {s.handed_over} time(s). Time-stepping took over "
             f"for {s.handed_time:.3g} s in all, at first order."
         )
-    if gain > 1e-3 * summary.energy_scale + 1e-9 * c.length * abs(impacts):
+    if gain > 1e-3 * summary.energy_scale:
         summary.notes.append(
             f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
         )

@@ -38,12 +38,10 @@ def take_system(model: Model, settings: Settings) -> System:
         settings.dt = every / math.ceil(every / longest) if settings.every else float(f"{longest:.1g}")
     family, style = settings.method.family, settings.options.get("compile", "auto")
     # The other families work on arrays, so unrolling would only speed up their rows.
-    form = (
-        (settings.coordinates, style)
-        if family == "explicit"
-        else ("cartesian", "looped" if family == "contact" else style.replace("auto", "looped"))
-    )
-    key = (*form, "implicit" if family in ("implicit", "structural") else "contact" * (family == "contact"))
+    stopped = family == "position-based" and (contact_needs(model) or any(j.limits for j in model.joints.values()))
+    purpose = "contact" if family == "contact" or stopped else "implicit" * (family in ("implicit", "structural"))
+    style = "looped" if purpose == "contact" else style if family == "explicit" else style.replace("auto", "looped")
+    key = (settings.coordinates if family == "explicit" else "cartesian", style, purpose)
     if key not in systems:
         systems[key] = make_system(analysis, *key)
     systems[key].siblings = systems

@@ -39,6 +39,13 @@ def test_a_random_mechanism_with_drives_and_dampers(method, dimensions):
     assert found.summary.energy_error < tolerance * found.summary.energy_scale
 
 
+@pytest.mark.parametrize("method", ["rattle", "variational"])
+def test_geometric_methods_pass_singular_poses(method):
+    model = hn.load("double-four-bar")
+    exact, found = (hn.simulate(model, 5, columns=["B0.x"], **keys) for keys in ({}, {"method": method, "dt": 1e-3}))
+    np.testing.assert_allclose(found["B0.x"], exact["B0.x"], atol=2e-3)
+
+
 def test_a_method_names_what_it_cannot_honour():
     with pytest.raises(hn.InputError, match=r"rattle can't honour armature.*joints\.pivot.*radau"):
         hn.simulate(rod_pendulum(armature=1), 1, method="rattle", dt=0.01)

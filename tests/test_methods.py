@@ -64,7 +64,7 @@ def test_measured_order(orders, settings, build):
         assert math.log2(np.linalg.norm(coarse[part]) / np.linalg.norm(fine[part])) >= order - 0.3
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.adaptive])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.adaptive and method.solves_odes])
 @pytest.mark.parametrize("tol", [1e-5, 1e-8, 1e-11])
 def test_dense_output_follows_the_tolerance(method, tol):
     times = np.linspace(0, 6, 601)

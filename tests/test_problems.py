@@ -33,9 +33,10 @@ def misses(folder, table, **settings):
     # A problem that is also a built-in example has no model file here.
     model = hn.load(folder / "model.toml" if (folder / "model.toml").exists() else folder.name)
     result = hn.simulate(model, columns=list(tolerances), **settings)
-    np.testing.assert_allclose(result["t"], reference["t"], atol=1e-12)
     # A reference leaves out the rows that fall on an impact.
-    errors = {name: np.abs(result[name] - reference[name])[~np.isnan(reference[name])].max() for name in tolerances}
+    rows = np.searchsorted(result["t"], reference["t"] - 1e-9)
+    np.testing.assert_allclose(result["t"][rows], reference["t"], atol=1e-12)
+    errors = {name: np.abs(result[name][rows] - reference[name]).max() for name in tolerances}
     return {name: error / tolerances[name] for name, error in errors.items() if not error <= tolerances[name]}
 
 

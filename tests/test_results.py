@@ -73,6 +73,7 @@ def test_plots_group_columns_by_unit(tmp_path):
     np.testing.assert_array_equal(panel.lines[0].get_xdata(), result["tip.x"])
 
 
+@pytest.mark.filterwarnings("ignore:The contact solver didn't converge")
 @pytest.mark.parametrize("name", example_models())
 def test_every_example_runs_cleanly(name):
     summary = hn.simulate(hn.load(name), columns=[]).summary

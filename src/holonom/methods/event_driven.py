@@ -34,6 +34,7 @@ _CROWD = 600  # so many steps within _CROWDED_TIME hand over to time-stepping
 _CROWDED_TIME = 0.05
 _HANDED_TIME = 0.5
 _HANDED_STEP = 1e-3
+_SLOWEST_BOUNCE = 1e-6  # of the size times the pace. Its height is near the rounding of a gap
 
 
 class EventDriven(ContactStepper):
@@ -71,7 +72,9 @@ def impact(s: EventDriven, t: float) -> int:
         hit |= c.chosen[i] and u[0] < -0.3 * m.still
         store(c.before, 3 * i, u)
         store(c.offset, 3 * i, load(c.drift, 3 * i))
-        c.offset[3 * i] += c.restitution[i] * u[0] * (c.restitution[i] * u[0] < -3 * m.still)
+        c.offset[3 * i] += (
+            c.restitution[i] * u[0] * (c.restitution[i] * u[0] < -max(3 * m.still, _SLOWEST_BOUNCE * c.length * c.pace))
+        )
         c.friction[i] = c.friction[i] if i >= c.stops else c.grip[i] * (u[0] < -100 * m.still)
         c.deepest = max(c.deepest, -c.gap[i] if i >= c.stops else 0.0)
     if not hit:

@@ -93,7 +93,7 @@ def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
                     break
                 if iteration == _MOST_ITERATIONS or not change < 1e300:
                     return NO_CONVERGENCE
-                slow = slow or change > 0.3 * last
+                slow = (slow or change > 0.3 * last) and change > 1e4 * floor
                 accelerate(m, slow)
                 last = change
             call(m.finish, t, out, out)

@@ -12,6 +12,7 @@ from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
+from holonom.model.validation import contact_needs
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.settings import Settings
 from holonom.system.analysis import Analysis

@@ -24,8 +24,9 @@ def prism(outline: Any, half: float) -> Polytope:
     return Polytope(corners, [*sides, list(range(n))[::-1], list(range(n, 2 * n))])
 
 
-def box(x: float, y: float, z: float, flat: bool) -> Polytope:
+def box(halves: Sequence[float], flat: bool) -> Polytope:
     """From its half edges. In a plane model it is open at the top and the bottom."""
+    x, y, z = halves
     corners, rings = prism([(-x, -y), (x, -y), (x, y), (-x, y)], z)
     return Polytope(corners, rings[:4] if flat else rings)
 

@@ -34,7 +34,11 @@ class _Shape(NamedTuple):
 class SceneBuilder:
     def __init__(self, mechanism: Mechanism) -> None:
         self.mechanism, self.model, self.count = mechanism, mechanism.model, mechanism.node_count
-        self.parts = [*self.model.particles.values(), *self.model.bodies.values(), *self.model.planes.values()]
+        self.parts: list[Any] = [
+            *self.model.particles.values(),
+            *self.model.bodies.values(),
+            *self.model.planes.values(),
+        ]
         self.names = [node.name for node in mechanism.nodes[:-1]] + list(self.model.planes)
         self._polytopes: dict[Any, tuple[int, hulls.Polytope]] = {}
         self._concave: list[str] = []
@@ -60,7 +64,9 @@ class SceneBuilder:
         reach = np.zeros(self.count)
         for shape in self.shapes[len(self.model.planes) :]:
             round_about = shape.kind == ROUND and shape.size[1] == 0
-            reach[shape.owner] = max(reach[shape.owner], alg.norm(shape.frame[:3]) + shape.reach * (not round_about))
+            reach[shape.owner] = max(
+                reach[shape.owner], alg.norm(tuple(shape.frame[:3])) + shape.reach * (not round_about)
+            )
         return reach
 
     def build(self) -> Scene:
@@ -152,9 +158,7 @@ class SceneBuilder:
         if kind == "box":
             size = alg.scale(0.5, number(shape.size))
             thickness, reach, size = min(size), alg.norm(size), (*size, self.mechanism.length)[:3]
-            return _Shape(
-                BOX, owner, frame, size, reach, thickness, self._hull(size, lambda: hulls.box(*size, flat))[0]
-            )
+            return _Shape(BOX, owner, frame, size, reach, thickness, self._hull(size, lambda: hulls.box(size, flat))[0])
         if kind == "cylinder" and not flat:
             hull = self._hull((radius, half), lambda: hulls.cylinder(radius, half))[0]
             return _Shape(CYLINDER, owner, frame, (radius, half, 0.0), np.hypot(radius, half), min(radius, half), hull)

@@ -122,15 +122,18 @@ class Surface(Part):
     restitution: Number = None
 
 
-class Particle(Surface):
+class Solid(Surface):
+    collide: bool = True
+
+
+class Particle(Solid):
     mass: Number
     position: Vector = None
     velocity: Vector = None
     radius: Number = None
-    collide: bool = True
 
 
-class Body(Surface):
+class Body(Solid):
     mass: Number = None
     density: Number = None
     shape: Shapes = ()
@@ -144,7 +147,6 @@ class Body(Surface):
     quaternion: Vector = None
     rpy: Vector = None
     angular_velocity: Tensor = None
-    collide: bool = True
 
 
 class Joint(Part):

@@ -50,7 +50,7 @@ def simulate(
     holds the rows so far.
     """
     setup.require_model(model)
-    given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
+    given: dict[str, Any] = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
     plan = partial(settle_settings, model, until=until, every=every, dt=dt, tol=tol, **given)
     settings = plan()
     asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)

@@ -103,8 +103,8 @@ class ContactProblem:
         fixed = np.array([self.shapes.welds.find(i) == self.shapes.welds.find(GROUND_INDEX) for i in range(c.nodes)])
         families = Components(c.nodes)
         for moving in ([node for node in touched if not fixed[node]] for touched in eq.numbering.touched):
-            for node in moving[1:]:
-                families.join(node, moving[0])
+            for other in moving[1:]:
+                families.join(other, moving[0])
         c.pose_start, c.reach, c.island, c.counts = (
             layout.position_start,
             self.shapes.reaches(),

@@ -138,3 +138,8 @@ def test_a_poor_run_says_so():
     with pytest.warns(hn.HolonomWarning, match="energy balance"):
         result = hn.simulate(rod_pendulum(), 3, method="euler", dt=0.01)
     assert "distrust" in str(result.summary)
+
+
+def test_a_force_that_chatters_ends_the_run_with_a_remedy():
+    with pytest.raises(hn.SimulationError, match="friction or tanh"):
+        hn.simulate(rod_pendulum(effort="-3 * sign(pivot.velocity)"), 10)

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holonom.numerics import cache
+from holonom.numerics import cache, native
 from holonom.numerics.ldl import factor_ldl, substitute_ldl
 from holonom.numerics.lowering import Compiled
+from holonom.numerics.numba_bridge import without_runtime
 from holonom.numerics.pattern import addresses, find_pattern, minimum_degree, offsets
 from holonom.numerics.program import Place, Reader, Store, each, interpret
 
@@ -69,3 +70,22 @@ def test_a_damaged_cache_entry_is_a_miss(tmp_path, monkeypatch):
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:-1])
     assert cache.read("key") is None
+
+
+def test_code_that_could_raise_links_without_numbas_runtime():
+    text = """
+declare void @numba_not_there(ptr) local_unnamed_addr
+declare double @atan2(double, double)
+define i64 @holonom_entry(ptr %owner, double %t, ptr %y, ptr %out) {
+  %wrong = icmp ne ptr %y, null
+  br i1 %wrong, label %raise, label %go
+raise:
+  call void @numba_not_there(ptr %y)
+  ret i64 0
+go:
+  %angle = call double @atan2(double %t, double -1.0)
+  %whole = fptosi double %angle to i64
+  ret i64 %whole
+}"""
+    text = without_runtime(text)
+    assert native.SIGNATURE(native.address_of(text, lambda: native.object_code(text, True)))(None, 0.1, None, None) == 3

@@ -136,3 +136,16 @@ def test_a_warm_start_compiles_nothing_even_with_new_parameters():
     for length in ("1.5", "2.5"):
         done = subprocess.run([sys.executable, "-c", script, length], capture_output=True, text=True, env=os.environ)
     assert (float(done.stdout.split()[0]), done.stdout.split()[1]) == (pytest.approx(2.5), "False")
+
+
+def test_every_family_runs_from_the_cache_without_numba():
+    script = """if True:
+        import sys, holonom as hn
+        from holonom.methods.catalogue import METHODS, lacked_by
+        for name, method in METHODS.items():
+            model = hn.load("bricard") if "contact" in lacked_by(method) else hn.load("dominoes")
+            hn.simulate(model, 0.01, method=name, dt=0.001, coordinates="cartesian", options={"compile": "looped"})
+        print("numba" in sys.modules)"""
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "False"

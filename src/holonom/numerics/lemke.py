@@ -49,7 +49,7 @@ def fill_tableau(d: Dense, seed: int) -> float:
             for k in range(each):
                 row[b // 3 * each + k] = -(w0 * ways[3 * k] + w1 * ways[3 * k + 1] + w2 * ways[3 * k + 2]) * d.gain[b]
         own = shifted(row, a // 3 * each)
-        own[part] -= _SOFTNESS * 8.0**seed
+        own[part] -= _SOFTNESS * 8.0 ** float(seed)
         row[n], row[n + 1] = (
             -1 - 0.5 * ((i + 1) * (0.618034 + 0.1 * seed) % 1),
             e[0] * d.b[a] + e[1] * d.b[a + 1] + e[2] * d.b[a + 2],

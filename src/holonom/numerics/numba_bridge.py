@@ -1,5 +1,6 @@
 """Teaches Numba our structs and intrinsics, and takes a kernel's LLVM text from it. Imported only on a cache miss."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -107,4 +108,14 @@ def llvm_text(entry: Any, owner: Any, functions: list[Any]) -> str:
     signature = types.int64(StructType(owner), types.float64, _FLOATS, _FLOATS)
     result = numba.cfunc(signature, **_OPTIONS)(entry)
     name = result.native_name
-    return result.inspect_llvm().replace(f'@"{name}"', f"@{ENTRY}").replace(f"@{name}", f"@{ENTRY}")
+    return without_runtime(result.inspect_llvm().replace(f'@"{name}"', f"@{ENTRY}").replace(f"@{name}", f"@{ENTRY}"))
+
+
+def without_runtime(text: str) -> str:
+    """Paths that raise call Numba's runtime, which a warm start doesn't have, and one missing symbol ends the linking.
+
+    No kernel takes such a path, so each of those functions becomes a trap.
+    """
+    trap = r"define \1 {\n  call void @llvm.trap()\n  unreachable\n}"
+    text = re.sub(r"(?m)^declare (.*@(?:numba_|NRT_)\w+\(.*\)).*$", trap, text)
+    return text if "declare void @llvm.trap()" in text else text + "\ndeclare void @llvm.trap()\n"

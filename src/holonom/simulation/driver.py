@@ -17,8 +17,9 @@ from holonom.system.impulses import TOO_MANY
 
 CRAWLING, INTERRUPTED, STIFF = -10, 10, 11  # beside the statuses of the kernels
 _SECONDS_PER_CALL = 0.05
-_CRAWL_WINDOW = 2_000_000  # steps
+_CRAWL_WINDOW = 1_000_000  # steps
 _HOPELESS = 2e9  # steps still to go, at the pace of the last window
+_HOPELESS_IF_CHATTERING = 2e7  # so many rejections mean that a force jumps in nearly every step
 
 
 class Watched(NamedTuple):
@@ -88,7 +89,7 @@ class Driver:
     def run(self, until: float, steps: float = np.inf, on_pause: Callable[[], None] | None = None) -> int:
         """Go on to `until`, or for so many steps, and return the status."""
         d, s = self.data, self.stepper
-        last, window = s.steps + steps, (s.t, s.steps)
+        last, window = s.steps + steps, (s.t, s.steps, s.rejected)
         while True:
             d.budget = int(min(self._budget, last - s.steps))
             began = time.perf_counter()
@@ -106,9 +107,10 @@ class Driver:
             if on_pause is not None:
                 on_pause()
             if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:
-                if (until - s.t) * (s.steps - window[1]) > _HOPELESS * (s.t - window[0]):
+                taken, chatters = s.steps - window[1], s.rejected - window[2] > 0.3 * (s.steps - window[1])
+                if (until - s.t) * taken > (_HOPELESS_IF_CHATTERING if chatters else _HOPELESS) * (s.t - window[0]):
                     return CRAWLING
-                window = (s.t, s.steps)
+                window = (s.t, s.steps, s.rejected)
 
     def explain(self, status: int, part: str) -> str:
         """Why the run failed, and what to do about it."""
@@ -126,7 +128,7 @@ class Driver:
             TOO_MANY: "more contacts are in play than this method has room for. Use moreau-jean, fewer joints among "
             "the touching bodies, or a smaller dt.",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
-            "force switches back and forth: try radau, or tanh in place of sign, or a looser tol.",
+            "force switches back and forth: try radau, or a joint's friction or tanh in place of sign.",
         }
         return f"The run stopped at t = {s.t:.6g}: {causes[status]}"
 

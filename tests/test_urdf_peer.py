@@ -15,8 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
 ROBOTS = Path(sysconfig.get_paths()["purelib"], "cmeel.prefix/share/example-robot-data/robots")
 FILES = {file.relative_to(ROBOTS).as_posix(): file for file in sorted(ROBOTS.rglob("*.urdf"))}
 REFUSED = {
-    "romeo_description/urdf/romeo.urdf": "RThumb3Link.*singular",
-    "romeo_description/urdf/romeo_laas_small.urdf": "r_gripper.*singular",
+    "romeo_description/urdf/romeo.urdf": r"Link: can turn with no inertia.*singular",
+    "romeo_description/urdf/romeo_laas_small.urdf": r"_gripper: can turn with no inertia.*singular",
     "ur_description/urdf/ur3.urdf": "has no links",
 }
 

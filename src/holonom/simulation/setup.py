@@ -15,6 +15,7 @@ from holonom.model.names import listing
 from holonom.model.validation import contact_needs
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.settings import Settings
+from holonom.simulation.stiffness import spectral_radius
 from holonom.system.analysis import Analysis
 from holonom.system.system import System, make_system
 
@@ -33,10 +34,6 @@ def take_system(model: Model, settings: Settings) -> System:
     if analysis is None or revision != model._revision:
         analysis, systems = Analysis(model), {}
     check_honoured(settings.method, analysis)
-    if settings.dt is None and not settings.method.adaptive:
-        # Short enough that a part falls only a thousandth of its size from rest, and a whole number to a row.
-        longest, every = 0.045 / (analysis.pace or 45.0), settings.every or math.inf
-        settings.dt = every / math.ceil(every / longest) if settings.every else float(f"{longest:.1g}")
     family, style = settings.method.family, settings.options.get("compile", "auto")
     # The other families work on arrays, so unrolling would only speed up their rows.
     stopped = family == "position-based" and (contact_needs(model) or any(j.limits for j in model.joints.values()))
@@ -46,7 +43,17 @@ def take_system(model: Model, settings: Settings) -> System:
     if key not in systems:
         systems[key] = make_system(analysis, *key)
     systems[key].siblings = systems
+    if settings.dt is None and not settings.method.adaptive:
+        longest, every = systems[key].kept("contact step", partial(_contact_step, systems[key])), settings.every
+        settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
     return systems[key]
+
+
+def _contact_step(system: System) -> float:
+    """A free part falls a thousandth of its size in it. Limbs swing faster than that, and springs must stay stable."""
+    flow = system.flow("none")
+    fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
+    return min((0.012 if system.equations.rows else 0.045) / (system.analysis.pace or 45.0), 0.5 / (fastest + 1e-100))
 
 
 def give_back(model: Model, system: System) -> None:

@@ -9,6 +9,7 @@ from holonom.collision.scene import SceneBuilder
 from holonom.equations import stepping
 from holonom.equations.mechanism import GROUND_INDEX
 from holonom.equations.topology import Components
+from holonom.model.names import listing
 from holonom.numerics.coulomb import MOST_FOR_NEWTON, Dense
 from holonom.numerics.kernels import compiled
 from holonom.system import impulses
@@ -68,6 +69,10 @@ class ContactProblem:
 
     def remarks(self) -> list[str]:
         c, said = self.contacts, list(self.shapes.notes)
+        c.find_stops(0.0, self.system.start, c.records)
+        gaps = zip(self._stop_names, c.records[:: stepping.STOP_RECORD], strict=True)
+        if outside := [name for name, gap in gaps if gap < -1e-6]:
+            said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")
         if c.logged >= _MOST_EVENTS:
             said.append(f"The table of contact events holds only the first {_MOST_EVENTS - 1:,} of {c.logged:,}.")
         if c.unconverged:

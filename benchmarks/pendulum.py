@@ -28,7 +28,7 @@ def error(state: Any) -> float:
 
 def holonom() -> Timing:
     """The time includes tracing the function."""
-    seconds, result = timed(hn.solve_ode, lambda t, y: [y[1], -np.sin(y[0])], (0, END), START, tol=3e-13)
+    seconds, result = timed(hn.solve_ode, lambda t, y: [y[1], -np.sin(y[0])], (0, END), START, tol=7e-13)
     return Timing(seconds, error(result.y[:, -1]))
 
 

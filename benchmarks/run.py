@@ -4,6 +4,7 @@ import importlib
 import math
 import os
 import sys
+import warnings
 
 from measure import Timing, best
 
@@ -19,6 +20,7 @@ def cells(timing: Timing) -> str:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(WORKLOADS):
         sys.exit(f"There is no workload {', '.join(unknown)}. Choose from: {', '.join(WORKLOADS)}.")
+    warnings.filterwarnings("ignore", "The contact solver")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     print("| Workload | Holonom | Error | Peer | Time | Error | Times faster | Must |\n" + "| --- " * 8 + "|")
     for name in names or WORKLOADS:

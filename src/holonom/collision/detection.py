@@ -8,6 +8,7 @@ from holonom.collision.vectors import dot, load, store, sub, to_world, turned
 from holonom.numerics.kernels import kernel
 from holonom.numerics.structs import Floats, shifted
 
+VECTORIZE = True
 _FEWEST_FOR_A_GRID = 24
 
 

@@ -84,9 +84,12 @@ def check_trace(traced: ca.Function, arguments: Any, plain: Any) -> None:
             raise Untraceable("it turns a symbol into a float")
     got = np.array(traced(arguments).nonzeros())
     wanted = got if plain is None else np.array([x for piece in _pieces(plain) for x in entries(piece)])
-    noise = 1e-12 * np.abs(np.nan_to_num(wanted)).max(initial=0)
-    if got.shape != wanted.shape or not np.allclose(got, wanted, rtol=1e-9, atol=noise, equal_nan=True):
+    if got.shape != wanted.shape or not (np.array_equal(got, wanted) or _close(got, wanted)):
         raise Untraceable("it gives other values on symbols than on numbers")
+
+
+def _close(got: np.ndarray, wanted: np.ndarray) -> bool:
+    return np.allclose(got, wanted, rtol=1e-9, atol=1e-12 * np.abs(np.nan_to_num(wanted)).max(), equal_nan=True)
 
 
 class State:

@@ -124,7 +124,7 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
         # Gustafsson's predictive control: where the error is on the rise, the next step allows for that.
         level = np.log(max(error, 1e-12))
         rise = min(max(0.4 * (level - s.last_level), 0.0), 1.6) if growth > 1 and error > 0.01 else 0.0
-        s.h, s.last_level = h * min(growth, 0.9 * np.exp(-s.exponent * (level + rise))), level
+        s.h, s.last_level = h * min(growth, 0.8 * np.exp(-s.exponent * (level + rise))), level
     accept(s, t)
     s.has_last_rate = s.ends_with_rate and not flow.projects
     return OK

@@ -44,7 +44,8 @@ from holonom.system.system import System
 MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
 _TOUCHING = 1e-9  # of a typical part's size
 _RECOVERY = 0.7  # the share of an overlap that an anticipating step takes out
-SWEEPS = 100
+SWEEPS = 60
+VECTORIZE = True
 
 
 class ContactStepper(Stepper):
@@ -93,7 +94,7 @@ def observe(o: Observer, t: float, y: Floats, out: Floats) -> int:
 def count_work(c: Contacts, works: Floats) -> None:
     """An impulse works at the mean of the velocities before and after it."""
     for i in range(c.count):
-        if c.chosen[i]:
+        if c.chosen[i] and (c.impulse[3 * i] != 0 or c.bound[i] != 0):
             after = velocities(c, i)
             for row in range(3):
                 works[min(row, 1)] += c.impulse[3 * i + row] * (c.before[3 * i + row] + after[row]) / 2

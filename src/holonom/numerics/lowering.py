@@ -125,7 +125,9 @@ class _Writer:
         in_lanes = (
             count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered and not in_turn else 0
         )
-        for first, end, width in ((0, in_lanes, LANES), (in_lanes, count, 1)):
+        # A few short instances are cheaper written out than looped over.
+        single = [(i, i + 1, 1) for i in range(count)] if count <= LANES and arithmetic < 60 else []
+        for first, end, width in single or ((0, in_lanes, LANES), (in_lanes, count, 1)):
             if end > first:
                 self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)
 

@@ -135,7 +135,8 @@ def column(scalars: Sequence[Scalar]) -> Any:
         return ca.SX(0, 1)
     if all(map(is_number, scalars)):
         return ca.SX(ca.DM(scalars))
-    return ca.densify(ca.vcat([_literal(x) if is_number(x) else x for x in scalars]))
+    stacked = ca.vcat([_literal(x) if is_number(x) else x for x in scalars])
+    return stacked if stacked.is_dense() else ca.densify(stacked)
 
 
 @lru_cache(maxsize=4096)
@@ -145,7 +146,10 @@ def _literal(value: float) -> Any:
 
 def entries(matrix: Any) -> list[Scalar]:
     """The entries of a CasADi column, with constants as floats."""
-    return [float(x) if x.is_constant() else x for x in ca.densify(ca.SX(matrix)).elements()]
+    if isinstance(matrix, float):
+        return [matrix]
+    scalars = [matrix] if isinstance(matrix, ca.SX) and matrix.is_scalar(True) else ca.densify(ca.SX(matrix)).elements()
+    return [float(x) if x.is_constant() else x for x in scalars]
 
 
 class Allocator:

@@ -17,18 +17,26 @@ def is_stiff(s: Stepper, start: float, until: float, cost: float = 1.0) -> bool:
         and s.h * _WORTH_SWITCHING * cost > until - s.t
     ):
         return False
-    return s.h * spectral_radius(s.flow.rate, s.t, s.y, s.weight[: s.flow.controlled]) > _AT_THE_BORDER
+    return (
+        s.h * spectral_radius(s.flow.rate, s.t, s.y, s.weight[: s.flow.controlled], 0.2 * _AT_THE_BORDER / s.h)
+        > _AT_THE_BORDER
+    )
 
 
-def spectral_radius(rate: Function, t: float, y: np.ndarray, weight: np.ndarray) -> float:
-    """By power iteration on differences, in the norm of the error. The mean growth also serves a complex pair."""
+def spectral_radius(rate: Function, t: float, y: np.ndarray, weight: np.ndarray, harmless: float = 0.0) -> float:
+    """By power iteration on differences, in the norm of the error. The mean growth also serves a complex pair.
+
+    An estimate that is soon below `harmless` is not refined.
+    """
     size, (base, moved), growth = len(weight), np.zeros((2, len(y))), []
     rate(t, y, base)
-    nudge = np.random.default_rng(0).normal(size=size)
+    nudge = np.sin(np.arange(1.0, size + 1) ** 2)
     for _ in range(14):
         trial = y.copy()
         trial[:size] += (nudge := nudge / (np.abs(nudge).max() + 1e-300)) / weight
         rate(t, trial, moved)
         nudge = (moved - base)[:size] * weight
         growth.append(np.abs(nudge).max())
+        if len(growth) == 3 and growth[1] * growth[2] < harmless**2:
+            return float(np.sqrt(growth[1] * growth[2]))
     return float(np.exp(np.log(np.array(growth[4:]) + 1e-300).mean()))

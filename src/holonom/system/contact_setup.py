@@ -19,7 +19,7 @@ from holonom.system.system import System
 _MOST_DENSE = 1500  # rows in an island that has joints
 _MOST_FOR_LEMKE = 1500  # unknowns
 _MOST_EVENTS = 100_000
-_CALM = 0.6
+_CALM = 1.6
 _GRIP = 1e6  # the friction of a rope that grips, in an impact
 
 

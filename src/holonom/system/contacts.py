@@ -12,6 +12,7 @@ from holonom.numerics.coulomb import Dense
 from holonom.numerics.kernels import call, copy, fill, kernel
 from holonom.numerics.structs import Code, Floats, Function, Ints, Struct, shifted
 
+VECTORIZE = True
 EVENT_KINDS = ("impact", "lift-off", "slip", "stick")
 IMPACT, LIFT_OFF, SLIP, STICK = range(4)
 

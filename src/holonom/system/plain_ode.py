@@ -10,6 +10,7 @@ from holonom.equations.groups import nonzeros
 from holonom.equations.residuals import BY_RATE, KINDS, PLAIN
 from holonom.equations.tracing import ADVICE, Untraceable, check_trace, trace
 from holonom.errors import InputError
+from holonom.numerics.algebra import times
 from holonom.numerics.callbacks import Callback
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.lu import combination
@@ -36,8 +37,9 @@ class PlainOde:
         self._reader, self._y = Reader(1), np.empty(size, object)
         for i in range(size):
             self._y[i] = self._reader.read(Place("y", i))
+        time = self._reader.read(Place("t", 0))
         try:
-            self._rates = [way * x for x in trace(lambda: f(way * self._reader.read(Place("t", 0)), self._y.copy()))]
+            self._rates = [times(way, x) for x in trace(lambda: f(times(way, time), self._y.copy()))]
             (block,) = self._reader.block([Store(rate, Place("out", i)) for i, rate in enumerate(self._rates)])
             assert isinstance(block, Block)
             check_trace(

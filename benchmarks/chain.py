@@ -104,7 +104,7 @@ def more() -> str:
             done = subprocess.run([sys.executable, "-c", script], cwd=sys.path[0], capture_output=True, check=True)
         figures.append([float(word) for word in done.stdout.split()])
     parts = zip(("in all", "a step", "memory"), ("s", "ms", "MB"), *figures, strict=True)
-    return "From 1,000 to 10,000 links (must: at most 13 times): " + "; ".join(
+    return "From 1,000 to 10,000 links (must: 13 times in all, and in memory): " + "; ".join(
         f"{what} {small:.3g} to {large:.3g} {unit}, {large / small:.1f} times" for what, unit, small, large in parts
     )
 

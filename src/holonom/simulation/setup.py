@@ -50,7 +50,7 @@ def take_system(model: Model, settings: Settings) -> System:
 
 
 def _contact_step(system: System) -> float:
-    """A free part falls under a thousandth of its size in it. Limbs swing faster than that, and springs must stay stable."""
+    """A free part falls under a thousandth of its size in it. Limbs need a shorter one, and so may springs."""
     flow = system.flow("none")
     fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
     return min((0.012 if system.equations.rows else 0.036) / (system.analysis.pace or 36.0), 0.5 / (fastest + 1e-100))

@@ -92,11 +92,13 @@ class Comparison:
                 off = abs(run["energy.total"][:count] - self.reference["energy.total"][:count])
                 energy.semilogy(run["t"][:count], np.maximum.accumulate(np.maximum(off, 1e-17)), **style)
             done = [row for row in rows if not row.failure and row.error > 0]
-            lines += cost.loglog([row.seconds for row in done], [row.error for row in done], marker="o", **style)
+            lines += cost.loglog([1e3 * row.seconds for row in done], [row.error for row in done], marker="o", **style)
             methods[k] += " (failed)" * all(row.failure for row in rows)
         drift.set(xlabel="t (s)", ylabel="constraint violation, worst so far")
         energy.set(xlabel="t (s)", ylabel="energy error (J), worst so far")
-        cost.set(xlabel="time to compute (s)", ylabel="error in position (m)")
+        cost.set(xlabel="time to compute (ms)", ylabel="error in position (m)")
+        cost.xaxis.set_major_formatter("{x:g}")
+        cost.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] == "3" else "")
         drift.set_title(self.name, parse_math=False, loc="left")
         figures.add_legend(energy, lines, methods)
         if file is not None:

@@ -76,8 +76,10 @@ def test_plots_group_columns_by_unit(tmp_path):
 @pytest.mark.filterwarnings("ignore:The contact solver didn't converge")
 @pytest.mark.parametrize("name", example_models())
 def test_every_example_runs_cleanly(name):
-    summary = hn.simulate(hn.load(name), columns=[]).summary
-    assert summary.energy_error < (1e-2 if summary.dt else 1e-5) * summary.energy_scale + 1e-12
+    result = hn.simulate(hn.load(name), columns=["energy.total"])
+    # In the tower nothing moves, and all that is left is the rounding of its potential energy.
+    summary, rounding = result.summary, 1e-12 * abs(result["energy.total"][0])
+    assert summary.energy_error < (1e-2 if summary.dt else 1e-5) * summary.energy_scale + rounding
 
 
 def test_the_period_script(cli, tmp_path, monkeypatch, capsys):

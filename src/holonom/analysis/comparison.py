@@ -13,7 +13,7 @@ import numpy as np
 
 from holonom.errors import HolonomWarning, InputError, SimulationError
 from holonom.model.model import Model
-from holonom.model.validation import contact_needs
+from holonom.model.validation import may_touch
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.settings import output_times, settle_settings
@@ -138,9 +138,7 @@ def compare(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HolonomWarning)
         # Contact's own thresholds end the gain from a tighter tolerance.
-        exact: dict[str, Any] = (
-            {"method": "event-driven"} if contact_needs(model) or any(j.limits for j in model.joints.values()) else {}
-        )
+        exact: dict[str, Any] = {"method": "event-driven"} if may_touch(model) else {}
         reference, second = (
             simulate(model, tol=k * (1e-10 if exact else _REFERENCE_TOL), **exact, **span) for k in (1, 10)
         )

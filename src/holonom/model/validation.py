@@ -73,6 +73,11 @@ def contact_needs(model: Model) -> list[str]:
     return needs
 
 
+def may_touch(model: Model) -> bool:
+    """Whether it needs contact, or would once a joint reaches a limit."""
+    return bool(contact_needs(model)) or any(joint.limits for joint in model.joints.values())
+
+
 class _Checker:
     def __init__(self, model: Model, parameters: Mapping[str, float]) -> None:
         self.model, self.parameters = model, parameters

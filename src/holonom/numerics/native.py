@@ -32,10 +32,6 @@ def _host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def has_feature(name: str) -> bool:
-    return f"+{name}" in _host()[2].split(",")
-
-
 def _machine(level: int) -> Any:
     triple, cpu, features = _host()
     target = llvm.Target.from_triple(triple)

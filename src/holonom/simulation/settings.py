@@ -17,7 +17,7 @@ from holonom.model.names import listing, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.records import make_record
 from holonom.model.rules import checked_values
-from holonom.model.validation import contact_needs
+from holonom.model.validation import contact_needs, may_touch
 
 DEFAULT_TOL = 1e-9
 DEFAULT_DT = 1e-3
@@ -104,7 +104,7 @@ def settle_settings(model: Model, method: Any = None, stepwise: bool = False, **
 
 
 def _pick(model: Model, dt: float | None, with_limits: bool) -> tuple[Method, str]:
-    if contact_needs(model) or (with_limits and any(joint.limits for joint in model.joints.values())):
+    if may_touch(model) if with_limits else contact_needs(model):
         touching = model.contact is not None or bool(model.planes)
         shapes = sum(
             len(getattr(p, "shape", "p")) * p.collide for p in (*model.bodies.values(), *model.particles.values())

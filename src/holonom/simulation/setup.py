@@ -12,7 +12,7 @@ from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.model.validation import contact_needs
+from holonom.model.validation import may_touch
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
@@ -35,9 +35,9 @@ def take_system(model: Model, settings: Settings) -> System:
         analysis, systems = Analysis(model), {}
     check_honoured(settings.method, analysis)
     family, style = settings.method.family, settings.options.get("compile", "auto")
-    # The other families work on arrays, so unrolling would only speed up their rows.
-    stopped = family == "position-based" and (contact_needs(model) or any(j.limits for j in model.joints.values()))
+    stopped = family == "position-based" and may_touch(model)
     purpose = "contact" if family == "contact" or stopped else "implicit" * (family in ("implicit", "structural"))
+    # All but the explicit methods work on arrays, so unrolling would only speed up their rows.
     style = "looped" if purpose == "contact" else style if family == "explicit" else style.replace("auto", "looped")
     key = (settings.coordinates if family == "explicit" else "cartesian", style, purpose)
     if key not in systems:

@@ -8,7 +8,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mechanisms import G, add_hinge, add_rod, free_fall, parallelogram, plane_model, rod_pendulum
+from mechanisms import G, add_hinge, add_rod, four_bar, free_fall, parallelogram, plane_model, rod_pendulum
 
 import holonom as hn
 
@@ -238,3 +238,29 @@ def test_compare_across_contact_methods():
     ).rows
     assert [row.error < 3e-3 for row in rows[1:4:2]] == [True, True]
     assert "limit" in rows[-1].failure
+
+
+@pytest.mark.parametrize("method", ["event-driven", "moreau-jean", "stewart-trinkle", "anitescu-potra"])
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_loop_falls_on_a_plane_alike_in_both_formulations(method, dimensions):
+    model = four_bar((0.6, 0.8), (1.8, 0.6), dimensions)
+    model.set("D.limits", [-1.5, 0.5])
+    model.add_plane("floor", normal=[0, 1, 0][:dimensions], point=[0, -0.2, 0][:dimensions], friction=0.3)
+    model.set_contact(friction=0.3)
+    keys = {"method": method, "until": 1, "every": 0.1, "dt": None if method == "event-driven" else 1e-4}
+    joint, cartesian = (hn.simulate(model, coordinates=form, **keys) for form in ("joint", "cartesian"))
+    assert joint.summary.coordinates == "joint" and joint.summary.impact_work < -0.1
+    assert joint.summary.position_drift < 1e-9
+    # Friction leaves open how the floor and the pivots share the weight.
+    assert sum(joint[f"{name}.fy"][-1] for name in ("floor", "A", "D")) == pytest.approx(3 * G, rel=1e-4)
+    for name in ("A.position", "pin.y", "energy.total"):
+        scale = (1e-6 if method == "event-driven" else 1e-2) * (1 + abs(cartesian[name]).max())
+        assert joint[name][-1] == pytest.approx(cartesian[name][-1], abs=scale)
+
+
+@pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
+def test_a_free_robot_stands_alike_in_both_formulations():
+    runs = [hn.simulate(hn.load("legged-robot"), 0.5, coordinates=form) for form in ("joint", "cartesian")]
+    assert runs[0].summary.coordinates == "joint"
+    for name in (name for name in runs[0] if name.endswith((".z", ".position"))):
+        assert runs[0][name][-1] == pytest.approx(runs[1][name][-1], abs=1e-3)

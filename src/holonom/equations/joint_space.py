@@ -5,7 +5,7 @@ they work out is carried back along the tree. These programs can only be unrolle
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -30,12 +30,12 @@ from holonom.numerics.saddle import SaddleEntries
 class JointSpace(Formulation):
     name = "joint"
 
-    def __init__(self, tree: Tree, weights: Weights) -> None:
+    def __init__(self, tree: Tree, weights: Weights, carried: Sequence[str] = ()) -> None:
         self.tree, self.mechanism = tree, tree.mechanism
-        self.layout = layout = Layout(self.mechanism, list(tree.scalar))
+        self.layout = layout = Layout(self.mechanism, list(tree.scalar), carried)
         self.positions, self.velocities = tree.positions, tree.velocities
         self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(closing_hinges(tree, layout))}
-        self.size = self.drive_work + 2 + len(self.windings)
+        self.size = self.drive_work + 2 + len(self.windings) + len(carried)
         links = [link for link in tree.links for _ in range(4 if link.kind == "ball" else 1)]
         links += [link for link in tree.links for _ in link.columns]
         self.unit = np.array([weights.length if link.kind == "slide" else 1.0 for link in links])
@@ -66,6 +66,31 @@ class JointSpace(Formulation):
             return turned_by(q, move) if link.kind == "ball" else (q[0] + move[0],)
 
         return self._each_link(self.tree.links, "y", self.solution, moved)
+
+    def pulled(self) -> list[Stage]:
+        """Jᵀ times the Cartesian forces at `x`, as a right side at `solution`."""
+
+        def run(memory: Memory) -> None:
+            x = View(memory, self.x)
+            found = self._pull(memory["motion"], {k: x[k] for k in range(self.layout.velocities)})
+            memory["work"].update(
+                (self.solution.index + k, found.get(k, 0.0)) for k in range(self.velocities + self.rows)
+            )
+
+        return [*self.frames, Recursion(run)]
+
+    def pushed(self, with_bias: bool) -> list[Stage]:
+        """The Cartesian accelerations for the v' at `solution`, into `out`. Without the bias, that is J v'."""
+
+        def stop(memory: Memory) -> None:
+            memory["motion"] = Motion(self.tree, View(memory, Place("y", 0)), [0.0] * self.velocities)
+
+        stages = [*(self.frames if with_bias else [Recursion(stop)]), Recursion(self._spread)]
+        return stages + each(self.layout.velocities, lambda a: a, Place("out", 0), self.x)
+
+    def lifted(self) -> list[Stage]:
+        """The Cartesian state, into `out`."""
+        return self.frames + each(self.layout.size, lambda x: x, Place("out", 0), self.layout.state)
 
     def _normalizing(self) -> list[Stage]:
         balls = [link for link in self.tree.links if link.kind == "ball"]
@@ -102,6 +127,8 @@ class JointSpace(Formulation):
         for i, link in enumerate(self.tree.scalar.values()):
             coordinates[2 * i], coordinates[2 * i + 1] = y[link.q], y[self.positions + link.v]
         state[layout.drive_work], state[layout.drive_work + 1] = y[self.drive_work], y[self.drive_work + 1]
+        for index in layout.carried.values():
+            state[index] = y[index + self.size - layout.size]
         for name, index in layout.windings.items():
             state[index] = y[self.windings[name] if name in self.windings else self.tree.scalar[name].q]
 

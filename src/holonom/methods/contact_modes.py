@@ -12,7 +12,7 @@ from holonom.collision.vectors import V, dot, load, norm, onward, scale, store
 from holonom.equations.stepping import STOP_RECORD
 from holonom.numerics.kernels import call, fill, kernel
 from holonom.numerics.structs import Floats, Function, Ints, invoke, shifted
-from holonom.system.contacts import Contacts, in_world, read_speeds, velocities, write_speeds
+from holonom.system.contacts import Contacts, in_world, read_accelerations, read_speeds, velocities, write_speeds
 
 OPEN, STUCK, SLIDING = range(3)
 _NUDGE = 1e-5  # of a typical move
@@ -55,7 +55,7 @@ def mode_of(m: Modes, i: int, k: int) -> int:
 @kernel
 def look(m: Modes, t: float, y: Floats, lead: float, span: float) -> int:
     c = m.contacts
-    read_speeds(c, shifted(y, c.positions))
+    read_speeds(c, y)
     c.lead, c.span, c.slack = lead, span, 0.05 * c.length
     return invoke(c.gather, c, t, y, y)
 
@@ -81,7 +81,7 @@ def classify(m: Modes) -> None:
 @kernel
 def differences(m: Modes, t: float, y: Floats) -> None:
     c, rate = m.contacts, 0.0
-    read_speeds(c, shifted(y, c.positions))
+    read_speeds(c, y)
     for node in range(c.nodes):
         rate = max(rate, norm(load(c.v, 6 * node)) / c.length, norm(load(c.v, 6 * node + 3)))
     fill(m.change, 5 * m.count)
@@ -125,9 +125,9 @@ def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
         c.chosen[i] = mode != OPEN
         store(c.offset, 3 * i, bias)
         store(c.before, 3 * i, u)
-    read_speeds(c, shifted(out, c.positions))
+    read_accelerations(c, y, out)
     m.failed |= invoke(c.solve, c, t, y, y) != 0
-    write_speeds(c, shifted(out, c.positions))
+    write_speeds(c, out)
     for i in range(c.count):
         for row in range(1, 3 if c.chosen[i] else 0):
             out[m.states - 1] += c.impulse[3 * i + row] * c.before[3 * i + row]

@@ -81,7 +81,7 @@ def impact(s: EventDriven, t: float) -> int:
         return OK
     c.duration = 0.0
     status = solve_chosen(c, t, s.y, shifted(s.y, s.flow.size - 2))
-    write_speeds(c, shifted(s.y, c.positions))
+    write_speeds(c, s.y)
     for i in range(c.count):
         if c.chosen[i] and c.before[3 * i] < -30 * m.still:
             note_event(c, t, IMPACT, i, -c.before[3 * i])
@@ -118,7 +118,7 @@ def has_event(s: EventDriven, t: float, span: float) -> bool:
 @kernel
 def top_speed(s: EventDriven, y: Floats) -> float:
     c, speed = s.contacts, 1e-300
-    read_speeds(c, shifted(y, c.positions))
+    read_speeds(c, y)
     for node in range(c.nodes):
         speed = max(speed, node_speed(c, node))
     return speed

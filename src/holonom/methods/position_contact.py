@@ -32,11 +32,11 @@ class PositionStepper(TimeStepper):
 @kernel
 def correct_contacts(s: PositionStepper, t: float, y: Floats, count: int) -> None:
     c, speeds = s.contacts, shifted(y, s.contacts.positions)
-    read_speeds(c, speeds)
+    read_speeds(c, y)
     relax(c, c.order, count, 0, 0.0)
     write_speeds(c, s.trial)
     for k in range(c.velocities):
-        c.x[k], speeds[k] = (s.trial[k] - speeds[k]) * c.duration, s.trial[k]
+        c.x[k], speeds[k] = (s.trial[c.positions + k] - speeds[k]) * c.duration, s.trial[c.positions + k]
     call(c.displace, t, y, y)
     call(s.frames, t, y, y)
 
@@ -49,7 +49,7 @@ def advance(s: PositionStepper, t: float, y: Floats, _out: Floats) -> int:
         if find_contacts(s, t + substep * h, y, h):
             return TOO_MANY
         call(m.predict, t + substep * h, y, m.memory)
-        read_speeds(c, shifted(y, c.positions))
+        read_speeds(c, y)
         choose(s, h)
         count, end = 0, t + (substep + 1) * h
         for i in range(c.count):

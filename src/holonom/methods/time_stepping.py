@@ -31,6 +31,7 @@ from holonom.system.contacts import (
     IMPACT,
     Contacts,
     add_forces,
+    add_response,
     note_event,
     publish,
     read_speeds,
@@ -117,7 +118,7 @@ def take_velocities(c: Contacts) -> None:
 @kernel
 def find_contacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
     c = s.contacts
-    read_speeds(c, shifted(y, c.positions))
+    read_speeds(c, y)
     c.lead, c.span, c.duration, c.sweeps = 0.0, 1.2 * h, h, s.sweeps
     c.slack = c.length * (2 * (c.pace * h) ** 2 + 1e-3)
     overflowed = invoke(c.gather, c, t, y, y)
@@ -140,8 +141,8 @@ def solve_chosen(c: Contacts, t: float, y: Floats, works: Floats) -> int:
 
 @kernel
 def move(c: Contacts, t: float, y: Floats, h: float) -> None:
-    for k in range(c.velocities):
-        c.x[k] = h * y[c.positions + k]
+    for k in range(c.speeds):
+        c.step[k] = h * y[c.positions + k]
     call(c.displace, t, y, y)
 
 
@@ -175,12 +176,12 @@ def poisson_impact(s: TimeStepper, t: float, y: Floats, works: Floats) -> int:
         elastic |= c.chosen[i] and c.restitution[i] > 0 and c.before[3 * i] < -1e-9 * c.length * c.pace
     status, duration, c.duration = OK, c.duration, 0.0
     for phase in range(2 if elastic else 0):
-        read_speeds(c, shifted(y, c.positions))
+        read_speeds(c, y)
         take_velocities(c)
         if phase:
             give_back(c, works)
         status = min(status, solve_chosen(c, t, y, works))
-        write_speeds(c, shifted(y, c.positions))
+        write_speeds(c, y)
         if not phase:
             note_impacts(c, t, duration)
     c.duration, s.bounced = duration, elastic
@@ -192,9 +193,7 @@ def give_back(c: Contacts, works: Floats) -> None:
     fill(c.x, c.size)
     for i in range(c.count):
         add_forces(c, i, (c.chosen[i] * c.restitution[i] * c.impulse[3 * i], 0.0, 0.0), c.x)
-    call(c.respond, 0.0, c.x, c.x)
-    for k in range(6 * c.nodes):
-        c.v[k] += c.x[c.speed[k]] if c.speed[k] >= 0 else 0.0
+    add_response(c)
     for i in range(c.count):
         after = velocities(c, i)
         works[0] += c.chosen[i] * c.restitution[i] * c.impulse[3 * i] * (c.before[3 * i] + after[0]) / 2
@@ -208,7 +207,9 @@ def smooth_rate(s: TimeStepper, t: float, y: Floats, h: float) -> None:
     call(c.smooth, t, y, s.rate)
     if s.scheme <= ANTICIPATING:
         copy(y, s.trial, s.flow.size)
-        for k in range(6 * c.nodes):
+        for k in range(c.positions, c.positions + c.speeds * c.lifted):
+            s.trial[k] += h / 2 * s.rate[k]
+        for k in range(0 if c.lifted else 6 * c.nodes):
             if c.speed[k] >= 0 and (k % 6 > 2 or c.jointed[k // 6]):
                 s.trial[c.positions + c.speed[k]] += h / 2 * s.rate[c.positions + c.speed[k]]
         call(c.smooth, t, s.trial, s.rate)
@@ -217,7 +218,7 @@ def smooth_rate(s: TimeStepper, t: float, y: Floats, h: float) -> None:
 @kernel
 def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     """Take y through the step `h`, in place."""
-    c, speeds, works, h = s.contacts, shifted(y, s.contacts.positions), shifted(y, s.flow.size - 2), s.h
+    c, works, h = s.contacts, shifted(y, s.flow.size - 2), s.h
     lead, status = h / 2 if s.scheme <= ANTICIPATING else 0.0, OK
     move(c, t, y, lead)
     smooth_rate(s, t + lead, y, h)
@@ -230,10 +231,10 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
         take_velocities(c)
     for k in range(c.positions, s.flow.size):
         y[k] += h * s.rate[k]
-    read_speeds(c, speeds)
+    read_speeds(c, y)
     choose(s, h)
     status = min(status, solve_chosen(c, t, y, works))
-    write_speeds(c, speeds)
+    write_speeds(c, y)
     note_impacts(c, t + lead, h)
     publish(c, s.shown)
     move(c, t, y, h - lead)

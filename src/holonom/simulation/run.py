@@ -55,7 +55,7 @@ def simulate(
     settings = plan()
     asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
     result, failure = _run(model, settings, asked, progress)
-    if isinstance(failure, _LimitReached) and settings.reason and stabilize is None and coordinates != "joint":
+    if isinstance(failure, _LimitReached) and settings.reason and stabilize is None:
         settings = plan(stepwise=True)
         settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
         result, failure = _run(model, settings, asked, progress)

@@ -95,7 +95,7 @@ def settle_settings(model: Model, method: Any = None, stepwise: bool = False, **
     )
     options = dict(_option(method, known, key, value, parameters) for key, value in asked.items())
     stabilize, coordinates = _stabilization(method, options, merged.get("stabilize")), merged.get("coordinates", "auto")
-    if coordinates == "joint" and method.family != "explicit":
+    if coordinates == "joint" and method.family not in ("explicit", "contact"):
         notes.append(f"{method.name} works in Cartesian coordinates, so those were used and not joint ones.")
     if coordinates == "auto" and stabilize != "projection":
         coordinates = "cartesian"  # whoever asks for these wants to see the drift, and a tree of joints has none

@@ -40,6 +40,8 @@ def take_system(model: Model, settings: Settings) -> System:
     # All but the explicit methods work on arrays, so unrolling would only speed up their rows.
     style = "looped" if purpose == "contact" else style if family == "explicit" else style.replace("auto", "looped")
     key = (settings.coordinates if family == "explicit" else "cartesian", style, purpose)
+    if family == "contact" and settings.coordinates == "joint":
+        key = ("joint", "unrolled", purpose)
     if key not in systems:
         systems[key] = make_system(analysis, *key)
     systems[key].siblings = systems

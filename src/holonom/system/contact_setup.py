@@ -7,14 +7,16 @@ import numpy as np
 
 from holonom.collision.scene import SceneBuilder
 from holonom.equations import stepping
+from holonom.equations.joint_space import JointSpace
 from holonom.equations.mechanism import GROUND_INDEX
 from holonom.equations.topology import Components
 from holonom.model.names import listing
 from holonom.numerics.coulomb import MOST_FOR_NEWTON, Dense
 from holonom.numerics.kernels import compiled
+from holonom.numerics.program import Call, Place, each
 from holonom.system import impulses
 from holonom.system.contacts import EVENT_KINDS, Contacts, gather
-from holonom.system.system import System
+from holonom.system.system import JointSystem, System
 
 _MOST_DENSE = 1500  # rows in an island that has joints
 _MOST_FOR_LEMKE = 1500  # unknowns
@@ -23,24 +25,44 @@ _CALM = 1.6
 _GRIP = 1e6  # the friction of a rope that grips, in an impact
 
 
+def _in_joint_coordinates(c: Contacts, system: JointSystem) -> None:
+    """`smooth` also factors the joint-space matrix and keeps the pose, so that `respond` is J M⁻¹ Jᵀ there."""
+    eq, y, out = system.equations, Place("y", 0), Place("out", 0)
+    assert isinstance(eq, JointSpace)
+    c.lifted, c.lift, c.size, c.change = 1, system.lift, eq.layout.velocities, np.zeros(eq.velocities)
+    c.mirror, c.x, c.step = np.zeros(eq.layout.size), eq.work[eq.x.index :], eq.work[eq.solution.index :]
+    c.mirror_speeds, c.displace = c.mirror[eq.layout.positions :], system.compile(eq.displacement())
+    c.lift_rates = system.compile(eq.pushed(with_bias=True))
+    pull = system.compile(eq.pulled(), range(eq.solution.index, eq.solution.index + eq.velocities + eq.rows))
+    pose, kept = np.zeros(eq.size), Place("inputs", 0)
+    factoring = [*each(eq.size, lambda x: x, kept, y), Call(system.matrices, y, out), *eq.saddle.factor()]
+    c.smooth = system.bind([Call(system.flow("none").rate, y, out), *factoring], inputs=pose)
+    push = Call(system.compile(eq.pushed(with_bias=False)), kept, out)
+    c.respond = system.bind([Call(pull, kept, out), *eq.saddle.solve(eq.solution), push], inputs=pose)
+
+
 class ContactProblem:
     def __init__(self, system: System, facets: int = 0) -> None:
         self.system, self.shapes = system, system.kept("shapes", lambda: SceneBuilder(system.analysis.mechanism))
         eq, mechanism, scene = system.cartesian, system.analysis.mechanism, self.shapes.build()
         self.contacts = c = Contacts(gather=compiled(gather), solve=compiled(impulses.solve), scene=scene)
-        c.nodes, c.positions, c.velocities, c.size = (
-            mechanism.node_count,
-            eq.positions,
-            eq.velocities,
-            eq.velocities + eq.rows,
-        )
+        c.nodes, c.velocities = mechanism.node_count, eq.velocities
+        c.positions, c.speeds = system.equations.positions, system.equations.velocities
         c.length, c.pace = (
             system.length,
             math.sqrt(math.hypot(*mechanism.gravity) / system.length) or system.analysis.pace or 1.0,
         )
-        c.smooth, c.x = system.flow("none").rate, eq.work[eq.x.index :]
-        c.respond = system.bind(eq.saddle.solve(eq.x) + eq.free_accelerations())
-        c.displace, c.find_stops = system.bind(eq.displacement()), system.bind(stepping.stop_records(eq))
+        c.find_stops = system.twin.bind(stepping.stop_records(eq))
+        if isinstance(system, JointSystem):
+            _in_joint_coordinates(c, system)
+        else:
+            c.smooth, c.size, c.displace = (
+                system.flow("none").rate,
+                eq.velocities + eq.rows,
+                system.bind(eq.displacement()),
+            )
+            c.x = c.step = eq.work[eq.x.index :]
+            c.respond = system.bind(eq.saddle.solve(eq.x) + eq.free_accelerations())
         c.force_count = eq.velocities + 3 * (eq.layout.stops + len(eq.layout.planes))
         c.forces, c.log, c.log_capacity = (
             eq.inputs[eq.layout.applied.index :],
@@ -69,7 +91,7 @@ class ContactProblem:
 
     def remarks(self) -> list[str]:
         c, said = self.contacts, list(self.shapes.notes)
-        c.find_stops(0.0, self.system.start, c.records)
+        c.find_stops(0.0, self.system.twin.start, c.records)
         gaps = zip(self._stop_names, c.records[:: stepping.STOP_RECORD], strict=True)
         if outside := [name for name, gap in gaps if gap < -1e-6]:
             said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")
@@ -120,7 +142,7 @@ class ContactProblem:
         self._with_ground("frames", np.zeros((c.nodes, 12)), [0, 0, 0, *np.eye(3).ravel()])
         self._with_ground("speed", speed, -1)
         others = {
-            "jointed": eq.bound & ~fixed,
+            "jointed": (eq.bound | bool(c.lifted)) & ~fixed,
             "mobility": mobility * ~fixed[:, None],
             "v": np.zeros((c.nodes, 6)),
             "moves": np.zeros(c.nodes),

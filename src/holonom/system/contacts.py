@@ -30,9 +30,18 @@ class Contacts(Struct):
     find_stops: Function
     x: Floats
     nodes: int
-    positions: int
-    velocities: int
+    positions: int  # of the state
+    speeds: int
+    step: Floats  # the move that `displace` makes, and what `respond` finds, along the state's speeds
+    velocities: int  # in Cartesian coordinates, as `x` has them
     size: int
+    # In joint coordinates, shapes and stops are taken at the Cartesian state that `lift` gives.
+    lifted: int
+    lift: Function
+    lift_rates: Function
+    mirror: Floats
+    mirror_speeds: Floats
+    change: Floats  # what impulses have added to the state's speeds since they were read
     length: float
     pace: float
     pose_start: Ints
@@ -93,16 +102,45 @@ class Contacts(Struct):
 
 
 @kernel
-def read_speeds(c: Contacts, source: Floats) -> None:
+def take_twists(c: Contacts, source: Floats) -> None:
     for k in range(6 * c.nodes):
         c.v[k] = source[c.speed[k]] if c.speed[k] >= 0 else 0.0
+    fill(c.change, c.speeds * c.lifted)
 
 
 @kernel
-def write_speeds(c: Contacts, target: Floats) -> None:
-    for k in range(6 * c.nodes):
+def read_speeds(c: Contacts, y: Floats) -> None:
+    if c.lifted:
+        call(c.lift, 0.0, y, c.mirror)
+    take_twists(c, c.mirror_speeds if c.lifted else shifted(y, c.positions))
+
+
+@kernel
+def read_accelerations(c: Contacts, y: Floats, rate: Floats) -> None:
+    if c.lifted:
+        copy(shifted(rate, c.positions), c.step, c.speeds)
+        call(c.lift_rates, 0.0, y, c.x)
+    take_twists(c, c.x if c.lifted else shifted(rate, c.positions))
+
+
+@kernel
+def write_speeds(c: Contacts, y: Floats) -> None:
+    """Into the state, or the rate, that they were read from."""
+    for k in range(c.speeds * c.lifted):
+        y[c.positions + k] += c.change[k]
+    for k in range(0 if c.lifted else 6 * c.nodes):
         if c.speed[k] >= 0:
-            target[c.speed[k]] = c.v[k]
+            y[c.positions + c.speed[k]] = c.v[k]
+
+
+@kernel
+def add_response(c: Contacts) -> None:
+    """`v` gains what the impulses at `x` bring about through the joints."""
+    call(c.respond, 0.0, c.x, c.x)
+    for k in range(6 * c.nodes):
+        c.v[k] += c.x[c.speed[k]] if c.speed[k] >= 0 else 0.0
+    for k in range(c.speeds * c.lifted):
+        c.change[k] += c.step[k]
 
 
 @kernel
@@ -182,6 +220,7 @@ def add_contact(c: Contacts, k: int) -> None:
 @kernel
 def gather(c: Contacts, t: float, y: Floats, _out: Floats) -> int:
     """With the speeds in `v`. Returns whether there were more contacts than room."""
+    y = c.mirror if c.lifted else y
     call(c.find_stops, t, y, c.records)
     for i in range(c.stops):
         record = shifted(c.records, STOP_RECORD * i)

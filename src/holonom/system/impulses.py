@@ -11,7 +11,7 @@ from holonom.numerics.coulomb import MOST_FOR_NEWTON, solve_coulomb
 from holonom.numerics.kernels import call, fill, kernel
 from holonom.numerics.lemke import solve_lemke
 from holonom.numerics.structs import Floats, Ints, shifted
-from holonom.system.contacts import Contacts, add_forces, in_world, velocity
+from holonom.system.contacts import Contacts, add_forces, add_response, in_world, velocity
 
 TOO_MANY = -5
 VECTORIZE = True
@@ -185,9 +185,7 @@ def solve_exactly(c: Contacts, members: Ints, count: int, jointed: bool, toleran
         else:
             kick(c, members[m], d.x[3 * m], d.x[3 * m + 1], d.x[3 * m + 2])
     if jointed:
-        call(c.respond, 0.0, c.x, c.x)
-        for k in range(6 * c.nodes):
-            c.v[k] += c.x[c.speed[k]] if c.speed[k] >= 0 else 0.0
+        add_response(c)
     return error
 
 

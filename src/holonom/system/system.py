@@ -36,7 +36,7 @@ def make_system(analysis: Analysis, coordinates: str, style: str, purpose: str) 
     """`purpose` is "implicit", "contact", or empty."""
     tree = choice.choose_tree(analysis.cartesian, coordinates, style)
     carried = choice.very_stiff(analysis) if purpose == "implicit" else CONTACT_WORKS if purpose else ()
-    return JointSystem(analysis, tree) if tree else System(analysis, style, carried)
+    return JointSystem(analysis, tree, carried) if tree else System(analysis, style, carried)
 
 
 class System:
@@ -68,6 +68,11 @@ class System:
         same = mechanism is plain.mechanism and not self._carried
         self.cartesian = plain if same else Cartesian.of(mechanism, plain.weights, self._carried)
         return self.cartesian
+
+    @cached_property
+    def twin(self) -> "System":
+        """The same model in Cartesian coordinates."""
+        return self
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
         return y[: len(self.analysis.start)]
@@ -179,26 +184,30 @@ class System:
         flow.unit, flow.length, flow.share, flow.bound = equations.unit, self.length, 0.1, 1e12
         flow.reviewed, flow.report = self.start[: equations.positions].copy(), np.zeros(2)
         if self.analysis.redundancy.count:
-            values = range(entries.values.index, entries.values.index + len(entries.a))
-            flow.reviews, flow.choose, flow.values = 1, equations.saddle.chooser(), equations.work[values.start :]
-            flow.matrices = self.kept("matrices", lambda: self._matrices(values))
+            flow.reviews, flow.choose, flow.matrices = 1, equations.saddle.chooser(), self.matrices
+            flow.values = equations.work[entries.values.index :]
         return self._flows.setdefault(key, flow)
 
-    def _matrices(self, values: range) -> Function:
-        # They are seldom needed, so it doesn't pay to unroll them.
+    @cached_property
+    def matrices(self) -> Function:
+        """Leaves the values of M and G in `work`. They are seldom needed, so it doesn't pay to unroll them."""
         return self.bind(self.equations.matrices)
 
 
 class JointSystem(System):
     """Reactions come from a Cartesian twin, since they need every joint's rows and the least norm over all of them."""
 
-    def __init__(self, analysis: Analysis, tree: Tree) -> None:
+    def __init__(self, analysis: Analysis, tree: Tree, carried: Sequence[str] = ()) -> None:
         self._conversion = Conversion(tree, analysis.cartesian.layout)
-        super().__init__(analysis, "unrolled")
+        super().__init__(analysis, "unrolled", carried)
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
         tree, cartesian = self._conversion.tree, self.analysis.cartesian
-        equations = JointSpace(tree if mechanism is tree.mechanism else Tree(mechanism), cartesian.weights)
+        equations = JointSpace(
+            tree if mechanism is tree.mechanism else Tree(mechanism), cartesian.weights, self._carried
+        )
+        if self._carried:
+            self.cartesian = self.twin.cartesian
         if equations.rows:
             # On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates.
             ends = dict(
@@ -215,21 +224,27 @@ class JointSystem(System):
         return equations
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
-        return self._conversion.to_cartesian(y)
+        return self._conversion.to_cartesian(y[: len(y) - len(self._carried)])
 
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
-        return self._conversion.from_cartesian(state)
+        return np.concatenate([self._conversion.from_cartesian(state), np.zeros(len(self._carried))])
 
     def reset(self) -> None:
         super().reset()
-        if "_twin" in self.__dict__:
-            self._twin.reset()
+        if "twin" in self.__dict__:
+            self.twin.reset()
 
     @cached_property
-    def _twin(self) -> System:
-        twin = System(self.analysis)
+    def twin(self) -> System:
+        twin = System(self.analysis, "looped" if self._carried else "auto", self._carried)
         twin.reset()
         return twin
+
+    @cached_property
+    def lift(self) -> Function:
+        """From the state to the Cartesian one."""
+        assert isinstance(self.equations, JointSpace)
+        return self.compile(self.equations.lifted())
 
     @cached_property
     def _first_mask(self) -> np.ndarray:
@@ -239,21 +254,23 @@ class JointSystem(System):
             flow.choose(0.0, flow.values, None)
         return self.equations.mask.copy()
 
-    def _matrices(self, values: range) -> Function:
-        return self.compile(self.equations.matrices, values)
+    @cached_property
+    def matrices(self) -> Function:
+        entries = self.equations.saddle.entries
+        return self.compile(self.equations.matrices, range(entries.values.index, entries.values.index + len(entries.a)))
 
     def _observer(self, columns: Sequence[str | None], source: str) -> Function:
-        reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
-        own = self._row_stages(
-            [None if taken else name for name, taken in zip(columns, reactions, strict=True)], source
-        )
-        if not any(reactions):
-            return self.compile(own)
-        twin, layout, out = self._twin, self.equations.layout, Place("out", 0)
-        plan = Columns(twin.equations, reactions, spare=len(columns) + AUDIT_SIZE)
-        stages: list[Stage] = [
-            Call(self.compile(own, range(layout.state.index, layout.state.index + layout.size)), Place("y", 0), out)
-        ]
-        if self.analysis.redundancy.count:
-            stages.append(Call(Review(code=compiled(run_review), flow=twin._blank_flow("none")), layout.state, out))
-        return self.bind([*stages, Call(twin.compile(plan.stages()), layout.state, out)])
+        layout, y, out = self.equations.layout, Place("y", 0), Place("out", 0)
+        if self._carried:
+            # The forces of contact are inputs of the twin's equations only.
+            first, rest = Call(self.lift, y, layout.state), self.twin._observer(columns, source)
+        else:
+            reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
+            own = self._row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
+            if not any(reactions):
+                return self.compile(own)
+            first = Call(self.compile(own, range(layout.state.index, layout.state.index + layout.size)), y, out)
+            rest = self.twin.compile(Columns(self.twin.equations, reactions, len(columns) + AUDIT_SIZE).stages())
+        review = Review(code=compiled(run_review), flow=self.twin._blank_flow("none"))
+        reviewing = [Call(review, layout.state, out)] if self.analysis.redundancy.count else []
+        return self.bind([first, *reviewing, Call(rest, layout.state, out)])

@@ -59,6 +59,35 @@ def parallelogram(degrees=60, **keys):
     return four_bar((x, y), (x + 1, y), **keys)
 
 
+def five_bar():
+    model = plane_model()
+    for name, base, elbow in (("left", (0, 0), (-0.2, 0.35)), ("right", (0.4, 0), (0.6, 0.35))):
+        add_hinge(model, name, ["ground", add_rod(model, name, base, elbow)], base)
+    for name, elbow in (("left", (-0.2, 0.35)), ("right", (0.6, 0.35))):
+        add_hinge(model, f"{name}_elbow", [name, add_rod(model, f"{name}_arm", elbow, (0.2, 0.65))], elbow)
+    add_hinge(model, "wrist", ["left_arm", "right_arm"], (0.2, 0.65))
+    model.add_probe("tip", on="left_arm", point=[0.25, 0])
+    return model
+
+
+def arm(**keys):
+    """Seven joints, about z and y in turn."""
+    model, points = hn.Model(gravity=[0, 0, -G]), np.outer(np.arange(8), [0, 0, 0.16])
+    bent = [0.2, 0.6, -0.3, 1.0, 0.3, 0.5, 0]
+    model.add_chain("link", points, mass=2, inertia=[0.01] * 3, axis=([0, 0, 1], [0, 1, 0]), position=bent, **keys)
+    model.add_probe("tip", on="link6", point=[0.08, 0.03, 0])
+    return model
+
+
+def cart_and_poles(tilt=0.0):
+    model = plane_model()
+    model.add_body("cart", mass=2, inertia=1)
+    model.add_joint("track", "prismatic", between=["ground", "cart"], axis=[1, 0])
+    add_hinge(model, "lower", ["cart", add_rod(model, "lower", (0, 0), (0, 1))], (0, 0), position=tilt)
+    add_hinge(model, "upper", ["lower", add_rod(model, "upper", (0, 1), (0, 2))], (0, 1), position=-tilt / 2)
+    return model
+
+
 def free_fall(**keys):
     model = plane_model()
     model.add_particle("ball", mass=2, position=[0, 1], **keys)

@@ -7,6 +7,16 @@ from holonom.errors import HolonomError, HolonomWarning, InputError, SimulationE
 
 if TYPE_CHECKING:
     from holonom.analysis.comparison import compare
+    from holonom.analysis.control import computed_torque, lqr, operational_space, pd
+    from holonom.analysis.equilibrium import equilibrium
+    from holonom.analysis.export import to_casadi
+    from holonom.analysis.fitting import fit
+    from holonom.analysis.kinematics import inverse_kinematics, jacobian
+    from holonom.analysis.linear_response import simulate_linear
+    from holonom.analysis.linearization import linearize
+    from holonom.analysis.sensitivities import sensitivity
+    from holonom.analysis.sizing import size
+    from holonom.analysis.travel import travel
     from holonom.formats.models import load, save
     from holonom.model.model import Model
     from holonom.simulation.ode import solve_ode
@@ -28,17 +38,40 @@ __all__ = [
     "Simulator",
     "check",
     "compare",
+    "computed_torque",
+    "equilibrium",
+    "fit",
+    "inverse_kinematics",
+    "jacobian",
+    "linearize",
     "load",
     "load_result",
+    "lqr",
+    "operational_space",
+    "pd",
     "save",
+    "sensitivity",
     "simulate",
+    "simulate_linear",
+    "size",
     "solve_ode",
+    "to_casadi",
+    "travel",
 ]
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
 _HOMES = {
     "analysis.comparison": ("compare",),
-    "system.dense": ("Equations",),
+    "analysis.control": ("computed_torque", "lqr", "operational_space", "pd"),
+    "analysis.equilibrium": ("equilibrium",),
+    "analysis.export": ("to_casadi",),
+    "analysis.fitting": ("fit",),
+    "analysis.kinematics": ("inverse_kinematics", "jacobian"),
+    "analysis.linear_response": ("simulate_linear",),
+    "analysis.linearization": ("linearize",),
+    "analysis.sensitivities": ("sensitivity",),
+    "analysis.sizing": ("size",),
+    "analysis.travel": ("travel",),
     "formats.models": ("load", "save"),
     "model.model": ("Model",),
     "simulation.ode": ("solve_ode",),
@@ -46,6 +79,7 @@ _HOMES = {
     "simulation.result": ("Result", "load_result"),
     "simulation.run": ("simulate",),
     "simulation.simulator": ("Simulator",),
+    "system.dense": ("Equations",),
 }
 
 

@@ -13,6 +13,13 @@ class InputError(HolonomError, ValueError):
     """A model, a file or a setting that can't be used."""
 
 
+class NoColumn(InputError, KeyError):
+    """A KeyError too, so that results behave as mappings."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class SimulationError(HolonomError, RuntimeError):
     """A run that could not go on. `result` holds its rows so far."""
 

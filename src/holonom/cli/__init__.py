@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from holonom.cli import commands
+from holonom.cli import commands, engineering
 from holonom.errors import HolonomError, HolonomWarning, InputError
 
 app = typer.Typer(
@@ -17,8 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (commands.run, commands.check, commands.compare, commands.convert, commands.examples):
-    app.command()(_command)
+for _module, _names in (
+    (commands, "run check compare"),
+    (engineering, "size travel equilibrium linearize fit"),
+    (commands, "convert examples"),
+):
+    for _name in _names.split():
+        app.command()(getattr(_module, _name))
 
 
 def main(arguments: list[str] | None = None) -> None:

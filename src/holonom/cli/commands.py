@@ -7,54 +7,50 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import holonom as hn
+from holonom.cli.arguments import (
+    Changes,
+    Floating,
+    Keyframe,
+    ModelArgument,
+    Options,
+    check_outputs,
+    option,
+    pairs,
+    split_names,
+)
 from holonom.errors import InputError, Interrupted, SimulationError
 from holonom.examples import all_examples, title_of
-
-ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or the name of a built-in example.")]
-Changes = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter, or a value such as crank.mass.")
-]
-Floating = Annotated[bool, Option("--floating", help="Free the root of a URDF.")]
-Keyframe = Annotated[str | None, Option(metavar="NAME", help="Start an MJCF model from this keyframe.")]
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 def run(
     model: ModelArgument,
-    until: Annotated[str | None, _option("T", "End time, in seconds.")] = None,
-    every: Annotated[str | None, _option("DT", "Time between rows.")] = None,
-    method: Annotated[str | None, _option("M", "auto, rk4, dop853 and so on.")] = None,
-    stabilize: Annotated[str | None, _option("S", "projection, baumgarte or none.")] = None,
-    dt: Annotated[str | None, _option("H", "A fixed step.")] = None,
-    tol: Annotated[str | None, _option("E", "The error allowed in each step.")] = None,
-    coordinates: Annotated[str | None, _option("C", "auto, joint or cartesian.")] = None,
+    until: Annotated[str | None, option("T", "End time, in seconds.")] = None,
+    every: Annotated[str | None, option("DT", "Time between rows.")] = None,
+    method: Annotated[str | None, option("M", "auto, rk4, dop853 and so on.")] = None,
+    stabilize: Annotated[str | None, option("S", "projection, baumgarte or none.")] = None,
+    dt: Annotated[str | None, option("H", "A fixed step.")] = None,
+    tol: Annotated[str | None, option("E", "The error allowed in each step.")] = None,
+    coordinates: Annotated[str | None, option("C", "auto, joint or cartesian.")] = None,
     changes: Changes = None,
-    option: Annotated[list[str] | None, _option("KEY=VALUE", "A setting of the method, such as alpha=5.")] = None,
-    columns: Annotated[str | None, _option("A,B", "The columns to record and plot. Default: all.")] = None,
-    out: Annotated[str | None, _option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
-    plot: Annotated[Path | None, _option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
-    against: Annotated[str, _option("COLUMN", "Plot against this column, and not against time.")] = "t",
+    options: Options = None,
+    columns: Annotated[str | None, option("A,B", "The columns to record and plot. Default: all.")] = None,
+    out: Annotated[str | None, option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
+    against: Annotated[str, option("COLUMN", "Plot against this column, and not against time.")] = "t",
     verify: Annotated[bool, Option("--verify", help="Estimate the error by a second, tighter run.")] = False,
     floating: Floating = False,
     keyframe: Keyframe = None,
 ) -> None:
     """Simulate a model, and say how far to trust the answer."""
-    from holonom.formats import figures, tables
     from holonom.model.columns import find_column
 
-    if out is not None:
-        tables.check_table_path(out)
-    if plot is not None:
-        figures.check_figure_path(plot)
+    check_outputs(out, plot)
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     if against != "t":
         find_column(loaded, against)
     named = None if columns is None else [*split_names(columns), against]
     settings: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
-    settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", option)}
+    settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", options)}
     failure = None
     try:
         result = hn.simulate(loaded, columns=named, verify=verify, **settings)
@@ -83,14 +79,14 @@ def check(model: ModelArgument, changes: Changes = None, floating: Floating = Fa
 
 def compare(
     model: ModelArgument,
-    methods: Annotated[str, _option("A,B", "Such as rk4:baumgarte:alpha=5,rattle.")] = "rk4,dop853,radau,rattle,xpbd",
-    until: Annotated[str | None, _option("T", "End time, in seconds.")] = None,
-    every: Annotated[str | None, _option("DT", "Time between the rows that are compared.")] = None,
-    dt: Annotated[str | None, _option("H,H", "Steps for the methods without error control.")] = None,
-    tol: Annotated[str | None, _option("E,E", "Tolerances for the others.")] = None,
+    methods: Annotated[str, option("A,B", "Such as rk4:baumgarte:alpha=5,rattle.")] = "rk4,dop853,radau,rattle,xpbd",
+    until: Annotated[str | None, option("T", "End time, in seconds.")] = None,
+    every: Annotated[str | None, option("DT", "Time between the rows that are compared.")] = None,
+    dt: Annotated[str | None, option("H,H", "Steps for the methods without error control.")] = None,
+    tol: Annotated[str | None, option("E,E", "Tolerances for the others.")] = None,
     changes: Changes = None,
-    out: Annotated[Path | None, _option("FILE", "Write the table as CSV; - is stdout.")] = None,
-    plot: Annotated[Path | None, _option("FILE", "Draw drift, energy, and error against cost.")] = None,
+    out: Annotated[Path | None, option("FILE", "Write the table as CSV; - is stdout.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw drift, energy, and error against cost.")] = None,
     floating: Floating = False,
     keyframe: Keyframe = None,
 ) -> None:
@@ -116,7 +112,7 @@ def compare(
 def convert(
     model: ModelArgument,
     to: Annotated[Path | None, Argument(help="The file to write. Default: the model's name with .toml.")] = None,
-    out: Annotated[Path | None, _option("FILE", "The same as TO.")] = None,
+    out: Annotated[Path | None, option("FILE", "The same as TO.")] = None,
     changes: Changes = None,
     floating: Floating = False,
     keyframe: Keyframe = None,
@@ -154,21 +150,3 @@ def examples(
         scratch.write_bytes(known[name].read_bytes())
     command = "python" if target.suffix == ".py" else "holonom run"
     print(f"Wrote {target}. Run it with: {command} {target}", file=sys.stderr)
-
-
-def pairs(flag: str, written: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE entries. A value in square brackets is a list."""
-    found: dict[str, Any] = {}
-    for entry in written or ():
-        name, _, value = (text.strip() for text in entry.rpartition("="))
-        if not name or not value:
-            raise InputError(f'{flag} {entry}: write it as NAME=VALUE, such as {flag} "L=2".')
-        found[name] = value[1:-1].split(",") if value[0] + value[-1] == "[]" else value
-    return found
-
-
-def split_names(text: str) -> list[str]:
-    """Names between commas. One that holds a comma goes in backticks."""
-    pieces = text.split("`")
-    joined = "".join(piece if i % 2 else piece.replace(",", "\0") for i, piece in enumerate(pieces))
-    return [name.strip() for name in joined.split("\0") if name.strip()]

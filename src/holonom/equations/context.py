@@ -78,6 +78,19 @@ class Context:
             raise InputError(f"{self.path}.{key}: the function returns {len(values)} values. Return {max(size, 1)}.")
         return tuple(values) if size else values[0]
 
+    def control(self) -> Scalar:
+        """What a controller and the inputs add to a joint's effort."""
+        effort: Scalar = 0.0
+        if "actuated" in self.variant and not self._geometry_only:
+            effort = self.scope.reader.read(self.scope.layout.effort([element.name for element in self.elements]))
+        if "controller" in self.elements[0].live and not self._geometry_only:
+            name, place = self.elements[0].live["controller"]
+            try:
+                effort = effort + self.scope.mechanism.laws[name].efforts(self.lookup)[place]
+            except InputError as error:
+                raise InputError(f"controllers.{name}: {error}") from None
+        return effort
+
     def lookup(self, name: str) -> Scalar:
         mechanism = self.scope.mechanism
         if name == "t":

@@ -123,7 +123,7 @@ def _rows(g: _Geometry, kind: str) -> list[Row]:
 def add_drive(c: Context, terms: Terms, position: Scalar, velocity: Scalar) -> None:
     """What acts along the joint's coordinate. A prescribed motion is the joint's last row."""
     data, unit = c.data, "m" if c.variant[0] == "prismatic" else "rad"
-    stretch, effort = position - data.rest_position, c.live("effort")
+    stretch, effort = position - data.rest_position, alg.plus(c.live("effort"), c.control())
     inertial = 0.0
     if "armature" in c.variant:
         terms.inertias.append((data.armature * velocity, velocity))

@@ -43,6 +43,8 @@ class Layout:
         self.stops, self.planes = sum(counts.values()), list(mechanism.model.planes)
         sizes = (self.velocities * self.has_contact, 3 * self.stops, 3 * len(self.planes))
         self.applied, self.stop_forces, self.plane_forces = map(self.inputs.take, sizes)
+        self.actuated = mechanism.actuated
+        self.efforts = self.inputs.take(len(self.actuated))
         self.state = Place("y", 0) if tree is None else self.work.take(self.size)
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))
@@ -60,3 +62,6 @@ class Layout:
 
     def winding(self, joints: list[str]) -> Place:
         return self.state + np.array([self.windings[name] for name in joints])
+
+    def effort(self, joints: list[str]) -> Place:
+        return self.efforts + np.array([self.actuated[name] for name in joints])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from holonom.equations.control_laws import trace_law
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.inertia import Evaluate, mass_properties, orientation
@@ -75,8 +76,18 @@ class Element:
 class Mechanism:
     """With `symbols`, every number is an expression of them, so that the compiled code takes parameters as inputs."""
 
-    def __init__(self, model: Model, symbols: tuple[dict[str, Scalar], Evaluate] | None = None) -> None:
+    def __init__(
+        self, model: Model, symbols: tuple[dict[str, Scalar], Evaluate] | None = None, laws: Any = None
+    ) -> None:
         self.model, self.flat = model, model.dimensions == 2
+        self.laws = laws or {name: trace_law(name, controller) for name, controller in model.controllers.items()}
+        # A continuous law that can be traced is part of the equations. The others' efforts are inputs.
+        self.inline = [
+            n for n, c in model.controllers.items() if not c.is_sampled and not isinstance(self.laws[n], str)
+        ]
+        held = [joint for n, c in model.controllers.items() if n not in self.inline for joint in c.joints]
+        self.actuated = {joint: slot for slot, joint in enumerate(dict.fromkeys([*held, *model._actuated]))}
+        self._controlled = {j: (n, k) for n in self.inline for k, j in enumerate(model.controllers[n].joints)}
         numbers = model.parameter_values()
         self.number: Evaluate = lambda written: evaluate(written, numbers)
         self.parameters: dict[str, Scalar] = symbols[0] if symbols else numbers
@@ -193,6 +204,9 @@ class Mechanism:
             data["limits"] = (0.0, 0.0) if joint.limits is None else self.value(joint.limits)
             self._set_live(element, "effort", joint.effort)
             self._set_live(element, "motion", joint.motion)
+            element.variant += ("actuated",) * (element.name in self.actuated)
+            if element.name in self._controlled:
+                element.live["controller"] = self._controlled[element.name]
 
     def _triad(self, written: Any) -> tuple[Vec, Vec, Vec]:
         """Two normals and the axis. In the plane, the first normal lies in the plane too."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.terms import Load
 from holonom.numerics.algebra import ZERO, Scalar, is_zero
@@ -13,7 +14,16 @@ from holonom.numerics.program import Place, Stage, Store
 STOP_RECORD = 43
 
 
-def forces(equations: Cartesian, chosen: Callable[[Group, Load], Scalar]) -> list[Stage]:
+def mass_matrix(equations: Formulation) -> list[Stage]:
+    """Adds M to `out`, row by row."""
+    stages, n = list(equations.frames), equations.velocities
+    for group in equations.groups:
+        at, both = group.speed_indices, [*group.mass, *((j, i, x) for i, j, x in group.mass if i != j)]
+        stages += group.reader.block([Store(x, Place("out", n * at[i] + at[j]), "add") for i, j, x in both])
+    return stages
+
+
+def forces(equations: Formulation, chosen: Callable[[Group, Load], Scalar]) -> list[Stage]:
     """The generalised force of the `chosen` share of each load, into `out`."""
     stages = list(equations.frames)
     for group in equations.groups:
@@ -57,3 +67,13 @@ def stop_records(equations: Cartesian) -> list[Stage]:
             stores += [Store(x, Place("out", STOP_RECORD * (first + k) + i)) for i, x in enumerate(values)]
         stages += group.reader.block(stores)
     return equations.frames + stages if stages else []
+
+
+def stop_terms(equations: Formulation) -> list[Stage]:
+    """For each stop, its gap and its three velocities."""
+    stages = list(equations.frames)
+    for group in (group for group in equations.parts if group.terms.stops):
+        first = np.array([equations.layout.first_stop[element.path] for element in group.elements])
+        values = [x for gap, rates in group.terms.stops for x in (gap, *rates)]
+        stages += group.reader.block([Store(x, Place("out", 4 * first + k)) for k, x in enumerate(values)])
+    return stages

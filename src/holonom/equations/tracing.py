@@ -103,9 +103,14 @@ class State:
 
 
 def trace_live(function: Callable[[Any, State], Any], lookup: Callable[[str], Scalar]) -> list[Scalar]:
+    names, traced = trace_function(function)
+    return entries(traced(column([lookup(name) for name in names])))
+
+
+def trace_function(function: Callable[[Any, State], Any]) -> tuple[tuple[str, ...], ca.Function]:
+    """The names that a live function reads, the time first, and its graph on their values."""
     symbols = {"t": ca.SX.sym("t")}
     results = trace(lambda: function(symbols["t"], State(lambda name: symbols.setdefault(name, ca.SX.sym("column")))))
-    actual = [lookup(name) for name in symbols]
     traced = ca.Function("live", [column(list(symbols.values()))], [column(results)])
     sample = {name: 0.3 + 0.6 * (0.618034 * (k + 1) % 1) for k, name in enumerate(symbols)}
     try:
@@ -114,4 +119,4 @@ def trace_live(function: Callable[[Any, State], Any], lookup: Callable[[str], Sc
     except (ArithmeticError, ValueError):  # the sample lies outside the function's range
         plain = None
     check_trace(traced, list(sample.values()), plain)
-    return entries(traced(column(actual)))
+    return tuple(symbols), traced

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats.files import check_writable, replacing
+from holonom.formats.files import as_path, check_writable, replacing
 
 _KINDS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_BY_DEFAULT = 6
@@ -33,7 +33,9 @@ def default_columns(columns: Mapping[str, np.ndarray]) -> list[str]:
 
     def moving(*suffixes: str) -> list[str]:
         named = (name for name in columns if name.rpartition(".")[2] in suffixes)
-        return [n for n in named if not n.startswith(("momentum.", "drift.")) and np.ptp(columns[n]) > 1e-12]
+        return [
+            n for n in named if not n.startswith(("momentum.", "drift.")) and np.ptp(np.nan_to_num(columns[n])) > 1e-12
+        ]
 
     points = moving("x", "y", "z")
     probes = [name for name in points if name.rpartition(".")[0] + ".wz" not in columns]
@@ -68,17 +70,34 @@ def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) 
     for panel, unit in zip(axes, units, strict=True):
         own = [curve for curve in curves if curve.unit == unit]
         lines = [panel.plot(across.values, curve.values, **line_style(k))[0] for k, curve in enumerate(own)]
-        panel.set_ylabel(_label(own[0].name, unit) if len(own) == 1 else unit, parse_math=False)
+        panel.set_ylabel(label_of(own[0].name, unit) if len(own) == 1 else unit, parse_math=False)
         if 1 < len(own) <= _MOST_IN_A_LEGEND:
             add_legend(panel, lines, [curve.name for curve in own])
         if unit == across.unit == "m" and len(units) == 1:
             panel.set_aspect("equal", adjustable="datalim")
         elif across.name == "t":
             panel.margins(x=0)
-    axes[-1].set_xlabel(_label(across.name, across.unit), parse_math=False)
-    axes[0].set_title(title, parse_math=False, loc="left")
+    return finish(figure, title, label_of(across.name, across.unit), file)
+
+
+def draw_paths(title: str, paths: Mapping[str, Sequence[Any]], labels: Sequence[str], to_scale: bool, file: Any) -> Any:
+    """Curves in a plane, each with a dot where it starts."""
+    figure, (panel,) = new_figure(1, file is None, 5.5)
+    lines = [panel.plot(*path, marker="o", markevery=[0], **line_style(k))[0] for k, path in enumerate(paths.values())]
+    if to_scale:
+        panel.set_aspect("equal", adjustable="datalim")
+    if to_scale or len(lines) > 1:
+        add_legend(panel, lines, list(paths))
+    panel.set_ylabel(labels[1], parse_math=False)
+    return finish(figure, title, labels[0], file)
+
+
+def finish(figure: Any, title: str, across: str, file: Any) -> Any:
+    """Give the title and the label under the last panel, and save the figure if there is a file."""
+    figure.axes[0].set_title(title, parse_math=False, loc="left")
+    figure.axes[-1].set_xlabel(across, parse_math=False)
     if file is not None:
-        save_figure(figure, file)
+        save_figure(figure, as_path(file))
     return figure
 
 
@@ -98,5 +117,5 @@ def save_figure(figure: Any, file: Path) -> None:
         figure.savefig(scratch, dpi=130, format=file.suffix[1:].lower())
 
 
-def _label(name: str, unit: str) -> str:
+def label_of(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name

@@ -17,6 +17,12 @@ _MARKS = (
 )
 
 
+def as_path(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given) or len(str(given)) > 4000:
+        raise InputError(f"{str(given)[:60]!r} is not the name of a file.")
+    return Path(given).expanduser()
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

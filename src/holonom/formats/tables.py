@@ -12,18 +12,19 @@ from typing import Any, TextIO
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats.files import check_writable, replacing
+from holonom.formats.files import as_path, check_writable, replacing
 
 NPZ_FORMAT = 1
+TEXT_KINDS = (".csv", ".dat")
 _ABOUT = "holonom"  # every column but t has a dot in its name, so neither this nor an event's key can clash
 _VALUES_PER_WRITE = 100_000
 
 
-def check_table_path(path: str | os.PathLike[str]) -> None:
+def check_table_path(path: str | os.PathLike[str], kinds: Sequence[str] = (*TEXT_KINDS, ".npz")) -> None:
     if str(path) != "-":
-        if Path(path).suffix.lower() not in (".csv", ".dat", ".npz"):
+        if as_path(path).suffix.lower() not in kinds:
             raise InputError(
-                f"Can't tell how to write {path}. End its name in .csv, .dat or .npz, or use - for stdout."
+                f"Can't tell how to write {path}. End its name in {' or '.join(kinds)}, or use - for stdout."
             )
         check_writable(Path(path))
 

@@ -94,6 +94,10 @@ def _anchor_meshes(shapes: Any, folder: Path) -> None:
 
 
 def write_toml(model: Model, path: Path) -> None:
+    for name in model.controllers:
+        raise InputError(
+            f"controllers.{name}: a file can't hold a Python function. Remove it from a copy, and save that."
+        )
     head = {"format": FORMAT, "name": model.name, "dimensions": model.dimensions, "gravity": model.gravity}
     sections = [("", head), *([("parameters", dict(model.parameters))] if model.parameters else [])]
     sections += [(f"{table}.{_key(name)}", part.stated()) for table, name, part in model.parts()]

@@ -10,6 +10,7 @@ from holonom.model.names import suggest
 WHOLE_MODEL = ("energy", "momentum", "drift")
 ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
 REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier"})
+VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
     **dict.fromkeys(("x", "y", "z", "length"), "m"),
     **dict.fromkeys(("vx", "vy", "vz"), "m/s"),

@@ -1,13 +1,14 @@
 """`Model`: a mechanism as the user describes it."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.builders import Builders
+from holonom.model.controllers import Controller, make_controller
 from holonom.model.names import RESERVED, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
@@ -49,6 +50,9 @@ class Model(Builders):
         self._tables: dict[str, dict[str, Any]] = {table: {} for table in (*TABLES, "parameters")}
         self._run = parts.RunSettings.model_construct()
         self._contact: parts.Contact | None = None
+        self._controllers: dict[str, Controller] = {}
+        self._actuated: tuple[str, ...] = ()  # the joints whose effort is an input of the compiled code
+        self._start: Any = None  # a Cartesian state to start from, in place of the assembled one
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in (parameters or {}).items():
@@ -66,6 +70,10 @@ class Model(Builders):
     @property
     def contact(self) -> parts.Contact | None:
         return self._contact
+
+    @property
+    def controllers(self) -> Mapping[str, Controller]:
+        return MappingProxyType(self._controllers)
 
     @property
     def gravity(self) -> Any:
@@ -114,6 +122,28 @@ class Model(Builders):
     def add_event(self, name: str, /, **keys: Any) -> str:
         return self.add("events", name, keys)
 
+    def add_controller(
+        self,
+        name: str,
+        law: Callable[[Any, Any], Any],
+        joints: str | Sequence[str] | None = None,
+        *,
+        period: float | None = None,
+        limit: Any = None,
+        delay: float = 0.0,
+        compile: bool = True,
+    ) -> str:
+        """`law(t, state)` returns an effort for each of `joints`, which adds to the joint's own.
+
+        With a `period` it is called at just those times, and its efforts are held. They are clipped to `limit`, and act
+        after `delay`. The law is compiled if it can be traced and `compile` is left on, and is called back if not.
+        """
+        if not isinstance(name, str) or name in self._controllers:
+            raise InputError(f"controllers: {name!r} is taken, or is not text. Choose another name.")
+        self._controllers[name] = make_controller(f"controllers.{name}", law, joints, period, limit, delay, compile)
+        self._changed()
+        return name
+
     def add(self, table: str, name: str, keys: Mapping[str, Any]) -> str:
         """Add a part to any table of the model file."""
         if table not in TABLES:
@@ -139,6 +169,9 @@ class Model(Builders):
 
     def remove(self, path: str) -> None:
         """Take out a part, given as `name` or as `table.name`."""
+        if self._controllers.pop(path.removeprefix("controllers."), None):
+            self._changed()
+            return
         for table, name, rest in self._matches(path):
             if not rest:
                 del self._tables[table][name]
@@ -173,7 +206,7 @@ class Model(Builders):
         """A model that can be changed without changing this one."""
         twin = copy.copy(self)
         twin._tables = {table: dict(entries) for table, entries in self._tables.items()}
-        twin.notes = list(self.notes)
+        twin.notes, twin._controllers = list(self.notes), dict(self._controllers)
         return twin
 
     def parts(self) -> Iterator[tuple[str, str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from holonom.errors import InputError
 from holonom.model import parts
+from holonom.model.controllers import check_drivable
 from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
 from holonom.model.names import GROUND, suggest
@@ -60,6 +61,14 @@ def validate(model: Model) -> list[str]:
             if name not in model.bodies and name not in model.particles:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
+    driven: dict[str, str] = {}
+    for name, controller in model.controllers.items():
+        check_drivable(f"controllers.{name}.joints", model.joints, controller.joints)
+        for joint in controller.joints:
+            if driven.setdefault(joint, name) != name:
+                raise InputError(
+                    f"controllers.{name}: {driven[joint]} drives {joint} too. Add their laws in one function."
+                )
     return checker.warnings
 
 
@@ -71,6 +80,11 @@ def contact_needs(model: Model) -> list[str]:
         needs += [f"joints.{name} (a rope)"] if joint.type == "rope" else []
         needs += [f"joints.{name}.friction"] if joint.friction not in (None, 0.0) else []
     return needs
+
+
+def drivable_joints(model: Model) -> tuple[str, ...]:
+    """Those that an effort can move."""
+    return tuple(n for n, joint in model.joints.items() if joint.type in parts.SCALAR_JOINTS and joint.motion is None)
 
 
 def may_touch(model: Model) -> bool:

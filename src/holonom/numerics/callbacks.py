@@ -34,3 +34,8 @@ class Callback(Function):
 
         self._entry = SIGNATURE(entry)
         super().__init__(code=ctypes.cast(self._entry, ctypes.c_void_p).value)
+
+    def check(self) -> None:
+        """Raise what the function raised."""
+        if self.raised is not None:
+            raise self.raised

@@ -12,6 +12,7 @@ from holonom.numerics.kernels import compiled
 from holonom.numerics.structs import Function
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
 from holonom.simulation.progress import Progress
+from holonom.simulation.sampling import SIMULTANEOUS
 from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
 from holonom.system.impulses import TOO_MANY
 
@@ -38,7 +39,8 @@ class Driver:
         d.state, d.times, d.each_step = np.zeros(stepper.flow.size), times, times is None
         d.capacity = 16 + 100_000 // d.width if times is None else len(times)
         d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
-        self._budget = max(1, 100_000 // stepper.flow.size)
+        d.due, self.callbacks = [np.inf], [stepper.callback] if stepper.callback else []
+        self._budget = max(1, 10_000 // stepper.flow.size)
 
     @property
     def rows(self) -> np.ndarray:
@@ -58,6 +60,11 @@ class Driver:
             d.before, d.after, d.probe, d.roots = np.zeros((4, len(events)))
             self.look_again()
 
+    def sample(self, control: Function, period: float, restarts: bool) -> None:
+        """Call `control` now, and then whenever it asks."""
+        d = self.data
+        d.control, d.due[0], d.near, d.restarts = control, self.stepper.t, SIMULTANEOUS * period, restarts
+
     def look_again(self) -> None:
         """Take the event functions' values from the stepper's present state."""
         d = self.data
@@ -67,7 +74,7 @@ class Driver:
 
     def first_row(self) -> None:
         d, s = self.data, self.stepper
-        if d.each_step or (d.capacity and d.times[0] <= s.t):
+        if d.control is None and (d.each_step or (d.capacity and d.times[0] <= s.t)):
             d.rows[0, 0], d.filled = s.t, 1
             d.observe(s.t, s.y, d.rows[0, 1:])
 
@@ -96,8 +103,8 @@ class Driver:
             status = d(until)
             spent = time.perf_counter() - began
             self.seconds += spent
-            if s.callback is not None and s.callback.raised is not None:
-                raise s.callback.raised
+            for callback in self.callbacks:
+                callback.check()
             if status == FULL:
                 self._grow()
             elif status != PAUSED or s.steps >= last:

@@ -35,21 +35,29 @@ class DriverData(Function):
     logged: int
     stopped_by: int
 
+    control: Function  # the sampled controllers
+    due: Floats  # when they next act
+    near: float  # times closer than this are the same
+    restarts: int  # the stepper must be told that the forces have jumped
+
 
 @kernel
 def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
     s = d.stepper
     for _ in range(d.budget):
-        if s.t >= until:
-            return FINISHED
         if (d.each_step and d.filled == d.capacity) or d.logged + d.samples * d.watched > d.log_capacity:
             return FULL
+        if s.t >= until:
+            break
+        apply_control(d)
         lands = s.lands_on_rows and not d.each_step and d.filled < d.capacity
-        status = invoke(s.step, s, d.times[d.filled] if lands else until, s.y, s.y)
+        limit = d.times[d.filled] if lands else until
+        status = invoke(s.step, s, limit if limit < d.due[0] + d.near else d.due[0], s.y, s.y)
         if status != OK:
             return status
         stop = find_events(d) if d.watched else _NEVER
-        end = min(stop, s.t + 1e-7 * s.dt)
+        # A row at a sample time holds the new efforts, so it waits for them.
+        end = min(stop, s.t + 1e-7 * s.dt if s.t < d.due[0] - d.near else s.t - d.near)
         while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= end:
             add_row(d, d.times[d.filled])
         if d.each_step or (stop < _NEVER and d.filled < d.capacity and d.rows[(d.filled - 1) * d.width] < stop):
@@ -59,7 +67,21 @@ def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
             copy(d.state, s.y, s.flow.size)
             s.t, s.origin, s.taken, s.restarted = stop, stop, 0, 1
             return STOPPED
+    if s.t >= until and d.filled < d.capacity:
+        apply_control(d)
     return FINISHED if s.t >= until else PAUSED
+
+
+@kernel
+def apply_control(d: DriverData) -> None:
+    s = d.stepper
+    if s.t >= d.due[0] - d.near:
+        d.due[0] = _NEVER
+        call(d.control, s.t, s.y, d.due)
+        s.restarted |= d.restarts
+        while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= s.t + d.near:
+            add_row(d, s.t)
+            d.rows[(d.filled - 1) * d.width] = d.times[d.filled - 1]
 
 
 @kernel

@@ -16,6 +16,7 @@ from holonom.model.names import listing
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Place, each
 from holonom.numerics.structs import Function
+from holonom.simulation.arguments import finite_values
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.settings import Settings, settle_settings
 from holonom.simulation.summary import Summary
@@ -51,12 +52,12 @@ def solve_ode(
     `tol` is relative to the largest size that each component has had. For `semi-implicit-euler` the first half of y
     holds positions and the second half velocities.
     """
-    ends, start = _finite("span", span), _finite("y0", y0)
+    ends, start = finite_values("span", span), finite_values("y0", y0)
     if len(ends) != 2 or ends[0] == ends[1] or len(start) == 0:
         raise InputError("solve_ode needs a span of two different times, and at least one value in y0.")
     # The driver runs forwards only, so a span that runs back is solved in −t.
     way = 1.0 if ends[1] > ends[0] else -1.0
-    (first, last), times = way * ends, None if t_eval is None else way * _finite("t_eval", t_eval)
+    (first, last), times = way * ends, None if t_eval is None else way * finite_values("t_eval", t_eval)
     if times is not None and (np.diff(np.r_[first, times, last]) < 0).any():
         raise InputError("t_eval: its times must lie within the span, and in its order.")
     settings = settle_settings(_NO_MODEL, until=last - first, method=method, dt=dt, tol=tol, options=options)
@@ -93,16 +94,6 @@ def _integrate(
     stepper.callback, driver = problem.callback, Driver(stepper, _copier(size), size, times)
     cost = 1 + size / 100 if settings.may_turn_implicit else None
     return driver, driver.complete(last, "solve_ode" if progress else None, cost)
-
-
-def _finite(name: str, values: Any) -> np.ndarray:
-    try:
-        array = np.atleast_1d(np.asarray(values)).astype(float, casting="same_kind")
-    except (TypeError, ValueError):
-        array = np.array([np.nan])
-    if array.ndim != 1 or not np.isfinite(array).all():
-        raise InputError(f"{name}: must be a flat list of finite real numbers.")
-    return array
 
 
 @lru_cache(maxsize=32)

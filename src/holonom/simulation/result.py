@@ -2,22 +2,22 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from holonom.errors import InputError
 from holonom.formats import tables
-from holonom.model.names import listing, suggest
+from holonom.model.names import listing
 from holonom.numerics.period import find_period
 from holonom.simulation.summary import Summary
+from holonom.simulation.table import Table
 from holonom.simulation.verification import Verification
 
 
-class Result(Mapping[str, np.ndarray]):
+class Result(Table):
     """`result["tip.x"]` is a column. `events[name]` holds the same columns at the times when that event fired.
 
     `not_unique` names the reactions that redundant constraints leave open; they hold the least-norm values.
@@ -33,44 +33,20 @@ class Result(Mapping[str, np.ndarray]):
         events: Mapping[str, np.ndarray] | None = None,
         not_unique: Sequence[str] = (),
     ) -> None:
-        self.name, self.columns, self.summary, self.not_unique = name, list(columns), summary, list(not_unique)
-        self._data, self._units, self._events = data, units, dict(events or {})
+        super().__init__(name, columns, data, units)
+        self.summary, self.not_unique, self._events = summary, list(not_unique), dict(events or {})
         self.contact_events: dict[str, np.ndarray] = {}  # t, kind, first, second and speed
         self.verification: Verification | None = None
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        return {name: i for i, name in enumerate(self.columns)}
-
-    @cached_property
     def events(self) -> dict[str, dict[str, np.ndarray]]:
         return {name: dict(zip(self.columns, rows.T, strict=True)) for name, rows in self._events.items()}
-
-    def __getitem__(self, column: str) -> np.ndarray:
-        if column not in self._index:
-            raise _NoColumn(f'The result has no column "{column}". {suggest(column, self.columns)}')
-        return self._data[:, self._index[column]]
-
-    def __contains__(self, column: object) -> bool:
-        return column in self._index
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.columns)
-
-    def __len__(self) -> int:
-        return len(self.columns)
 
     def __repr__(self) -> str:
         return (
             f"{self.name}: {len(self._data):,} rows of {listing(self.columns, 5)}\n{self.summary}"
             + f"\n{self.verification}" * bool(self.verification)
         )
-
-    def to_frame(self) -> Any:
-        """A pandas DataFrame, with `t` as its first column."""
-        import pandas
-
-        return pandas.DataFrame(self._data, columns=self.columns, copy=True)
 
     def period(self, column: str) -> float:
         """The period with which a column oscillates, from the times of its peaks."""
@@ -83,20 +59,6 @@ class Result(Mapping[str, np.ndarray]):
         about["verification"] = self.verification and dataclasses.asdict(self.verification)
         about["contact_events"] = {name: values.tolist() for name, values in self.contact_events.items()}
         tables.write_table(path, self.columns, self._data, about, self._events)
-
-    def plot(self, *columns: str, x: str = "t", file: str | os.PathLike[str] | None = None) -> Any:
-        """Plot columns against time, or against the column `x`. Returns the Matplotlib figure."""
-        from holonom.formats.figures import Curve, default_columns, draw
-
-        named = [name for entry in columns for name in ([entry] if isinstance(entry, str) else entry)]
-        named = named or default_columns({name: self[name] for name in self.columns if name != x})
-        across, *curves = (Curve(name, self[name], self._units[self._index[name]]) for name in (x, *named))
-        return draw(self.name, across, curves, None if file is None else Path(file))
-
-
-class _NoColumn(InputError, KeyError):
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:

@@ -41,18 +41,19 @@ def simulate(
     options: Mapping[str, Any] | None = None,
     columns: Sequence[str] | None = None,
     coordinates: str | None = None,
+    start: Any = None,
     verify: bool = False,
     progress: bool = True,
 ) -> Result:
     """Run a model. What is not given here comes from its `run` table, or is chosen and named in the summary.
 
-    `verify` estimates the global error by a second run. A run that can't go on raises a SimulationError, whose `result`
-    holds the rows so far.
+    `start` is a pose to begin at. `verify` estimates the global error by a second run. A run that can't go on raises a
+    SimulationError, whose `result` holds the rows so far.
     """
-    setup.require_model(model)
+    model = setup.starting_at(model, start)
     given: dict[str, Any] = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
     plan = partial(settle_settings, model, until=until, every=every, dt=dt, tol=tol, **given)
-    settings = plan()
+    settings = plan(stepwise=any(c.is_sampled for c in model.controllers.values()))
     asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
     result, failure = _run(model, settings, asked, progress)
     if isinstance(failure, _LimitReached) and settings.reason and stabilize is None:
@@ -69,18 +70,31 @@ def simulate(
     return result
 
 
+def run_at(model: Model, times: np.ndarray, columns: Sequence[str], tol: float) -> Result:
+    """A quiet run under `auto`, with rows at any times."""
+    model = model.copy()
+    model._run = type(model.run)()
+    settings = settle_settings(model, stepwise=True, until=times[-1], tol=tol)
+    settings.times = times
+    result, failure = _run(model, settings, tuple(columns), False)
+    if failure is not None:
+        raise failure
+    return result
+
+
 def _run(
     model: Model, settings: Settings, asked: tuple[str, ...] | None, progress: bool
 ) -> tuple[Result, BaseException | None]:
     system = setup.take_system(model, settings)
     names, units = system.kept(("names", asked), lambda: _columns(model, asked))
-    times = output_times(settings, len(names) + 1)
+    times = output_times(settings, len(names) + 1) if settings.times is None else settings.times
     stepper = setup.start_stepper(system, settings)
     driver = Driver(
-        stepper, stepper.observing(system.observer(names, settings.row_source)), len(names) + AUDIT_SIZE + 1, times
+        stepper, stepper.observing(system.observer(names, settings.row_source)), system.row_size(names), times
     )
-    warned = setup.watch_events(system, driver) + settings.method.doubts(system, settings.options)
+    warned = setup.equip(driver, system, settings)
     cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if settings.may_turn_implicit else None
+    cost = None if driver.callbacks else cost  # a controller with a memory can't begin again
     status = driver.complete(times[-1], model.name if progress else None, cost)
     if status == STIFF:
         setup.give_back(model, system)

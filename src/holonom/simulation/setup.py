@@ -10,11 +10,14 @@ import numpy as np
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
+from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.model.validation import may_touch
+from holonom.numerics.structs import Function
 from holonom.simulation.driver import Driver, Watched
-from holonom.simulation.settings import Settings
+from holonom.simulation.sampling import sampled_control
+from holonom.simulation.settings import MOST_STEPS, Settings
 from holonom.simulation.stiffness import spectral_radius
 from holonom.system.analysis import Analysis
 from holonom.system.system import System, make_system
@@ -45,6 +48,8 @@ def take_system(model: Model, settings: Settings) -> System:
     if key not in systems:
         systems[key] = make_system(analysis, *key)
     systems[key].siblings = systems
+    if settings.coordinates == "joint" and analysis.called_back:
+        settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
     if settings.dt is None and not settings.method.adaptive:
         longest, every = systems[key].kept("contact step", partial(_contact_step, systems[key])), settings.every
         settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
@@ -89,9 +94,34 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     return stepper
 
 
-def watch_events(system: System, driver: Driver) -> list[str]:
-    """Have the driver watch the model's events and limits. Returns warnings about the start."""
-    paths, function = system.watchers
+def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
+    """Have the driver run the model's controllers, and watch its events and limits. Returns warnings."""
+    control, period, callbacks = sampled_control(system, driver.stepper, settings.row_source)
+    driver.callbacks += system.callbacks + callbacks
+    if control is not None:
+        if (settings.until or 0) / period > MOST_STEPS:
+            raise InputError(
+                f"controllers: a period of {period:g} s takes over {MOST_STEPS:g} samples. Make it longer."
+            )
+        driver.sample(control, period, restarts=not isinstance(driver.stepper, ContactStepper))
+    return watch_events(system, driver) + settings.method.doubts(system, settings.options)
+
+
+def starting_at(model: Model, pose: Any) -> Model:
+    """The model, or a copy of it that starts at a `Pose`."""
+    require_model(model)
+    if pose is None:
+        return model
+    if not hasattr(pose, "_start"):
+        raise InputError("start: must be a pose, as equilibrium and inverse_kinematics return.")
+    twin = model.copy()
+    twin._start = pose._start
+    return twin
+
+
+def watch_events(system: System, driver: Driver, function: Function | None = None) -> list[str]:
+    """`function` may stand in for the system's own."""
+    paths, own = system.watchers
     events = []
     for path in paths:
         table, _, name = path.partition(".")
@@ -100,7 +130,7 @@ def watch_events(system: System, driver: Driver) -> list[str]:
             events.append(Watched(path, system.analysis.mechanism.number(event.direction), event.stop))
         else:
             events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
-    driver.watch(function, events)
+    driver.watch(own and (function or own), events)
     outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack] if events else []
     return [f"These joints start outside their limits: {listing(outside)}."] if outside else []
 

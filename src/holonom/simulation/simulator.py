@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import InputError, SimulationError, tell
+from holonom.methods.time_stepping import ContactStepper
 from holonom.model import parts
-from holonom.model.columns import all_columns, find_column, is_kinematic
+from holonom.model.columns import all_columns, find_column
 from holonom.model.model import Model
+from holonom.model.validation import drivable_joints
 from holonom.simulation import setup
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_kernels import STOPPED
 from holonom.simulation.settings import settle_settings
 from holonom.system.assembly import Assembler
-from holonom.system.system import AUDIT_SIZE
+from holonom.system.readings import Readings
 
-_MOST_COLUMNS_AT_ONCE = 2000
+_SETTABLE = ("position", "velocity", "effort")
 
 
 class Simulator:
@@ -35,13 +37,16 @@ class Simulator:
         tol: float | None = None,
         options: Mapping[str, Any] | None = None,
         coordinates: str | None = None,
+        start: Any = None,
     ) -> None:
-        setup.require_model(model)
+        model = setup.starting_at(model, start)
         given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
         self._settings = settle_settings(model, stepwise=True, dt=dt, tol=tol, **given)
+        if any(controller.is_sampled for controller in model.controllers.values()):
+            # Compiling again later, when an effort is first set, would lose these controllers' clocks.
+            model = model.copy()
+            model._actuated = drivable_joints(model)
         self._system = system = setup.take_system(model, self._settings)
-        self._places: dict[str, tuple[Any, int]] = {}
-        self._rows: dict[Any, np.ndarray] = {}
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.analysis.notes + self._settings.notes + system.analysis.warnings + self._restart(), model._told)
@@ -74,21 +79,18 @@ class Simulator:
     def __getitem__(self, column: str) -> float:
         if column == "t":
             return self.t
-        if column not in self._places:
-            self._prepare(column)
-        (function, size), place = self._places[column]
-        if function not in self._rows:
-            self._rows[function] = row = np.empty(size)
-            function(self.t, self._stepper.y, row)
-        return float(self._rows[function][place])
+        return self._readings.read(column, self.t, self._stepper.y)
 
     def __setitem__(self, column: str, value: float) -> None:
         """Values that were set since the last step are all kept, as long as they can be."""
         name, part, key = find_column(self._system.model, column)
-        if not isinstance(part, parts.Joint) or key not in ("position", "velocity") or part.motion is not None:
-            raise InputError(f"{column} can't be set. Set the position or velocity of a joint that has no motion.")
+        if not isinstance(part, parts.Joint) or key not in _SETTABLE or part.motion is not None:
+            raise InputError(f"{column} can't be set. Set the position, velocity or effort of a joint with no motion.")
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise InputError(f"{column}: {value!r} is not a finite number.")
+        if key == "effort":
+            self._set_effort(name, float(value))
+            return
         assembler, y = self._assembler, self._system.to_cartesian(self._stepper.y)
         assembler.manifold.t, rates = self.t, {}
         if key == "position":
@@ -96,11 +98,39 @@ class Simulator:
             y = self._meet("position", {name: float(value)}, lambda stated: assembler.reach(y, stated))
         newest = {name: float(value)} if key == "velocity" else {}
         y = self._meet("velocity", newest, lambda stated: assembler.launch(y, rates | stated, {}))
-        self._stepper.place(self.t, self._system.from_cartesian(y))
-        self._rows.clear()
+        self._place(y)
+
+    def _place(self, cartesian: np.ndarray) -> None:
+        self._stepper.place(self.t, self._system.from_cartesian(cartesian))
+        self._readings.forget()
         self._driver.look_again()
         if self._settings.row_source == "reported":
             self._system.report_exact_multipliers(self.t, self._stepper.y)
+
+    def _set_effort(self, joint: str, value: float) -> None:
+        model = self._system.model
+        for name in (name for name, controller in model.controllers.items() if joint in controller.joints):
+            raise InputError(f"{joint}.effort can't be set, since controllers.{name} supplies it.")
+        if joint not in model._actuated:
+            self._take_efforts()
+        for system in (self._system, self._system.twin):
+            system.efforts_from(joint)[0] = value
+        self._stepper.restarted |= not isinstance(self._stepper, ContactStepper)
+        self._readings.forget()
+
+    def _take_efforts(self) -> None:
+        """Compile again with the efforts as inputs, and go on from the same state."""
+        model, t, y, stated = (
+            self._system.model.copy(),
+            self.t,
+            self._system.to_cartesian(self._stepper.y),
+            self._stated,
+        )
+        model._actuated = drivable_joints(model)
+        self._system = setup.take_system(model, self._settings)
+        self._restart()
+        self._stepper.t, self._stated = t, stated
+        self._place(y)
 
     def _meet(self, key: str, newest: dict[str, float], solve: Callable[[dict[str, float]], np.ndarray]) -> np.ndarray:
         stated = self._stated.get(key, {}) | newest
@@ -123,14 +153,13 @@ class Simulator:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
-        self._rows.clear()
-        self._places.clear()
+        self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
         self._stated, self.stopped_by = {key: dict(values) for key, values in system.analysis.stated.items()}, None
-        return setup.watch_events(system, self._driver) + self._settings.method.doubts(system, self._settings.options)
+        return setup.equip(self._driver, system, self._settings)
 
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
-        self._rows.clear()
+        self._readings.forget()
         self._stated.clear()
         self.stopped_by, driver.data.logged = None, 0
         status = driver.run(until, steps)
@@ -140,18 +169,3 @@ class Simulator:
             table, _, self.stopped_by = (path := driver.events[driver.data.stopped_by].path).partition(".")
             if table != "events":
                 raise SimulationError(setup.limit_reached(path, self.t))
-
-    def _prepare(self, column: str) -> None:
-        """Columns are compiled together with those like them, since more of them are usually read."""
-        model = self._system.model
-
-        def kind(name: str) -> bool:
-            return is_kinematic(*find_column(model, name)[1:])
-
-        wanted, suffix = kind(column), column[column.rindex(".") :]
-        alike = self.columns[1:]
-        alike = alike if len(alike) < _MOST_COLUMNS_AT_ONCE else [name for name in alike if name.endswith(suffix)]
-        names = tuple(name for name in alike if kind(name) == wanted)
-        function = self._stepper.observing(self._system.observer(names, self._settings.row_source))
-        reader = (function, len(names) + AUDIT_SIZE + 1)
-        self._places |= {name: (reader, i) for i, name in enumerate(names)}

@@ -1,12 +1,17 @@
 """What can be said of a model before anything is compiled: its start, its freedoms and its scales."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
+from holonom.equations.outputs import Columns
+from holonom.equations.tracing import parameter_symbols
+from holonom.model.controllers import SAMPLES_PER_DELAY
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.model.validation import validate
@@ -27,7 +32,7 @@ class Analysis:
         self.cartesian = Cartesian.of(self.mechanism)
         self.stated = {key: self._stated(key) for key in ("position", "velocity")}
         self.start, said = assemble(self.cartesian, self.stated["position"], self.stated["velocity"])
-        self.notes += said
+        self.notes += said + self._about_controllers()
         self.manifold = Manifold(self.cartesian)
         while (found := diagnosis.unheld_node(self.manifold, self.start)) is not None:
             self._give_thickness(*found)
@@ -59,6 +64,44 @@ class Analysis:
             * math.hypot(*self.mechanism.gravity)
             * self.mechanism.length
         )
+
+    @cached_property
+    def in_symbols(self) -> tuple[Mechanism, dict[str, Any]]:
+        """The mechanism in terms of a symbol for each parameter that is a plain number, and those symbols."""
+        if not self.model.parameters:
+            return self.mechanism, {}
+        free, symbols = parameter_symbols(self.model)
+        mechanism = Mechanism(self.model, symbols, self.mechanism.laws)
+        for index in self.slender:
+            thicken(mechanism, index)
+        return mechanism, free
+
+    def read(self, names: Sequence[str], y: np.ndarray, equations: Cartesian | None = None) -> np.ndarray:
+        """Columns at one state and t = 0, with nothing compiled. `equations` may be a twin with other inputs."""
+        eq, out = equations or self.cartesian, np.zeros(len(names) + 1)
+        manifold, eq.mask[:] = Manifold(eq) if equations else self.manifold, self.redundancy.mask
+        eq.saddle.data.redundant, y = self.redundancy.count or 0, np.pad(y, (0, eq.size - len(y)))
+        if self.redundancy.count:
+            manifold.run(eq.matrices, y)
+            eq.saddle.chooser()(0.0, manifold.values)
+        manifold.run(Columns(eq, names, len(names)).stages(), y, out)
+        return out[:-1]
+
+    @property
+    def called_back(self) -> list[str]:
+        """The continuous controllers that are called in Python."""
+        return [n for n, c in self.model.controllers.items() if not c.is_sampled and n not in self.mechanism.inline]
+
+    def _about_controllers(self) -> list[str]:
+        said = []
+        for name, controller in self.model.controllers.items():
+            if isinstance(why := self.mechanism.laws[name], str) and why:
+                said.append(
+                    f"controllers.{name} is called in Python, which is slower ({why}). compile=False hides this."
+                )
+            if controller.delay and controller.period is None:
+                said.append(f"controllers.{name} is sampled {SAMPLES_PER_DELAY} times within its delay.")
+        return said
 
     def _stated(self, key: str) -> dict[str, float]:
         written = {name: getattr(joint, key) for name, joint in self.model.joints.items()}

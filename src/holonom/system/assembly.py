@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,18 +29,12 @@ class Assembler:
 
     def __init__(self, mechanism: Mechanism, weights: Weights, held: Collection[str], extra: list[Element]) -> None:
         self.mechanism, self.layout = mechanism, Layout(mechanism)
-        elements = [
-            dataclasses.replace(e, variant=(*e.variant, "held")) if e.law == "joint" and e.name in held else e
-            for e in mechanism.elements
-            if e.law in CONSTRAINING
-        ]
-        own = [_with_some_mass(e, weights, self.layout) for e in mechanism.elements[: mechanism.node_count]]
-        equations = Cartesian(mechanism, self.layout, weights, own, elements + extra)
+        equations = assembly_equations(mechanism, self.layout, weights, held, extra)
         self.manifold, self.numbering = Manifold(equations), equations.numbering
         last_rows = zip(self.numbering.links, self.numbering.row_start[1:].tolist(), strict=True)
         # The row along the joint's own coordinate, of each joint that has one.
         self.along = {e.name: end - 1 for e, end in last_rows if e.law == "joint" and {"held", "motion"} & {*e.variant}}
-        self.driven = [e.name for e in elements if e.law == "joint" and "motion" in e.variant]
+        self.driven = [e.name for e in mechanism.elements if e.law == "joint" and "motion" in e.variant]
         self.notes: list[str] = []
 
     def close(self, written: np.ndarray) -> np.ndarray:
@@ -64,7 +59,7 @@ class Assembler:
     def place(self, written: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
         """The starting pose: assembled, and then moved to the stated joint positions."""
         manifold = self._holding({})
-        if positions and len(self._limbs[1]) < len(self.numbering.links):
+        if positions and len(self.limbs[1]) < len(self.numbering.links):
             manifold.factor(written)
             # A file may give a pose that closes only once its joints are at their stated positions.
             if (
@@ -79,7 +74,7 @@ class Assembler:
         wanted, moves = self._moves(y, positions)
         if not any(moves.values()):
             return y
-        clusters, bridges = self._limbs
+        clusters, bridges = self.limbs
         looped = wanted.keys() - {joint.name for joint in bridges}
         try:
             followed = self._follow(y, {name: value for name, value in wanted.items() if name in looped})
@@ -122,7 +117,7 @@ class Assembler:
     def limb_rates(self, y: np.ndarray) -> dict[str, float]:
         """The velocities of the joints that lie in no loop."""
         rates = self.manifold.row_values(y, velocity_level=True)
-        return {joint.name: rates[self.along[joint.name]] for joint in self._limbs[1] if joint.name in self.along}
+        return {joint.name: rates[self.along[joint.name]] for joint in self.limbs[1] if joint.name in self.along}
 
     @cached_property
     def _bound(self) -> np.ndarray:
@@ -215,7 +210,7 @@ class Assembler:
         )
 
     @cached_property
-    def _limbs(self) -> tuple[Components, list[Element]]:
+    def limbs(self) -> tuple[Components, list[Element]]:
         """The joints that lie in no loop, and the clusters of nodes that are left between them."""
         edges, owners = [], []
         for link, touched in zip(self.numbering.links, self.numbering.touched, strict=True):
@@ -235,6 +230,33 @@ class Assembler:
         return clusters, [owners[edge] for edge in sorted(bridges)]
 
 
+def assembly_equations(
+    mechanism: Mechanism, layout: Layout, weights: Weights, held: Collection[str], extra: list[Element]
+) -> Cartesian:
+    """The constraints alone, with a row along each `held` joint and the `extra` rows."""
+    elements = [
+        dataclasses.replace(e, variant=(*e.variant, "held")) if e.law == "joint" and e.name in held else e
+        for e in mechanism.elements
+        if e.law in CONSTRAINING
+    ]
+    own = [_with_some_mass(e, weights, layout) for e in mechanism.elements[: mechanism.node_count]]
+    return Cartesian(mechanism, layout, weights, own, elements + extra)
+
+
+def stated_velocities(mechanism: Mechanism) -> list[tuple[Element, list[Any]]]:
+    """For each node that states a velocity, the element that has a row for each entry, and the entries."""
+    found, model = [], mechanism.model
+    for i, part in enumerate([*model.particles.values(), *model.bodies.values()]):
+        stated = {key: getattr(part, key, None) for key in ("velocity", "angular_velocity")}
+        if keys := tuple(key for key, value in stated.items() if value is not None):
+            node, values = mechanism.nodes[i], (mechanism.value(stated[key]) for key in keys)
+            element = Element(
+                node.name, mechanism.elements[i].table, "stated_velocity", (i,), {"arm": node.arm(alg.ZERO)}, keys
+            )
+            found.append((element, [x for value in values for x in (value if isinstance(value, tuple) else (value,))]))
+    return found
+
+
 def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Element:
     """A least move needs a definite mass matrix. Whether the true one will do is checked once the pose is known."""
     node = element.nodes[0]
@@ -244,7 +266,8 @@ def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Eleme
     inertia = alg.add_matrices(
         element.data["inertia"], alg.diagonal((float(turning + 2 * weights.negative[node]),) * 3)
     )
-    return dataclasses.replace(element, data={**element.data, "mass": element.data["mass"] or mass, "inertia": inertia})
+    mass = mass if alg.is_zero(element.data["mass"]) else element.data["mass"]
+    return dataclasses.replace(element, data={**element.data, "mass": mass, "inertia": inertia})
 
 
 def assemble(
@@ -252,25 +275,35 @@ def assemble(
 ) -> tuple[np.ndarray, list[str]]:
     """The starting state of a model, and what the user should be told about it."""
     mechanism, weights = equations.mechanism, equations.weights
-    model, layout, number = mechanism.model, equations.layout, mechanism.number
+    if mechanism.model._start is not None:
+        return _adopt(equations, mechanism.model._start)
+    layout, extra, bodies = equations.layout, [], {}
     y = poses.written_state(mechanism, layout)
-    extra, bodies, free = [], {}, {}
-    for i, part in enumerate([*model.particles.values(), *model.bodies.values()]):
-        stated = {key: number(getattr(part, key, None)) for key in ("velocity", "angular_velocity")}
-        keys, node = tuple(key for key, value in stated.items() if value is not None), mechanism.nodes[i]
-        if keys and (equations.bound[i] or any(node.center)):
-            extra.append(Element(node.name, mechanism.elements[i].table, "stated_velocity", (i,), {}, keys))
-            extra[-1].data["arm"] = node.arm(alg.ZERO)
-            bodies[node.name] = np.hstack([stated[key] for key in keys]).tolist()
-        elif keys:
-            free[i] = stated
-    for i, stated in free.items():
-        start, spin = layout.positions + layout.velocity_start[i], stated["angular_velocity"]
-        y[start : start + layout.dimensions] = stated["velocity"] or 0.0
-        if spin is not None:
-            local = (spin,) if mechanism.flat else alg.unapply(mechanism.nodes[i].rotation, spin)
-            y[start + layout.dimensions :][: len(local)] = local
+    for element, values in stated_velocities(mechanism):
+        (i,), size = element.nodes, layout.dimensions
+        if equations.bound[i] or any(mechanism.nodes[i].center):
+            extra.append(element)
+            bodies[element.name] = values
+            continue
+        speeds = y[layout.positions + layout.velocity_start[i] : layout.positions + layout.velocity_start[i + 1]]
+        if "velocity" in element.variant:
+            speeds[:size] = values[:size]
+        if "angular_velocity" in element.variant:
+            speeds[size:] = (
+                values[-1] if mechanism.flat else alg.unapply(mechanism.nodes[i].rotation, tuple(values[-3:]))
+            )
     if not equations.rows and not extra:
         return y, []
     assembler = Assembler(mechanism, weights, positions.keys() | rates.keys(), extra)
     return assembler.launch(assembler.place(y, positions), rates, bodies), assembler.notes
+
+
+def _adopt(equations: Cartesian, start: tuple[list[str], np.ndarray]) -> tuple[np.ndarray, list[str]]:
+    """A state that was found for this model, or for one much like it."""
+    mechanism, (names, y) = equations.mechanism, start
+    if names != [node.name for node in mechanism.nodes] or len(y) != equations.size:
+        raise InputError("start: this pose belongs to a model with other bodies or hinges. Find one for this model.")
+    if not equations.rows:
+        return y.copy(), []
+    assembler = Assembler(mechanism, equations.weights, (), [])
+    return assembler.launch(assembler.reach(assembler.close(y), {}), {}, {}), assembler.notes

@@ -8,13 +8,16 @@ import numpy as np
 from holonom.collision.scene import SceneBuilder
 from holonom.equations import stepping
 from holonom.equations.joint_space import JointSpace
+from holonom.equations.layout import CONTACT_WORKS
 from holonom.equations.mechanism import GROUND_INDEX
 from holonom.equations.topology import Components
 from holonom.model.names import listing
 from holonom.numerics.coulomb import MOST_FOR_NEWTON, Dense
 from holonom.numerics.kernels import compiled
 from holonom.numerics.program import Call, Place, each
+from holonom.numerics.structs import invoke
 from holonom.system import impulses
+from holonom.system.analysis import Analysis
 from holonom.system.contacts import EVENT_KINDS, Contacts, gather
 from holonom.system.system import JointSystem, System
 
@@ -39,6 +42,27 @@ def _in_joint_coordinates(c: Contacts, system: JointSystem) -> None:
     c.smooth = system.bind([Call(system.flow("none").rate, y, out), *factoring], inputs=pose)
     push = Call(system.compile(eq.pushed(with_bias=False)), kept, out)
     c.respond = system.bind([Call(pull, kept, out), *eq.saddle.solve(eq.solution), push], inputs=pose)
+
+
+def touching(analysis: Analysis, y: np.ndarray, stops: bool) -> list[str]:
+    """The parts whose shapes touch in a Cartesian state. With `stops`, also the joints that are at a limit or taut."""
+    model, names = analysis.model, []
+    for element in analysis.mechanism.elements if stops else ():
+        if set(element.stops) - {"friction"}:
+            rope = element.variant[0] == "rope"
+            (value,), data = analysis.read([f"{element.name}.{'length' if rope else 'position'}"], y), element.data
+            low, high = (
+                (data["least"] or -np.inf, data["length"] if "taut" in element.stops else np.inf)
+                if rope
+                else data["limits"]
+            )
+            names += [element.name] * bool(min(value - low, high - value) < 1e-9 * min(1.0, analysis.mechanism.length))
+    if model.contact is not None or model.planes:
+        problem = ContactProblem(System(analysis, "looped", CONTACT_WORKS))
+        problem.look(0.0, np.append(y, [0.0, 0.0]))
+        c = problem.contacts
+        names += [name for i in range(c.stops, c.count) if c.gap[i] < 1e-9 * c.length for name in problem.parts_of(i)]
+    return list(dict.fromkeys(names))
 
 
 class ContactProblem:
@@ -82,6 +106,22 @@ class ContactProblem:
         c = self.contacts
         c.table_size, c.logged, c.unconverged, c.worst_misfit, c.deepest = 16, 0, 0, 0.0, 0.0
         c.threat[:] = c.table_key[:16] = c.forces[: c.force_count] = c.scene.points.overflowed = 0
+
+    def look(self, t: float, y: np.ndarray) -> None:
+        """Find the contacts of a Cartesian state that are closed, or near to it."""
+        c = self.contacts
+        c.v[:] = np.where(c.speed >= 0, y[c.positions + c.speed], 0.0)
+        c.lead, c.span, c.slack = 0.0, 0.0, 0.05 * c.length
+        invoke(c.gather, c, t, y, y)
+
+    def parts_of(self, i: int) -> list[str]:
+        c = self.contacts
+        ends = (c.scene.points.first, c.scene.points.second)
+        return (
+            [self._stop_names[i]]
+            if i < c.stops
+            else [self.shapes.names[c.scene.owner[end[i - c.stops]]] for end in ends]
+        )
 
     def events(self) -> dict[str, np.ndarray]:
         c, names = self.contacts, np.array([*self.shapes.names, *self._stop_names, ""])

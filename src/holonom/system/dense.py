@@ -7,7 +7,7 @@ import numpy as np
 from holonom.equations import stepping
 from holonom.errors import InputError
 from holonom.model.model import Model
-from holonom.numerics.program import Place, Stage, Store, each
+from holonom.numerics.program import Place, Stage, Store
 from holonom.system.analysis import Analysis
 from holonom.system.system import System
 
@@ -32,17 +32,8 @@ class Equations:
         return self
 
     def mass_matrix(self, q: Any) -> np.ndarray:
-        eq, n = self._eq, self._eq.velocities
-
-        def stages() -> list[Stage]:
-            found = eq.frames + each(n * n, lambda: 0.0, Place("out", 0))
-            for group in eq.groups:
-                at = group.speed_indices
-                both = [*group.mass, *((j, i, x) for i, j, x in group.mass if i != j)]
-                found += group.reader.block([Store(x, Place("out", n * at[i] + at[j]), "add") for i, j, x in both])
-            return found
-
-        return self._run("mass", stages, n * n, 0.0, q).reshape(n, n)
+        n = self._eq.velocities
+        return self._run("mass", lambda: stepping.mass_matrix(self._eq), n * n, 0.0, q).reshape(n, n)
 
     def forces(self, t: float, q: Any, v: Any) -> np.ndarray:
         """f, with the gyroscopic terms."""

@@ -12,20 +12,21 @@ from holonom.equations.joint_space import JointSpace
 from holonom.equations.layout import CONTACT_WORKS
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.outputs import Columns, watchers
-from holonom.equations.tracing import parameter_symbols
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
-from holonom.model.columns import find_column, is_reaction
+from holonom.model.columns import find_column, is_kinematic, is_reaction
 from holonom.model.names import listing
+from holonom.numerics.callbacks import Callback
 from holonom.numerics.inlining import inline
 from holonom.numerics.kernels import compiled
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Call, Place, Stage, column, each
 from holonom.numerics.structs import Function
 from holonom.system import choice, diagnosis
-from holonom.system.analysis import Analysis, thicken
+from holonom.system.analysis import Analysis
 from holonom.system.conversion import Conversion
 from holonom.system.flow import Flow, Review, run_review
+from holonom.system.readings import Readings, called_back
 
 # After the columns that were asked for, every row holds these, for the run's summary, and then one spare entry.
 AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
@@ -34,7 +35,7 @@ AUDIT_SIZE = len(AUDIT) + 4  # and the work of drives, dampers, impacts and fric
 
 def make_system(analysis: Analysis, coordinates: str, style: str, purpose: str) -> "System":
     """`purpose` is "implicit", "contact", or empty."""
-    tree = choice.choose_tree(analysis.cartesian, coordinates, style)
+    tree = None if analysis.called_back else choice.choose_tree(analysis.cartesian, coordinates, style)
     carried = choice.very_stiff(analysis) if purpose == "implicit" else CONTACT_WORKS if purpose else ()
     return JointSystem(analysis, tree, carried) if tree else System(analysis, style, carried)
 
@@ -48,13 +49,9 @@ class System:
         self.analysis, self.model, self.length = analysis, analysis.model, analysis.mechanism.length
         small = choice.cartesian_operations(analysis.cartesian) <= choice.MOST_UNROLLED
         self.unrolled = style == "unrolled" or (style == "auto" and small)
-        mechanism, self._parameters, self._values = analysis.mechanism, column([]), []
-        if self.unrolled and self.model.parameters:
-            free, symbols = parameter_symbols(self.model)
-            mechanism = Mechanism(self.model, symbols)
-            for index in analysis.slender:
-                thicken(mechanism, index)
-            self._parameters, self._values = column(list(free.values())), [self.model.parameters[n] for n in free]
+        self.unrolled &= not analysis.called_back
+        mechanism, free = analysis.in_symbols if self.unrolled else (analysis.mechanism, {})
+        self.parameters, self.values = column(list(free.values())), [self.model.parameters[name] for name in free]
         self._kept: dict[Hashable, Any] = {}
         self._flows: dict[str, Flow] = {}
         self.equations = self._formulate(mechanism)
@@ -62,12 +59,37 @@ class System:
         self.start = self.from_cartesian(analysis.start)
         live = [value for element in mechanism.elements for value in element.live.values()]
         self.has_live_parts, self.has_python_functions = bool(live), any(map(callable, live))
+        self.has_python_functions |= bool(self.model.controllers)
+        self.callbacks = [self._call_back(name) for name in analysis.called_back]
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
         plain = self.analysis.cartesian
-        same = mechanism is plain.mechanism and not self._carried
+        same = mechanism is plain.mechanism and not self._carried and not self.analysis.called_back
         self.cartesian = plain if same else Cartesian.of(mechanism, plain.weights, self._carried)
         return self.cartesian
+
+    def _call_back(self, name: str) -> Callback:
+        """Every program that needs the forces starts with the frames, so the call goes there."""
+        controller, bare = self.model.controllers[name], self.model.copy()
+        bare._controllers = {}
+        sensors = self.kept("sensors", lambda: System(Analysis(bare), "looped"))
+        callback = called_back(name, controller, Readings(sensors))
+        layout = self.equations.layout
+        self.equations.frames.append(
+            Call(callback, Place("y", 0), layout.efforts + layout.actuated[controller.joints[0]])
+        )
+        return callback
+
+    def efforts_from(self, joint: str) -> np.ndarray:
+        """The inputs that add to the joints' efforts, from this joint's on."""
+        layout = self.equations.layout
+        return self.equations.inputs[layout.efforts.index :][layout.actuated[joint] : len(layout.actuated)]
+
+    def row_size(self, columns: Sequence[str]) -> int:
+        return len(columns) + AUDIT_SIZE + 1
+
+    def feels_forces(self, columns: Sequence[str]) -> bool:
+        return not all(is_kinematic(*find_column(self.model, name)[1:]) for name in columns)
 
     @cached_property
     def twin(self) -> "System":
@@ -90,12 +112,12 @@ class System:
 
     def compile(self, stages: Sequence[Stage], kept: range = range(0)) -> Function:
         """Unrolled code leaves nothing behind in `work` but the `kept` entries."""
-        return self.bind(inline(stages, self._parameters, kept) if self.unrolled else stages)
+        return self.bind(inline(stages, self.parameters, kept) if self.unrolled else stages)
 
     def bind(self, stages: Sequence[Stage], work: Any = None, inputs: Any = None) -> Function:
         """Compile as loops, on the equations' own arrays or on others."""
         arrays = (self.equations.work if work is None else work, self.equations.inputs if inputs is None else inputs)
-        return Compiled(stages, self._parameters).bind(*arrays, self._values)
+        return Compiled(stages, self.parameters).bind(*arrays, self.values)
 
     def report_exact_multipliers(self, t: float, y: np.ndarray) -> None:
         """A method that reports its own constraint forces has none before its first step."""
@@ -109,6 +131,8 @@ class System:
 
     def reset(self) -> None:
         self.equations.mask[:] = self._first_mask
+        for joint in list(self.equations.layout.actuated)[:1]:
+            self.efforts_from(joint)[:] = 0.0
         for flow in self._flows.values():
             flow.reviewed[:] = self.start[: flow.positions]
 
@@ -154,6 +178,8 @@ class System:
         """Refuse a model whose forces aren't even finite at the start."""
         rate = np.zeros(flow.size)
         flow.rate(0.0, self.start, rate)
+        for callback in self.callbacks:
+            callback.check()
         if not np.isfinite(rate[: flow.controlled]).all():
             live = [element.path for element in self.analysis.mechanism.elements if element.live]
             raise InputError(

@@ -1,0 +1,89 @@
+"""A model's equations as CasADi functions, for optimal control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.analysis.freedoms import without_held_controllers
+from holonom.equations.joint_space import JointSpace
+from holonom.errors import InputError, tell
+from holonom.model.controllers import as_names, check_drivable
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.model.validation import contact_needs
+from holonom.simulation.setup import require_model
+from holonom.system.analysis import Analysis
+from holonom.system.symbolic import Symbolic, any_columns
+from holonom.system.system import System, make_system
+
+
+@dataclass(eq=False)
+class Exported:
+    """Each function takes (t, x, u, p). `dynamics` gives x', `constraints` what must be zero at the start and then stays
+    so, and `outputs` the columns that were asked for. `x0` and `p0` are the model's own start and parameters.
+    """
+
+    dynamics: ca.Function
+    constraints: ca.Function
+    outputs: ca.Function
+    states: list[str]
+    inputs: list[str]
+    parameters: list[str]
+    x0: np.ndarray
+    p0: np.ndarray
+
+
+def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Exported:
+    """`inputs` are joints' efforts, such as "pivot.effort". The state is in joint coordinates if the model has a tree."""
+    require_model(model)
+    model, notes = without_held_controllers(model)
+    inputs, outputs = list(as_names(inputs, "inputs")), list(as_names(outputs, "outputs"))
+    model._actuated = joints = tuple(name.removesuffix(".effort") for name in inputs)
+    check_drivable("inputs", model.joints, joints)
+    if needs := contact_needs(model):
+        raise InputError(f"Smooth equations can't hold {listing(needs)}. Remove those from a copy, and export that.")
+    if limited := [name for name, joint in model.joints.items() if joint.limits]:
+        notes.append(
+            f"The limits of {listing(limited)} are not in the equations. Give them to the optimiser as bounds."
+        )
+    tell(notes)
+    analysis, has_tree = Analysis(model), any(joint.type != "distance" for joint in model.joints.values())
+    system = make_system(analysis, "joint" if has_tree else "cartesian", "unrolled", "")
+    system.reset()
+    s, eq = Symbolic(system.equations, system.parameters), system.equations
+    kept = [*range(eq.drive_work), *range(eq.drive_work + 2, eq.size)]
+    x, u = ca.SX.sym("x", len(kept)), ca.SX.sym("u", len(joints))
+    y, given = ca.SX.zeros(eq.size), ca.SX(eq.inputs)
+    y[kept], given[eq.layout.efforts.index : eq.layout.efforts.index + len(joints), :] = x, u
+
+    def exported(name: str, values: Any) -> ca.Function:
+        values = ca.Function(name, [s.t, s.y, s.inputs, s.p], [values])(s.t, y, given, s.p)
+        return ca.Function(name, [s.t, x, u, s.p], [values], ["t", "x", "u", "p"], [name], {"cse": True})
+
+    on = eq.mask > 0
+    rows = ca.vertcat(
+        s.residuals[np.flatnonzero(on & eq.numbering.holonomic).tolist(), :],
+        s.row_rates[np.flatnonzero(on).tolist(), :],
+    )
+    functions = map(
+        exported, ("dynamics", "constraints", "outputs"), (s.rate[kept], rows, any_columns(system, s, outputs))
+    )
+    names = list(analysis.in_symbols[1])
+    return Exported(*functions, _state_names(system), inputs, names, system.start[kept], np.array(system.values, float))  # type: ignore[call-arg, arg-type]
+
+
+def _state_names(system: System) -> list[str]:
+    """A joint's own coordinate has its column's name. The others are numbered within the body that they move."""
+    eq, nodes = system.equations, system.analysis.mechanism.nodes
+    named = {}
+    for name, link in eq.tree.scalar.items() if isinstance(eq, JointSpace) else ():
+        named |= {link.q: f"{name}.position", eq.positions + link.v: f"{name}.velocity"}
+    names, counts = [], dict[str, int]()
+    for i, owner in enumerate(eq.owners.tolist()):
+        stem = f"{nodes[owner].name}.{'q' if i < eq.positions else 'v'}"
+        counts[stem] = counts.get(stem, -1) + 1
+        names.append(named.get(i, f"{stem}{counts[stem]}"))
+    return names + [f"{name}.position" for name in eq.windings]

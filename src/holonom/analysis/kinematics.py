@@ -1,0 +1,175 @@
+"""Jacobians and inverse kinematics, with the loops closed."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from holonom.analysis.freedoms import Freedoms, independent, kinematic, undriven
+from holonom.analysis.pose import Pose, positions_to_show
+from holonom.errors import InputError
+from holonom.model import parts
+from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
+from holonom.model.controllers import as_names, check_scalar
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.model.parameters import evaluate
+from holonom.numerics.dense import least
+from holonom.simulation.setup import starting_at
+
+WRAPPED = (".roll", ".pitch", ".yaw")
+_RESTARTS = 30
+
+
+def jacobian(
+    model: Model, of: str | Sequence[str], joints: Sequence[str] | None = None, *, at: Pose | None = None
+) -> np.ndarray:
+    """How fast things move for a unit rate of each joint, with a row for each column and a column for each joint.
+
+    `of` names position or velocity columns, or a probe or particle (vx, vy, vz), or a body (those, and wx, wy, wz).
+    `joints` are by default the first in the model that are independent.
+    """
+    freedoms = Freedoms(undriven(kinematic(starting_at(model, at))))
+    s, model = freedoms.s, freedoms.model
+    names = [column for name in as_names(of, "of") for column in _velocities_of(model, name)]
+    chosen = freedoms.independent_joints(rolling=True) if joints is None else list(as_names(joints, "joints"))
+    for name in chosen:
+        check_scalar("joints", model.joints, name)
+    values = ca.vertsplit(s.columns(names))
+    rows = [ca.jacobian(x, s.v) if ca.depends_on(x, s.v) else s.slopes(x) for x in values]
+    (slopes,), y = freedoms.function([ca.vertcat(*rows)])(0.0, freedoms.start), freedoms.start
+    free, driving = freedoms.split(y, rolling=True).free, freedoms.measure([f"{j}.position" for j in chosen])(y)[1]
+    if len(independent(driving, free, freedoms.unit)) < len(chosen):
+        raise InputError(f"joints: {listing(chosen)} can't move independently in this pose. Name fewer, or others.")
+    found = least((driving @ free).T, (slopes @ free).T).T
+    if not np.allclose(found @ driving @ free, slopes @ free, rtol=0, atol=1e-7 * np.abs(slopes * freedoms.unit).max()):
+        raise InputError(
+            f"{listing(names)} can move while {listing(chosen) or 'all joints'} stand still. Name more joints."
+        )
+    return found
+
+
+def _velocities_of(model: Model, name: str) -> list[str]:
+    along, about = ("xy", "z") if model.dimensions == 2 else ("xyz", "xyz")
+    if name in model.probes or name in model.particles or name in model.bodies:
+        return [f"{name}.v{axis}" for axis in along] + [f"{name}.w{axis}" for axis in about if name in model.bodies]
+    if not is_kinematic(*find_column(model, name)[1:]):
+        raise InputError(f"{name} depends on the forces. Name a position or a velocity.")
+    return [name]
+
+
+def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose | None = None) -> Pose:
+    """A pose in which position columns have these values, such as {"tip.x": 0.3, "hand.yaw": "90 deg"}.
+
+    It is reached from the start by a continuous motion that keeps the loops closed and the joints within their limits.
+    """
+    if not isinstance(targets, Mapping) or not targets:
+        raise InputError('targets: give the wanted values by column, as in {"tip.x": 0.3}.')
+    freedoms = Freedoms(kinematic(starting_at(model, start)))
+    search, rng = _Search(freedoms, targets), np.random.default_rng(0)
+    first = search.within_limits(freedoms.start)
+    if first is None:
+        raise InputError("The start can't be brought within the joints' limits. Give the joints a position.")
+    best = search.descend(first)
+    for attempt in range(_RESTARTS):
+        if search.misfit(best) < 1e-10:
+            break
+        # A stretched arm is a saddle of the distance, and a limit can make a false minimum.
+        y, shove = first, rng.normal(size=len(freedoms.unit))
+        for _ in range(1 + attempt):
+            free = freedoms.split(y).free
+            move = free @ (free.T @ (shove / freedoms.unit))
+            trial = search.within_limits(freedoms.moved(y, move * 0.25 / (freedoms.size(move) + 1e-9)))
+            y = y if trial is None else trial
+        best = min(best, search.descend(y), key=search.misfit)
+    if not search.misfit(best) < 1e-10:
+        reached = (f"{name} = {value:.6g}" for name, value in zip(targets, search.measure(best)[0], strict=True))
+        raise InputError(
+            f"The targets are out of reach: the nearest pose found has {listing(reached)}. Choose targets within the "
+            "mechanism's travel and limits, and no more of them than it has freedoms."
+        )
+    best[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
+    names = [name for name in all_columns(freedoms.model) if is_kinematic(*find_column(freedoms.model, name)[1:])]
+    values = dict(zip(names, freedoms.analysis.read(names, best).tolist(), strict=True))
+    return Pose(freedoms.analysis, best, values, positions_to_show(freedoms.analysis))
+
+
+class _Search:
+    """Levenberg and Marquardt's method on the manifold, with the joints that press on a limit held there."""
+
+    def __init__(self, freedoms: Freedoms, targets: Mapping[str, Any]) -> None:
+        self.freedoms, model, names = freedoms, freedoms.model, list(as_names(targets, "targets"))
+        self.measure, self.wrapped = freedoms.measure(names), np.array([name.endswith(WRAPPED) for name in names])
+        try:
+            self.wanted = np.array([evaluate(parts.to_number(x), model.parameter_values()) for x in targets.values()])
+        except ValueError as error:
+            raise InputError(f"targets: {error}") from None
+        length = freedoms.analysis.mechanism.length
+        self.scales = np.array([length if unit_of(*find_column(model, name)[1:]) == "m" else 1.0 for name in names])
+        self.limited, self.low, self.high = limits_of(freedoms)
+
+    def residual(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, slopes = self.measure(y)
+        off = values - self.wanted
+        off -= self.wrapped * math.tau * np.round(off / math.tau)
+        return off / self.scales, slopes / self.scales[:, None]
+
+    def misfit(self, y: np.ndarray) -> float:
+        return float(np.linalg.norm(self.residual(y)[0]))
+
+    def within_limits(self, y: np.ndarray) -> np.ndarray | None:
+        on, at = np.zeros(len(self.low), bool), np.zeros(len(self.low))
+
+        def held(y: np.ndarray) -> list[np.ndarray]:
+            values, slopes = self.limited(y)
+            return [np.clip(values - at, -0.3, 0.3)[on], slopes[on]]
+
+        for _ in range(100):
+            values = self.limited(y)[0]
+            outside = (values < self.low - 1e-11) | (values > self.high + 1e-11)
+            at[outside], on = (
+                np.clip(np.clip(values, self.low, self.high), values - 0.29, values + 0.29)[outside],
+                on | outside,
+            )
+            if (closed := self.freedoms.close(y, held)) is None:
+                return None
+            y, values = closed, self.limited(closed)[0]
+            if ((values >= self.low - 1e-11) & (values <= self.high + 1e-11)).all():
+                return y
+        return None
+
+    def descend(self, y: np.ndarray) -> np.ndarray:
+        damping = 1e-2
+        for _ in range(200):
+            off, slopes = self.residual(y)
+            if np.linalg.norm(off) < 1e-13 or damping > 1e4:
+                break
+            move = self._step(y, off, slopes, damping)
+            trial = self.within_limits(
+                self.freedoms.moved(y, move * min(1.0, 0.3 / (self.freedoms.size(move) + 1e-30)))
+            )
+            if trial is not None and self.misfit(trial) < np.linalg.norm(off) * (1 - 1e-4):
+                y, damping = trial, damping / 5
+            else:
+                damping = max(30 * damping, 1e-4)
+        return y
+
+    def _step(self, y: np.ndarray, off: np.ndarray, slopes: np.ndarray, damping: float) -> np.ndarray:
+        free, (values, limited) = self.freedoms.split(y).free, self.limited(y)
+        while True:
+            along = slopes @ free
+            move = -free @ along.T @ np.linalg.solve(along @ along.T + (damping + 1e-14) * np.eye(len(off)), off)
+            change = limited @ move
+            pressing = np.abs(change) * np.where(change < 0, values < self.low + 1e-9, values > self.high - 1e-9)
+            if pressing.max(initial=0) <= 1e-12 or not free.size:
+                return move
+            free = free @ np.linalg.svd(limited[[pressing.argmax()]] @ free)[2][1:].T
+
+
+def limits_of(freedoms: Freedoms) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The measure of the joints that have limits, in the model's order, and their low and high ones."""
+    joints = {name: joint.limits for name, joint in freedoms.model.joints.items() if joint.limits}
+    low, high = np.array([freedoms.analysis.mechanism.number(pair) for pair in joints.values()]).reshape(-1, 2).T
+    return freedoms.measure([f"{name}.position" for name in joints]), low, high

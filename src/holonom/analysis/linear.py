@@ -1,0 +1,147 @@
+"""`Linear`: a linear model in independent coordinates."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.formats.files import as_path, replacing
+from holonom.model.names import listing
+
+
+@dataclass(eq=False)
+class Linear:
+    """z' = A z + B u and y = C z + D u, in the changes of the `states`, `inputs` and `outputs` from where it was taken.
+
+    The same is M x'' + C x' + K x = F u in the `coordinates`, with `mass`, `damping`, `stiffness` and `forcing`.
+    """
+
+    A: np.ndarray
+    B: np.ndarray
+    C: np.ndarray
+    D: np.ndarray
+    states: list[str]
+    inputs: list[str]
+    outputs: list[str]
+    mass: np.ndarray
+    steady: bool = True
+    notes: list[str] = field(default_factory=list)
+    _free: list[int] = field(default_factory=list)  # the positions whose rates are states
+    _origin: Any = None  # the model, its state, and the Cartesian move for a unit of each position
+
+    @cached_property
+    def eigenvalues(self) -> np.ndarray:
+        """Of A, by real part. Those of ignorable coordinates are exactly zero."""
+        core = essential(self.A)
+        found = np.linalg.eigvals(self.A[np.ix_(core, core)]).astype(complex)
+        return np.sort_complex(np.concatenate([found, np.zeros(len(self.A) - len(found))]))
+
+    @property
+    def coordinates(self) -> list[str]:
+        return [self.states[i] for i in self._free]
+
+    @property
+    def damping(self) -> np.ndarray:
+        return -self.mass @ self.A[self._count :, self._count :]
+
+    @property
+    def stiffness(self) -> np.ndarray:
+        """A position that rolling ties to the coordinates moves along with them, if it does so whatever the path."""
+        count, core = self._count, essential(self.A)
+        tied = [i for i in range(count) if i not in self._free and i in core]
+        if np.abs(self.A[tied, :count]).max(initial=0) > 1e-9 * np.abs(self.A).max(initial=0):
+            names = listing(self.states[i] for i in tied)
+            raise InputError(
+                f"The forces depend on {names}, which rolling ties to the path taken. Use A and B instead."
+            )
+        return -self.mass @ self.A[count:, :count] @ self.A[:count, count:]
+
+    @property
+    def forcing(self) -> np.ndarray:
+        return self.mass @ self.B[self._count :]
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The undamped natural frequencies in Hz, lowest first. That of a mode which diverges is negative."""
+        return np.copysign(np.sqrt(np.abs(self._undamped[0])), self._undamped[0]) / math.tau
+
+    @property
+    def modes(self) -> np.ndarray:
+        """A column of `coordinates` for each frequency, with xᵀ M x = 1."""
+        return self._undamped[1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write A, B, C, D and the names as `.npz`, or as `.mat` for MATLAB and Octave."""
+        from scipy.io import savemat
+
+        file = as_path(path)
+        arrays: Any = {key: np.array(getattr(self, key)) for key in (*"ABCD", "states", "inputs", "outputs")}
+        if file.suffix.lower() not in (".npz", ".mat"):
+            raise InputError(f"Can't tell how to write {path}. End its name in .npz or .mat.")
+        with replacing(file) as scratch, scratch.open("wb") as stream:
+            savemat(stream, arrays) if file.suffix.lower() == ".mat" else np.savez(stream, **arrays)
+
+    def to_scipy(self) -> Any:
+        from scipy.signal import StateSpace
+
+        return StateSpace(self.A, self.B, self.C, self.D)
+
+    def to_control(self) -> Any:
+        """For python-control, with the names. It takes no dots in them, so those become underscores."""
+        try:
+            import control
+        except ImportError:
+            raise InputError("to_control needs python-control. Install it with: pip install control") from None
+        names = {
+            key: [name.replace(".", "_") for name in getattr(self, key)] for key in ("states", "inputs", "outputs")
+        }
+        return control.ss(self.A, self.B, self.C, self.D, **names)
+
+    def __repr__(self) -> str:
+        lines = [
+            (key, listing(getattr(self, key), 24)) for key in ("states", "inputs", "outputs") if getattr(self, key)
+        ]
+        noise = 1e-10 * np.abs(self.eigenvalues).max(initial=0)
+        for root in self.eigenvalues[self.eigenvalues.imag >= 0][
+            np.argsort(abs(self.eigenvalues[self.eigenvalues.imag >= 0]))
+        ]:
+            real = root.real * (abs(root.real) > noise) + 0.0
+            swing = (
+                f" ± {root.imag:.7g}i   {abs(root) / math.tau:.6g} Hz, damping ratio {0.0 - real / abs(root):.4g}"
+                if root.imag
+                else ""
+            )
+            lines.append(("eigenvalue", f"{real:.7g}{swing}" + "   unstable" * bool(real > 1e3 * noise)))
+        return "\n".join(f"{label:<11} {text}" for label, text in [*lines, *(("note", note) for note in self.notes)])
+
+    @property
+    def _count(self) -> int:
+        return len(self.states) - len(self._free)
+
+    @cached_property
+    def _undamped(self) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.linalg import eig, eigh
+
+        stiffness = self.stiffness
+        if np.allclose(stiffness, stiffness.T, rtol=0, atol=1e-9 * np.abs(stiffness).max(initial=0)):
+            squares, shapes = eigh(stiffness, self.mass)
+        else:
+            squares, shapes = eig(stiffness, self.mass)
+            if np.abs(squares.imag).max() > 1e-9 * np.abs(squares).max():
+                raise InputError("The stiffness is not symmetric and couples the modes into flutter. Use eigenvalues.")
+            squares, shapes = np.sort(squares.real), shapes.real[:, np.argsort(squares.real)]
+            shapes = shapes / np.sqrt(np.sum(shapes * (self.mass @ shapes), axis=0))
+        squares[np.abs(squares) < 1e-12 * np.abs(squares).max(initial=0)] = 0.0
+        return squares, shapes * np.sign([shape[np.abs(shape).argmax()] for shape in shapes.T])
+
+
+def essential(matrix: np.ndarray) -> list[int]:
+    """The states that are left once those are dropped, over and over, on which no other depends."""
+    kept = np.arange(len(matrix))
+    while len(idle := np.flatnonzero(~matrix[np.ix_(kept, kept)].any(axis=0))):
+        kept = np.delete(kept, idle)
+    return kept.tolist()

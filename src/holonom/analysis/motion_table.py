@@ -1,0 +1,62 @@
+"""A measured motion as a smooth function of time, which can be differentiated twice."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.formats.measurements import Measurements
+from holonom.model.names import listing
+
+_DEGREE = 5
+_MOST_PIECES = 160
+
+
+def smooth_motion(source: Any, joint: str) -> tuple[Callable[[Any, Any], Any], float, list[str]]:
+    """The motion from t = 0, its duration, and notes. It is the least-squares quintic spline that has the best Bayesian
+    information criterion, since differences of raw measurements would be mostly noise.
+    """
+    from scipy.interpolate import PPoly, make_lsq_spline
+
+    data = Measurements(source)
+    named = [name for name in data.names if name in (f"{joint}.position", joint, "position")] or data.names
+    if len(named) != 1:
+        raise InputError(
+            f'motion: which of {listing(data.names)} is the position? Call that column "{joint}.position".'
+        )
+    seen = np.isfinite(data[named[0]])
+    t, which = np.unique(data.t[seen], return_inverse=True)
+    if len(t) < 2 * _DEGREE:
+        raise InputError(f"motion: the table has {len(t)} positions, and a smooth curve needs {2 * _DEGREE} or more.")
+    t, x = t - t[0], np.bincount(which, data[named[0]][seen]) / np.bincount(which)
+    if np.abs(np.diff(x)).max() > max(0.8 * np.ptp(x), 6 * np.median(np.abs(np.diff(x)))):
+        raise InputError(f"motion: {named[0]} jumps at t = {t[np.abs(np.diff(x)).argmax()]:g}. Unwrap its whole turns.")
+    fits = []
+    for pieces in np.unique(np.geomspace(1, min(_MOST_PIECES, len(t) // 3), 30).astype(int)):
+        knots = np.r_[[t[0]] * _DEGREE, np.quantile(t, np.linspace(0, 1, pieces + 1)), [t[-1]] * _DEGREE]
+        spline = make_lsq_spline(t, x, knots, _DEGREE)
+        rms = float(np.sqrt(np.mean((spline(t) - x) ** 2)))
+        fits.append(
+            (2 * len(t) * np.log(rms + 1e-12 * np.ptp(x) + 1e-100) + (pieces + _DEGREE) * np.log(len(t)), rms, spline)
+        )
+    _, rms, spline = min(fits, key=lambda found: found[0])
+    curve = PPoly.from_spline(spline)
+    starts, coefficients = curve.x[_DEGREE : -_DEGREE - 1], curve.c[:, _DEGREE:-_DEGREE]
+
+    def motion(t: Any, _state: Any) -> Any:
+        after = [1.0, *((t >= start) * 1.0 for start in starts[1:].tolist()), 0.0]
+        within = [after[k] - after[k + 1] for k in range(len(starts))]
+        origin, *own = (
+            sum(on * value for on, value in zip(within, row.tolist(), strict=True)) for row in (starts, *coefficients)
+        )
+        value = 0.0
+        for coefficient in own:
+            value = value * (t - origin) + coefficient
+        return value
+
+    return (
+        motion,
+        float(t[-1]),
+        [*data.notes, f"The table was smoothed by a spline of {len(starts)} piece(s), off by {rms:.2g} RMS."],
+    )

@@ -1,0 +1,197 @@
+"""`sensitivity`: how the columns of a run change with the model's numbers."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from holonom.analysis.contact_tangents import ContactTangents
+from holonom.analysis.tangent_flow import NeedsContact, NotDifferentiable, Response, TangentFlow
+from holonom.errors import InputError, NoColumn, tell
+from holonom.methods.stepper import StepSettings
+from holonom.model.columns import all_columns, find_column, is_kinematic
+from holonom.model.controllers import as_names
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.model.validation import contact_needs, validate
+from holonom.model.varying import with_parameters
+from holonom.simulation.run import run_at
+from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.setup import require_model
+from holonom.system import choice
+from holonom.system.analysis import Analysis
+from holonom.system.starts import Starts, find_starts
+
+_MOST_OPERATIONS = 4 * choice.MOST_UNROLLED
+_TOL = 1e-10
+
+
+class Sensitivity(Mapping[Any, np.ndarray]):
+    """`s["tip.x"]` is a column, and `s["tip.x", "L"]` its derivative at each row's time.
+
+    `s.events[name]` is the same for the moments at which an event fires, with their shift: `s.events["hit"]["t", "L"]`.
+    """
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self, columns: Sequence[str], parameters: Sequence[str], values: np.ndarray, slopes: np.ndarray
+    ) -> None:
+        self.columns, self.parameters, self._values, self._slopes = list(columns), list(parameters), values, slopes
+        self.events: dict[str, Sensitivity] = {}
+        self.notes: list[str] = []
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        column, parameter = key if isinstance(key, tuple) and len(key) == 2 else (key, None)
+        if column not in self.columns or parameter not in (*self.parameters, None):
+            raise NoColumn(
+                f"There is no {key!r}. The columns are {listing(self.columns)}, by {listing(self.parameters)}."
+            )
+        place = self.columns.index(column)
+        return self._values[:, place] if parameter is None else self._slopes[:, place, self.parameters.index(parameter)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Sensitivity of {listing(self.columns[1:], 5)} to {listing(self.parameters)}, {len(self._values):,} rows>"
+        )
+
+
+def sensitivity(
+    model: Model,
+    parameters: str | Sequence[str],
+    until: float | None = None,
+    *,
+    every: float | None = None,
+    columns: Sequence[str] | None = None,
+    tol: float = _TOL,
+) -> Sensitivity:
+    """The derivatives of columns by parameters, or by any numbers of the model that are named by their paths."""
+    require_model(model)
+    names, paths = (
+        as_names(all_columns(model) if columns is None else columns, "columns"),
+        as_names(parameters, "parameters"),
+    )
+    if columns is None and contact_needs(model):
+        names = tuple(name for name in names if is_kinematic(*find_column(model, name)[1:]))
+    settings = settle_settings(model, "auto", until=until, every=every, tol=tol)
+    names = tuple(name for name in names if name != "t")
+    derivatives = Derivatives(model, paths, names, settings.tol or _TOL)
+    response = derivatives.run(derivatives.first, output_times(settings, (len(names) + 1) * (len(paths) + 1)))
+    found = Sensitivity(("t", *names), paths, response.values, response.slopes)
+    found.events = {name: Sensitivity(found.columns, paths, *rows) for name, rows in response.events.items()}
+    found.notes = derivatives.notes
+    tell(found.notes)
+    return found
+
+
+class Derivatives:
+    """Compiled once, and then run for any values of the varied numbers."""
+
+    def __init__(self, model: Model, paths: Sequence[str], columns: Sequence[str], tol: float) -> None:
+        if not paths:
+            raise InputError('parameters: name at least one, such as "L" or "crank.mass".')
+        for name in columns:
+            find_column(model, name)
+        (self.model, self.names), self.columns, self.tol = with_parameters(model, list(paths)), columns, tol
+        self.first, self.notes = np.array([self.model.parameters[name] for name in self.names], float), list[str]()
+        self.analysis, self.touches, self.exact = Analysis(self.model), bool(contact_needs(model)), True
+        if len(self.analysis.mechanism.inline) < len(model.controllers):
+            self._give_up("a controller is sampled, or called in Python")
+        elif choice.cartesian_operations(self.analysis.cartesian) > _MOST_OPERATIONS:
+            self._give_up("the model is too large to unroll")
+
+    def run(self, values: np.ndarray, times: np.ndarray) -> Response:
+        model = self.at(values)
+        validate(model)
+        while self.exact:
+            try:
+                return self._exactly(model, values, times)
+            except NeedsContact:
+                self.touches = True
+            except NotDifferentiable as error:
+                self._give_up(str(error))
+        return self._by_differences(values, times)
+
+    def at(self, values: np.ndarray) -> Model:
+        model = self.model.copy()
+        for name, value in zip(self.names, values.tolist(), strict=True):
+            model.set(name, value)
+        return model
+
+    def _give_up(self, cause: str) -> None:
+        self.exact = False
+        self.notes.append(
+            f"The derivatives are central differences of whole runs, which are less exact, since {cause}."
+        )
+
+    @cached_property
+    def _smooth(self) -> tuple[TangentFlow, Any]:
+        flow = TangentFlow(self.analysis, self.names, self.columns)
+        return flow, flow.phase(flow.s.rate)
+
+    @cached_property
+    def _contact(self) -> ContactTangents:
+        if not all(is_kinematic(*find_column(self.model, name)[1:]) for name in self.columns):
+            raise NotDifferentiable("forces and accelerations jump in contact")
+        return ContactTangents(TangentFlow(self.analysis, self.names, self.columns, contact=True))
+
+    @cached_property
+    def _starts(self) -> Starts | None:
+        return find_starts(self.analysis)
+
+    def _exactly(self, model: Model, values: np.ndarray, times: np.ndarray) -> Response:
+        flow = self._contact.flow if self.touches else self._smooth[0]
+        flow.values[flow.varied] = values
+        flow.system.reset()
+        found = self._starts and self._starts.derivative(flow.values)
+        if found:
+            start, slopes = found[0], found[1][:, flow.varied]
+        else:
+            # Where a loop keeps some freedom on its way to the stated positions, the start is no formula's solution.
+            start, slopes = (
+                Analysis(model).start,
+                self._differences(values, 1e-4, lambda x: [Analysis(self.at(x)).start])[0],
+            )
+        state, span = np.zeros((1 + len(values), flow.system.equations.size)), float(times[-1]) or 1.0
+        state[:, : len(start)] = np.vstack([start, slopes.T])
+        steps = StepSettings(None, self.tol, span, span / 100 if flow.system.has_live_parts else math.inf)
+        if self.touches:
+            return self._contact.run(model, state, times, steps)
+        return flow.run(self._smooth[1], 0.0, state, times, times[-1], steps)
+
+    def _by_differences(self, values: np.ndarray, times: np.ndarray) -> Response:
+        def tables(values: np.ndarray) -> list[np.ndarray]:
+            result = run_at(self.at(values), times, self.columns, min(self.tol, 1e-11))
+            return [result._data, *result._events.values()]
+
+        base = tables(values)
+        slopes = self._differences(values, 1e-5, tables, base)
+        events = dict(zip(self.model.events, zip(base[1:], slopes[1:], strict=True), strict=True))
+        return Response(base[0], slopes[0], events, len(base[0]) < len(times))
+
+    def _differences(
+        self, values: np.ndarray, share: float, tables: Callable[..., Any], base: Any = None
+    ) -> list[np.ndarray]:
+        """One-sided where a value is at the end of its range. Rows that a changed run lacks are NaN."""
+        base, found = base or tables(values), []
+        for step in np.diag(share * (np.abs(values) + (values == 0))):
+            sides = []
+            for sign in (1, -1):
+                try:
+                    sides.append((sign * step.sum(), tables(values + sign * step)))
+                except InputError:
+                    sides.append((0.0, base))
+            (high, above), (low, below) = sides
+            found.append([np.full(table.shape, np.nan) for table in base])
+            for slope, a, b in zip(found[-1], above, below, strict=True):
+                rows = min(len(a), len(b), len(slope))
+                slope[:rows] = (a[:rows] - b[:rows]) / ((high - low) or np.nan)
+        return [np.stack(slopes, axis=-1) for slopes in zip(*found, strict=True)]

@@ -1,0 +1,257 @@
+"""`size`: what a motor must deliver for a prescribed motion, and what the bearings and the frame must bear."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from holonom.analysis.charts import state_from_columns
+from holonom.analysis.freedoms import Freedoms, kinematic
+from holonom.analysis.motion_table import smooth_motion
+from holonom.analysis.travel import vanishing_points
+from holonom.errors import InputError, tell
+from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
+from holonom.model.controllers import check_scalar
+from holonom.model.model import Model
+from holonom.model.names import listing
+from holonom.simulation.arguments import number_of
+from holonom.simulation.result import Result
+from holonom.simulation.run import simulate
+from holonom.simulation.setup import require_model
+from holonom.simulation.summary import Summary
+from holonom.simulation.table import Table
+from holonom.system.analysis import Analysis
+
+_ROWS = 1440
+_MOST_BEARINGS_DRAWN = 8
+
+
+class Sizing(Table):
+    """Columns: the joint's motion and `.effort`; `motor.torque`, `.speed` and `.power`, on the motor's side of the gear;
+    `JOINT.load`, the size of the force in each bearing; and `shaking.fx .fy .fz .force`, of inertia on the frame.
+
+    `peak` and `rms` are of the motor's torque. `unbounded` gives the position at which a bearing's load has no bound.
+    """
+
+    joint: str
+    summary: Summary
+    unbounded: dict[str, float]
+    notes: list[str]
+
+    @property
+    def peak(self) -> float:
+        return self.peak_of("motor.torque")
+
+    @property
+    def rms(self) -> float:
+        return self.rms_of("motor.torque")
+
+    def peak_of(self, column: str) -> float:
+        return (
+            math.inf
+            if column.removesuffix(".load") in self.unbounded and column.endswith(".load")
+            else float(np.abs(self[column]).max())
+        )
+
+    def rms_of(self, column: str) -> float:
+        return math.inf if self.peak_of(column) == math.inf else math.sqrt(self._mean(self[column] ** 2))
+
+    def __repr__(self) -> str:
+        shown = [f"{self.joint}.effort", "motor.torque", "motor.speed", "motor.power", *self._loads, "shaking.force"]
+        width, units = max(map(len, shown)), dict(zip(self.columns, self._units, strict=True))
+        lines = [f"{self.name}: {self.joint}, over {self['t'][-1]:.6g} s", f"{'':<{width}}  {'peak':>11}  {'RMS':>11}"]
+        for name in shown:
+            figures = ("unbounded" if x == math.inf else f"{x:.6g}" for x in (self.peak_of(name), self.rms_of(name)))
+            more = f" (peak {self.peak_of(name) * 60 / math.tau:.5g} rpm)" if units[name] == "rad/s" else ""
+            more = (
+                f" (mean {round(self._mean(self[name]) / (self.peak_of(name) or 1), 7) * self.peak_of(name) + 0.0:.5g} W)"
+                if units[name] == "W"
+                else more
+            )
+            lines.append(f"{name:<{width}}  " + "  ".join(f"{x:>11}" for x in figures) + f"  {units[name]}{more}")
+        return "\n".join(lines + [f"note  {note}" for note in self.notes])
+
+    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> Any:
+        """Torque, power, bearing loads and shaking force: against the position if that never reverses, or else time."""
+        if columns or x:
+            return super().plot(*columns, x=x, file=file)
+        from holonom.formats import figures
+
+        across = self._curve(f"{self.joint}.position")
+        across = across if abs(np.sign(np.diff(across.values)).mean()) == 1 else self._curve("t")
+        across = across._replace(values=np.degrees(across.values), unit="°") if across.unit == "rad" else across
+        loads = sorted(self._loads, key=lambda name: -np.median(self[name]))[:_MOST_BEARINGS_DRAWN]
+        figure, axes = figures.new_figure(4, file is None, 9.0)
+        labels = (
+            "motor torque" if self._curve("motor.torque").unit == "N m" else "motor force",
+            "power",
+            "bearing load",
+            "shaking force",
+        )
+        shaking = [name for name in self.columns if name.startswith("shaking.f") and len(name) == 10]
+        for panel, label, names in zip(axes, labels, (["motor.torque"], ["motor.power"], loads, shaking), strict=True):
+            lines = [panel.plot(across.values, self[name], **figures.line_style(k))[0] for k, name in enumerate(names)]
+            panel.set_ylabel(figures.label_of(label, self._curve(names[0]).unit))
+            panel.margins(x=0)
+            if names == ["motor.torque"]:
+                lines += [panel.axhline(self.rms, color="C1", linestyle="--", linewidth=1)]
+                names = [f"peak {self.peak:.4g}", f"RMS {self.rms:.4g}"]
+            if len(names) > 1:
+                figures.add_legend(
+                    panel, lines, [name.removesuffix(".load").removeprefix("shaking.") for name in names]
+                )
+        if self.unbounded:
+            axes[2].set_ylim(0, 2.5 * max(np.percentile(self[name], 80) for name in loads))
+        return figures.finish(figure, f"{self.name}: {self.joint}", figures.label_of(across.name, across.unit), file)
+
+    @property
+    def _loads(self) -> list[str]:
+        return [name for name in self.columns if name.endswith(".load")]
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float(np.trapezoid(values, self["t"]) / self["t"][-1])
+
+
+def size(
+    model: Model,
+    joint: str | None = None,
+    *,
+    motion: Any = None,
+    table: Any = None,
+    speed: float | None = None,
+    until: float | None = None,
+    every: float | None = None,
+    gear: float = 1.0,
+    rotor: float = 0.0,
+) -> Sizing:
+    """Drive a joint by its own motion, or by a `motion` formula, a measured `table`, or at a steady `speed` for a turn.
+
+    `gear` is the motor's radians for each radian or metre of the joint, and `rotor` the inertia on the motor's side.
+    """
+    require_model(model)
+    gear, rotor, joint = number_of("gear", gear, model), number_of("rotor", rotor, model), _driven_joint(model, joint)
+    if gear == 0 or rotor < 0:
+        raise InputError("gear can't be zero, and rotor can't be negative. With no gearbox, leave both out.")
+    driven, span, notes = _drive(model, joint, motion, table, speed)
+    if (length := next((x for x in (until, span, model.run.until) if x is not None), None)) is None:
+        raise InputError("until: say how long the motion lasts, such as --until 2.")
+    until = number_of("until", length, model)
+    nodes = Analysis(driven).mechanism.nodes[:-1]
+    for node in nodes:
+        driven.add_probe(f"{node.name} centre of mass", on=node.name, point=node.center[: model.dimensions])
+    wanted = [
+        name
+        for name in all_columns(driven)
+        if name.rpartition(".")[2] not in ("roll", "pitch", "yaw", "alphax", "alphay", "alphaz")
+    ]
+    result = simulate(driven, until, every=every or until / _ROWS, columns=wanted)
+    axes, own = (
+        "xyz"[: model.dimensions],
+        [f"{joint}.{key}" for key in ("position", "velocity", "acceleration", "effort")],
+    )
+    unbounded = _mend_singular_rows(result, driven, joint)
+    columns = {name: (result[name], result._units[result._index[name]]) for name in ("t", *own)}
+    linear = model.joints[joint].type == "prismatic" and gear == 1
+    torque, rate = result[own[3]] / gear + rotor * gear * result[own[2]], gear * result[own[1]]
+    columns |= {"motor.torque": (torque, "N" if linear else "N m"), "motor.speed": (rate, "m/s" if linear else "rad/s")}
+    columns["motor.power"] = (torque * rate, "W")
+    columns |= {
+        f"{name}.load": (np.linalg.norm([result[f"{name}.f{k}"] for k in axes], axis=0), "N") for name in model.joints
+    }
+    shaking = [-sum(node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes) for k in axes]
+    columns |= {f"shaking.f{k}": (force, "N") for k, force in zip(axes, shaking, strict=True)}
+    columns["shaking.force"] = (np.linalg.norm(shaking, axis=0), "N")
+    values, units = zip(*columns.values(), strict=True)
+    found = Sizing(model.name, list(columns), np.column_stack(values), units)
+    found.joint, found.summary, found.unbounded = joint, result.summary, unbounded
+    found.notes = notes + _about_loads(unbounded, columns[own[0]][1], result.not_unique)
+    tell(found.notes[len(notes) :][: bool(unbounded)])
+    found.notes += result.summary.warnings
+    return found
+
+
+def _driven_joint(model: Model, joint: str | None) -> str:
+    driven = [name for name, part in model.joints.items() if part.motion is not None]
+    if joint is None and len(driven) != 1:
+        raise InputError(
+            f"joint: name the one that the motor drives, among {listing(driven or model.joints) or 'none'}."
+        )
+    check_scalar("joint", model.joints, joint or driven[0])
+    return joint or driven[0]
+
+
+def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tuple[Model, float | None, list[str]]:
+    """The model with the motion on the joint, and how long that lasts if it tells."""
+    given, part = sum(x is not None for x in (motion, table, speed)), model.joints[joint]
+    if given > 1 or not (given or part.motion is not None):
+        raise InputError(f"Say how {joint} moves, by just one of motion (a formula of t), table and speed.")
+    driven, span, notes = model.copy(), None, list[str]()
+    if table is not None:
+        motion, span, notes = smooth_motion(table, joint)
+    elif speed is not None:
+        analysis, speed = Analysis(kinematic(model)), number_of("speed", speed, model)
+        motion = f"{float(analysis.read([f'{joint}.position'], analysis.start)[0])!r} + {speed!r} * t"
+        span = math.tau / abs(speed) if speed and part.type == "revolute" else None
+    elif callable(formula := motion):
+        motion = lambda t, _state: formula(t)  # noqa: E731
+    if given:
+        driven.update("joints", joint, {"motion": motion, "effort": None, "position": None, "velocity": None})
+        notes += [f"The motor takes the place of {joint}'s own effort."] * (part.effort is not None)
+    driven._run = type(model.run)()
+    return driven, span, notes
+
+
+def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, float]:
+    """Near a singular pose a force goes as c / (t − t₀) plus what is smooth. Returns the bearings whose c is not zero.
+
+    A row at t₀ itself has no one value, so it is given the smooth part.
+    """
+    if (
+        not len(Analysis(kinematic(model)).cartesian.saddle.entries.loop_rows)
+        or len(result["t"]) < 20
+        or len(model.bodies) > 60
+    ):
+        return {}
+    freedoms, t, unbounded = Freedoms(kinematic(model)), result["t"], {}
+    layout = freedoms.analysis.cartesian.layout
+    states = np.array(
+        [
+            state_from_columns(freedoms.analysis.mechanism, layout, lambda name, i=i: float(result[name][i]))
+            for i in range(len(t))
+        ]
+    )  # type: ignore[misc]
+    weakest = np.array([freedoms.split(y, t=time).weakest for time, y in zip(t, states, strict=True)])
+    forces = [k for k, name in enumerate(result.columns[1:], 1) if not is_kinematic(*find_column(model, name)[1:])]
+    for moment in vanishing_points(t, weakest):
+        offsets = (t - moment) / (t[1] - t[0])
+        near = np.argsort(np.abs(offsets) + 1e9 * (np.abs(offsets) < 0.45))[:10]
+        terms = polynomial.polyfit(offsets[near], result._data[near][:, forces] * offsets[near, None], 5)
+        for row in np.flatnonzero(np.abs(offsets) < 0.45):
+            result._data[row, forces] = polynomial.polyval(offsets[row], terms[1:])
+        names = [result.columns[k] for k in forces]
+        typical = max(
+            np.median(np.abs(result[name])) for name in names if unit_of(*find_column(model, name)[1:]) == "N"
+        )
+        for name, residue in zip(names, terms[0], strict=True):
+            owner, _, suffix = name.rpartition(".")
+            if owner in model.joints and suffix[0] == "f" and abs(residue) > 1e-2 * typical:
+                unbounded.setdefault(owner, float(np.interp(moment, t, result[f"{joint}.position"])))
+    return unbounded
+
+
+def _about_loads(unbounded: dict[str, float], unit: str, not_unique: Sequence[str]) -> list[str]:
+    said = []
+    for position in unbounded.values():
+        place = f"{math.degrees(position):.4g}°" if unit == "rad" else f"{position:.4g} m"
+        said.append(
+            f"The loads on {listing(unbounded)} are unbounded at the singular pose near {place}: rigid links can't pass "
+            "it. Add a link that keeps the mechanism on its branch, or keep away from it."
+        )
+        break
+    shared = dict.fromkeys(name.rpartition(".")[0] for name in not_unique if name.rpartition(".")[2][0] in "fe")
+    return said + [f"Redundant constraints leave the forces of {listing(shared)} open. These are the least."] * bool(
+        shared
+    )

@@ -1,0 +1,164 @@
+"""The variational equations: the state and its derivative by each parameter, integrated together.
+
+The rate, the projection and the columns are differentiated as graphs, so the constraints hold for the derivatives too.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from holonom.equations.layout import CONTACT_WORKS
+from holonom.equations.outputs import watchers
+from holonom.errors import SimulationError
+from holonom.methods.explicit import DOP853, explicit_stepper
+from holonom.methods.stepper import Stepper, StepSettings
+from holonom.numerics.lowering import Compiled
+from holonom.numerics.program import Place, Reader, Stage, Store, column, entries
+from holonom.numerics.structs import Function
+from holonom.simulation import setup
+from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
+from holonom.simulation.driver_kernels import STOPPED
+from holonom.system.analysis import Analysis
+from holonom.system.flow import Flow
+from holonom.system.symbolic import Symbolic
+from holonom.system.system import System
+
+SPARE_INPUTS = 3000
+
+
+class NeedsContact(Exception):
+    """A joint reached a limit."""
+
+
+class NotDifferentiable(Exception):
+    """The equations can't be differentiated along this run. The message says why."""
+
+
+class Response(NamedTuple):
+    """`values[row, column]` starts with the time, and `slopes[row, column, parameter]` goes with it."""
+
+    values: np.ndarray
+    slopes: np.ndarray
+    events: dict[str, tuple[np.ndarray, np.ndarray]]
+    stopped: bool = False
+
+
+class TangentFlow:
+    """The state is [y, ∂y/∂p₁, ∂y/∂p₂, ...]. `values` holds every free parameter, and `spare` what a rate may add."""
+
+    def __init__(
+        self, analysis: Analysis, varied: Sequence[str], columns: Sequence[str], contact: bool = False
+    ) -> None:
+        self.system = system = System(analysis, "unrolled", CONTACT_WORKS if contact else ())
+        self.s = s = Symbolic(system.equations, system.parameters)
+        eq, names = system.equations, list(analysis.in_symbols[1])
+        self.count, self.width, self.varied = len(varied), len(columns), [names.index(name) for name in varied]
+        self.work = np.zeros(len(names) + SPARE_INPUTS)
+        self.values, self.spare = self.work[: len(names)], self.work[len(names) :]
+        self.values[:] = system.values
+        paths, stages = watchers(eq)
+        watched = s.out(stages, len(paths))
+        self.watch, shown = self._compile(watched, tangent=False), ca.vertcat(s.columns(columns), watched)
+        self._shown, self._has_events = shown, any(path.startswith("events.") for path in paths)
+        self._project = (
+            self._compile(s.state_after(eq.projection()), "y", s.out(eq.projection(), 2)) if eq.rows else None
+        )
+        self._tidy = self._compile(s.state_after(eq.tidying()), "y") if eq.tidying() else None
+        self._observer = self._compile(shown)
+
+    def phase(self, rate: Any, spare: Any = None) -> tuple[Stepper, ca.Function]:
+        """A stepper for y' = `rate`, which may depend on `spare` symbols, and the time derivative of what rows show."""
+        s, eq, base = self.s, self.system.equations, self.system.flow("none")
+        flow = Flow(**{name: getattr(base, name) for name in Flow.fields})
+        own = np.concatenate([eq.unit, np.full(eq.size - eq.drive_work, 1e100)])
+        flow.unit = np.concatenate(
+            [own / scale for scale in (1.0, *(np.abs(self.values[self.varied]) + (self.values[self.varied] == 0)))]
+        )
+        flow.size = flow.controlled = len(flow.unit)
+        flow.rate, flow.share, flow.bound = self._compile(rate, spare=spare), 1e-2, 1e100
+        flow.projects, flow.project, flow.tidies, flow.tidy = (
+            bool(self._project),
+            self._project,
+            bool(self._tidy),
+            self._tidy,
+        )
+        shown = self._shown if self._has_events else self._shown[:0, :]
+        change = ca.jtimes(shown, ca.vertcat(s.t, s.y), ca.vertcat(1, rate))
+        symbols = [s.t, s.y, s.inputs, s.p, column([]) if spare is None else spare]
+        return explicit_stepper(DOP853, flow), ca.Function("rates", symbols, [rate, change])
+
+    def rates(self, phase: tuple[Stepper, ca.Function], t: float, y: np.ndarray) -> list[np.ndarray]:
+        arguments = [t, y, self.system.equations.inputs, self.values, self.spare[: phase[1].nnz_in(4)]]
+        return [x.full().ravel() for x in phase[1].call(arguments)]
+
+    def run(
+        self, phase: Any, t: float, state: np.ndarray, times: np.ndarray, until: float, settings: StepSettings
+    ) -> Response:
+        """From `state`, which is changed in place, through `times` and on to `until`."""
+        stepper, size, shown = phase[0], self.system.equations.size, self._shown.numel()
+        stepper.flow.least_speed = 1e-4 * max(self.system.analysis.pace, 1 / settings.span)
+        stepper.start(t, state.ravel(), settings)
+        stepper.h = min(until - t, stepper.h if settings.span == until - t else np.inf) or stepper.h
+        driver = Driver(stepper, self._observer, shown * (1 + self.count) + size, times)
+        setup.watch_events(self.system, driver, self.watch)
+        status = driver.complete(until, None, 300.0)
+        if status == INTERRUPTED:
+            raise KeyboardInterrupt
+        if status == STIFF:
+            raise NotDifferentiable("the model is too stiff for an explicit method")
+        if status < 0:
+            raise SimulationError(driver.explain(status, self.system.owner_of(stepper.culprit % size)))
+        if status == STOPPED and not driver.events[driver.data.stopped_by].path.startswith("events."):
+            raise NeedsContact
+        state[:] = stepper.y.reshape(state.shape)
+        events = {}
+        for index, event in enumerate(driver.events):
+            if event.path.startswith("events."):
+                rows = driver.log[driver.log[:, 0] == index, 1:]
+                values, slopes = self._unpack(rows)
+                for row, own in zip(rows, slopes, strict=True):
+                    # g(t + τ, p + δp) = 0 gives τ, and each column moves on with it.
+                    change = np.r_[1.0, self.rates(phase, row[0], row[-size:])[1]]
+                    own -= np.outer(change, own[1 + self.width + index] / change[1 + self.width + index])
+                events[event.path.removeprefix("events.")] = (values[:, : 1 + self.width], slopes[:, : 1 + self.width])
+        values, slopes = self._unpack(driver.rows)
+        return Response(values[:, : 1 + self.width], slopes[:, : 1 + self.width], events, status == STOPPED)
+
+    def _unpack(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shown = self._shown.numel()
+        slopes = rows[:, 1 + shown : 1 + shown * (1 + self.count)].reshape(len(rows), self.count, shown)
+        return rows[:, : 1 + shown], np.pad(slopes.transpose(0, 2, 1), ((0, 0), (1, 0), (0, 0)))
+
+    def _compile(
+        self, values: Any, array: str = "out", report: Any = None, tangent: bool = True, spare: Any = None
+    ) -> Function:
+        """One block for the derivatives, with an instance for each parameter, and then one for the values."""
+        s, size, count = self.s, self.system.equations.size, values.numel()
+        spare, seeds = column([]) if spare is None else spare, ca.SX.sym("seed", size + s.p.numel())
+        given = [s.t, s.y, s.inputs, ca.vertcat(s.p, spare)]
+
+        def arguments(reader: Reader) -> list[Any]:
+            pairs = zip(("t", "y", "inputs", "work"), given, strict=True)
+            return [column([reader.read(Place(name, k)) for k in range(x.numel())]) for name, x in pairs]
+
+        stages: list[Stage] = []
+        if tangent and count:
+            reader, which = Reader(self.count), np.arange(1, self.count + 1)
+            own = [reader.read(Place("y", size * which + k)) for k in range(size)]
+            own += [reader.constant([float(k == index) for index in self.varied]) for k in range(s.p.numel())]
+            slopes = ca.Function("slopes", [*given, seeds], [ca.jtimes(values, ca.vertcat(s.y, s.p), seeds)])
+            found = entries(slopes(*arguments(reader), column(own)))
+            stages += reader.block([Store(x, Place(array, count * which + k)) for k, x in enumerate(found)])
+        reader, places = Reader(1), [Place(array, k) for k in range(count)]
+        if report is not None:
+            values, places = ca.vertcat(values, report), [*places, Place("out", 0), Place("out", 1)]
+        elif values is getattr(self, "_shown", None):
+            values, places = (
+                ca.vertcat(values, s.y),
+                places + [Place("out", count * (1 + self.count) + k) for k in range(size)],
+            )
+        found = entries(ca.Function("values", given, [values])(*arguments(reader))) if places else []
+        stages += reader.block([Store(x, place) for x, place in zip(found, places, strict=True)])
+        return Compiled(stages).bind(self.work, self.system.equations.inputs)

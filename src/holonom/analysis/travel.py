@@ -1,0 +1,201 @@
+"""A joint taken through its range on one assembly branch."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from holonom.analysis.freedoms import Freedoms, kinematic, undriven
+from holonom.analysis.kinematics import limits_of
+from holonom.errors import InputError
+from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
+from holonom.model.controllers import check_scalar
+from holonom.model.model import Model
+from holonom.numerics.dense import least
+from holonom.simulation.arguments import finite_values
+from holonom.simulation.setup import require_model
+from holonom.simulation.table import Table
+from holonom.system import poses
+
+_STRIDE = 0.08  # in typical moves
+_FARTHEST = 200.0  # a slide is followed for so many typical moves
+_ROWS = 361
+SINGULAR = "the pose is singular, and the mechanism may change branch"
+
+
+class Landmark(NamedTuple):
+    position: float
+    cause: str
+
+
+class Travel(Table):
+    """The position columns against the joint's, and the velocities for a unit rate of it. Rows out of reach are NaN.
+
+    `limits` holds the low and the high end of the travel, or None where none was met. `dead_points` are the singular
+    poses on the way, and those where another joint reverses, so that it could not drive the mechanism.
+    """
+
+    limits: tuple[Landmark | None, Landmark | None]
+    dead_points: list[Landmark]
+
+    def __repr__(self) -> str:
+        def shown(mark: Landmark) -> str:
+            degrees = f" ({math.degrees(mark.position):.4f}°)" * (self._units[0] == "rad")
+            return f"{mark.position:.7g} {self._units[0]}{degrees}: {mark.cause}"
+
+        ends = zip(("low end", "high end"), self.limits, strict=True)
+        lines = [(end, shown(mark) if mark else "none in the range") for end, mark in ends]
+        lines += [("dead point", shown(mark)) for mark in self.dead_points]
+        return "\n".join([f"{self.name}: {self.columns[0]}", *(f"{label:<11} {text}" for label, text in lines)])
+
+
+def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -> Travel:
+    """Move a joint through `positions`, or through a whole turn or all its travel. Other free joints stay as they are."""
+    require_model(model)
+    check_scalar("joint", model.joints, joint)
+    freedoms = Freedoms(undriven(kinematic(model), [joint]))
+    branch, wanted = _Branch(freedoms, joint), None if positions is None else finite_values("positions", positions)
+    here, turns = branch.points[0].position, model.joints[joint].type == "revolute"
+    span = math.tau if turns else _FARTHEST * freedoms.analysis.mechanism.length
+    if wanted is not None and np.abs(wanted - here).max(initial=0) > 100 * span:
+        raise InputError(
+            f"positions: they lie more than {100 * span:.3g} from the start. Are they in radians and metres?"
+        )
+    high = branch.extend(here + span if wanted is None else wanted.max(initial=here), 1)
+    low = branch.extend((here - span * bool(high or not turns)) if wanted is None else wanted.min(initial=here), -1)
+    if wanted is None:
+        if not (turns or (low and high)):
+            raise InputError(f"joints.{joint}: nothing ends its travel. Give the positions to go through, or limits.")
+        wanted = np.linspace(branch.points[0].position, branch.points[-1].position, _ROWS)
+    names = [name for name in all_columns(model) if is_kinematic(*find_column(model, name)[1:])]
+    names = list(dict.fromkeys([f"{joint}.position", *(name for name in names if not name.startswith("drift."))]))
+    row, data = freedoms.function([freedoms.s.columns(names)]), np.full((len(wanted), len(names)), np.nan)
+    for values, position in zip(data, wanted.tolist(), strict=True):
+        if (y := branch.at(position)) is not None:
+            values[:] = row(0.0, y)[0].ravel()
+    data[:, 0] = wanted
+    found = Travel(model.name, names, data, [unit_of(*find_column(model, name)[1:]) for name in names])
+    found.limits, found.dead_points = (low, high), branch.dead_points()
+    return found
+
+
+class _Point(NamedTuple):
+    position: float
+    y: np.ndarray
+    heading: np.ndarray  # the move for a unit of the position, by the secant, which carries it through a singular pose
+
+
+class _Branch:
+    def __init__(self, freedoms: Freedoms, joint: str) -> None:
+        self.freedoms, self.joint, chosen = freedoms, joint, freedoms.independent_joints([joint])
+        if joint not in chosen:
+            chosen = [joint, *chosen[1:]]
+        self.measure = freedoms.measure([f"{name}.position" for name in chosen])
+        self.limited, self.low, self.high = limits_of(freedoms)
+        self.targets, y = self.measure(freedoms.start)[0], freedoms.start
+        if not (heading := self._heading(y)).any() or freedoms.size(heading) > 1e6 / min(1, freedoms.unit.min()):
+            raise InputError(
+                f"joints.{joint}: can't drive the mechanism from its start. Start it away from a dead point."
+            )
+        self.points = [_Point(float(self.targets[0]), y, heading)]
+
+    def extend(self, end: float, way: int) -> Landmark | None:
+        """Follow the branch up or down to `end`, and return what ends the travel before that."""
+        freedoms, last, stride, cause = self.freedoms, self.points[-(way > 0)], math.inf, ""
+        while (end - last.position) * way > 0:
+            stride = min(stride, abs(end - last.position), _STRIDE / freedoms.size(last.heading))
+            position = end if stride == abs(end - last.position) else last.position + way * stride
+            y = self._from(last, position)
+            if y is None or (passed := self._passed(last.y, y)):
+                cause, stride = "the mechanism locks" if y is None else f"{passed} reaches its limit", stride / 2
+                if stride < 1e-11 * max(abs(last.position), min(1.0, freedoms.unit.min())):
+                    return Landmark(last.position, cause)
+                continue
+            secant = poses.difference(freedoms.analysis.cartesian.layout, y, last.y) / (position - last.position)
+            last, stride = _Point(position, y, secant if stride > 1e-7 else last.heading), 2 * stride
+            self.points.insert(len(self.points) * (way > 0), last)
+        return None
+
+    def at(self, position: float) -> np.ndarray | None:
+        """The state there, at a unit rate."""
+        if not self.points[0].position <= position <= self.points[-1].position:
+            return None
+        near = min(self.points, key=lambda point: abs(point.position - position))
+        if (y := self._from(near, position)) is not None:
+            singular = self.freedoms.split(y).weakest < 1e-6
+            y[self.freedoms.s.q.numel() :][: len(near.heading)] = near.heading if singular else self._heading(y)
+        return y
+
+    def dead_points(self) -> list[Landmark]:
+        from scipy.optimize import brentq
+
+        freedoms, places = self.freedoms, np.array([point.position for point in self.points])
+
+        def weakest(position: float) -> float:
+            return 0.0 if (y := self.at(position)) is None else freedoms.split(y).weakest
+
+        singular = vanishing_points(places, np.array([freedoms.split(p.y).weakest for p in self.points]), weakest)
+        found, joints = [Landmark(place, SINGULAR) for place in singular], freedoms.scalar_joints
+        function = freedoms.function([freedoms.s.columns([f"{name}.velocity" for name in joints])])
+
+        def ratios(position: float) -> np.ndarray:
+            return np.zeros(len(joints)) if (y := self.at(position)) is None else function(0.0, y)[0].ravel()
+
+        table = np.array([ratios(place) for place in places])
+        table[np.abs(table) < 1e-7 * np.median(np.abs(table).max(axis=1))] = 0.0
+        for k, name in enumerate(joints):
+            moving = np.flatnonzero(table[:, k])
+            for i, j in zip(moving[:-1], moving[1:], strict=True):  # noqa: RUF007
+                if table[i, k] * table[j, k] < 0:
+                    place = brentq(lambda x, k=k: ratios(x)[k], places[i], places[j], xtol=1e-12)
+                    found.append(Landmark(float(place), f"{name} reverses"))
+        return sorted(found)
+
+    def _heading(self, y: np.ndarray) -> np.ndarray:
+        free = self.freedoms.split(y).free
+        return free @ least(self.measure(y)[1] @ free, np.eye(len(self.targets))[0])
+
+    def _from(self, point: _Point, position: float) -> np.ndarray | None:
+        freedoms, self.targets[0] = self.freedoms, position
+
+        def held(y: np.ndarray) -> list[np.ndarray]:
+            values, slopes = self.measure(y)
+            return [values - self.targets, slopes]
+
+        move = point.heading * (position - point.position)
+        y = freedoms.close(guess := freedoms.moved(point.y, move), held)
+        slip = np.inf if y is None else freedoms.size(poses.difference(freedoms.analysis.cartesian.layout, y, guess))
+        return y if slip < max(0.25 * freedoms.size(move), 2e-3) else None
+
+    def _passed(self, before: np.ndarray, y: np.ndarray) -> str:
+        """A joint that goes beyond a limit in this step, or further beyond it."""
+        was, now = (np.maximum(self.low - x, x - self.high) for x in (self.limited(before)[0], self.limited(y)[0]))
+        names = [name for name, joint in self.freedoms.model.joints.items() if joint.limits]
+        return next((names[k] for k in np.flatnonzero((now > 1e-12) & (now > was))), "")
+
+
+def vanishing_points(
+    places: np.ndarray, values: np.ndarray, function: Callable[[float], Any] | None = None
+) -> list[float]:
+    """Where samples of |f| show a root of f: the lines from both sides meet at zero. `function` refines them."""
+    found = []
+    for i in range(len(places) - 1):
+        low, high, a, b = places[i], places[i + 1], values[i], values[i + 1]
+        slope = (a + b) / (high - low)
+        beside = [
+            (values[j] - values[k]) / abs(places[j] - places[k])
+            for j, k in ((i - 1, i), (i + 2, i + 1))
+            if 0 <= j < len(places)
+        ]
+        if not beside or not all(0.8 * slope < other < 1.25 * slope for other in beside):
+            continue
+        for _ in range(3 if function else 0):
+            middle, half = low + (high - low) * a / (a + b), 0.05 * (high - low)
+            low, high = max(middle - half, places[0]), min(middle + half, places[-1])
+            a, b = (function(x) + 1e-300 for x in (low, high))  # type: ignore[misc]
+        root = float(low + (high - low) * a / (a + b))
+        real = function is None or a + b < 2 * slope * (high - low)
+        if real and not (found and root - found[-1] < places[i + 1] - places[i]):
+            found.append(root)
+    return found

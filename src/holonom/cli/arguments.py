@@ -1,0 +1,64 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from holonom.errors import InputError
+
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or the name of a built-in example.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter, or a value such as crank.mass.")
+]
+Floating = Annotated[bool, Option("--floating", help="Free the root of a URDF.")]
+Keyframe = Annotated[str | None, Option(metavar="NAME", help="Start an MJCF model from this keyframe.")]
+
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+Options = Annotated[list[str] | None, option("KEY=VALUE", "A setting of the method, such as alpha=5.", "--option")]
+Table = Annotated[str | None, option("FILE", "Write the table as .csv or .dat; - is CSV on stdout.")]
+Plot = Annotated[Path | None, option("FILE", "Draw it to .png, .svg or .pdf.")]
+
+
+def check_outputs(out: str | None, plot: Path | None, text_only: bool = False) -> None:
+    """Refuse a bad path before any work is spent."""
+    from holonom.formats import figures, tables
+
+    if out is not None:
+        tables.check_table_path(out, (*tables.TEXT_KINDS, *([] if text_only else [".npz"])))
+    if plot is not None:
+        figures.check_figure_path(plot)
+
+
+def spaced(flag: str, text: str) -> Any:
+    """The values of LOW:HIGH:COUNT."""
+    import numpy as np
+
+    from holonom.simulation.arguments import number_of
+
+    numbers = [number_of(flag, piece) for piece in text.split(":")]
+    if len(numbers) != 3 or numbers[2] % 1 or not 1 <= numbers[2] <= 1e8:
+        raise InputError(f"{flag} {text}: write it as LOW:HIGH:COUNT, with a whole count up to 1e8, such as 0.5:2:100.")
+    return np.linspace(numbers[0], numbers[1], int(numbers[2]))
+
+
+def pairs(flag: str, written: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE entries. A value in square brackets is a list."""
+    found: dict[str, Any] = {}
+    for entry in written or ():
+        name, _, value = (text.strip() for text in entry.rpartition("="))
+        if not name or not value:
+            raise InputError(f'{flag} {entry}: write it as NAME=VALUE, such as {flag} "L=2".')
+        found[name] = value[1:-1].split(",") if value[0] + value[-1] == "[]" else value
+    return found
+
+
+def split_names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in backticks."""
+    pieces = text.split("`")
+    joined = "".join(piece if i % 2 else piece.replace(",", "\0") for i, piece in enumerate(pieces))
+    return [name.strip() for name in joined.split("\0") if name.strip()]

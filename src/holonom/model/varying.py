@@ -1,0 +1,55 @@
+"""Any number of a model as a parameter, so that compiled code can take it as an input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from holonom.errors import InputError
+from holonom.model import parts
+from holonom.model.model import Model
+from holonom.model.parameters import evaluate
+
+
+def with_parameters(model: Model, paths: Sequence[str]) -> tuple[Model, list[str]]:
+    """A copy in which each path is a parameter of the same value, and the names of those parameters."""
+    twin, numbers, names = model.copy(), model.parameter_values(), []
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{next(path for path in paths if paths.count(path) > 1)} is named twice. Name it once.")
+    for path in paths:
+        name = path.removeprefix("parameters.") if path not in numbers else path
+        if name in numbers:
+            twin.set(name, numbers[name])
+        else:
+            # Under the path's own name it would hide a column such as pivot.position.
+            name = f"{path.replace('`', '')} as varied"
+            value = _value_at(model, path, numbers)
+            twin.add_parameter(name, value)
+            twin.set(path, f"`{name}`")
+        names.append(name)
+    return twin, names
+
+
+def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
+    """What stood where `set` puts a mark."""
+    marked, mark = model.copy(), "`what is varied`"
+    marked.set(path, mark)
+    pairs = [(a[2], b[2]) for a, b in zip(model.parts(), marked.parts(), strict=True) if a[2] is not b[2]]
+    for old, new in [*pairs, (model.gravity, marked.gravity), (model.contact, marked.contact)]:
+        for key, found in _replaced_by(mark, old, new, ""):
+            if found is None and key in _NO_DEFAULT:
+                raise InputError(f"{path}: the model doesn't state it, so it has no value to vary. State it first.")
+            if isinstance(found, tuple) or callable(found):
+                raise InputError(f"{path}: is not one number. Name an entry of it, such as {path}.x.")
+            return evaluate(found or 0.0, numbers, path)
+    raise InputError(f"{path}: is not a number of the mechanism. Name a parameter, or a value such as crank.mass.")
+
+
+_NO_DEFAULT = {"mass", "density", "inertia", "length", "rest_length", "max_length", "scale", "limits", "radius"}
+
+
+def _replaced_by(mark: str, old: Any, new: Any, key: str) -> list[tuple[str, Any]]:
+    if isinstance(new, parts.Part):
+        return [x for k, value in new.stated().items() for x in _replaced_by(mark, getattr(old, k, None), value, k)]
+    if isinstance(new, tuple):
+        olds = old if isinstance(old, tuple) else (None,) * len(new)
+        return [x for was, now in zip(olds, new, strict=False) for x in _replaced_by(mark, was, now, key)]
+    return [(key, old)] if isinstance(new, str) and new == mark else []

@@ -1,0 +1,97 @@
+"""Sampled controllers: their clocks, and the queues that delay their efforts."""
+
+import math
+
+import numpy as np
+
+from holonom.equations.control_laws import TracedLaw
+from holonom.errors import InputError
+from holonom.methods.stepper import Stepper
+from holonom.model.columns import find_column
+from holonom.numerics.callbacks import Callback
+from holonom.numerics.kernels import call, compiled, copy, kernel
+from holonom.numerics.lowering import Compiled
+from holonom.numerics.program import Call, Place, Reader, Stage, Store
+from holonom.numerics.structs import Floats, Function, shifted
+from holonom.system.readings import Readings, called_back
+from holonom.system.system import System
+
+SIMULTANEOUS = 1e-9  # of a period
+
+
+class Sampled(Function):
+    """Called at t, it does what is due, and lowers out[0] to the time of what is due next."""
+
+    law: Function
+    period: float
+    per_second: float  # if that is a whole number: 3 / 10 is the double nearest to 0.3, and 3 * 0.1 is not
+    delay: float
+    count: int
+    efforts: Floats
+    twin_efforts: Floats
+    queue: Floats
+    depth: int
+    sampled: int
+    applied: int
+
+
+@kernel
+def time_of(c: Sampled, sample: int) -> float:
+    return sample / c.per_second if c.per_second else sample * c.period
+
+
+@kernel
+def tick(c: Sampled, t: float, y: Floats, out: Floats) -> int:
+    now = t + SIMULTANEOUS * c.period + 4e-16 * abs(t)
+    if time_of(c, c.sampled) <= now:
+        call(c.law, time_of(c, c.sampled), y, shifted(c.queue, c.count * (c.sampled % c.depth)))
+        c.sampled += 1
+    if c.applied < c.sampled and time_of(c, c.applied) + c.delay <= now:
+        copy(shifted(c.queue, c.count * (c.applied % c.depth)), c.efforts, c.count)
+        copy(c.efforts, c.twin_efforts, c.count)
+        c.applied += 1
+    out[0] = min(out[0], time_of(c, c.sampled), time_of(c, c.applied) + c.delay)
+    return 0
+
+
+def sampled_control(system: System, stepper: Stepper, source: str) -> tuple[Function | None, float, list[Callback]]:
+    """The function that runs all the sampled controllers, their shortest period, and the Python that it calls."""
+    stages: list[Stage] = []
+    callbacks, shortest = [], math.inf
+    for name, controller in system.model.controllers.items():
+        if not controller.is_sampled:
+            continue
+        traced, (period, delay) = system.analysis.mechanism.laws[name], controller.timing
+        if isinstance(traced, TracedLaw):
+            law = _compiled_law(name, traced, system, stepper, source)
+        else:
+            callbacks.append(law := called_back(name, controller, Readings(system, stepper.observing, source)))
+        c = Sampled(code=compiled(tick), law=law, period=period, delay=delay, count=len(controller.joints))
+        c.per_second = round(1 / period) * (abs(1 / period - round(1 / period)) < 1e-13 / period)
+        c.efforts, c.twin_efforts = (own.efforts_from(controller.joints[0]) for own in (system, system.twin))
+        c.depth, shortest = math.ceil(delay / period) + 2, min(shortest, period)
+        c.queue = np.zeros(c.depth * c.count)
+        stages.append(Call(c, Place("y", 0), Place("out", 0)))
+    return system.bind(stages) if stages else None, shortest, callbacks
+
+
+def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, source: str) -> Function:
+    parameters, reader = system.model.parameter_values(), Reader(1)
+    columns = tuple(column for column in law.names if column != "t" and column not in parameters)
+    try:
+        for column in columns:
+            find_column(system.model, column)
+    except InputError as error:
+        raise InputError(f"controllers.{name}: {error}") from None
+
+    def lookup(key: str) -> object:
+        if key in parameters:
+            return reader.constant([parameters[key]])
+        return reader.read(Place("t", 0) if key == "t" else Place("work", columns.index(key)))
+
+    observer, work = system.observer(columns, source), np.zeros(system.row_size(columns))
+    sensing = Call(
+        stepper.observing(observer) if system.feels_forces(columns) else observer, Place("y", 0), Place("work", 0)
+    )
+    stores = [Store(effort, Place("out", k)) for k, effort in enumerate(law.efforts(lookup))]
+    return Compiled([sensing, *reader.block(stores)]).bind(work, work)

@@ -1,0 +1,137 @@
+"""A formulation's programs as CasADi expressions of the time, the state, the inputs and the parameters."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import casadi as ca
+
+from holonom.equations import stepping
+from holonom.equations.formulation import Formulation
+from holonom.equations.joint_space import JointSpace
+from holonom.equations.outputs import Columns
+from holonom.model.columns import find_column, is_reaction
+from holonom.numerics.algebra import Scalar
+from holonom.numerics.inlining import Cells, run_on_symbols
+from holonom.numerics.program import Memory, Place, Stage, column, entries
+from holonom.system.system import System
+
+
+class Symbolic:
+    """`p` are the symbols that the equations' constants depend on. `y` may be given as expressions of other symbols."""
+
+    def __init__(self, equations: Formulation, p: Any, y: Any = None, t: Any = None) -> None:
+        self.equations, self.p = equations, p
+        self.t = ca.SX.sym("t") if t is None else t
+        self.y = ca.SX.sym("y", equations.size) if y is None else y
+        self.inputs = ca.SX.sym("inputs", len(equations.inputs))
+        self.q, self.v = self.y[: equations.positions], self.y[equations.positions : equations.drive_work]
+        self._given = {"t": [self.t], "y": entries(self.y), "inputs": entries(self.inputs)}
+
+    def run(self, stages: Sequence[Stage], work: Mapping[Place, Any] | None = None) -> Memory:
+        """`work` holds columns to lay into the scratch memory first."""
+        memory = {array: Cells(values.__getitem__) for array, values in self._given.items()}
+        memory |= {array: Cells(lambda _: 0.0) for array in ("out", "work")}
+        for place, values in (work or {}).items():
+            memory["work"].update(enumerate(entries(values), place.index))
+        run_on_symbols(stages, memory)
+        return memory
+
+    def read(self, stages: Sequence[Stage], place: Place, size: int, work: Mapping[Place, Any] | None = None) -> Any:
+        cells = self.run(stages, work)[place.array]
+        return column([cells[place.index + k] for k in range(size)])
+
+    def out(self, stages: Sequence[Stage], size: int, work: Mapping[Place, Any] | None = None) -> Any:
+        return self.read(stages, Place("out", 0), size, work)
+
+    def state_after(self, stages: Sequence[Stage], work: Mapping[Place, Any] | None = None) -> Any:
+        return self.read(stages, Place("y", 0), self.equations.size, work)
+
+    def effort(self, joint: str) -> Scalar:
+        return self.inputs[int(self.equations.layout.effort([joint]).index[0])]
+
+    @cached_property
+    def rate(self) -> Any:
+        """y', with the constraints solved for."""
+        return self.out(self.equations.rate(), self.equations.size)
+
+    @cached_property
+    def position_rate(self) -> Any:
+        return self.out(self.equations.frames + self.equations.position_rate(), self.equations.positions)
+
+    @cached_property
+    def directions(self) -> Any:
+        """N, with q' = N v."""
+        return ca.jacobian(self.position_rate, self.v)
+
+    def slopes(self, values: Any) -> Any:
+        """How values change with a small move along each speed."""
+        return ca.jacobian(values, self.q) @ self.directions
+
+    def change(self, values: Any, accelerations: Any = None) -> Any:
+        """The time derivative of values. Without `accelerations`, v is held."""
+        held = ca.SX.zeros(self.v.shape) if accelerations is None else accelerations
+        moving = ca.vertcat(self.t, self.q, self.v)
+        return ca.jtimes(values, moving, ca.vertcat(1, self.position_rate, held))
+
+    def moved(self, move: Any) -> Any:
+        """y ⊕ move."""
+        eq = self.equations
+        return self.state_after(eq.displacement() + eq.tidying(), {eq.solution: move})
+
+    def columns(self, names: Sequence[str]) -> Any:
+        return self.out(Columns(self.equations, names, len(names)).stages(), len(names))
+
+    def columns_given(self, names: Sequence[str], accelerations: Any, multipliers: Any) -> Any:
+        """In Cartesian coordinates, with v' and λ given and not solved for."""
+        eq = self.equations
+        stages = eq.frames + Columns(eq, names, len(names)).from_solution()
+        return self.out(stages, len(names), {eq.x: ca.vertcat(accelerations, -multipliers)})
+
+    @cached_property
+    def residuals(self) -> Any:
+        """Φ, with zeros on the rows that are not holonomic."""
+        return self._rows(False)
+
+    @cached_property
+    def row_rates(self) -> Any:
+        """G v + g."""
+        return self._rows(True)
+
+    @cached_property
+    def mass(self) -> Any:
+        """M, in Cartesian coordinates."""
+        n = self.equations.velocities
+        cells = self.run(stepping.mass_matrix(self.equations))["out"]
+        places = sorted(cells)
+        return ca.SX.triplet(
+            [k % n for k in places], [k // n for k in places], column([cells[k] for k in places]), n, n
+        )
+
+    @cached_property
+    def forces(self) -> Any:
+        """f, in Cartesian coordinates."""
+        return self.out(stepping.forces(self.equations, lambda _, load: load.force), self.equations.velocities)
+
+    def _rows(self, velocity_level: bool) -> Any:
+        eq = self.equations
+        return -self.read(eq.frames + eq.row_sides(velocity_level), eq.solution + eq.velocities, eq.rows)
+
+
+def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Any:
+    """In joint coordinates, reactions come from the Cartesian equations at the same state, with the start's mask."""
+    eq = system.equations
+    reactions = [
+        name for name in names if is_reaction(*find_column(system.model, name)[1:]) and isinstance(eq, JointSpace)
+    ]
+    own = [name for name in names if name not in reactions]
+    found = dict(zip(own, entries(s.columns(own)), strict=True))
+    if reactions and isinstance(eq, JointSpace):
+        twin = System(system.analysis, "unrolled")
+        twin.reset()
+        other, given = Symbolic(twin.equations, s.p), ca.SX(twin.equations.inputs)
+        for joint, slot in eq.layout.actuated.items():
+            given[twin.equations.layout.efforts.index + slot] = s.effort(joint)
+        function = ca.Function("reactions", [other.t, other.y, other.inputs, s.p], [other.columns(reactions)])
+        found |= zip(reactions, entries(function(s.t, s.out(eq.lifted(), eq.layout.size), given, s.p)), strict=True)
+    return column([found[name] for name in names])

@@ -6,7 +6,18 @@ import tomllib
 import casadi as ca
 import numpy as np
 import pytest
-from mechanisms import DATA, FORMS, G, arm, cart_and_poles, five_bar, parallelogram, plane_model, random_mechanism, rod_pendulum
+from mechanisms import (
+    DATA,
+    FORMS,
+    G,
+    arm,
+    cart_and_poles,
+    five_bar,
+    parallelogram,
+    plane_model,
+    random_mechanism,
+    rod_pendulum,
+)
 from scipy.linalg import expm
 from scipy.optimize import brentq
 
@@ -107,15 +118,21 @@ def test_a_sampled_controller_is_called_at_just_its_times(form):
     assert result["pivot.effort"] == pytest.approx(wanted) and result["pivot.tz"] == pytest.approx(wanted)
 
 
-@pytest.mark.parametrize("method", ["auto", "rk4", "radau", "bdf", "generalized-alpha", "rattle", "xpbd", "moreau-jean", "event-driven"])
+@pytest.mark.parametrize(
+    "method", ["auto", "rk4", "radau", "bdf", "generalized-alpha", "rattle", "xpbd", "moreau-jean", "event-driven"]
+)
 @pytest.mark.parametrize("period", [None, 0.013])
 def test_compiled_and_called_back_controllers_agree_under_each_family(method, period):
     ends = []
     for compiled in (True, False, None):
         model = rod_pendulum()
-        model.add_controller("servo", hn.pd({"pivot": "0.3 * sin(2 * t)"}, 20, 1), period=period, limit=6, compile=compiled is not False)
+        model.add_controller(
+            "servo", hn.pd({"pivot": "0.3 * sin(2 * t)"}, 20, 1), period=period, limit=6, compile=compiled is not False
+        )
         fixed = {"dt": 2e-4} if method in ("rk4", "generalized-alpha", "rattle", "xpbd", "moreau-jean") else {}
-        ends.append(hn.simulate(model, 0.5, **({} if compiled is None else {"method": method, **fixed}))["pivot.position"][-1])
+        ends.append(
+            hn.simulate(model, 0.5, **({} if compiled is None else {"method": method, **fixed}))["pivot.position"][-1]
+        )
     assert ends[0] == pytest.approx(ends[1], abs=1e-6) and ends[0] == pytest.approx(ends[2], abs=2e-3)
 
 
@@ -189,12 +206,16 @@ def test_lqr_balances_a_double_pendulum_on_a_cart():
 
 def test_lqr_holds_a_pose_against_gravity():
     model = rod_pendulum()
-    model.add_controller("hold", hn.lqr(model, "pivot", R=0.01, about=hn.inverse_kinematics(model, {"pivot.position": 0.4})))
+    model.add_controller(
+        "hold", hn.lqr(model, "pivot", R=0.01, about=hn.inverse_kinematics(model, {"pivot.position": 0.4}))
+    )
     assert hn.simulate(model, 15)["pivot.position"][-1] == pytest.approx(0.4, abs=1e-5)
     assert hn.linearize(model, about=hn.equilibrium(model)).eigenvalues.real.max() < 0
 
 
-@pytest.mark.parametrize("model", [parallelogram(), parallelogram(dimensions=3), rod_pendulum()], ids=["loop", "redundant", "tree"])
+@pytest.mark.parametrize(
+    "model", [parallelogram(), parallelogram(dimensions=3), rod_pendulum()], ids=["loop", "redundant", "tree"]
+)
 def test_exported_equations_give_the_same_motion(model):
     joint = next(iter(model.joints))
     found = hn.to_casadi(model, [f"{joint}.effort"], [f"{joint}.position", f"{joint}.fy"])
@@ -204,6 +225,8 @@ def test_exported_equations_give_the_same_motion(model):
     model = model.copy()
     model.set(f"{joint}.effort", 2)
     result = hn.simulate(model, 0.5)
-    assert found.outputs(0.5, end, 2, found.p0).nonzeros() == pytest.approx([result[f"{joint}.{key}"][-1] for key in ("position", "fy")], abs=1e-6)
+    assert found.outputs(0.5, end, 2, found.p0).nonzeros() == pytest.approx(
+        [result[f"{joint}.{key}"][-1] for key in ("position", "fy")], abs=1e-6
+    )
     assert np.abs(found.constraints(0.5, end, 2, found.p0).full()).max(initial=0) < 1e-7
     assert found.states[0] == f"{joint}.position"

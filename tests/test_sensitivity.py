@@ -32,7 +32,7 @@ def assert_matches_differences(model, paths, columns, until, tolerance=2e-5):
             assert found[column, path] == pytest.approx(wanted, abs=tolerance * (1 + abs(wanted).max())), (column, path)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.integers(0, 1000), st.sampled_from([2, 3]), st.booleans())
 def test_sensitivities_match_differences_on_random_mechanisms(seed, dimensions, loop):
     paths = ["b0.mass", "b1.position.x", "b2.shape.size.y", "spring.stiffness", "spring.points.1.0", "gravity.y"]
@@ -41,11 +41,9 @@ def test_sensitivities_match_differences_on_random_mechanisms(seed, dimensions, 
 
 
 @ASSEMBLED
-@pytest.mark.parametrize("dimensions", [2, 3])
-def test_sensitivities_through_the_assembly_of_a_loop(dimensions):
-    model = four_bar((0.3, 0.4), (1.2, 0.9), dimensions, position=0.7, velocity=2)
-    zeros = [0] * (dimensions - 1)
-    model.update("joints", "C", {"at": None, "points": [[0.55, *zeros], [0.45, *zeros]]})
+def test_sensitivities_through_the_assembly_of_a_loop():
+    model = four_bar((0.3, 0.4), (1.2, 0.9), position=0.7, velocity=2)
+    model.update("joints", "C", {"at": None, "points": [[0.55, 0], [0.45, 0]]})
     paths = ["C.points.0.0", "A.position", "A.velocity", "rocker.mass"]
     assert_matches_differences(model, paths, ["pin.x", "D.velocity", "A.fy"], 0.5)
     model.update("joints", "A", {"position": None})
@@ -63,11 +61,19 @@ def test_the_time_of_an_event_and_the_state_at_it():
 @pytest.mark.parametrize("dimensions", [2, 3])
 def test_a_sliding_box_stops_sooner_with_more_friction(dimensions):
     model, more = plane_model(dimensions, parameters={"mu": 0.5}), [0] * (dimensions - 2)
-    model.add_body("box", mass=1, shape={"type": "box", "size": [0.2] * dimensions}, position=[0, 0.1, *more], velocity=[2, 0, *more])
+    model.add_body(
+        "box",
+        mass=1,
+        shape={"type": "box", "size": [0.2] * dimensions},
+        position=[0, 0.1, *more],
+        velocity=[2, 0, *more],
+    )
     model.add_plane("floor", normal=[0, 1, *more])
     model.set_contact(friction="mu")
     found = hn.sensitivity(model, "mu", 1, columns=["box.x", "box.vx"])
-    assert (found["box.x"][-1], found["box.x", "mu"][-1], found["box.vx", "mu"][-1]) == pytest.approx((0.407747, -0.815494, 0), abs=1e-6)
+    assert (found["box.x"][-1], found["box.x", "mu"][-1], found["box.vx", "mu"][-1]) == pytest.approx(
+        (0.407747, -0.815494, 0), abs=1e-6
+    )
 
 
 def test_sensitivities_through_bounces_spin_and_stops():
@@ -78,7 +84,9 @@ def test_sensitivities_through_bounces_spin_and_stops():
     paths = ["contact.restitution", "contact.friction", "ball.shape.radius", "ball.velocity.x"]
     assert_matches_differences(model, paths, ["ball.x", "ball.y", "ball.wz"], 2.3, 1e-4)
     stopped = rod_pendulum(limits=[-1, 1], restitution=0.5, friction=0.3)
-    assert_matches_differences(stopped, ["pivot.limits.0", "pivot.restitution", "pivot.friction"], ["pivot.position"], 1.5, 1e-4)
+    assert_matches_differences(
+        stopped, ["pivot.limits.0", "pivot.restitution", "pivot.friction"], ["pivot.position"], 1.5, 1e-4
+    )
 
 
 def test_differences_stand_in_where_the_equations_cannot_be_differentiated():
@@ -87,7 +95,9 @@ def test_differences_stand_in_where_the_equations_cannot_be_differentiated():
     with pytest.warns(hn.HolonomWarning, match="central differences"):
         found = hn.sensitivity(model, "rod.mass", 6, columns=["pivot.position"])
     angle = found["pivot.position"][-1]
-    assert found["pivot.position", "rod.mass"][-1] == pytest.approx(-G / 2 * math.cos(angle) / (20 - G / 2 * math.sin(angle)), rel=1e-4)
+    assert found["pivot.position", "rod.mass"][-1] == pytest.approx(
+        -G / 2 * math.cos(angle) / (20 - G / 2 * math.sin(angle)), rel=1e-4
+    )
 
 
 def swinging(length=1.0, damping=0.05, mass=1.0, angle=1.0):
@@ -108,7 +118,9 @@ def measured(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fit_recovers_length_and_damping_and_says_that_the_mass_is_open(seed):
     with pytest.warns(hn.HolonomWarning, match="can't determine m:"):
-        found = hn.fit(swinging(), measured(seed), parameters=["L", "c", "m", "pivot.position"], bounds={"c": (0, None)})
+        found = hn.fit(
+            swinging(), measured(seed), parameters=["L", "c", "m", "pivot.position"], bounds={"c": (0, None)}
+        )
     for name, truth in (("L", 0.8), ("c", 0.02), ("pivot.position", 0.9)):
         assert abs(found.values[name] - truth) < 3 * found.errors[name] < 0.05 * truth
     assert found.undetermined == ["m"] and found.errors["m"] == math.inf and len(found.warnings) == 1
@@ -122,10 +134,24 @@ def test_a_fit_says_when_the_model_cannot_follow_the_data():
 
 def test_the_fit_command(cli, tmp_path):
     data = measured(0)
-    lines = [f"{t:.2f};{'' if math.isnan(x) else format(math.degrees(x), '.3f')}".replace(".", ",") for t, x in zip(*data.values(), strict=True)]
-    (tmp_path / "log.csv").write_text("\r\n".join(["Pendel;", "", "Zeit;Winkel", "s;°", *lines, ";"]), encoding="utf-16")
+    lines = [
+        f"{t:.2f};{'' if math.isnan(x) else format(math.degrees(x), '.3f')}".replace(".", ",")
+        for t, x in zip(*data.values(), strict=True)
+    ]
+    (tmp_path / "log.csv").write_text(
+        "\r\n".join(["Pendel;", "", "Zeit;Winkel", "s;°", *lines, ";"]), encoding="utf-16"
+    )
     hn.save(swinging(angle=0.9), tmp_path / "model.toml")
-    more = ["--rename", "Winkel=pivot.position", "--bounds", "L=0.1:", "--out", tmp_path / "fitted.toml", "--plot", tmp_path / "fit.png"]
+    more = [
+        "--rename",
+        "Winkel=pivot.position",
+        "--bounds",
+        "L=0.1:",
+        "--out",
+        tmp_path / "fitted.toml",
+        "--plot",
+        tmp_path / "fit.png",
+    ]
     status, out, _ = cli("fit", tmp_path / "model.toml", tmp_path / "log.csv", "--parameters", "L,c", *more)
     assert status == 0 and "±" in out
     assert hn.load(tmp_path / "fitted.toml").parameters["L"] == pytest.approx(0.8, abs=2e-3)

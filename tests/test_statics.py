@@ -21,7 +21,9 @@ def test_travel_stays_on_its_branch_and_finds_the_dead_points(dimensions):
         assert (found["pin.x"][row], found["pin.y"][row]) == pytest.approx(pin, abs=1e-6)
     # The rocker reverses where the crank and the coupler are in line.
     wanted = [math.acos((1 + 1.7**2 - 0.64) / 3.4), math.pi + math.acos((1 + 0.7**2 - 0.64) / 1.4)]
-    assert [mark.position for mark in found.dead_points if mark.cause == "D reverses"] == pytest.approx(wanted, abs=1e-9)
+    assert [mark.position for mark in found.dead_points if mark.cause == "D reverses"] == pytest.approx(
+        wanted, abs=1e-9
+    )
     assert np.gradient(found["D.position"], found["A.position"])[90] == pytest.approx(found["D.velocity"][90], rel=1e-3)
 
 
@@ -89,7 +91,9 @@ def test_sizing_through_a_gear_and_from_a_noisy_table(tmp_path):
     measured = np.degrees(0.5 * np.sin(3 * t)) + np.random.default_rng(1).normal(0, 0.01, 500)
     lines = [f"{a:.6f};{b:.4f}".replace(".", ",") for a, b in zip(t, measured, strict=True)]
     (tmp_path / "log.csv").write_text("\n".join(["Encoder log", "Time (s);Angle [deg]", *lines]))
-    assert hn.size(rod_pendulum(), "pivot", table=tmp_path / "log.csv", gear=10, rotor=1e-3).rms == pytest.approx(found.rms, rel=5e-3)
+    assert hn.size(rod_pendulum(), "pivot", table=tmp_path / "log.csv", gear=10, rotor=1e-3).rms == pytest.approx(
+        found.rms, rel=5e-3
+    )
 
 
 def test_equilibria_and_their_stability():
@@ -107,7 +111,7 @@ def test_equilibria_and_their_stability():
 def test_equilibrium_on_a_rope_and_a_soft_spring_and_with_nothing_to_hold_it():
     model = plane_model()
     model.add_particle("bob", mass=2, position=[0.5, 0])
-    with pytest.raises(hn.SimulationError, match="nothing balances the forces on particles.bob"):
+    with pytest.raises(hn.SimulationError, match=r"nothing balances the forces on particles\.bob"):
         hn.equilibrium(model)
     model.add_spring("spring", between=["ground", "bob"], stiffness=1)
     assert hn.equilibrium(model)["bob.y"] == pytest.approx(-0.5 - 2 * G)
@@ -116,7 +120,9 @@ def test_equilibrium_on_a_rope_and_a_soft_spring_and_with_nothing_to_hold_it():
 
 
 def test_the_commands(cli, tmp_path):
-    status, out, _ = cli("size", "driven-four-bar", "--gear", 5, "--out", tmp_path / "a.csv", "--plot", tmp_path / "a.png")
+    status, out, _ = cli(
+        "size", "driven-four-bar", "--gear", 5, "--out", tmp_path / "a.csv", "--plot", tmp_path / "a.png"
+    )
     assert status == 0 and "motor.torque" in out and (tmp_path / "a.csv").read_text().startswith("t,motor.position")
     assert "D reverses" in cli("travel", "driven-four-bar", "--joint", "motor", "--plot", tmp_path / "b.png")[1]
     assert "stable" in cli("equilibrium", "double-pendulum")[1]

@@ -89,7 +89,9 @@ def state_from_columns(
         )
 
     for node in mechanism.nodes[:-1]:
-        point, velocity, attitude, spin = vector(node.name, ""), vector(node.name, "v"), (), ()
+        point, velocity = vector(node.name, ""), vector(node.name, "v")
+        attitude: alg.Vec = ()
+        spin: alg.Vec = ()
         if node.kind == "body":
             attitude = tuple(
                 read(f"{node.name}.{key}") for key in (["angle"] if size == 2 else ["qw", "qx", "qy", "qz"])

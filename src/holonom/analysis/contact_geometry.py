@@ -87,7 +87,7 @@ class Geometry:
             return [(alg.pad(mechanism.value(shape.point)), mechanism._triad(shape.normal))]
         if getattr(shape, "type", "") != "box":
             return []
-        (center, axes), size, found = self._placed(index), mechanism.value(shape.size), []
+        (center, axes), size, found = self._placed(index), mechanism.value(shape.size), list[Any]()
         for k, sign in itertools.product(range(len(size)), (-1.0, 1.0)):
             normal = alg.scale(sign, axes[k])
             along = axes[1 - k] if mechanism.flat else axes[(k + 1) % 3]

@@ -74,7 +74,7 @@ class _Reads:
 
 
 def pd(targets: Mapping[str, Any], stiffness: Any, damping: Any) -> Law:
-    """stiffness × (target − position) + damping × (its rate − velocity), on each joint. A gain may be given by joint."""
+    """stiffness × (target − position) + damping × (its rate − velocity), on each joint. Gains may be by joint."""
     joints = _keys(targets, '{"elbow": 0.3}')
 
     def build(read: _Reads) -> Any:

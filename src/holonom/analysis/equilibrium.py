@@ -48,8 +48,8 @@ def equilibrium(
     y = statics.settle(nearest)
     if names := touching(statics.freedoms.analysis, y, stops=False):
         raise InputError(
-            f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. Hold "
-            "them with joints, or simulate with damping until they rest."
+            f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
+            "Hold them with joints, or simulate with damping until they rest."
         )
     pose = statics.pose(y)
     if rough := [name for name, joint in model.joints.items() if joint.friction]:
@@ -88,15 +88,16 @@ class _Statics:
             freedoms.function([s.forces, freedoms.rows, s.mass]),
             freedoms.function([s.slopes(total)], multipliers, pushes),
         )
-        self.roots, self.scale, self.shared = np.zeros(0), freedoms.analysis.pace**2, False
+        self.roots: np.ndarray = np.zeros(0)
+        self.scale, self.shared = freedoms.analysis.pace**2, False
 
     def settle(self, nearest: bool) -> np.ndarray:
         freedoms, reach = self.freedoms, 0.3
         y = freedoms.start.copy()
         y[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
-        y = self._closed(y)
-        if y is None:
+        if (within := self._closed(y)) is None:
             raise InputError("equilibrium: the start can't be brought within the limits. Give the joints a position.")
+        y = within
         for _ in range(_MOST_STEPS):
             free, pull, spring = self._reduced(y)
             size = freedoms.size(free @ pull)
@@ -118,8 +119,9 @@ class _Statics:
             else:
                 y, reach = trial, min(reach * (1.5 if slip < 0.02 and not nearest else 1.0), 1e6)
         node = freedoms.analysis.cartesian.owners[freedoms.s.q.numel() + np.abs(free @ pull / freedoms.unit).argmax()]
+        part = freedoms.analysis.mechanism.elements[node].path
         raise SimulationError(
-            f"No equilibrium was found: nothing balances the forces on {freedoms.analysis.mechanism.elements[node].path}. "
+            f"No equilibrium was found: nothing balances the forces on {part}. "
             "Give it a support, a spring or a limit, or name its joint in hold."
         )
 

@@ -22,8 +22,8 @@ from holonom.system.system import System, make_system
 
 @dataclass(eq=False)
 class Exported:
-    """Each function takes (t, x, u, p). `dynamics` gives x', `constraints` what must be zero at the start and then stays
-    so, and `outputs` the columns that were asked for. `x0` and `p0` are the model's own start and parameters.
+    """Each function takes (t, x, u, p). `dynamics` gives x', `constraints` what must be zero at the start and then
+    stays so, and `outputs` the columns asked for. `x0` and `p0` are the model's own start and parameters.
     """
 
     dynamics: ca.Function
@@ -37,7 +37,7 @@ class Exported:
 
 
 def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Exported:
-    """`inputs` are joints' efforts, such as "pivot.effort". The state is in joint coordinates if the model has a tree."""
+    """`inputs` are joints' efforts, such as "pivot.effort". The state is in joint coordinates if there is a tree."""
     require_model(model)
     model, notes = without_held_controllers(model)
     inputs, outputs = list(as_names(inputs, "inputs")), list(as_names(outputs, "outputs"))
@@ -78,7 +78,7 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
 def _state_names(system: System) -> list[str]:
     """A joint's own coordinate has its column's name. The others are numbered within the body that they move."""
     eq, nodes = system.equations, system.analysis.mechanism.nodes
-    named = {}
+    named: dict[int, str] = {}
     for name, link in eq.tree.scalar.items() if isinstance(eq, JointSpace) else ():
         named |= {link.q: f"{name}.position", eq.positions + link.v: f"{name}.velocity"}
     names, counts = [], dict[str, int]()

@@ -66,7 +66,9 @@ class Fit:
                 np.isfinite(self._measured[:, k]),
             )
             lines = above.plot(t, self._measured[:, k], ".", color="0.6", markersize=3)
-            lines += above.plot(t[seen], (self._measured[:, k] - self.residuals[name])[seen], **figures.line_style(0))
+            times, fitted = t[seen], (self._measured[:, k] - self.residuals[name])[seen]
+            gaps = 1 + np.flatnonzero(np.diff(times) > 8 * np.ptp(times) / len(times))
+            lines += above.plot(np.insert(times, gaps, np.nan), np.insert(fitted, gaps, 0), **figures.line_style(0))
             figures.add_legend(above, lines, ["measured", "fitted"])
             above.set_ylabel(figures.label_of(name, unit), parse_math=False)
             below.plot(t, self.residuals[name], ".", color="C3", markersize=3)

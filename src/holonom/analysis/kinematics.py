@@ -85,7 +85,7 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
             y = y if trial is None else trial
         best = min(best, search.descend(y), key=search.misfit)
     if not search.misfit(best) < 1e-10:
-        reached = (f"{name} = {value:.6g}" for name, value in zip(targets, search.measure(best)[0], strict=True))
+        reached = (f"{name} = {value:.4g}" for name, value in zip(targets, search.measure(best)[0], strict=True))
         raise InputError(
             f"The targets are out of reach: the nearest pose found has {listing(reached)}. Choose targets within the "
             "mechanism's travel and limits, and no more of them than it has freedoms."

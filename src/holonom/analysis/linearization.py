@@ -62,8 +62,8 @@ class Linearization:
         analysis = self.freedoms.analysis
         if names := touching(analysis, analysis.start, stops=True):
             raise InputError(
-                f"A contact or a stop is closed at {listing(names)}, so the motion there has no linear model. Put a joint "
-                "or a rolling constraint in its place."
+                f"A contact or a stop is closed at {listing(names)}, so the motion there has no linear model. "
+                "Put a joint or a rolling constraint in its place."
             )
         if analysis.redundancy.singular_start:
             raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
@@ -124,8 +124,8 @@ class Linearization:
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False
             linear.notes.append(
-                f"The state is not steady: {unsteady}. The linear model holds only for this instant, and its eigenvalues "
-                "don't tell stability. Find a pose with equilibrium, and pass it as about."
+                f"The state is not steady: {unsteady}. The linear model holds only for this instant, and its "
+                "eigenvalues don't tell stability. Find a pose with equilibrium, and pass it as about."
             )
         return linear
 

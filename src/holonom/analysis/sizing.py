@@ -30,7 +30,7 @@ _MOST_BEARINGS_DRAWN = 8
 
 
 class Sizing(Table):
-    """Columns: the joint's motion and `.effort`; `motor.torque`, `.speed` and `.power`, on the motor's side of the gear;
+    """Columns: the joint's motion and `.effort`; `motor.torque`, `.speed` and `.power`, on the motor's side;
     `JOINT.load`, the size of the force in each bearing; and `shaking.fx .fy .fz .force`, of inertia on the frame.
 
     `peak` and `rms` are of the motor's torque. `unbounded` gives the position at which a bearing's load has no bound.
@@ -66,11 +66,9 @@ class Sizing(Table):
         for name in shown:
             figures = ("unbounded" if x == math.inf else f"{x:.6g}" for x in (self.peak_of(name), self.rms_of(name)))
             more = f" (peak {self.peak_of(name) * 60 / math.tau:.5g} rpm)" if units[name] == "rad/s" else ""
-            more = (
-                f" (mean {round(self._mean(self[name]) / (self.peak_of(name) or 1), 7) * self.peak_of(name) + 0.0:.5g} W)"
-                if units[name] == "W"
-                else more
-            )
+            if units[name] == "W":
+                peak = self.peak_of(name) or 1.0
+                more = f" (mean {round(self._mean(self[name]) / peak, 7) * peak + 0.0:.5g} W)"
             lines.append(f"{name:<{width}}  " + "  ".join(f"{x:>11}" for x in figures) + f"  {units[name]}{more}")
         return "\n".join(lines + [f"note  {note}" for note in self.notes])
 
@@ -161,7 +159,7 @@ def size(
     columns |= {
         f"{name}.load": (np.linalg.norm([result[f"{name}.f{k}"] for k in axes], axis=0), "N") for name in model.joints
     }
-    shaking = [-sum(node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes) for k in axes]
+    shaking: list[Any] = [-sum(node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes) for k in axes]
     columns |= {f"shaking.f{k}": (force, "N") for k, force in zip(axes, shaking, strict=True)}
     columns["shaking.force"] = (np.linalg.norm(shaking, axis=0), "N")
     values, units = zip(*columns.values(), strict=True)
@@ -215,14 +213,13 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
         or len(model.bodies) > 60
     ):
         return {}
-    freedoms, t, unbounded = Freedoms(kinematic(model)), result["t"], {}
+    freedoms, t, unbounded = Freedoms(kinematic(model)), result["t"], dict[str, float]()
     layout = freedoms.analysis.cartesian.layout
-    states = np.array(
-        [
-            state_from_columns(freedoms.analysis.mechanism, layout, lambda name, i=i: float(result[name][i]))
-            for i in range(len(t))
-        ]
-    )  # type: ignore[misc]
+
+    def state(row: int) -> list[float]:
+        return state_from_columns(freedoms.analysis.mechanism, layout, lambda name: float(result[name][row]))
+
+    states = np.array([state(i) for i in range(len(t))])  # type: ignore[misc]
     weakest = np.array([freedoms.split(y, t=time).weakest for time, y in zip(t, states, strict=True)])
     forces = [k for k, name in enumerate(result.columns[1:], 1) if not is_kinematic(*find_column(model, name)[1:])]
     for moment in vanishing_points(t, weakest):
@@ -247,8 +244,8 @@ def _about_loads(unbounded: dict[str, float], unit: str, not_unique: Sequence[st
     for position in unbounded.values():
         place = f"{math.degrees(position):.4g}°" if unit == "rad" else f"{position:.4g} m"
         said.append(
-            f"The loads on {listing(unbounded)} are unbounded at the singular pose near {place}: rigid links can't pass "
-            "it. Add a link that keeps the mechanism on its branch, or keep away from it."
+            f"The loads on {listing(unbounded)} are unbounded at the singular pose near {place}: rigid links "
+            "can't pass it. Add a link that keeps the mechanism on its branch, or keep away from it."
         )
         break
     shared = dict.fromkeys(name.rpartition(".")[0] for name in not_unique if name.rpartition(".")[2][0] in "fe")

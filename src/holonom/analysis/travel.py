@@ -51,10 +51,10 @@ class Travel(Table):
 
 
 def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -> Travel:
-    """Move a joint through `positions`, or through a whole turn or all its travel. Other free joints stay as they are."""
+    """Move a joint through `positions`, or through a whole turn or all its travel. Other freedoms stay put."""
     require_model(model)
     check_scalar("joint", model.joints, joint)
-    freedoms = Freedoms(undriven(kinematic(model), [joint]))
+    freedoms = Freedoms(undriven(kinematic(model)))
     branch, wanted = _Branch(freedoms, joint), None if positions is None else finite_values("positions", positions)
     here, turns = branch.points[0].position, model.joints[joint].type == "revolute"
     span = math.tau if turns else _FARTHEST * freedoms.analysis.mechanism.length
@@ -125,6 +125,13 @@ class _Branch:
         if (y := self._from(near, position)) is not None:
             singular = self.freedoms.split(y).weakest < 1e-6
             y[self.freedoms.s.q.numel() :][: len(near.heading)] = near.heading if singular else self._heading(y)
+            return y
+        # Newton's method stalls right at a singular pose, through which the branch itself is smooth.
+        step = 3e-5 / self.freedoms.size(near.heading)
+        below, above = (self._from(near, position + way * step) for way in (-1, 1))
+        if below is not None and above is not None:
+            y, move = (below + above) / 2, poses.difference(self.freedoms.analysis.cartesian.layout, above, below)
+            y[self.freedoms.s.q.numel() :][: len(move)] = move / (2 * step)
         return y
 
     def dead_points(self) -> list[Landmark]:
@@ -179,7 +186,7 @@ def vanishing_points(
     places: np.ndarray, values: np.ndarray, function: Callable[[float], Any] | None = None
 ) -> list[float]:
     """Where samples of |f| show a root of f: the lines from both sides meet at zero. `function` refines them."""
-    found = []
+    found: list[float] = []
     for i in range(len(places) - 1):
         low, high, a, b = places[i], places[i + 1], values[i], values[i + 1]
         slope = (a + b) / (high - low)

@@ -52,8 +52,8 @@ def trace_law(name: str, controller: Controller) -> TracedLaw | str:
 def check_count(name: str, controller: Controller, count: int) -> None:
     if count != len(controller.joints):
         raise InputError(
-            f"controllers.{name}: its function returns {count} values, but it drives {len(controller.joints)} joint(s). "
-            "Return one effort for each."
+            f"controllers.{name}: its function returns {count} values, but it drives {len(controller.joints)} "
+            "joint(s). Return one effort for each."
         )
 
 

@@ -93,8 +93,8 @@ def _read(path: Path, notes: list[str]) -> dict[str, tuple[np.ndarray, str]]:
     first = next((i for i, row in enumerate(rows) if _is_data(row)), None)
     if first is None:
         raise InputError(
-            f"{path.name} has no row of two or more plain numbers. It needs a column of times in seconds, not clock times "
-            "or dates, and one of measurements with no units or text in the cells."
+            f"{path.name} has no row of two or more plain numbers. It needs a column of times in seconds, not "
+            "clock times or dates, and one of measurements with no units or text in the cells."
         )
     above = [row for row in rows[:first] if sum(map(bool, row)) > 1 or (any(row) and _are_units(row))]
     units = above.pop() if len(above) > 1 and _are_units(above[-1]) else []
@@ -109,8 +109,8 @@ def _read(path: Path, notes: list[str]) -> dict[str, tuple[np.ndarray, str]]:
         ):
             if any(row[len(header) :]):
                 raise InputError(
-                    f"{path.name}, line {number}: has {len(row)} values under {len(header)} names. If those are decimal "
-                    "commas, put semicolons between the columns."
+                    f"{path.name}, line {number}: has {len(row)} values under {len(header)} names. If those are "
+                    "decimal commas, put semicolons between the columns."
                 )
             cells.append((number, [*row, *[""] * len(header)][: len(header)]))
     return _columns(path, header, [*units, *[""] * len(header)], cells, notes)
@@ -152,7 +152,8 @@ def _columns(path: Path, header: list[str], units: list[str], cells: list[Any], 
     if (sure["."] and sure[","]) or (unsure and not sure["."] and not sure[","]):
         line, cell = sure[","] or unsure or (0, "")
         raise InputError(
-            f'{path.name}, line {line}: it is unclear whether the comma in "{cell}" is a decimal mark. Use points throughout.'
+            f'{path.name}, line {line}: it is unclear whether the comma in "{cell}" is a decimal mark. '
+            "Use points throughout."
         )
     table, grouping = {}, "." if sure[","] else ","
     for k, title in enumerate(header):

@@ -91,7 +91,8 @@ def _integrate(
     size, stepper = len(problem.start), settings.method.build(problem, problem.flow, settings.options)
     max_step = settings.options.get("max_step", (last - first) / 100 if problem.timed else math.inf)
     stepper.start(first, problem.start, StepSettings(settings.dt, settings.tol, last - first, max_step))
-    stepper.callback, driver = problem.callback, Driver(stepper, _copier(size), size, times)
+    stepper.callback = problem.callback
+    driver = Driver(stepper, _copier(size), size, times)
     cost = 1 + size / 100 if settings.may_turn_implicit else None
     return driver, driver.complete(last, "solve_ode" if progress else None, cost)
 

@@ -30,7 +30,7 @@ Batched = Callable[..., list[np.ndarray]]
 
 
 class Starts:
-    """Values are rows that hold every free parameter. Rows of equations are scaled by their change in a typical move."""
+    """Values are rows that hold every free parameter. Equations are scaled by their change in a typical move."""
 
     def __init__(self, analysis: Analysis) -> None:
         (mechanism, free), weights = analysis.in_symbols, analysis.cartesian.weights
@@ -99,7 +99,7 @@ class Starts:
 
     def _sort_rows(self, mechanism: Mechanism, bodies: dict[str, list[Any]]) -> None:
         assembler, joints, numbering = self._assembler, mechanism.model.joints, self._assembler.numbering
-        closing, moving, wanted = [], [], ca.SX(numbering.rows, 1)
+        closing, moving, wanted = list[int](), list[int](), ca.SX(numbering.rows, 1)
         for link, (start, end) in zip(numbering.links, itertools.pairwise(numbering.row_start.tolist()), strict=True):
             along = link.law == "joint" and link.name in assembler.along
             if link.law == "stated_velocity":

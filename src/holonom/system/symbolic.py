@@ -80,7 +80,9 @@ class Symbolic:
         return self.state_after(eq.displacement() + eq.tidying(), {eq.solution: move})
 
     def columns(self, names: Sequence[str]) -> Any:
-        return self.out(Columns(self.equations, names, len(names)).stages(), len(names))
+        distinct = list(dict.fromkeys(names))
+        values = entries(self.out(Columns(self.equations, distinct, len(distinct)).stages(), len(distinct)))
+        return column([values[distinct.index(name)] for name in names])
 
     def columns_given(self, names: Sequence[str], accelerations: Any, multipliers: Any) -> Any:
         """In Cartesian coordinates, with v' and λ given and not solved for."""

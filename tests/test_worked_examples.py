@@ -1,0 +1,48 @@
+"""Each example script runs, and reaches what it sets out to."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+from holonom.examples import all_examples
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda name: runpy.run_path(str(all_examples()[name]), run_name="__main__")
+
+
+def test_linkage_travel(script):
+    names = script("linkage-travel")
+    assert sum(mark.cause == "D reverses" for mark in names["turn"].dead_points) == 2
+    assert (names["pose"]["tip.x"], names["pose"]["tip.y"]) == pytest.approx((0.25, 0.6))
+
+
+def test_size_a_motor(script):
+    peaks = script("size-a-motor")["peaks"]
+    assert peaks[5] > peaks[20] and peaks[50] < peaks[200]
+
+
+def test_rest_and_modes(script):
+    names = script("rest-and-modes")
+    static = np.linalg.solve(names["linear"].stiffness, names["load"])[0]
+    assert names["rest"].stability == "stable" and names["step"]["x0.position"][-1] == pytest.approx(static, rel=1e-3)
+
+
+def test_track_a_circle(script):
+    assert script("track-a-circle")["error"] < 1e-4
+
+
+def test_balance_a_cart(script):
+    assert abs(script("balance-a-cart")["result"]["lower.position"][-1]) < 1e-3
+
+
+def test_fit_a_pendulum(script):
+    fitted = script("fit-a-pendulum")["fitted"]
+    assert abs(fitted.values["L"] - 1.2) < 3 * fitted.errors["L"] < 0.01
+
+
+def test_optimal_swing(script):
+    assert 1 < abs(script("optimal-swing")["torques"]).max() < 3 + 1e-6

@@ -8,7 +8,7 @@ import warnings
 
 from measure import Timing, best
 
-WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "contact", "first_result")
+WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "ensemble", "contact", "first_result")
 
 
 def cells(timing: Timing) -> str:

@@ -46,3 +46,8 @@ def test_fit_a_pendulum(script):
 
 def test_optimal_swing(script):
     assert 1 < abs(script("optimal-swing")["torques"]).max() < 3 + 1e-6
+
+
+def test_learn_a_swing_up(script):
+    pytest.importorskip("gymnasium")
+    assert script("learn-a-swing-up")["upright"] > 0.9

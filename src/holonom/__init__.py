@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from holonom.analysis.sensitivities import sensitivity
     from holonom.analysis.sizing import size
     from holonom.analysis.travel import travel
+    from holonom.batch.designs import grid, samples
+    from holonom.batch.environments import make_env, make_vector_env
+    from holonom.batch.results import load_sweep
+    from holonom.batch.sweeps import sweep
     from holonom.formats.models import load, save
     from holonom.model.model import Model
     from holonom.simulation.ode import solve_ode
@@ -41,20 +45,26 @@ __all__ = [
     "computed_torque",
     "equilibrium",
     "fit",
+    "grid",
     "inverse_kinematics",
     "jacobian",
     "linearize",
     "load",
     "load_result",
+    "load_sweep",
     "lqr",
+    "make_env",
+    "make_vector_env",
     "operational_space",
     "pd",
+    "samples",
     "save",
     "sensitivity",
     "simulate",
     "simulate_linear",
     "size",
     "solve_ode",
+    "sweep",
     "to_casadi",
     "travel",
 ]
@@ -72,6 +82,10 @@ _HOMES = {
     "analysis.sensitivities": ("sensitivity",),
     "analysis.sizing": ("size",),
     "analysis.travel": ("travel",),
+    "batch.designs": ("grid", "samples"),
+    "batch.environments": ("make_env", "make_vector_env"),
+    "batch.results": ("load_sweep",),
+    "batch.sweeps": ("sweep",),
     "formats.models": ("load", "save"),
     "model.model": ("Model",),
     "simulation.ode": ("solve_ode",),

@@ -7,11 +7,11 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
-from holonom.analysis.pose import Pose, positions_to_show
+from holonom.analysis.pose import Pose
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import CONTACT_WORKS
 from holonom.errors import InputError, SimulationError, tell
-from holonom.model.columns import all_columns, find_column, is_reaction
+from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -137,7 +137,7 @@ class _Statics:
         efforts = [f"{name}.effort" for name in self.freedoms.scalar_joints]
         reactions = [name for name in names if is_reaction(*find_column(analysis.model, name)[1:])]
         shown = [name for name in reactions if name not in efforts or values[names.index(name)]]
-        pose = Pose(analysis, y, dict(zip(names, values.tolist(), strict=True)), positions_to_show(analysis) + shown)
+        pose = Pose(analysis, y, dict(zip(names, values.tolist(), strict=True)), main_positions(analysis.model) + shown)
         pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
         pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
         roots, noise = self.roots, 1e-9 * self.scale

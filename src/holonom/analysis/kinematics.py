@@ -8,10 +8,10 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, independent, kinematic, undriven
-from holonom.analysis.pose import Pose, positions_to_show
+from holonom.analysis.pose import Pose
 from holonom.errors import InputError
 from holonom.model import parts
-from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
+from holonom.model.columns import all_columns, find_column, is_kinematic, main_positions, unit_of
 from holonom.model.controllers import as_names, check_scalar
 from holonom.model.model import Model
 from holonom.model.names import listing
@@ -93,7 +93,7 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
     best[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
     names = [name for name in all_columns(freedoms.model) if is_kinematic(*find_column(freedoms.model, name)[1:])]
     values = dict(zip(names, freedoms.analysis.read(names, best).tolist(), strict=True))
-    return Pose(freedoms.analysis, best, values, positions_to_show(freedoms.analysis))
+    return Pose(freedoms.analysis, best, values, main_positions(freedoms.model))
 
 
 class _Search:

@@ -45,13 +45,3 @@ class Pose(Mapping[str, float]):
         lines += [("note", note) for note in self.notes]
         width = max((len(label) for label, _ in lines), default=0)
         return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
-
-
-def positions_to_show(analysis: Analysis) -> list[str]:
-    model = analysis.model
-    points = [f"{name}.{axis}" for name in (*model.particles, *model.probes) for axis in "xyz"[: model.dimensions]]
-    joints = [
-        f"{name}.position" for name, joint in model.joints.items() if joint.type in ("revolute", "prismatic", "screw")
-    ]
-    bodies = [f"{name}.{axis}" for name in model.bodies for axis in "xyz"[: model.dimensions]]
-    return joints + points or bodies

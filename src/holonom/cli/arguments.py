@@ -19,6 +19,13 @@ def option(metavar: str, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
+Until = Annotated[str | None, option("T", "End time, in seconds.")]
+Every = Annotated[str | None, option("DT", "Time between rows.")]
+Method = Annotated[str | None, option("M", "auto, rk4, dop853 and so on.")]
+Stabilize = Annotated[str | None, option("S", "projection, baumgarte or none.")]
+Step = Annotated[str | None, option("H", "A fixed step.")]
+Tolerance = Annotated[str | None, option("E", "The error allowed in each step.")]
+Coordinates = Annotated[str | None, option("C", "auto, joint or cartesian.")]
 Options = Annotated[list[str] | None, option("KEY=VALUE", "A setting of the method, such as alpha=5.", "--option")]
 Table = Annotated[str | None, option("FILE", "Write the table as .csv or .dat; - is CSV on stdout.")]
 Plot = Annotated[Path | None, option("FILE", "Draw it to .png, .svg or .pdf.")]

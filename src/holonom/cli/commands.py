@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import holonom as hn
+from holonom.cli import arguments as shared
 from holonom.cli.arguments import (
     Changes,
     Floating,
@@ -24,13 +25,13 @@ from holonom.examples import all_examples, title_of
 
 def run(
     model: ModelArgument,
-    until: Annotated[str | None, option("T", "End time, in seconds.")] = None,
-    every: Annotated[str | None, option("DT", "Time between rows.")] = None,
-    method: Annotated[str | None, option("M", "auto, rk4, dop853 and so on.")] = None,
-    stabilize: Annotated[str | None, option("S", "projection, baumgarte or none.")] = None,
-    dt: Annotated[str | None, option("H", "A fixed step.")] = None,
-    tol: Annotated[str | None, option("E", "The error allowed in each step.")] = None,
-    coordinates: Annotated[str | None, option("C", "auto, joint or cartesian.")] = None,
+    until: shared.Until = None,
+    every: shared.Every = None,
+    method: shared.Method = None,
+    stabilize: shared.Stabilize = None,
+    dt: shared.Step = None,
+    tol: shared.Tolerance = None,
+    coordinates: shared.Coordinates = None,
     changes: Changes = None,
     options: Options = None,
     columns: Annotated[str | None, option("A,B", "The columns to record and plot. Default: all.")] = None,

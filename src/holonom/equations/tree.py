@@ -49,6 +49,7 @@ class Tree:
         self.links: list[Link] = []
         self.joints: set[str] = set()
         self.positions = self.velocities = 0
+        self.free_slides: dict[int, Scalar] = {}  # by their place in q, with their values in the pose as written
         # Each node's link, and where that link's origin is with the node in its pose as written.
         self.link_of, self._anchor = [GROUND_INDEX] * (count + 1), [alg.ZERO] * (count + 1)
         self._grow()
@@ -91,6 +92,7 @@ class Tree:
     def _set_free(self, index: int) -> None:
         node = self.mechanism.nodes[index]
         stages = [("slide", axis) for axis in alg.IDENTITY[: self.mechanism.model.dimensions]]
+        self.free_slides.update(enumerate(node.to_world(node.center)[: len(stages)], self.positions))
         self._add(index, GROUND_INDEX, alg.ZERO, stages + (self._ball() if node.kind == "body" else []))
         self._anchor[index] = node.to_world(node.center)
 

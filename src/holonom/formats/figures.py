@@ -97,7 +97,7 @@ def finish(figure: Any, title: str, across: str, file: Any) -> Any:
     figure.axes[0].set_title(title, parse_math=False, loc="left")
     figure.axes[-1].set_xlabel(across, parse_math=False)
     if file is not None:
-        save_figure(figure, as_path(file))
+        save_figure(figure, file)
     return figure
 
 
@@ -111,8 +111,8 @@ def add_legend(panel: Any, lines: Sequence[Any], names: Sequence[str]) -> None:
         text.set_parse_math(False)
 
 
-def save_figure(figure: Any, file: Path) -> None:
-    check_figure_path(file)
+def save_figure(figure: Any, file: Any) -> None:
+    check_figure_path(file := as_path(file))
     with replacing(file) as scratch:
         figure.savefig(scratch, dpi=130, format=file.suffix[1:].lower())
 

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -20,45 +20,55 @@ _ABOUT = "holonom"  # every column but t has a dot in its name, so neither this 
 _VALUES_PER_WRITE = 100_000
 
 
-def check_table_path(path: str | os.PathLike[str], kinds: Sequence[str] = (*TEXT_KINDS, ".npz")) -> None:
-    if str(path) != "-":
+def check_table_path(path: Any, kinds: Sequence[str] = (*TEXT_KINDS, ".npz"), stdout: bool = True) -> None:
+    if str(path) != "-" or not stdout:
         if as_path(path).suffix.lower() not in kinds:
-            raise InputError(
-                f"Can't tell how to write {path}. End its name in {' or '.join(kinds)}, or use - for stdout."
-            )
-        check_writable(Path(path))
+            other = ", or use - for stdout" * stdout
+            raise InputError(f"Can't tell how to write {path}. End its name in {' or '.join(kinds)}{other}.")
+        check_writable(as_path(path))
 
 
 def write_table(
     path: str | os.PathLike[str], columns: Sequence[str], data: np.ndarray, about: Any, events: Mapping[str, Any]
 ) -> None:
     check_table_path(path)
-    if str(path) == "-":
-        _write_text(sys.stdout, columns, data, ",")
+    if not str(path).lower().endswith(".npz"):
+        write_text(path, columns, [data])
         return
-    kind = Path(path).suffix.lower()
-    with replacing(Path(path)) as scratch:
-        if kind == ".npz":
-            header = {"format": NPZ_FORMAT, "columns": list(columns), "events": list(events), **about}
-            arrays = {f"event {i}": rows for i, rows in enumerate(events.values())}
-            arrays |= {_ABOUT: np.array(json.dumps(header)), **dict(zip(columns, data.T, strict=True))}
-            with scratch.open("wb") as archive:
-                np.savez(archive, **arrays)
-        else:
-            with scratch.open("w", encoding="utf-8", newline="") as file:
-                _write_text(file, columns, data, "," if kind == ".csv" else " ")
+    header = {"format": NPZ_FORMAT, "columns": list(columns), "events": list(events), **about}
+    arrays = {f"event {i}": rows for i, rows in enumerate(events.values())}
+    arrays |= {_ABOUT: np.array(json.dumps(header)), **dict(zip(columns, data.T, strict=True))}
+    with replacing(as_path(path)) as scratch, scratch.open("wb") as archive:
+        np.savez(archive, **arrays)
 
 
-def _write_text(file: TextIO, columns: Sequence[str], data: np.ndarray, separator: str) -> None:
+def write_text(path: Any, columns: Sequence[str], blocks: Iterable[np.ndarray], whole: Sequence[int] = ()) -> None:
+    """The columns at `whole` hold whole numbers."""
+    if str(path) == "-":
+        _write_text(sys.stdout, columns, blocks, ",", whole)
+        return
+    with replacing(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        _write_text(file, columns, blocks, "," if str(path).lower().endswith(".csv") else " ", whole)
+
+
+def _write_text(
+    file: TextIO, columns: Sequence[str], blocks: Iterable[np.ndarray], separator: str, whole: Sequence[int]
+) -> None:
     if separator == " ":
         file.write("# ")
         columns = [" ".join(name.split()) for name in columns]
     # A spreadsheet would run a name that starts like a formula.
-    names = ["'" + name if separator == "," and name[0] in "=+-@\t\r" else name for name in columns]
+    names = [
+        "'" + name if separator == "," and (name.lstrip()[:1] in "=+-@" or name[0] in "\t\r") else name
+        for name in columns
+    ]
     csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
+    line = separator.join("%d" if k in whole else "%r" for k in range(len(columns))) + "\n"
     chunk = max(1, _VALUES_PER_WRITE // len(columns))
-    for start in range(0, len(data), chunk):
-        file.write("".join(separator.join(map(repr, row)) + "\n" for row in (data[start : start + chunk] + 0).tolist()))
+    for data in blocks:
+        for start in range(0, len(data), chunk):
+            rows = data[start : start + chunk] + 0
+            file.write(line * len(rows) % tuple(rows.ravel().tolist()))
 
 
 def read_npz(path: Path) -> tuple[list[str], np.ndarray, Any, dict[str, np.ndarray]]:

@@ -26,7 +26,7 @@ from holonom.methods.stepper import (
 from holonom.numerics.kernels import call, compiled, copy, kernel
 from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store
-from holonom.numerics.structs import Floats, Function, shifted
+from holonom.numerics.structs import Floats, Function, aligned, shifted
 from holonom.system.flow import Flow, review, settle
 
 Rows = tuple[tuple[float, ...], ...]
@@ -158,7 +158,7 @@ def interpolate(s: Explicit, t: float, _y: Floats, out: Floats) -> int:
 class _Programs:
     """`attempt` takes y to out. `prepare` fits the interpolant between y and out, and `evaluate` reads it at t."""
 
-    def __init__(self, tableau: Tableau, size: int, positions: int) -> None:
+    def __init__(self, tableau: Tableau, size: int, positions: int, lanes: int) -> None:
         self.tableau, self.size, self.work = tableau, size, Allocator("work")
         self.h, self.squares, _, self.time = (self.work.take(1) for _ in range(4))
         self.end = len(tableau.stages) + 1
@@ -167,7 +167,7 @@ class _Programs:
         self.terms = [self.work.take(size) for _ in range(3 + len(tableau.dense))]
         self.ends_with_rate = any(len(row) > self.end for row in tableau.errors)
         attempt = self._attempt() if tableau.weights else self._velocities_first(positions)
-        self.compiled = [Compiled(stages) for stages in (attempt, self._prepare(), self._evaluate())]
+        self.compiled = [Compiled(stages, lanes=lanes) for stages in (attempt, self._prepare(), self._evaluate())]
 
     def _reader(self, first: int = 0, end: int | None = None) -> tuple[Reader, Any, np.ndarray]:
         steps = np.arange(first, self.size if end is None else end)
@@ -233,11 +233,12 @@ class _Programs:
 _programs = lru_cache(maxsize=32)(_Programs)
 
 
-def explicit_stepper(tableau: Tableau, flow: Flow) -> Explicit:
+def explicit_stepper(tableau: Tableau, flow: Flow, lanes: int = 0) -> Explicit:
+    """With `lanes`, the state is that of so many runs, interleaved."""
     splits = not tableau.weights
     # A plain ODE has no positions of its own: the first half of its state is taken for them.
-    programs = _programs(tableau, flow.size, (flow.positions or flow.size // 2) if splits else 0)
-    work = np.zeros(programs.work.size)
+    programs = _programs(tableau, flow.size, (flow.positions or flow.size // 2) if splits else 0, lanes)
+    work = aligned(programs.work.size, programs.rates[0].index)
     rate = flow.position_rate if splits else flow.rate
     attempt, prepare, evaluate = (code.bind(work, work, (), [rate] * len(code.targets)) for code in programs.compiled)
     s = Explicit(step=compiled(step), interpolate=compiled(interpolate), flow=flow, work=work)
@@ -267,10 +268,5 @@ def _method(name: str, order: int, tableau: Tableau) -> Method:
     return Method(name, "explicit", (order,) * 3, adaptive, build, splits=splits, solves_odes=True)
 
 
-EXPLICIT_METHODS = (
-    _method("euler", 1, EULER),
-    _method("semi-implicit-euler", 1, SEMI_IMPLICIT_EULER),
-    _method("rk4", 4, RK4),
-    _method("dopri5", 5, DOPRI5),
-    _method("dop853", 8, DOP853),
-)
+TABLEAUS = {"euler": EULER, "semi-implicit-euler": SEMI_IMPLICIT_EULER, "rk4": RK4, "dopri5": DOPRI5, "dop853": DOP853}
+EXPLICIT_METHODS = tuple(map(_method, TABLEAUS, (1, 1, 4, 5, 8), TABLEAUS.values()))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Code, Floats, Function, Struct
+from holonom.numerics.structs import Code, Floats, Function, Struct, aligned
 from holonom.system.flow import Flow
 
 OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD, NO_CONVERGENCE = 0, -1, -2, -3, -4
@@ -45,7 +45,7 @@ class Stepper(Struct):
     def start(self, t: float, y: np.ndarray, settings: "StepSettings") -> None:
         flow = self.flow
         if self.y is None:
-            self.y, self.y_before, self.peak, self.weight = np.zeros((4, flow.size))
+            self.y, self.y_before, self.peak, self.weight = (aligned(flow.size) for _ in range(4))
         self.dt, self.tol = settings.dt or 0.0, settings.tol or 0.0
         self.h, self.max_step = min(1e-4 * settings.span, settings.max_step), settings.max_step
         self.steps = self.rejected = self.evaluations = 0

@@ -55,6 +55,14 @@ def all_columns(model: Model) -> list[str]:
     return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
 
 
+def main_positions(model: Model) -> list[str]:
+    """The columns that best tell where a mechanism is: its joints and points, or else its bodies."""
+    axes = "xyz"[: model.dimensions]
+    joints = [f"{name}.position" for name, joint in model.joints.items() if joint.type in parts.SCALAR_JOINTS]
+    points = [f"{name}.{axis}" for name in (*model.particles, *model.probes) for axis in axes]
+    return joints + points or [f"{name}.{axis}" for name in model.bodies for axis in axes]
+
+
 def find_column(model: Model, column: str) -> tuple[str, Any, str]:
     """The (name, part, suffix) of a column. The part of a whole-model column is its name."""
     name, _, suffix = column.rpartition(".")

@@ -13,8 +13,8 @@ from holonom.model.parameters import evaluate
 
 _VECTORS = {"at", "axis", "point", "normal", "center", "center_of_mass", "size", "wind", "gravity"}
 _DIRECTIONS = {"axis", "axes", "normal", "quaternion"}
-_POSITIVE = {"length", "max_length", "size", "until", "every", "dt", "tol"}
-_NOT_NEGATIVE = {"mass", "density", "radius", "rest_length", "min_length", "friction", "armature"}
+POSITIVE = {"length", "max_length", "size", "until", "every", "dt", "tol"}
+NOT_NEGATIVE = {"mass", "density", "radius", "rest_length", "min_length", "friction", "armature"}
 _SKIPPED = parts.TEXT_KEYS | {"shape", "visual", "pairs", "options", "coordinates"}
 
 
@@ -71,10 +71,10 @@ def _check_range(path: str, key: str, value: Any) -> None:
         for direction in value if key == "axes" else (value,):
             if sum(x * x for x in direction) < 1e-200:
                 raise InputError(f"{path}: has no length, so it gives no direction. Make an entry other than zero.")
-    elif key in _POSITIVE:
+    elif key in POSITIVE:
         if min(value if isinstance(value, tuple) else (value,), default=1) <= 0:
             raise InputError(f"{path}: is {value}, but must be greater than zero.")
-    elif key in _NOT_NEGATIVE and value < 0:
+    elif key in NOT_NEGATIVE and value < 0:
         raise InputError(f"{path}: is {value:g}, but can't be negative.")
     elif key == "restitution" and not 0 <= value <= 1:
         raise InputError(f"{path}: is {value:g}, but must lie in 0 to 1. For 80%, write 0.8.")

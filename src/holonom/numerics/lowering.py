@@ -41,9 +41,12 @@ class Access(NamedTuple):
 
 
 class Compiled:
-    """The machine code of a program. `bind` gives it memory and the parameters' values."""
+    """The machine code of a program. `bind` gives it memory and the parameters' values.
 
-    def __init__(self, stages: Sequence[Stage], parameters: Any = None) -> None:
+    With `lanes`, the instances of its blocks are separate runs, and always go so many to a vector.
+    """
+
+    def __init__(self, stages: Sequence[Stage], parameters: Any = None, lanes: int = 0) -> None:
         self.targets = [stage.target for stage in stages if isinstance(stage, Call)]
         self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
         self._tables: dict[bytes, int] = {}
@@ -51,8 +54,8 @@ class Compiled:
         plans = [self._plan(stage) for stage in stages]
         self._indices = np.frombuffer(b"".join(self._tables), np.int32)
         graphs = [stage.function.serialize() for stage in stages if isinstance(stage, Block)]
-        identity = repr((_own_source(), graphs, plans))
-        self.code = native.address_of(identity, lambda: native.object_code(_Writer().text(stages, plans)))
+        identity = repr((_own_source(), graphs, plans, lanes))
+        self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes).text(stages, plans)))
 
     def bind(self, work: np.ndarray, inputs: np.ndarray, values: Any = (), targets: Any = None) -> Generated:
         """`targets` replace those of the program's calls, one for one."""
@@ -93,8 +96,8 @@ def _own_source() -> str:
 
 
 class _Writer:
-    def __init__(self) -> None:
-        self.module = Module()
+    def __init__(self, lanes: int) -> None:
+        self.module, self.lanes = Module(), lanes
         self.let, self.say = self.module.let, self.module.lines.append
         self.label = "start"
         self.offsets: dict[Any, str] = {}
@@ -127,6 +130,8 @@ class _Writer:
         )
         # A few short instances are cheaper written out than looped over.
         single = [(i, i + 1, 1) for i in range(count)] if count <= LANES and arithmetic < 60 else []
+        if self.lanes > 1 and count % self.lanes == 0:
+            single = [(0, count, self.lanes)]
         for first, end, width in single or ((0, in_lanes, LANES), (in_lanes, count, 1)):
             if end > first:
                 self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)

@@ -32,6 +32,12 @@ def _host() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
+def vector_width() -> int:
+    """The doubles in this CPU's vector register: 8 with AVX-512, 4 with AVX, and 2 with NEON or SSE."""
+    features = _host()[2].split(",")
+    return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
+
+
 def _machine(level: int) -> Any:
     triple, cpu, features = _host()
     target = llvm.Target.from_triple(triple)

@@ -1,17 +1,17 @@
 """The period of a sampled signal."""
 
-import warnings
+from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import polynomial
 
-from holonom.errors import HolonomWarning, InputError
+from holonom.errors import InputError, tell
 
 _WINDOW = 9  # samples in the polynomial through each peak
 _MOST_PEAKS_PER_PERIOD = 12
 
 
-def find_period(t: np.ndarray, x: np.ndarray, name: str) -> float:
+def find_period(t: np.ndarray, x: np.ndarray, name: str, doubt: Callable[[list[str]], None] = tell) -> float:
     """Peaks, unlike crossings of a level, keep their spacing under linear damping about any offset."""
     swing = float(np.ptp(x)) if len(x) else 0.0
     found = [_peaks(t, sign * x, swing) for sign in (1, -1)] if swing > 1e-13 * np.abs(x).max(initial=0) else []
@@ -26,7 +26,7 @@ def find_period(t: np.ndarray, x: np.ndarray, name: str) -> float:
     times = max((times for times, _ in found), key=len, default=np.zeros(0))
     if len(times) < 2:
         raise InputError(f"{name} doesn't go through a whole oscillation. Run for longer, or choose another column.")
-    warnings.warn(f"{name} is not periodic: this is the mean time between its peaks.", HolonomWarning, stacklevel=3)
+    doubt([f"{name} is not periodic: this is the mean time between its peaks."])
     return float(np.diff(times).mean())
 
 

@@ -1,5 +1,6 @@
 """Records that Python and compiled code share. Every field takes eight bytes, in the order declared."""
 
+import copy
 import ctypes
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -41,6 +42,19 @@ class Struct:
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name}")
             setattr(self, name, value)
+
+    def clone(self) -> Any:
+        """A copy that shares no memory with this one, nor within itself."""
+        values = {name: getattr(self, name) for name in self.fields}
+        for name, value in values.items():
+            values[name] = value.clone() if isinstance(value, Struct) else copy.copy(value)
+        return type(self)(**{name: value for name, value in values.items() if value is not None})
+
+
+def aligned(size: int, at: int = 0) -> np.ndarray:
+    """Zeros whose entry `at` starts a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + 8)
+    return spare[(-(spare.ctypes.data // 8) - at) % 8 :][:size]
 
 
 def _field(name: str, kind: Any, position: int) -> property:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,14 +78,20 @@ class Driver:
             d.rows[0, 0], d.filled = s.t, 1
             d.observe(s.t, s.y, d.rows[0, 1:])
 
-    def complete(self, until: float, label: str | None, implicit_cost: float | None) -> int:
+    def complete(self, until: float, label: str | None, implicit_cost: float | None, on_pause: Any = None) -> int:
         """A whole run, with progress under `label`. Given an `implicit_cost`, it may end as STIFF."""
         s, start, bar = self.stepper, self.stepper.t, Progress(label or "", label is not None)
+
+        def pause() -> None:
+            bar.update((s.t - start) / (until - start))
+            if on_pause is not None:
+                on_pause()
+
         try:
             self.first_row()
             while True:
                 steps = np.inf if implicit_cost is None else max(FIRST_LOOK, 3 * s.steps)
-                status = self.run(until, steps, lambda: bar.update((s.t - start) / (until - start)))
+                status = self.run(until, steps, pause)
                 if status != PAUSED or is_stiff(s, start, until, implicit_cost or 1.0):
                     return STIFF if status == PAUSED else status
         except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,20 +9,26 @@ import numpy as np
 from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
+from holonom.model.controllers import as_names
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.simulation import setup, verification
+from holonom.simulation.audit import summarize
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_kernels import STOPPED
 from holonom.simulation.result import Result
 from holonom.simulation.settings import Settings, output_times, settle_settings
-from holonom.simulation.summary import Summary
 from holonom.simulation.verification import Verification
 from holonom.system.choice import implicit_cost
-from holonom.system.system import AUDIT_SIZE, System
 
-_SUSPECT_ENERGY = 0.01  # of the energy in play
-_SUSPECT_DRIFT = 1e-4  # of a typical part's size
+
+@dataclass
+class Recording:
+    """`label` goes with the progress, `times` are the rows' if they are not even, and `on_pause` is called often."""
+
+    label: str | None = None
+    times: Any = None
+    on_pause: Callable[[], None] | None = None
 
 
 class _LimitReached(SimulationError):
@@ -51,15 +57,10 @@ def simulate(
     SimulationError, whose `result` holds the rows so far.
     """
     model = setup.starting_at(model, start)
-    given: dict[str, Any] = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
-    plan = partial(settle_settings, model, until=until, every=every, dt=dt, tol=tol, **given)
-    settings = plan(stepwise=any(c.is_sampled for c in model.controllers.values()))
-    asked = None if columns is None else (columns,) if isinstance(columns, str) else tuple(columns)
-    result, failure = _run(model, settings, asked, progress)
-    if isinstance(failure, _LimitReached) and settings.reason and stabilize is None:
-        settings = plan(stepwise=True)
-        settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
-        result, failure = _run(model, settings, asked, progress)
+    given: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    given |= {"stabilize": stabilize, "options": options, "coordinates": coordinates}
+    asked = None if columns is None else as_names(columns, "columns")
+    result, failure, settings = run_model(model, given, asked, Recording(model.name if progress else None))
     tell(result.summary.notes + result.summary.warnings, model._told)
     if result.not_unique:
         result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
@@ -70,24 +71,36 @@ def simulate(
     return result
 
 
+def run_model(
+    model: Model, given: Mapping[str, Any], asked: tuple[str, ...] | None, recording: Recording
+) -> tuple[Result, BaseException | None, Settings]:
+    """A run that neither warns nor raises its failure."""
+    settings = settle_settings(model, stepwise=any(c.is_sampled for c in model.controllers.values()), **given)
+    result, failure = _run(model, settings, asked, recording)
+    if isinstance(failure, _LimitReached) and settings.reason and given.get("stabilize") is None:
+        settings = settle_settings(model, stepwise=True, **given)
+        settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
+        result, failure = _run(model, settings, asked, recording)
+    return result, failure, settings
+
+
 def run_at(model: Model, times: np.ndarray, columns: Sequence[str], tol: float) -> Result:
     """A quiet run under `auto`, with rows at any times."""
     model = model.copy()
     model._run = type(model.run)()
     settings = settle_settings(model, stepwise=True, until=times[-1], tol=tol)
-    settings.times = times
-    result, failure = _run(model, settings, tuple(columns), False)
+    result, failure = _run(model, settings, tuple(columns), Recording(times=times))
     if failure is not None:
         raise failure
     return result
 
 
 def _run(
-    model: Model, settings: Settings, asked: tuple[str, ...] | None, progress: bool
+    model: Model, settings: Settings, asked: tuple[str, ...] | None, recording: Recording
 ) -> tuple[Result, BaseException | None]:
     system = setup.take_system(model, settings)
-    names, units = system.kept(("names", asked), lambda: _columns(model, asked))
-    times = output_times(settings, len(names) + 1) if settings.times is None else settings.times
+    names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
+    times = output_times(settings, len(names) + 1) if recording.times is None else recording.times
     stepper = setup.start_stepper(system, settings)
     driver = Driver(
         stepper, stepper.observing(system.observer(names, settings.row_source)), system.row_size(names), times
@@ -95,12 +108,12 @@ def _run(
     warned = setup.equip(driver, system, settings)
     cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if settings.may_turn_implicit else None
     cost = None if driver.callbacks else cost  # a controller with a memory can't begin again
-    status = driver.complete(times[-1], model.name if progress else None, cost)
+    status = driver.complete(times[-1], recording.label, cost, recording.on_pause)
     if status == STIFF:
         setup.give_back(model, system)
-        return _run(model, settings.turned_implicit(stepper.t), asked, progress)
+        return _run(model, settings.turned_implicit(stepper.t), asked, recording)
 
-    summary, width = _summarize(system, settings, driver, warned), len(names) + 1
+    summary, width = summarize(system, settings, driver, warned), len(names) + 1
     fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
     events = {name: fired[f"events.{name}"] for name in model.events}
     result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
@@ -131,7 +144,7 @@ def _verify(model: Model, settings: Settings, result: Result, progress: bool) ->
         "tol": tol,
     }
     second = settle_settings(model, every=output_times(settings, 1)[1], **keys)
-    tight, failure = _run(model, second, tuple(result.columns), progress)
+    tight, failure = _run(model, second, tuple(result.columns), Recording(model.name if progress else None))
     if isinstance(failure, KeyboardInterrupt):
         raise Interrupted(result)
     reference = f"{tight.summary.method} at tol {tol:g}" + f", which failed at t = {tight.summary.end_time:.6g}" * bool(
@@ -140,72 +153,9 @@ def _verify(model: Model, settings: Settings, result: Result, progress: bool) ->
     return verification.verify(result, tight, result._units, tight.summary.energy_scale, reference)
 
 
-def _columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def named_columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
     names = tuple(all_columns(model) if asked is None else dict.fromkeys(str(name) for name in asked if name != "t"))
     try:
         return names, ("s", *(unit_of(*find_column(model, name)[1:]) for name in names))
     except InputError as error:
         raise InputError(f"columns: {error}") from None
-
-
-def _summarize(system: System, settings: Settings, driver: Driver, warned: list[str]) -> Summary:
-    s, constrained = driver.stepper, system.equations.rows > 0
-    summary = Summary(settings.method.name, settings.reason, settings.shown_stabilize if constrained else "none")
-    summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
-    summary.dt, summary.tol, summary.end_time, summary.seconds = settings.dt, settings.tol, s.t, driver.seconds
-    summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
-    summary.notes, summary.warnings = system.analysis.notes + settings.notes, system.analysis.warnings + warned
-    audit = np.ascontiguousarray(driver.rows[:, -AUDIT_SIZE - 1 : -1].T)
-    energy, _, _, _, drives, dampers, impacts, friction = audit
-    _, kinetic, position_drift, velocity_drift, *most_work = np.abs(audit).max(axis=1).tolist()
-    summary.energy_change = float(energy[-1] - energy[0])
-    summary.drive_work, summary.damper_work = float(drives[-1]), float(dampers[-1])
-    summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers - impacts - friction).max())
-    summary.energy_scale = max(kinetic, *most_work, float(np.ptp(energy - audit[1])))
-    remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
-    # Where nothing moves there is no energy in play, and rounding would look like all of it.
-    unseen = 1e-12 * abs(energy[0]) + 1e-7 * system.analysis.lift
-    if not summary.energy_error <= _SUSPECT_ENERGY * summary.energy_scale + unseen:
-        summary.warnings.append(
-            f"The energy balance is off by {summary.energy_error:.2g} J: distrust this run. {remedy}"
-        )
-    if isinstance(s, ContactStepper):
-        _add_contact(
-            summary,
-            s,
-            float(impacts[-1]),
-            float(friction[-1]),
-            float(np.diff(impacts + friction).max(initial=0)) - unseen,
-        )
-    if constrained:
-        summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
-        if not position_drift <= _SUSPECT_DRIFT * system.length:
-            remedy = (
-                remedy
-                if settings.stabilize == "projection" or settings.method.family != "explicit"
-                else 'Use stabilize = "projection".'
-            )
-            summary.warnings.append(f"The constraints drifted by {position_drift:.2g}. {remedy}")
-    return summary
-
-
-def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:
-    c = s.contacts
-    summary.impact_work, summary.friction_work, summary.contact_events, summary.overlap = (
-        impacts,
-        friction,
-        c.logged,
-        c.deepest,
-    )
-    summary.notes += s.problem.remarks()
-    if s.handed_over:
-        summary.notes.append(
-            f"Events crowded, or friction left no consistent forces, {s.handed_over} time(s). Time-stepping took over "
-            f"for {s.handed_time:.3g} s in all, at first order."
-        )
-    if gain > 1e-3 * summary.energy_scale:
-        summary.notes.append(
-            f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
-        )
-    if c.deepest > 0.05 * c.length:
-        summary.warnings.append(f"Shapes overlapped by {c.deepest:.2g} m. Check the starting pose, or make dt smaller.")

@@ -43,7 +43,6 @@ class Settings:
     options: dict[str, Any]
     reason: str = ""  # why `auto` picked the method
     notes: list[str] = field(default_factory=list)
-    times: Any = None  # of the rows, if they are not even
 
     @property
     def shown_stabilize(self) -> str:

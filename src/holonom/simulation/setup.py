@@ -87,11 +87,16 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     )
     if settings.row_source == "reported":
         system.report_exact_multipliers(0.0, system.start)
+    stepper.start(0.0, system.start, step_settings(system, settings))
+    return stepper
+
+
+def step_settings(system: System, settings: Settings) -> StepSettings:
     # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
+    span = settings.until or 1.0
     watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
     max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
-    stepper.start(0.0, system.start, StepSettings(settings.dt, settings.tol, span, max_step))
-    return stepper
+    return StepSettings(settings.dt, settings.tol, span, max_step)
 
 
 def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
@@ -119,9 +124,8 @@ def starting_at(model: Model, pose: Any) -> Model:
     return twin
 
 
-def watch_events(system: System, driver: Driver, function: Function | None = None) -> list[str]:
-    """`function` may stand in for the system's own."""
-    paths, own = system.watchers
+def watched_events(system: System, paths: list[str]) -> list[Watched]:
+    """A path that is no event's is that of a joint with a limit."""
     events = []
     for path in paths:
         table, _, name = path.partition(".")
@@ -130,7 +134,13 @@ def watch_events(system: System, driver: Driver, function: Function | None = Non
             events.append(Watched(path, system.analysis.mechanism.number(event.direction), event.stop))
         else:
             events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
-    driver.watch(own and (function or own), events)
+    return events
+
+
+def watch_events(system: System, driver: Driver, function: Function | None = None) -> list[str]:
+    """`function` may stand in for the system's own."""
+    paths, own = system.watchers
+    driver.watch(own and (function or own), events := watched_events(system, paths))
     outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack] if events else []
     return [f"These joints start outside their limits: {listing(outside)}."] if outside else []
 

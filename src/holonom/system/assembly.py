@@ -83,7 +83,9 @@ class Assembler:
             if len(looped) < 2 or (jumped := self._jump(y, positions)) is None:
                 raise
             return jumped
-        y, closed = self._holding(wanted).close(self._carry(y, followed, clusters, bridges, moves))
+        y = self._carry(y, followed, clusters, bridges, moves)
+        # Carrying is exact, and Newton's method would only add the rounding of a large angle.
+        y, closed = self._holding(wanted).close(y) if looped else (y, True)
         if not closed:
             raise conflicts.open_loop(self.manifold, y)
         return y

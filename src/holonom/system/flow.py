@@ -3,9 +3,10 @@
 from holonom.numerics.kernels import call, copy, kernel
 from holonom.numerics.structs import Floats, Function, Struct
 
-_MOST_PROJECTIONS = 10
-_CONVERGED = 1e-5  # Newton's next correction would be the square of this
-_REVIEW_DISTANCE = 0.05  # in typical moves
+MOST_PROJECTIONS = 10
+CONVERGED = 1e-5  # Newton's next correction would be the square of this
+NEARLY_CLOSED = 1e-6  # of a typical part's size
+REVIEW_DISTANCE = 0.05  # in typical moves
 
 
 class Flow(Struct):
@@ -35,13 +36,13 @@ class Flow(Struct):
 def settle(flow: Flow, t: float, y: Floats) -> bool:
     """Put y back on the manifold. False if that can't be done."""
     closed = True
-    for _ in range(_MOST_PROJECTIONS if flow.projects else 0):
+    for _ in range(MOST_PROJECTIONS if flow.projects else 0):
         call(flow.project, t, y, flow.report)
-        if flow.report[0] < _CONVERGED:
+        if flow.report[0] < CONVERGED:
             break
     if flow.projects:
         # At a singular pose the corrections shrink slowly, though the joints are all but closed.
-        closed = flow.report[0] < _CONVERGED or flow.report[1] < 1e-6 * flow.length
+        closed = flow.report[0] < CONVERGED or flow.report[1] < NEARLY_CLOSED * flow.length
     if flow.tidies:
         call(flow.tidy, t, y, y)
     return closed
@@ -51,7 +52,7 @@ def settle(flow: Flow, t: float, y: Floats) -> bool:
 def review(flow: Flow, t: float, y: Floats) -> None:
     """Choose again which redundant rows are off, if the pose has moved: no one choice suits every pose."""
     for i in range(flow.positions if flow.reviews else 0):
-        if abs(y[i] - flow.reviewed[i]) > _REVIEW_DISTANCE * flow.unit[i]:
+        if abs(y[i] - flow.reviewed[i]) > REVIEW_DISTANCE * flow.unit[i]:
             call(flow.matrices, t, y, y)
             call(flow.choose, t, flow.values, y)
             copy(y, flow.reviewed, flow.positions)

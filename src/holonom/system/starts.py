@@ -40,8 +40,8 @@ class Starts:
         eq, layout = s.equations, Layout(mechanism)
         assert isinstance(eq, JointSpace)
         self.lifted, self.unit = s.out(eq.lifted(), layout.size), eq.unit[eq.positions :]
-        self.rest = np.zeros(eq.size)
-        self.rest[[link.q for link in self.tree.links if link.kind == "ball"]] = 1.0
+        written = {link.q: 1.0 for link in self.tree.links if link.kind == "ball"} | self.tree.free_slides
+        self._rest = column([written.get(k, 0.0) for k in range(eq.size)])
         held, bodies = (
             analysis.stated["position"].keys() | analysis.stated["velocity"].keys(),
             stated_velocities(mechanism),
@@ -69,11 +69,14 @@ class Starts:
     def cartesian(self, y: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._lift(y, values)[0][:, :, 0]
 
+    def as_written(self, values: np.ndarray) -> np.ndarray:
+        return evaluate(self._written, values)
+
     def stages(self, values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """The states in joint coordinates after each stage, and which runs they hold for. No run affects another."""
         ok = np.ones(len(values), bool)
         with np.errstate(all="ignore"):
-            closed = self._close(np.tile(self.rest, (len(values), 1)), values, ok)
+            closed = self._close(self.as_written(values), values, ok)
             placed = self._reach(closed.copy(), values, ok)
             launched = self._launch(placed.copy(), values, ok)
         return [closed, placed, launched], ok & np.isfinite(launched).all(axis=1)
@@ -144,6 +147,10 @@ class Starts:
         return rows[chosen, :], slopes[chosen, :]
 
     @cached_property
+    def _written(self) -> ca.Function:
+        return ca.Function("written", [self.s.p], [self._rest])
+
+    @cached_property
     def _lift(self) -> Batched:
         return self._batched(self.lifted)
 
@@ -163,7 +170,7 @@ class Starts:
     @cached_property
     def _gaps(self) -> Batched:
         return self._batched(
-            ca.vertcat(self._away / ca.DM(self.analysis.cartesian.weights.unit), self._closure), at=self.rest
+            ca.vertcat(self._away / ca.DM(self.analysis.cartesian.weights.unit), self._closure), at=self._rest
         )
 
     @cached_property

@@ -192,9 +192,9 @@ class System:
         return self.analysis.redundancy.mask
 
     def _observer(self, columns: Sequence[str | None], source: str) -> Function:
-        return self.compile(self._row_stages(columns, source))
+        return self.compile(self.row_stages(columns, source))
 
-    def _row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
+    def row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
         plan = Columns(self.equations, (*columns, *AUDIT), spare=len(columns) + AUDIT_SIZE)
         works = each(2, lambda x: x, Place("out", len(columns) + len(AUDIT)), Place("y", self.equations.drive_work))
         last, size = Place("out", len(columns) + len(AUDIT) + 2), self.equations.size
@@ -292,7 +292,7 @@ class JointSystem(System):
             first, rest = Call(self.lift, y, layout.state), self.twin._observer(columns, source)
         else:
             reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
-            own = self._row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
+            own = self.row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
             if not any(reactions):
                 return self.compile(own)
             first = Call(self.compile(own, range(layout.state.index, layout.state.index + layout.size)), y, out)

@@ -1,0 +1,135 @@
+"""Gymnasium's `Env` and `VectorEnv` for any model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from holonom.batch.episodes import Episodes
+from holonom.errors import InputError
+from holonom.model.model import Model
+from holonom.simulation.arguments import whole_number
+
+try:
+    import gymnasium
+    from gymnasium.vector import AutoresetMode, VectorEnv
+    from gymnasium.vector.utils import batch_space
+except ImportError:
+    raise InputError('Environments need Gymnasium. Install it with: pip install "holonom[learning]"') from None
+
+
+def make_env(
+    model: Model,
+    actions: Mapping[str, Any],
+    observations: Sequence[str] | None = None,
+    *,
+    render_mode: str | None = None,
+    **keys: Any,
+) -> "gymnasium.Env[Any, Any]":
+    """`actions` gives each driven joint's largest effort, or a (low, high). `observations` are columns or expressions.
+
+    `reward` and `terminated` are expressions, or functions of a mapping of columns; the episode ends where `terminated`
+    is above zero. A step takes `period` seconds, and an episode at most `duration`. `randomize` gives ranges as for
+    `samples`, drawn at each reset. `columns` names more for the functions to read. Other keywords are a run's settings.
+    """
+    env = _Single(Episodes(model, 1, actions, observations, drawn=bool(render_mode), **keys), render_mode)
+    arguments = {"model": model, "actions": actions, "observations": observations, "render_mode": render_mode, **keys}
+    env.spec = gymnasium.envs.registration.EnvSpec("Holonom-v0", "holonom:make_env", kwargs=arguments)
+    return env
+
+
+def make_vector_env(
+    model: Model,
+    num_envs: int,
+    actions: Mapping[str, Any],
+    observations: Sequence[str] | None = None,
+    *,
+    render_mode: str | None = None,
+    **keys: Any,
+) -> "VectorEnv[Any, Any, Any]":
+    """As `make_env`, for many members that are stepped in lanes. One that has ended starts again at the next step."""
+    count = whole_number("num_envs", num_envs, 1, 1e7)
+    return _Many(Episodes(model, count, actions, observations, drawn=bool(render_mode), **keys), render_mode)
+
+
+class _Shared:
+    """What the two kinds have in common."""
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
+
+    def _equip(self, episodes: Episodes, render_mode: str | None) -> tuple[Any, Any]:
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(
+                'render_mode: write "rgb_array". Gymnasium\'s HumanRendering wrapper shows it in a window.'
+            )
+        self._episodes, self.render_mode, self._everyone = episodes, render_mode, np.arange(episodes.count)
+        self.metadata = self.metadata | {"render_fps": max(1, round(1 / episodes.period))}
+        self._cameras: dict[int, Any] = {}
+        self._started = False
+        observations = gymnasium.spaces.Box(-np.inf, np.inf, (len(episodes.observations),), np.float64)
+        return gymnasium.spaces.Box(episodes.low.astype(np.float32), episodes.high.astype(np.float32)), observations
+
+    def _start(self, which: np.ndarray, rng: np.random.Generator) -> None:
+        self._episodes.start(which, rng)
+        self._started = True
+        for index in self._cameras.keys() & which.tolist() if self._cameras and self._episodes.paths else ():
+            del self._cameras[index]
+
+    def _advance(self, which: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
+        if not self._started:
+            raise gymnasium.error.ResetNeeded("Call reset before step.")
+        return self._episodes.advance(which, actions)
+
+    def _picture(self, index: int) -> np.ndarray:
+        from holonom.view.films import FollowingCamera
+
+        if index not in self._cameras:
+            self._cameras[index] = FollowingCamera(self._episodes.model_of(index))
+        state = self._episodes.state()
+        return self._cameras[index].picture(lambda name: state[name][index : index + 1])
+
+
+class _Single(_Shared, gymnasium.Env[Any, Any]):
+    def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
+        self.action_space, self.observation_space = self._equip(episodes, render_mode)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._start(self._everyone, self.np_random)
+        return self._episodes.observe()[0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        reward, terminated, truncated, failures = self._advance(self._everyone, action)
+        info = {"failure": failures[0]} if failures else {}
+        return self._episodes.observe()[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def render(self) -> Any:
+        return self._picture(0) if self.render_mode else None
+
+
+class _Many(_Shared, VectorEnv[Any, Any, Any]):
+    def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
+        self.single_action_space, self.single_observation_space = self._equip(episodes, render_mode)
+        self.num_envs, self._ended = episodes.count, np.zeros(episodes.count, bool)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        which = self._everyone[(options or {}).get("reset_mask", slice(None))]
+        self._start(which, self.np_random)
+        self._ended[which] = False
+        return self._episodes.observe(), {}
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        reward, terminated, truncated, failures = self._advance(self._everyone[~self._ended], actions)
+        if self._ended.any():
+            self._start(self._everyone[self._ended], self.np_random)
+        self._ended, info = terminated | truncated, dict[str, Any]()
+        for index, reason in failures.items():
+            info = self._add_info(info, {"failure": reason}, index)
+        return self._episodes.observe(), reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        return tuple(map(self._picture, range(self.num_envs))) if self.render_mode else None

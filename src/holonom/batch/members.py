@@ -1,0 +1,114 @@
+"""Copies of one model that are stepped together, each with its own numbers, efforts and clock."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from holonom.batch import lane_kernels as kernels
+from holonom.batch.lane_graphs import CLOCK, EFFORTS
+from holonom.batch.plan import Job, Plan
+from holonom.errors import InputError, SimulationError
+from holonom.model.model import Model
+from holonom.model.validation import may_touch
+from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.simulator import Simulator
+
+
+class Members(Protocol):
+    columns: np.ndarray  # by column and member
+
+    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Begin these members again with a row of values each, and return whether each could be assembled."""
+
+    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+        """Go on by one period. Returns those that ended: the reason of a failure, or nothing if an event stopped it."""
+
+
+def make_members(
+    model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Mapping[str, Any]
+) -> Members:
+    """`given` are the settings of a run over one period. The model's actuated joints take the efforts."""
+    plan = Job(model, paths, given, tuple(columns)).plan()
+    return _InLanes(plan, count) if plan.graphs and not may_touch(model) else _OneByOne(plan, count, paths)
+
+
+class _InLanes:
+    def __init__(self, plan: Plan, count: int) -> None:
+        self.plan, actuated = plan, plan.system.equations.layout.actuated
+        self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), 1)[0]
+        self.columns, self.slots = self.runs.last, [EFFORTS + actuated[joint] for joint in plan.model._actuated]
+
+    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+        fresh, ok, _ = self.plan.begin(values, 1)
+        self.runs.states[which], self.runs.numbers[which] = fresh.states, fresh.numbers
+        self.plan.advance(self.runs, which, self.plan.times[:1])
+        return ok & np.isfinite(self.columns[:, which]).all(axis=0)
+
+    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+        runs, period = self.runs, self.plan.times[-1:]
+        runs.numbers[:, self.slots] = efforts
+        self.plan.advance(runs, which, period, carry_on=True)
+        reports, ended = runs.reports, {}
+        for index in which[reports[which, kernels.STATUS] != kernels.FINISHED].tolist():
+            reports[index, kernels.END] += runs.numbers[index, CLOCK]
+            status = reports[index, kernels.STATUS]
+            ended[index] = (
+                self.plan.lanes(1, period).explain(reports[index]) if status < 0 else "" if status == STOPPED else _SLOW
+            )
+        runs.numbers[which, CLOCK] += period[0]
+        return ended
+
+
+_SLOW = "The steps became too short to go on. The model is stiff: use radau, or a fixed step."
+
+
+class _OneByOne:
+    def __init__(self, plan: Plan, count: int, paths: Sequence[str]) -> None:
+        self.plan, self.paths, self.sims = plan, paths, dict[int, Simulator]()
+        self.columns = np.zeros((len(plan.columns), count))
+        # The starting values of joints can be set on a simulator, which is far quicker than making a new one.
+        split = [path.rpartition(".") for path in paths]
+        self.settable = all(name in plan.model.joints and key in ("position", "velocity") for name, _, key in split)
+
+    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+        ok = np.ones(len(which), bool)
+        for k, (index, row) in enumerate(zip(which.tolist(), values, strict=True)):
+            try:
+                self._start(index, row)
+            except InputError:
+                ok[k] = False
+        return ok
+
+    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+        ended = {}
+        for index in which.tolist():
+            sim = self.sims[index]
+            for joint, effort in zip(self.plan.model._actuated, efforts[index].tolist(), strict=True):
+                sim[f"{joint}.effort"] = effort
+            try:
+                sim.advance(self.plan.times[-1])
+            except SimulationError as error:
+                ended[index] = str(error)
+                continue
+            ended |= {index: ""} if sim.stopped_by else {}
+            self._read(index)
+        return ended
+
+    def _start(self, index: int, values: np.ndarray) -> None:
+        keys = {key: value for key, value in self.plan.given.items() if key not in ("until", "every")}
+        if self.settable and index in self.sims:
+            self.sims[index].reset()
+        else:
+            model = self.plan.model_at(self.plan.own_values if self.settable else values)
+            model._told = self.plan.model._told | {*self.plan.system.analysis.notes}
+            self.sims[index] = Simulator(model, **keys)
+        for path, value in sorted(
+            zip(self.paths, values.tolist(), strict=True), key=lambda pair: pair[0].endswith("velocity")
+        ):
+            if self.settable:
+                self.sims[index][path] = value
+        self._read(index)
+
+    def _read(self, index: int) -> None:
+        self.columns[:, index] = [self.sims[index][name] for name in self.plan.columns]

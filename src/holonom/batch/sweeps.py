@@ -1,0 +1,166 @@
+"""`sweep`: many runs of one model, over any of its numbers."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from holonom.batch import chunks
+from holonom.batch.designs import as_table
+from holonom.batch.plan import Job, Plan
+from holonom.batch.reductions import named_reductions
+from holonom.batch.results import Sweep, from_chunks, load_sweep
+from holonom.batch.store import Folder
+from holonom.errors import InputError, tell
+from holonom.formats.files import as_path
+from holonom.formats.tables import check_table_path
+from holonom.model.controllers import as_names
+from holonom.model.fingerprint import digest
+from holonom.model.model import Model
+from holonom.simulation.arguments import whole_number
+from holonom.simulation.progress import Progress
+from holonom.simulation.settings import MOST_VALUES
+from holonom.simulation.setup import require_model
+
+
+def sweep(
+    model: Model,
+    values: Mapping[str, Any],
+    until: float | None = None,
+    *,
+    every: float | None = None,
+    method: str | Callable[..., Any] | None = None,
+    stabilize: str | None = None,
+    dt: float | None = None,
+    tol: float | None = None,
+    options: Mapping[str, Any] | None = None,
+    coordinates: str | None = None,
+    columns: Sequence[str] | None = None,
+    reduce: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Sweep:
+    """Run a model once for each entry of the lists in `values`, which are named by parameter or by path.
+
+    `reduce` keeps only "last", "peak", "rms", "period", "mean", "min" or "max" of each column. The runs go to `workers`
+    threads, by default one for each core, or to a Dask `client`. With `out` they are written as they finish, and the
+    same call resumes a sweep that was stopped.
+    """
+    require_model(model)
+    (paths, table), kinds, began = as_table(values), named_reductions(reduce), time.perf_counter()
+    workers = chunks.all_cores() if workers is None else whole_number("workers", workers, 1, 4096)
+    if client is not None and not hasattr(client, "nthreads"):
+        raise InputError('client: must be a Dask client, such as distributed.Client("tcp://127.0.0.1:8786").')
+    if out is not None:
+        check_table_path(as_path(out), stdout=False)
+    given: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    given |= {"stabilize": stabilize, "options": options, "coordinates": coordinates}
+    job = Job(model.copy(), paths, given, None if columns is None else as_names(columns, "columns"))
+    work = _Work(job, kinds, table, out)
+    bar, done = Progress(model.name, progress), work.count - len(work.todo)
+    with closing(work.on_cluster(client) if client else work.on_threads(workers)) as finished, closing(bar):
+        for done, _ in enumerate(finished, done + 1):  # noqa: B020
+            bar.update(done / work.count)
+    runs = work.finish()
+    where = "a cluster" if client else f"{workers} thread" + "s" * (workers > 1)
+    runs._manner = f"{work.plan.manner}, on {where}, in {time.perf_counter() - began:.3g} s"
+    tell(runs.notes + runs._doubts(), model._told)
+    return runs
+
+
+class _Work:
+    def __init__(self, job: Job, kinds: Sequence[str], table: np.ndarray, out: Any) -> None:
+        self.job, self.kinds, self.table, self.out, self.plan = job, kinds, table, out and as_path(out), job.plan()
+        self.size = chunks.chunk_size(self.plan, len(table))
+        self.count, self.assembled = -(-len(table) // self.size), dict[int, int]()
+        self.runs, self.folder = _empty_sweep(job, self.plan, kinds, table), None
+        if self.out:
+            self.folder = Folder(self.out, digest((job.identity, kinds, table, self.size)))
+        else:
+            shape = (len(self.runs._units), len(table), *([] if kinds else [len(self.plan.times)]))
+            if np.prod(shape, dtype=float) > MOST_VALUES:
+                raise InputError(
+                    f"The sweep would hold {np.prod(shape, dtype=float):.3g} values, and the limit in memory is "
+                    f"{MOST_VALUES:.0e}. Name fewer columns, make every larger, reduce them, or give a file as out."
+                )
+            self.data = np.empty(shape)
+            self.runs._data = dict(zip(self.runs._units, self.data, strict=True))
+        self.todo = [index for index in range(self.count) if not (self.folder and self.folder.holds(index))]
+
+    def on_threads(self, workers: int) -> Any:
+        def work(index: int, on_pause: Callable[[], None]) -> None:
+            self._keep(index, chunks.work_out(self.job, self.kinds, self.table[self._runs_of(index)], on_pause))
+
+        return chunks.on_threads(work, self.todo, workers)
+
+    def on_cluster(self, client: Any) -> Any:
+        def finished() -> Iterator[int]:
+            found: Any = chunks.on_cluster(
+                client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.todo
+            )
+            with closing(found):
+                for index, chunk in found:
+                    self._keep(index, chunk)
+                    yield index
+
+        return finished()
+
+    def finish(self) -> Sweep:
+        runs, folder = self.runs, self.folder
+        for index in range(self.count if folder else 0):
+            assert folder
+            self._note(index, *json.loads(folder.read(index, "said").item()))
+        runs.failures, runs.warnings = dict(sorted(runs.failures.items())), dict(sorted(runs.warnings.items()))
+        if moved := sum(self.assembled.values()):
+            runs.notes.append(
+                f"The pose as written was moved to meet the joints in {moved:,} of {len(self.table):,} runs."
+            )
+        if folder is None:
+            return runs
+        archive = self.out if self.out.suffix.lower() == ".npz" else folder.path / "all.npz"
+        from_chunks(runs, folder, self.count, archive)
+        runs = load_sweep(archive)
+        if archive != self.out:
+            runs.save(self.out)
+        folder.remove()
+        return runs
+
+    def _runs_of(self, index: int) -> slice:
+        return slice(index * self.size, (index + 1) * self.size)
+
+    def _keep(self, index: int, chunk: chunks.Chunk) -> None:
+        if self.folder:
+            self.folder.write(index, chunk)
+        else:
+            self.data[:, self._runs_of(index)], self.runs.end_times[self._runs_of(index)] = chunk.data, chunk.ends
+            self._note(index, *chunk[2:])
+
+    def _note(self, index: int, failures: dict[Any, str], warnings: dict[Any, str], assembled: int) -> None:
+        self.assembled[index] = assembled
+        for known, new in ((self.runs.failures, failures), (self.runs.warnings, warnings)):
+            known.update({index * self.size + int(run): text for run, text in new.items()})
+
+
+def _empty_sweep(job: Job, plan: Plan, kinds: Sequence[str], table: np.ndarray) -> Sweep:
+    units = dict(zip(plan.columns, plan.units, strict=True))
+    if kinds:
+        units = {f"{kind}({name})": "s" if kind == "period" else unit for name, unit in units.items() for kind in kinds}
+    varied = dict(zip(job.paths, table.T, strict=True))
+    runs = Sweep(job.model.name, varied, np.zeros(len(table)), plan.times.copy(), {}, units, kinds)
+    runs.notes = [note for note in plan.system.analysis.notes if not note.startswith("The pose as written")]
+    runs.notes += plan.settings.notes + plan.system.analysis.warnings
+    written = [
+        key
+        for key, value in job.model.run.stated().items()
+        if key in ("until", "every", "dt", "tol") and isinstance(value, str)
+    ]
+    runs.notes += [
+        f"run.{key} is worked out once, from the model's own parameters." for key in written if job.given[key] is None
+    ]
+    return runs

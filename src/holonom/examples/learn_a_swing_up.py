@@ -1,0 +1,51 @@
+"""A script: a policy learns to swing a cart's pole up, and is then judged under a tighter method (needs Gymnasium)"""
+
+from typing import Any
+
+import numpy as np
+
+import holonom as hn
+
+model = hn.Model("cart and pole", dimensions=2, gravity=[0, -9.81])
+model.add_body("cart", mass=1, shape={"type": "box", "size": [0.3, 0.15]})
+model.add_body("pole", mass=0.2, shape={"type": "rod", "length": 1}, position=[0, -0.5], angle="90 deg")
+model.add_joint("track", "prismatic", between=["ground", "cart"], axis=[1, 0])
+model.add_joint("hinge", "revolute", between=["cart", "pole"], at=[0, 0])
+
+task: dict[str, Any] = {
+    "actions": {"track": 10},
+    "observations": [
+        "track.position",
+        "track.velocity / 2",
+        "sin(hinge.position)",
+        "cos(hinge.position)",
+        "hinge.velocity / 5",
+    ],
+    "reward": "(1 - cos(hinge.position))^2 / 4 * exp(-track.position^2 / 4)",
+    "randomize": {"hinge.position": (-0.2, 0.2), "pole.mass": (0.15, 0.25)},
+    "period": 0.04,
+    "duration": 8,
+}
+
+
+def play(env: Any, weights: np.ndarray, seed: int) -> np.ndarray:
+    """Each member's rewards. Each has a network of its own, with one hidden layer of eight units."""
+    (seen, _), rewards, layers = env.reset(seed=seed), [], weights.reshape(-1, 7, 8)
+    for _ in range(200):
+        hidden = np.tanh((seen[:, None] @ layers[:, :5])[:, 0] + layers[:, 5])
+        seen, reward, *_ = env.step(10 * np.tanh((hidden * layers[:, 6]).sum(axis=1)))
+        rewards.append(reward)
+    return np.array(rewards)
+
+
+# The cross-entropy method: keep the best of a crowd of policies, and draw the next crowd around them.
+env, rng = hn.make_vector_env(model, 1024, method="rk4", dt=0.02, **task), np.random.default_rng(0)
+mean, spread = np.zeros(56), np.ones(56)
+for generation in range(100):
+    crowd = mean + spread * rng.normal(size=(1024, 56))
+    best = crowd[np.argsort(play(env, crowd, generation).sum(axis=0))[-64:]]
+    mean, spread = best.mean(axis=0), best.std(axis=0) + 0.05 * 0.96**generation
+
+judge = hn.make_vector_env(model, 200, method="dop853", tol=1e-10, **task)
+upright = (play(judge, np.tile(mean, (200, 1)), 1000)[-50:].min(axis=0) > 0.8).mean()
+print(f"Under dop853, {upright:.0%} of 200 new starts hold the pole up through the last two seconds.")

@@ -1,0 +1,48 @@
+"""A hash of all in a model that decides its motion. It is the same in every process and on every machine."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holonom.model import parts
+from holonom.model.model import Model
+
+_DRAWING_KEYS = ("visual", "color")
+
+
+def fingerprint(model: Model) -> str:
+    """The name, the `run` table and what is only drawn don't count. A Python function counts by its name alone."""
+    tables = [(table, name, part) for table, name, part in model.parts()]
+    laws = [
+        (name, c.law, c.joints, c.timing if c.is_sampled else None, c.limits) for name, c in model.controllers.items()
+    ]
+    start = model._start and model._start[1]
+    return digest((model.dimensions, model.gravity, dict(model.parameters), tables, model.contact, laws, start))
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(repr(_plain(value)).encode(errors="backslashreplace")).hexdigest()
+
+
+def has_functions(model: Model) -> bool:
+    """Whether it holds Python, which may read variables that the hash can't see."""
+    return bool(model.controllers) or any(callable(x) for _, _, part in model.parts() for x in part.stated().values())
+
+
+def _plain(value: Any) -> Any:
+    if type(value) in (float, str):
+        return value
+    if isinstance(value, parts.Part):
+        keys = {key: x for key, x in value.stated().items() if key not in _DRAWING_KEYS}
+        if "file" in keys and Path(keys["file"]).is_file():
+            keys["file"] = hashlib.sha256(Path(keys["file"]).read_bytes()).hexdigest()
+        return _plain(keys)
+    if isinstance(value, dict):
+        return sorted((key, _plain(entry)) for key, entry in value.items())
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(np.ascontiguousarray(value, "<f8").tobytes()).hexdigest()
+    if isinstance(value, tuple | list):
+        return [_plain(entry) for entry in value]
+    return getattr(value, "__name__", type(value).__name__) if callable(value) else value

@@ -1,0 +1,1 @@
+"""Pictures: scenes, the live view, replays and films."""

@@ -35,9 +35,9 @@ def chunk_size(plan: Plan, runs: int) -> int:
     return max(8, min(fitting, runs // _FEWEST_CHUNKS, 8192) // 8 * 8)
 
 
-def work_out(job: Job, kinds: Sequence[str], values: np.ndarray, on_pause: Callable[[], None] | None = None) -> Chunk:
+def work_out(job: Job, kinds: Sequence[str], values: np.ndarray, on_pause: Any = None, into: Any = None) -> Chunk:
     plan = job.plan()
-    found = plan.run(values, on_pause)
+    found = plan.run(values, on_pause, into)
     data = reduced(found, plan.times, plan.columns, kinds) if kinds else found.values
     return Chunk(data, found.ends, found.failures, found.warnings, found.assembled)
 

@@ -75,6 +75,7 @@ class Groups(Function):
     runs: int
     columns: int
     values: Floats  # by column, run and time
+    stride: int  # between the columns of `values`
     last: Floats  # by column and run
 
 
@@ -207,7 +208,7 @@ def unload(g: Groups, status: int) -> None:
         for column in range(g.columns):
             own, out = (
                 shifted(d.rows, 1 + column * width + lane),
-                shifted(g.values, (column * g.runs + run) * d.capacity),
+                shifted(g.values, column * g.stride + run * d.capacity),
             )
             for i in range(on_time):
                 out[i] = own[i * d.width]

@@ -68,11 +68,11 @@ class Lanes:
             runs.states,
             runs.numbers,
             runs.reports,
-            runs.values,
+            runs.values[:1],
             runs.last,
         )
         g.which, g.count, g.runs, g.next, g.running, g.carries_on = which, len(which), len(runs.states), 0, 0, carry_on
-        began = time.perf_counter()
+        g.stride, began = runs.values.strides[0] // 8, time.perf_counter()
         while g(self.driver.data.times[-1]) == PAUSED:
             g.budget = max(1, int(g.budget * min(8.0, _SECONDS_PER_CALL / max(time.perf_counter() - began, 1e-6))))
             if on_pause is not None:

@@ -36,11 +36,11 @@ def make_members(
 class _InLanes:
     def __init__(self, plan: Plan, count: int) -> None:
         self.plan, actuated = plan, plan.system.equations.layout.actuated
-        self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), 1)[0]
+        self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), np.empty((len(plan.columns), count, 1)))[0]
         self.columns, self.slots = self.runs.last, [EFFORTS + actuated[joint] for joint in plan.model._actuated]
 
     def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
-        fresh, ok, _ = self.plan.begin(values, 1)
+        fresh, ok, _ = self.plan.begin(values, np.empty((0, 0, 0)))
         self.runs.states[which], self.runs.numbers[which] = fresh.states, fresh.numbers
         self.plan.advance(self.runs, which, self.plan.times[:1])
         return ok & np.isfinite(self.columns[:, which]).all(axis=0)

@@ -109,7 +109,7 @@ class Plan:
             model.set(name, value)
         return model
 
-    def begin(self, values: np.ndarray, rows: int) -> tuple[Runs, np.ndarray, np.ndarray]:
+    def begin(self, values: np.ndarray, into: np.ndarray) -> tuple[Runs, np.ndarray, np.ndarray]:
         """The runs at their starts, which of them can go in lanes, and which of those had to be assembled."""
         assert self.graphs and self._starts
         every = np.tile(self._starts.nominal, (len(values), 1))
@@ -122,7 +122,7 @@ class Plan:
         ok &= started & np.isfinite(numbers := self.graphs.numbers(every)).all(axis=1)
         moved = np.abs(closed - self._starts.as_written(every)).max(axis=1) > 1e-9 * min(1.0, self.system.length)
         return (
-            Runs(np.ascontiguousarray(states), numbers, np.empty((len(self.columns), len(values), rows))),
+            Runs(np.ascontiguousarray(states), numbers, into),
             ok,
             ok & moved,
         )
@@ -146,13 +146,15 @@ class Plan:
         if len(which):
             self.lanes(1, times).run(runs, which, on_pause, carry_on)
 
-    def run(self, values: np.ndarray, on_pause: Callable[[], None] | None = None) -> Outcome:
+    def run(self, values: np.ndarray, on_pause: Callable[[], None] | None = None, into: Any = None) -> Outcome:
+        """`into` may be a stretch of runs in a larger array, to take the rows."""
         shape = (len(self.columns), len(values))
+        into = np.empty((*shape, len(self.times))) if into is None else into
         if self.graphs is None:
-            found = Outcome(np.empty((*shape, len(self.times))), np.empty(shape), np.zeros(len(values)))
+            found = Outcome(into, np.empty(shape), np.zeros(len(values)))
             left = np.arange(len(values))
         else:
-            runs, ok, moved = self.begin(values, len(self.times))
+            runs, ok, moved = self.begin(values, into)
             self.advance(runs, np.flatnonzero(ok), self.times, on_pause)
             found = Outcome(runs.values, runs.last, runs.reports[:, kernels.END].copy(), assembled=int(moved.sum()))
             left = self._judge(runs.reports, found)

@@ -95,7 +95,9 @@ class _Work:
 
     def on_threads(self, workers: int) -> Any:
         def work(index: int, on_pause: Callable[[], None]) -> None:
-            self._keep(index, chunks.work_out(self.job, self.kinds, self.table[self._runs_of(index)], on_pause))
+            runs = self._runs_of(index)
+            into = None if self.folder or self.kinds else self.data[:, runs]
+            self._keep(index, chunks.work_out(self.job, self.kinds, self.table[runs], on_pause, into))
 
         return chunks.on_threads(work, self.todo, workers)
 

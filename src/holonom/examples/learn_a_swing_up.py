@@ -41,10 +41,10 @@ def play(env: Any, weights: np.ndarray, seed: int) -> np.ndarray:
 # The cross-entropy method: keep the best of a crowd of policies, and draw the next crowd around them.
 env, rng = hn.make_vector_env(model, 1024, method="rk4", dt=0.02, **task), np.random.default_rng(0)
 mean, spread = np.zeros(56), np.ones(56)
-for generation in range(100):
+for generation in range(160):
     crowd = mean + spread * rng.normal(size=(1024, 56))
-    best = crowd[np.argsort(play(env, crowd, generation).sum(axis=0))[-64:]]
-    mean, spread = best.mean(axis=0), best.std(axis=0) + 0.05 * 0.96**generation
+    best = crowd[np.argsort(play(env, crowd, generation).sum(axis=0))[-48:]]
+    mean, spread = best.mean(axis=0), best.std(axis=0) + 0.25 * 0.97**generation
 
 judge = hn.make_vector_env(model, 200, method="dop853", tol=1e-10, **task)
 upright = (play(judge, np.tile(mean, (200, 1)), 1000)[-50:].min(axis=0) > 0.8).mean()

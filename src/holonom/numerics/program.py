@@ -186,10 +186,16 @@ def interpret(stages: Sequence[Stage], memory: Memory) -> None:
 def evaluate(function: ca.Function, arguments: np.ndarray) -> np.ndarray:
     """A function of one column, applied to each row of `arguments` by CasADi's virtual machine."""
     results = np.empty((len(arguments), function.nnz_out(0)))
-    buffer, run = (function if len(arguments) == 1 else function.map(len(arguments))).buffer()
+    if not results.size:
+        return results
+    buffer, run = (function if len(arguments) == 1 else _mapped(function, len(arguments))).buffer()
     if arguments.size:
         buffer.set_arg(0, arguments.ravel().data)
-    if results.size:
-        buffer.set_res(0, results.ravel().data)
-        run()
+    buffer.set_res(0, results.ravel().data)
+    run()
     return results
+
+
+@lru_cache(maxsize=64)
+def _mapped(function: ca.Function, count: int) -> ca.Function:
+    return function.map(count)

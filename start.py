@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = Path(os.environ.get("HOLONOM_VENV", ROOT / ".venv"))
 PROGRAMS = ENVIRONMENT / ("Scripts" if sys.platform == "win32" else "bin")
 TASKS = {
-    "test": ("test", [["pytest", "-q", "-n", "auto", "--maxprocesses", "4"]]),
+    "test": ("test", [["pytest", "-q", "-rs", "-n", "auto", "--maxprocesses", "4"]]),
     "lint": ("lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
     "benchmark": ("benchmarks", [["python", "benchmarks/run.py"]]),
 }

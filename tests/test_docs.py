@@ -5,6 +5,8 @@ import runpy
 import shlex
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -29,3 +31,16 @@ def test_the_readme(capsys):
 def test_the_tables_of_methods_are_current():
     text = (ROOT / "docs/methods.md").read_text("utf-8")
     assert runpy.run_path(str(ROOT / "docs/make_methods.py"))["rewritten"](text) == text
+
+
+@pytest.mark.parametrize("page", ["analysis", "sweeps", "seeing"])
+def test_the_python_of_each_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(f"docs/{page}.md", "python")), names := {})
+    assert "hn" in names
+
+
+def test_the_gallery_shows_every_example():
+    page = runpy.run_path(str(ROOT / "docs/make_gallery.py"))["page"]()
+    assert page == (ROOT / "docs/gallery.md").read_text("utf-8")
+    assert all((ROOT / "docs" / picture).is_file() for picture in re.findall(r"\((gallery/.*?)\)", page))

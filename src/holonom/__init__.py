@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from holonom.simulation.run import simulate
     from holonom.simulation.simulator import Simulator
     from holonom.system.dense import Equations
+    from holonom.view.animation import animate
+    from holonom.view.live import live
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "Result",
     "SimulationError",
     "Simulator",
+    "animate",
     "check",
     "compare",
     "computed_torque",
@@ -49,6 +52,7 @@ __all__ = [
     "inverse_kinematics",
     "jacobian",
     "linearize",
+    "live",
     "load",
     "load_result",
     "load_sweep",
@@ -94,6 +98,8 @@ _HOMES = {
     "simulation.run": ("simulate",),
     "simulation.simulator": ("Simulator",),
     "system.dense": ("Equations",),
+    "view.animation": ("animate",),
+    "view.live": ("live",),
 }
 
 

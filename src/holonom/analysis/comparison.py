@@ -120,7 +120,7 @@ def compare(
     Methods with error control run at each `tol`, and the others at each `dt`. One `dt` is also halved twice.
     """
     require_model(model)
-    choices = [_parse(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
+    choices = [parse_choice(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
     model, base = model.copy(), settle_settings(model, until=until, every=every)
     model._run = type(model.run)()
     base.dt, notes = None, []
@@ -159,7 +159,7 @@ def _listed(values: Any) -> list[Any]:
     return [] if values is None else list(values) if np.ndim(values) else [values]
 
 
-def _parse(choice: Choice) -> tuple[str, dict[str, Any]]:
+def parse_choice(choice: Choice) -> tuple[str, dict[str, Any]]:
     if callable(choice):
         return getattr(choice, "__name__", "custom"), {"method": choice}
     method, *words = (word.strip() for word in str(choice).split(":"))

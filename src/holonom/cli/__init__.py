@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from holonom.cli import batch, commands, engineering
+from holonom.cli import batch, commands, engineering, view
 from holonom.errors import HolonomError, HolonomWarning, InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for _module, _names in (
     (commands, "run check compare"),
+    (view, "view"),
     (batch, "sweep"),
     (engineering, "size travel equilibrium linearize fit"),
     (commands, "convert examples"),

@@ -35,7 +35,7 @@ def run(
     changes: Changes = None,
     options: Options = None,
     columns: Annotated[str | None, option("A,B", "The columns to record and plot. Default: all.")] = None,
-    out: Annotated[str | None, option("FILE", "Write .csv, .dat or .npz; - is CSV on stdout.")] = None,
+    out: Annotated[str | None, option("FILE", "Write .csv, .dat, .npz or a replay as .html; - is stdout.")] = None,
     plot: Annotated[Path | None, option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
     against: Annotated[str, option("COLUMN", "Plot against this column, and not against time.")] = "t",
     verify: Annotated[bool, Option("--verify", help="Estimate the error by a second, tighter run.")] = False,
@@ -45,7 +45,12 @@ def run(
     """Simulate a model, and say how far to trust the answer."""
     from holonom.model.columns import find_column
 
-    check_outputs(out, plot)
+    replay = out if out and Path(out).suffix.lower() in (".html", ".gif", ".mp4") else None
+    check_outputs(None if replay else out, plot)
+    if replay:
+        from holonom.view.animation import check_animation_path
+
+        check_animation_path(replay)
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     if against != "t":
         find_column(loaded, against)
@@ -54,7 +59,7 @@ def run(
     settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", options)}
     failure = None
     try:
-        result = hn.simulate(loaded, columns=named, verify=verify, **settings)
+        result = hn.simulate(loaded, columns=None if replay else named, verify=verify, **settings)
     except (SimulationError, Interrupted) as error:
         result, failure = error.result, SimulationError(str(error))
     print(f"{result.name}\n{result.summary}", file=sys.stderr)
@@ -64,7 +69,7 @@ def run(
     if result.verification is not None:
         print(result.verification, file=sys.stderr)
     if out is not None:
-        result.save(out)
+        hn.animate(result, replay) if replay else result.save(out)
     if plot is not None:
         result.plot(*[name for name in named or () if name not in ("t", against)], x=against, file=plot)
     if failure is not None:

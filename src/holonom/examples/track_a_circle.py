@@ -7,9 +7,9 @@ import holonom as hn
 model = hn.load("five-bar")
 circle = {"tip.x": "0.1 + 0.08 * sin(4 * t)", "tip.y": "0.62 + 0.08 * cos(4 * t)"}
 
-# The law knows the loop's constraint, so two motors are enough. It runs at 1 kHz, within 30 N m.
+# The law knows the loop's constraint, so two motors are enough. It runs at 1 kHz, within 60 N m.
 law = hn.operational_space(model, circle, ["left", "right"], frequency=60)
-model.add_controller("draw", law, period=1e-3, limit=30)
+model.add_controller("draw", law, period=1e-3, limit=60)
 
 result = hn.simulate(model, until=3)
 settled = result["t"] > 0.5

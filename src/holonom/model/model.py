@@ -220,6 +220,11 @@ class Model(Builders):
         counts = ", ".join(f"{table}: {len(self._tables[table])}" for table in TABLES if self._tables[table])
         return f"<Model {self.name!r}, {self.dimensions}D, {counts or 'empty'}>"
 
+    def _repr_html_(self) -> str:
+        from holonom.view.notebook import show_model
+
+        return show_model(self)
+
     def _changed(self) -> None:
         self._revision += 1
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from holonom.formats import tables
+from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.numerics.period import find_period
 from holonom.simulation.summary import Summary
@@ -37,6 +38,7 @@ class Result(Table):
         self.summary, self.not_unique, self._events = summary, list(not_unique), dict(events or {})
         self.contact_events: dict[str, np.ndarray] = {}  # t, kind, first, second and speed
         self.verification: Verification | None = None
+        self._model: Model | None = None  # to draw it by
 
     @cached_property
     def events(self) -> dict[str, dict[str, np.ndarray]]:
@@ -47,6 +49,11 @@ class Result(Table):
             f"{self.name}: {len(self._data):,} rows of {listing(self.columns, 5)}\n{self.summary}"
             + f"\n{self.verification}" * bool(self.verification)
         )
+
+    def _repr_html_(self) -> str:
+        from holonom.view.notebook import show_result
+
+        return show_result(self)
 
     def period(self, column: str) -> float:
         """The period with which a column oscillates, from the times of its peaks."""

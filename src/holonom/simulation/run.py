@@ -117,6 +117,7 @@ def _run(
     fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
     events = {name: fired[f"events.{name}"] for name in model.events}
     result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
+    result._model = system.model
     if isinstance(stepper, ContactStepper):
         result.contact_events = stepper.problem.events()
     failure: BaseException | None = Interrupted(result) if status == INTERRUPTED else None

@@ -1,0 +1,93 @@
+"""`Player`: a simulator that keeps pace with the clock, and remembers its recent past for plots and trails."""
+
+import math
+import time
+import warnings
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import SimulationError
+from holonom.model.model import Model
+from holonom.simulation.simulator import Simulator
+from holonom.view.hand import Hand
+from holonom.view.motion import Frame, StateReader
+from holonom.view.scene import Scene
+from holonom.view.sources import natural_speed
+
+_REMEMBERED = 300  # frames
+_BUSY = 0.03  # seconds of work for a frame. A model that needs more plays slower, and not in jerks
+_PREVIEW = 1.0  # seconds of work to find out where the motion goes
+ENERGIES, DRIFTS = ("energy.total", "energy.kinetic", "energy.potential"), ("drift.position", "drift.velocity")
+
+
+class Player:
+    def __init__(self, model: Model, settings: Mapping[str, Any]) -> None:
+        self.model = model
+        self.hand: Hand | None = None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            self.sim = sim = Simulator(model, **settings)
+        self.notes = [*model._told, *(str(warning.message) for warning in caught)]
+        self.analysis, self._reader = sim._system.analysis, StateReader(sim._system.analysis)
+        self._span = sim._settings.until or 30 / (self.analysis.pace or 6.0)
+        self.natural_speed = min(natural_speed(self._span), max(1.0, 1 / (self.analysis.pace or 1.0)))
+        self.scene = Scene(model, self._preview(), roomy=True)
+        self.notes += self.scene.notes
+        self.rows: deque[list[float]] = deque(maxlen=_REMEMBERED)
+        self.trails: deque[np.ndarray] = deque(maxlen=_REMEMBERED // 2)
+
+    @property
+    def state(self) -> np.ndarray:
+        return self.sim._system.to_cartesian(self.sim._stepper.y)
+
+    def reset(self) -> None:
+        self.sim.reset()
+        self.rows.clear()
+        self.trails.clear()
+
+    def grab(self, nodes: np.ndarray, point: np.ndarray) -> None:
+        self.hand = Hand(self.analysis, self.state, nodes, point) if nodes.max() >= 0 else None
+
+    def advance(self, span: float) -> None:
+        if self.hand:
+            self.sim._place(self.hand.pulled(self.state, self.sim.t, span))
+        self._work(self.sim.t + span, _BUSY)
+
+    def pose(self) -> None:
+        """Follow the hand while time stands still."""
+        if self.hand:
+            self.sim._place(self.hand.moved(self.state, self.sim.t))
+
+    def look(self, column: str, forces: bool) -> Frame:
+        """The present frame. It joins the trails and the plots."""
+        frame = self._reader.of(self.sim, forces)
+        if self.rows and self.rows[-1][0] == self.sim.t:
+            self.rows.pop()
+        self.rows.append([self.sim[name] for name in ("t", *ENERGIES, *DRIFTS, column)])
+        self.trails.append(self.scene.traces(frame))
+        return frame
+
+    def _work(self, until: float, seconds: float) -> None:
+        sim, end, dt, count = self.sim, time.perf_counter() + seconds, self.sim._settings.dt, 1
+        sim.stopped_by = None
+        while sim.t < until and time.perf_counter() < end and not sim.stopped_by:
+            began = time.perf_counter()
+            sim._go(math.inf, min(count, math.ceil((until - sim.t) / dt))) if dt else sim._go(until, count)
+            count *= 2 if time.perf_counter() - began < _BUSY / 8 else 1
+
+    def _preview(self) -> list[Frame]:
+        """A controller that is called in Python may have a memory, so it is not run ahead."""
+        frames, end = [self._reader.of(self.sim)], time.perf_counter() + _PREVIEW
+        try:
+            for t in np.linspace(0, self._span, 60)[1:] if not self.sim._driver.callbacks else ():
+                self._work(t, end - time.perf_counter())
+                frames.append(self._reader.of(self.sim))
+                if self.sim.stopped_by:
+                    break
+        except SimulationError:
+            frames = frames[: 1 + len(frames) // 2]
+        self.sim.reset()
+        return frames

@@ -1,0 +1,106 @@
+"""The motions to show of a model, of results, or of a linear model's modes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from holonom.analysis.comparison import parse_choice
+from holonom.analysis.linear import Linear
+from holonom.errors import InputError, SimulationError
+from holonom.model.model import Model
+from holonom.simulation.result import Result
+from holonom.simulation.run import Recording, run_model
+from holonom.simulation.settings import settle_settings
+from holonom.simulation.simulator import Simulator
+from holonom.view.films import FRAMES_PER_SECOND
+from holonom.view.motion import Motion, StateReader, from_columns, pose_columns
+
+_SHORTEST, _LONGEST = 1.5, 12.0  # seconds on the screen. A run between them plays in real time
+_MOST_FRAMES, _MOST_MODES = 15_000, 6
+_DEFAULT_TIME = 5.0
+
+
+def natural_speed(span: float) -> float:
+    return span / 5 if span < _SHORTEST else max(1.0, span / _LONGEST)
+
+
+def frame_times(start: float, end: float, speed: float | None) -> np.ndarray:
+    count = math.ceil((end - start) / (speed or natural_speed(end - start) or 1.0) * FRAMES_PER_SECOND - 1e-9)
+    if count > _MOST_FRAMES:
+        raise InputError(f"That would take {count:,} frames, and the limit is {_MOST_FRAMES:,}. Make speed larger.")
+    return np.linspace(start, end, count + 1)
+
+
+def of_model(
+    model: Model, methods: Sequence[Any], speed: float | None, forces: bool, given: Mapping[str, Any]
+) -> list[Motion]:
+    """A run that fails is shown as far as it got."""
+    until = settle_settings(model, until=given.get("until")).until or _DEFAULT_TIME
+    times, motions = frame_times(0.0, until, speed), []
+    for choice in methods or [None]:
+        label, own = parse_choice(choice) if choice else ("", {})
+        keys = {**given, **{key: value for key, value in own.items() if value}, "until": until}
+        motion = _stepped(model, times, keys) if forces else _simulated(model, times, keys)
+        motion.label = label + " (failed)" * (
+            bool(label) and any(note.startswith("The run stopped") for note in motion.notes)
+        )
+        motions.append(motion)
+    return motions
+
+
+def of_results(results: Sequence[Result], model: Model, speed: float | None) -> list[Motion]:
+    times, motions = frame_times(0.0, max(result["t"][-1] for result in results), speed), []
+    for result in results:
+        for name in (name for name in pose_columns(model) if name not in result):
+            raise InputError(
+                f"The result lacks {name}, so it can't be drawn. Record all columns, or animate the model."
+            )
+        own, summary = times[times <= result["t"][-1] * (1 + 1e-12)], result.summary
+        frames = from_columns(model, result.__getitem__, np.interp(own, result["t"], np.arange(len(result["t"]))))
+        label = summary.method + f", {summary.stabilize}" * (summary.stabilize != "none")
+        motions.append(Motion(own, frames, label * (len(results) > 1)))
+    return motions
+
+
+def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
+    """The lowest undamped modes, each at a size that is easy to see, and with its joints kept closed."""
+    (analysis, y, moves), count = linear._origin, len(linear.states) - len(linear.coordinates)
+    if not linear.coordinates:
+        raise InputError("The model has no freedom, so it has no modes to show.")
+    manifold, reader, phases = analysis.manifold, StateReader(analysis), np.arange(40) / 40
+    manifold.mask[:], motions = analysis.redundancy.mask * manifold.equations.numbering.holonomic, []
+    for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
+        move = moves @ linear.A[:count, count:] @ shape
+        move *= 0.22 / manifold.size(move)
+        states = (manifold.close(manifold.moved(y, move * math.sin(math.tau * x)), 1e-8, 8)[0] for x in phases + 0.25)
+        label = f"mode {k + 1}: " + (f"{frequency:.4g} Hz" if frequency >= 0 else "unstable")
+        motions.append(Motion(phases, [reader.frame(state) for state in states], label))
+    return analysis.model, motions
+
+
+def _simulated(model: Model, times: np.ndarray, keys: Mapping[str, Any]) -> Motion:
+    result, failure, _ = run_model(model, keys, tuple(pose_columns(model)), Recording(model.name, times))
+    if isinstance(failure, KeyboardInterrupt):
+        raise KeyboardInterrupt
+    frames = from_columns(model, result.__getitem__, np.arange(len(result["t"])))
+    return Motion(
+        result["t"], frames, notes=result.summary.notes + result.summary.warnings + [str(failure)] * bool(failure)
+    )
+
+
+def _stepped(model: Model, times: np.ndarray, keys: Mapping[str, Any]) -> Motion:
+    """Contact forces are no columns, so they are read from a simulator."""
+    sim = Simulator(model, **{key: value for key, value in keys.items() if key != "until"})
+    reader, motion = StateReader(sim._system.analysis), Motion(times, [])
+    try:
+        for t in times.tolist():
+            sim.advance(max(t - sim.t, 0.0))
+            motion.frames.append(reader.of(sim, forces=True))
+            if sim.stopped_by:
+                break
+    except SimulationError as error:
+        motion.notes.append(str(error))
+    motion.times = times[: len(motion.frames)]
+    return motion

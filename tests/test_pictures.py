@@ -1,0 +1,94 @@
+"""Pictures and films, by what their pixels show."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from mechanisms import G, four_bar, plane_model, rod_pendulum
+from PIL import Image
+
+import holonom as hn
+from holonom.view import sources
+from holonom.view.playing import Player
+
+
+def pixels(file):
+    return np.array(Image.open(file).convert("RGB"), int)
+
+
+def blue(picture):
+    return np.argwhere(picture[..., 2] - picture[..., 0] > 60)
+
+
+def test_the_same_mechanism_looks_the_same_at_any_scale(tmp_path):
+    pictures = []
+    for size in (1e-6, 1, 1e3):
+        hn.animate(hn.load("pendulum", {"L": size, "g": size}), tmp_path / "a.png", until=4, at=0, size=(200, 150))
+        pictures.append(pixels(tmp_path / "a.png"))
+    assert blue(pictures[1])[:, 1].mean() > 170
+    assert all(np.abs(other - pictures[1]).mean() < 0.05 for other in pictures)
+
+
+def test_a_gif_of_two_methods_and_an_mp4(cli, tmp_path):
+    more = ["--until", 3, "--speed", 5, "--size", "120x90"]
+    assert cli("view", "pendulum", "--methods", "rk4,xpbd", "--out", tmp_path / "a.gif", *more)[0] == 0
+    film = Image.open(tmp_path / "a.gif")
+    assert (film.size, film.n_frames) == ((240, 90), 16)
+    first = blue(np.array(film.convert("RGB"), int))[:, 1].mean()
+    film.seek(15)
+    assert blue(np.array(film.convert("RGB"), int))[:, 1].mean() < first - 50
+    status, _, said = cli("view", "pendulum", "--out", tmp_path / "a.mp4", *more)
+    assert (
+        (tmp_path / "a.mp4").read_bytes()[4:8] == b"ftyp"
+        if shutil.which("ffmpeg")
+        else status == 2 and "ffmpeg" in said
+    )
+
+
+def test_arrows_are_the_forces():
+    model = plane_model()
+    model.add_body("box", mass=2, shape={"type": "box", "size": [0.4, 0.2]}, position=[0, 0.1])
+    model.add_plane("floor", normal=[0, 1])
+    model.add_force("press", on="box", value=[0, "-3 - t"])
+    arrows = sources.of_model(model, (), 5, True, {"until": 1})[0].frames[-1].arrows
+    assert sorted(arrows[:, 1, 1]) == pytest.approx([-4, G + 2, G + 2], abs=1e-3)
+    assert sorted(arrows[:, 0, 0]) == pytest.approx([-0.2, 0, 0.2], abs=1e-6)
+
+
+def test_cloth_ropes_and_a_missing_mesh(tmp_path):
+    model, side = hn.Model(gravity=[0, 0, -G]), np.linspace(0, 1, 8)
+    model.add_grid("cloth", [[[x, y, 0] for y in side] for x in side], mass=0.01, stiffness=50, fixed=[(0, 0), (0, 7)])
+    model.add_body("lamp", mass=1, inertia=0.01, position=[2, 0, 0], visual={"type": "mesh", "file": "none.stl"})
+    model.add_joint("cord", "rope", between=["ground", "lamp"], points=[[3, 0, 0], [0, 0, 0]], max_length=2)
+    with pytest.warns(hn.HolonomWarning, match="lamp is drawn without a mesh"):
+        hn.animate(model, tmp_path / "a.png", until=0.05, dt=1e-3)
+    picture = pixels(tmp_path / "a.png")
+    assert len(blue(picture)) > 3000 and (picture[..., 0] - picture[..., 2] > 50).sum() > 50
+
+
+def test_modes_keep_the_loop_closed():
+    model = hn.load("five-bar")
+    _, motions = sources.of_modes(hn.linearize(model, about=hn.equilibrium(model)))
+    tips = np.array([frame.world(np.array([2, 3]), np.array([[0.25, 0, 0]] * 2)) for frame in motions[1].frames])
+    assert len(motions) == 2 and np.abs(tips[:, 0] - tips[:, 1]).max() < 1e-6 < 0.01 < np.ptp(tips[:, 0], axis=0).max()
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_hand_pulls_a_loop_without_opening_it(dimensions, paused):
+    player = Player(four_bar((0, -1), (1, -1), dimensions), {})
+    player.grab(np.array([1]), np.array([0.5, -1, 0]))
+    player.hand.target = np.array([1.1, -0.8, 0])
+    for _ in range(60):
+        player.pose() if paused else player.advance(0.02)
+    assert player.sim["coupler.x"] == pytest.approx(1.1, abs=0.05) and player.sim["drift.position"] < 1e-9
+
+
+def test_notebooks_show_names_as_text_and_half_built_models():
+    model = rod_pendulum()
+    model.name = "<b>$\\bad{$"
+    shown = hn.simulate(model, 0.1, every=0.01)._repr_html_() + model._repr_html_()
+    assert re.findall(r"data:image/(\w+)", shown) == ["png", "gif", "png"] and "<b>" not in shown
+    assert "no bodies or particles" in hn.Model()._repr_html_()
+    assert "lacks rod.x" in hn.simulate(model, 0.1, columns=["tip.x"])._repr_html_()

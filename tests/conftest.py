@@ -1,7 +1,11 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from holonom.cli import main
+
+os.environ["HOLONOM_DEBUG"] = "1"  # a fault of ours must fail a test, and not pass for a message
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

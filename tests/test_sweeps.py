@@ -182,7 +182,7 @@ def test_a_stored_sweep_opens():
 
 
 LONG = ["sweep", "double-pendulum", "--set", "L1=0.5:2:1600", "--dt", "1e-4", "--reduce", "last,peak"]
-COMMAND = [sys.executable, "-c", "from holonom.cli import main; main()"]
+COMMAND = [sys.executable, "-c", "from holonom.cli import command; command()"]
 
 
 def wait_for(condition, seconds=120):

@@ -1,3 +1,5 @@
-from holonom.cli import main
+"""python -m holonom"""
 
-main()
+from holonom.cli import command
+
+command()

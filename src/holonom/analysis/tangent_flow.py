@@ -99,7 +99,8 @@ class TangentFlow:
         stepper.h = min(until - t, stepper.h if settings.span == until - t else np.inf) or stepper.h
         driver = Driver(stepper, self._observer, shown * (1 + self.count) + size, times)
         setup.watch_events(self.system, driver, self.watch)
-        status = driver.complete(until, None, 300.0)
+        driver.first_row()
+        status = driver.complete(until, 300.0)
         if status == INTERRUPTED:
             raise KeyboardInterrupt
         if status == STIFF:

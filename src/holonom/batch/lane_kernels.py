@@ -156,6 +156,7 @@ def load(g: Groups) -> None:
         scatter(shifted(g.numbers, run * g.slots), g.inputs, g.slots, width, lane)
     s.t = s.t_before = s.origin = 0.0
     s.taken, s.steps, s.restarted, s.h, d.filled, d.logged = 0, 0, 1, g.first_step, 0, 0
+    d.last_row = 0.0
     fill(s.peak, k.size * width)
     fill(k.flagged, width)
     for i in range(g.reviewed_size):

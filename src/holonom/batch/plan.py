@@ -21,7 +21,8 @@ from holonom.model.varying import with_parameters
 from holonom.numerics.native import vector_width
 from holonom.simulation import audit, setup
 from holonom.simulation.driver_kernels import FINISHED, STOPPED
-from holonom.simulation.run import Recording, named_columns, run_model
+from holonom.simulation.recording import Recording
+from holonom.simulation.run import named_columns, run_model
 from holonom.simulation.settings import output_times, settle_settings
 from holonom.system import choice
 from holonom.system.starts import find_starts

@@ -39,6 +39,8 @@ def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: Any) 
             panel.plot(
                 np.sort(across), values[np.argsort(across)], marker="." * (len(shown) < 60), **figures.line_style(0)
             )
+        if shade:
+            drawn.set_cmap(_shades())
         panel.set_ylabel(figures.label_of(key, runs._units[key]), parse_math=False)
     title = runs.name + f" ({len(shown):,} of {len(runs.end_times):,} runs)" * (len(shown) < len(runs.end_times))
     figures.finish(figure, title, x if runs._kinds else "t (s)", None)
@@ -57,3 +59,10 @@ def _curves(panel: Any, t: np.ndarray, values: np.ndarray, shades: np.ndarray) -
     panel.margins(x=0)
     panel.autoscale_view()
     return lines
+
+
+def _shades() -> Any:
+    """Viridis, without the yellow that is lost on white."""
+    from matplotlib import colormaps, colors
+
+    return colors.ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))

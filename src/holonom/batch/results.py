@@ -10,9 +10,12 @@ import numpy as np
 from holonom.batch import store
 from holonom.errors import InputError, NoColumn
 from holonom.formats import tables
+from holonom.formats.archives import DAMAGE, Member, map_archive, write_archive
 from holonom.formats.files import as_path
 from holonom.model.names import listing, suggest
 
+FORMAT = 1
+_ABOUT = "holonom sweep"
 _RUNS_NAMED = 3
 _ENDS, _VARIED = "end times", "varied "  # a column's name has a dot in its last word, so these can't clash with one
 
@@ -95,12 +98,17 @@ class Sweep(Mapping[str, np.ndarray]):
         arrays = {_ENDS: self.end_times, **self._data}
         self._write(path, {name: (x.shape, map(x.__getitem__, blocks)) for name, x in arrays.items()})
 
-    def _write(self, path: Any, members: Mapping[str, store.Member]) -> None:
+    def _write(self, path: Any, members: Mapping[str, Member]) -> None:
         about: dict[str, Any] = {"name": self.name, "varied": list(self.varied), "units": self._units}
         about |= {"reduce": list(self._kinds), "notes": self.notes}
         about |= {"failures": sorted(self.failures.items()), "warnings": sorted(self.warnings.items())}
         small = {"t": self._times} | {f"{_VARIED}{k}": values for k, values in enumerate(self.varied.values())}
-        store.write_archive(as_path(path), about, {name: (x.shape, [x]) for name, x in small.items()} | dict(members))
+        write_archive(
+            as_path(path),
+            _ABOUT,
+            {"format": FORMAT, **about},
+            {name: (x.shape, [x]) for name, x in small.items()} | dict(members),
+        )
 
     def _doubts(self) -> list[str]:
         found = []
@@ -132,7 +140,7 @@ class Sweep(Mapping[str, np.ndarray]):
 def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: Any) -> None:
     """Write the archive of a sweep whose data lie in the folder, a chunk at a time."""
 
-    def member(name: str, shape: tuple[int, ...]) -> store.Member:
+    def member(name: str, shape: tuple[int, ...]) -> Member:
         return shape, (folder.read(index, name) for index in range(count))
 
     shape = (len(runs.end_times), *([] if runs._kinds else [len(runs._times)]))
@@ -143,7 +151,9 @@ def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: Any) -> Non
 def load_sweep(path: str | os.PathLike[str]) -> Sweep:
     """Open a sweep that was saved as `.npz`. Its columns stay on disk until they are read."""
     try:
-        about, arrays = store.read_archive(as_path(path))
+        about, arrays = map_archive(as_path(path), _ABOUT)
+        if about["format"] != FORMAT:
+            raise InputError(f"{path} has format {about['format']}, but this Holonom reads {FORMAT}. Upgrade it.")
         varied = {name: arrays[f"{_VARIED}{k}"] for k, name in enumerate(about["varied"])}
         data = {name: arrays[name] for name in about["units"]}
         said = (dict(about["failures"]), dict(about["warnings"]), about["notes"])
@@ -152,5 +162,5 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
         raise
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
-    except store.DAMAGE:
+    except DAMAGE:
         raise InputError(f"{path} is not a sweep that Holonom saved as .npz, or it is damaged.") from None

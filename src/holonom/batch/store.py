@@ -1,10 +1,8 @@
-"""A sweep on disk: a folder of chunks while it runs, and then one archive whose bytes depend only on the runs."""
+"""The chunks of a sweep on disk, while it runs."""
 
 import json
 import shutil
-import struct
 import zipfile
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +10,8 @@ import numpy as np
 
 from holonom.batch.chunks import Chunk
 from holonom.errors import InputError
+from holonom.formats.archives import DAMAGE
 from holonom.formats.files import replacing
-
-FORMAT = 1
-ABOUT = "holonom sweep"
-DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, struct.error)
-
-Member = tuple[tuple[int, ...], Iterable[np.ndarray]]  # an array's shape, and its pieces in order
 
 
 class Folder:
@@ -60,37 +53,3 @@ class Folder:
 
     def _file(self, index: int) -> Path:
         return self.path / f"{index:08}.npz"
-
-
-def write_archive(path: Path, about: Mapping[str, Any], members: Mapping[str, Member]) -> None:
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        with archive.open(zipfile.ZipInfo(f"{ABOUT}.npy"), "w", force_zip64=True) as file:
-            np.lib.format.write_array(file, np.array(json.dumps({"format": FORMAT, **about})))
-        for name, (shape, pieces) in members.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
-                np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
-                for piece in pieces:
-                    file.write(np.where(np.isnan(piece), np.nan, piece).astype("<f8").tobytes())
-
-
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The arrays are mapped, so they are read only as far as they are used."""
-    arrays = {}
-    with zipfile.ZipFile(path) as archive, path.open("rb") as file:
-        with archive.open(f"{ABOUT}.npy") as member:
-            about = json.loads(np.lib.format.read_array(member, allow_pickle=False).item())
-        if about["format"] != FORMAT:
-            raise InputError(f"{path} has format {about['format']}, but this Holonom reads {FORMAT}. Upgrade it.")
-        whole = np.memmap(file, mode="r")
-        for info in archive.infolist():
-            if info.compress_type != zipfile.ZIP_STORED:
-                arrays[info.filename.removesuffix(".npy")] = np.lib.format.read_array(
-                    archive.open(info), allow_pickle=False
-                )
-            elif info.filename != f"{ABOUT}.npy":
-                file.seek(info.header_offset + 26)
-                file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-                np.lib.format.read_magic(file)
-                shape = np.lib.format.read_array_header_1_0(file)[0]
-                arrays[info.filename.removesuffix(".npy")] = np.ndarray(shape, "<f8", whole, file.tell())
-    return about, arrays

@@ -1,5 +1,6 @@
 """The command line: arguments in, tables and messages out."""
 
+import contextlib
 import io
 import os
 import sys
@@ -9,6 +10,8 @@ import typer
 
 from holonom.cli import batch, commands, engineering, view
 from holonom.errors import HolonomError, HolonomWarning, InputError
+
+_BUG = "This is a fault in Holonom. Please report it, with what HOLONOM_DEBUG=1 shows."
 
 app = typer.Typer(
     help="Multibody dynamics: describe a mechanism once, and run it under any method at compiled speed.",
@@ -41,6 +44,26 @@ def main(arguments: list[str] | None = None) -> None:
     except HolonomError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except MemoryError:
         print("error: out of memory. Name fewer columns, or make every larger.", file=sys.stderr)
         sys.exit(1)
+    except Exception as error:
+        if os.environ.get("HOLONOM_DEBUG"):
+            raise
+        remedy = "Check the path and the disk." if isinstance(error, OSError) else _BUG
+        print(f"error: {type(error).__name__}: {str(error)[:400]}. {remedy}", file=sys.stderr)
+        sys.exit(1)
+
+
+def command() -> None:
+    """The program. It leaves at once, since tidying up takes as long as a small run, and a compiler may be at work."""
+    try:
+        main()
+    except (SystemExit, KeyboardInterrupt) as ending:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(int(getattr(ending, "code", 130) or 0))

@@ -39,6 +39,10 @@ def run(
     plot: Annotated[Path | None, option("FILE", "Draw the columns to .png, .svg or .pdf.")] = None,
     against: Annotated[str, option("COLUMN", "Plot against this column, and not against time.")] = "t",
     verify: Annotated[bool, Option("--verify", help="Estimate the error by a second, tighter run.")] = False,
+    checkpoint: Annotated[
+        Path | None, option("FILE", "Keep a snapshot here: now and then, on Ctrl-C and at the end.")
+    ] = None,
+    resume: Annotated[Path | None, option("FILE", "Go on from this snapshot, with its settings.")] = None,
     floating: Floating = False,
     keyframe: Keyframe = None,
 ) -> None:
@@ -57,6 +61,7 @@ def run(
     named = None if columns is None else [*split_names(columns), against]
     settings: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
     settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", options)}
+    settings |= {"out": None if replay else out, "checkpoint": checkpoint, "resume": resume}
     failure = None
     try:
         result = hn.simulate(loaded, columns=None if replay else named, verify=verify, **settings)
@@ -68,8 +73,8 @@ def run(
         print(f"event    {name} fired {len(rows['t'])} time(s){first}", file=sys.stderr)
     if result.verification is not None:
         print(result.verification, file=sys.stderr)
-    if out is not None:
-        hn.animate(result, replay) if replay else result.save(out)
+    if replay:
+        hn.animate(result, replay)
     if plot is not None:
         result.plot(*[name for name in named or () if name not in ("t", against)], x=against, file=plot)
     if failure is not None:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ _MARKS = (
 def as_path(given: object) -> Path:
     if not isinstance(given, str | os.PathLike) or "\0" in str(given) or len(str(given)) > 4000:
         raise InputError(f"{str(given)[:60]!r} is not the name of a file.")
-    return Path(given).expanduser()
+    return Path(os.path.expanduser(given))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -49,12 +50,16 @@ def read_text(path: Path, notes: list[str]) -> str:
 
 def check_writable(path: Path) -> None:
     """Refuse an output path before any work is spent on it."""
-    if path.is_dir():
-        raise InputError(f"Can't write {path}: it is a folder. Give the name of a file.")
-    if not path.parent.is_dir():
-        raise InputError(f"Can't write {path}: the folder {path.parent} does not exist. Create it first.")
-    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise InputError(f"Can't write {path}: it is read only. Choose another place.")
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"Can't write {path}: it is a folder or a device. Give the name of a file.")
+        if not path.parent.is_dir():
+            raise InputError(f"Can't write {path}: the folder {path.parent} does not exist. Create it first.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise InputError(f"Can't write {path}: it is read only. Choose another place.")
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"Can't write {path}: {getattr(error, 'strerror', error)}. Choose another place.") from None
 
 
 @contextmanager
@@ -62,9 +67,13 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write. It takes the place of `path` only once it is whole."""
     check_writable(path)
     path = path.resolve()
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{os.urandom(4).hex()}.{path.name[-50:]}")
     try:
         yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())  # some systems report a full disk only now
+        if path.exists():
+            scratch.chmod(path.stat().st_mode)
         scratch.replace(path)
     except OSError as error:
         raise InputError(f"Can't write {path}: {error.strerror}. Free some space, or choose another place.") from None

@@ -4,14 +4,15 @@ import csv
 import json
 import os
 import sys
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from holonom.errors import InputError
+from holonom.formats.archives import DAMAGE, Member, blocks_of, columns_of, write_archive
 from holonom.formats.files import as_path, check_writable, replacing
 
 NPZ_FORMAT = 1
@@ -36,39 +37,44 @@ def write_table(
         write_text(path, columns, [data])
         return
     header = {"format": NPZ_FORMAT, "columns": list(columns), "events": list(events), **about}
-    arrays = {f"event {i}": rows for i, rows in enumerate(events.values())}
-    arrays |= {_ABOUT: np.array(json.dumps(header)), **dict(zip(columns, data.T, strict=True))}
-    with replacing(as_path(path)) as scratch, scratch.open("wb") as archive:
-        np.savez(archive, **arrays)
+    members: dict[str, Member] = {f"event {i}": (rows.shape, [rows]) for i, rows in enumerate(events.values())}
+    members |= zip(columns, columns_of(data, as_path(path).parent), strict=True)
+    write_archive(as_path(path), _ABOUT, header, members)
 
 
 def write_text(path: Any, columns: Sequence[str], blocks: Iterable[np.ndarray], whole: Sequence[int] = ()) -> None:
     """The columns at `whole` hold whole numbers."""
-    if str(path) == "-":
-        _write_text(sys.stdout, columns, blocks, ",", whole)
-        return
-    with replacing(as_path(path)) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        _write_text(file, columns, blocks, "," if str(path).lower().endswith(".csv") else " ", whole)
+    with ExitStack() as files:
+        file: Any = sys.stdout
+        if str(path) != "-":
+            file = files.enter_context(
+                files.enter_context(replacing(as_path(path))).open("w", encoding="utf-8", newline="")
+            )
+        write_header(file, columns, separator_of(path))
+        for rows in blocks:
+            write_rows(file, rows, separator_of(path), whole)
 
 
-def _write_text(
-    file: TextIO, columns: Sequence[str], blocks: Iterable[np.ndarray], separator: str, whole: Sequence[int]
-) -> None:
+def separator_of(path: Any) -> str:
+    return " " if str(path).lower().endswith(".dat") else ","
+
+
+def write_header(file: TextIO, columns: Sequence[str], separator: str) -> None:
     if separator == " ":
         file.write("# ")
-        columns = [" ".join(name.split()) for name in columns]
-    # A spreadsheet would run a name that starts like a formula.
-    names = [
-        "'" + name if separator == "," and (name.lstrip()[:1] in "=+-@" or name[0] in "\t\r") else name
-        for name in columns
-    ]
+    names = map(as_text, columns) if separator == "," else (" ".join(name.split()) for name in columns)
     csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
-    line = separator.join("%d" if k in whole else "%r" for k in range(len(columns))) + "\n"
-    chunk = max(1, _VALUES_PER_WRITE // len(columns))
-    for data in blocks:
-        for start in range(0, len(data), chunk):
-            rows = data[start : start + chunk] + 0
-            file.write(line * len(rows) % tuple(rows.ravel().tolist()))
+
+
+def as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" + name if name.lstrip().startswith(tuple("=+-@")) or name.startswith(("\t", "\r")) else name
+
+
+def write_rows(file: TextIO, data: np.ndarray, separator: str, whole: Sequence[int] = ()) -> None:
+    line = separator.join("%d" if k in whole else "%r" for k in range(data.shape[1])) + "\n"
+    for rows in blocks_of(data, _VALUES_PER_WRITE):
+        file.write(line * len(rows) % tuple((rows + 0).ravel().tolist()))
 
 
 def read_npz(path: Path) -> tuple[list[str], np.ndarray, Any, dict[str, np.ndarray]]:
@@ -81,6 +87,6 @@ def read_npz(path: Path) -> tuple[list[str], np.ndarray, Any, dict[str, np.ndarr
                 return about["columns"], data, about, events
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except DAMAGE:
         raise InputError(f"{path} is not a result that Holonom saved as .npz, or it is damaged.") from None
     raise InputError(f"{path} has format {about['format']}, but this Holonom reads {NPZ_FORMAT}. Upgrade it.")

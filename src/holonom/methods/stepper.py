@@ -47,7 +47,10 @@ class Stepper(Struct):
         if self.y is None:
             self.y, self.y_before, self.peak, self.weight = (aligned(flow.size) for _ in range(4))
         self.dt, self.tol = settings.dt or 0.0, settings.tol or 0.0
-        self.h, self.max_step = min(1e-4 * settings.span, settings.max_step), settings.max_step
+        self.h, self.max_step = (
+            min(1e-4 * min(settings.span, settings.time_scale), settings.max_step),
+            settings.max_step,
+        )
         self.steps = self.rejected = self.evaluations = 0
         self.peak[:] = 0.0
         self.place(t, y)
@@ -67,6 +70,7 @@ class StepSettings:
     tol: float | None
     span: float
     max_step: float
+    time_scale: float = math.inf  # of the motion. With it, the first step doesn't depend on when the run ends
 
 
 class Option(NamedTuple):

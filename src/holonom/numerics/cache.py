@@ -3,8 +3,10 @@
 import hashlib
 import os
 import sys
+import tempfile
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 MAX_BYTES = 200_000_000
@@ -16,7 +18,24 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("HOLONOM_CACHE"):
         return Path(chosen)
     base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    return Path(base or os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache"), "holonom")
+    return _usable(
+        Path(base or os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache"), "holonom")
+    )
+
+
+@cache
+def _usable(folder: Path) -> Path:
+    """Under a home that can't be written, a temporary folder serves, if nobody else can write to that."""
+    with suppress(OSError):
+        if folder.is_absolute():
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if os.access(folder, os.W_OK):
+                return folder
+    with suppress(OSError, AttributeError):
+        (other := Path(tempfile.gettempdir(), f"holonom-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
+        if (status := other.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
+            return other
+    return folder if folder.is_absolute() else Path(os.devnull)
 
 
 def read(key: str) -> bytes | None:
@@ -40,9 +59,11 @@ def write(key: str, data: bytes) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         scratch.write_bytes(_digest(key, data) + data)
         scratch.replace(folder / f"{key}.code")
-        # Keys are hashes, so this trims on one write in sixteen.
-        if key.startswith("0"):
+        # Keys are hashes, so this trims on one small write in sixteen.
+        if key.startswith("0") or len(data) > MAX_BYTES / 500:
             trim(folder)
+    with suppress(OSError):
+        scratch.unlink()
 
 
 def trim(folder: Path) -> None:

@@ -62,6 +62,22 @@ def object_code(text: str, optimize: bool = False, vectorize: bool = False) -> b
     return machine.emit_object(module)
 
 
+def _build_aside(key: str, build: Callable[[], bytes]) -> bytes:
+    """LLVM may not return for many seconds. On a thread of its own it doesn't keep Ctrl-C waiting."""
+    from concurrent import futures
+
+    def work() -> bytes:
+        disk.write(key, data := build())
+        return data
+
+    pool = futures.ThreadPoolExecutor(1, "holonom compiler")
+    task = pool.submit(work)
+    pool.shutdown(wait=False)
+    while not futures.wait([task], 0.1).done:
+        pass
+    return task.result()
+
+
 def address_of(identity: str, build: Callable[[], bytes]) -> int:
     """The entry point of the code that `identity` stands for. `build` makes it if no cache has it."""
     key = hashlib.sha256(repr((llvmlite.__version__, _host(), identity)).encode()).hexdigest()[:40]
@@ -69,8 +85,7 @@ def address_of(identity: str, build: Callable[[], bytes]) -> int:
         if key not in _loaded:
             data = disk.read(key)
             if data is None:
-                data = build()
-                disk.write(key, data)
+                data = _build_aside(key, build)
             empty = llvm.parse_assembly("")
             empty.triple = _host()[0]
             engine = llvm.create_mcjit_compiler(empty, _machine(0))

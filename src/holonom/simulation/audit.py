@@ -14,7 +14,28 @@ _SUSPECT_ENERGY = 0.01  # of the energy in play
 _SUSPECT_DRIFT = 1e-4  # of a typical part's size
 
 
-def summarize(system: System, settings: Settings, driver: Driver, warned: list[str]) -> Summary:
+class Tally:
+    """The extremes of the audit entries, over the blocks of rows so far."""
+
+    def __init__(self) -> None:
+        self.first, self.last, self.largest = np.zeros((3, AUDIT_SIZE))
+        self.error, self.lowest, self.highest, self.gain, self._empty = 0.0, np.inf, -np.inf, 0.0, True
+
+    def add(self, rows: np.ndarray) -> None:
+        audit = np.ascontiguousarray(rows[:, -AUDIT_SIZE - 1 : -1].T)
+        if self._empty:
+            self.first, self._empty = audit[:, 0], False
+        with np.errstate(all="ignore"):
+            potential, contact = audit[0] - audit[1], audit[6] + audit[7]
+            self.error = np.abs(audit[0] - self.first[0] - audit[4] - audit[5] - contact).max(initial=self.error)
+            self.lowest, self.highest = potential.min(initial=self.lowest), potential.max(initial=self.highest)
+            self.gain = (contact[1:] - contact[:-1]).max(
+                initial=max(self.gain, contact[0] - self.last[6] - self.last[7])
+            )
+        self.last, self.largest = audit[:, -1], np.maximum(self.largest, np.abs(audit).max(axis=1))
+
+
+def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, warned: list[str]) -> Summary:
     s, constrained = driver.stepper, system.equations.rows > 0
     summary = Summary(settings.method.name, settings.reason, settings.shown_stabilize if constrained else "none")
     summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
@@ -22,19 +43,16 @@ def summarize(system: System, settings: Settings, driver: Driver, warned: list[s
     summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
     summary.notes, summary.warnings = system.analysis.notes + settings.notes, system.analysis.warnings + warned
 
-    audit = np.ascontiguousarray(driver.rows[:, -AUDIT_SIZE - 1 : -1].T)
-    energy, _, _, _, drives, dampers, impacts, friction = audit
-    _, kinetic, position_drift, velocity_drift, *most_work = np.abs(audit).max(axis=1).tolist()
-    summary.energy_change = float(energy[-1] - energy[0])
-    summary.drive_work, summary.damper_work = float(drives[-1]), float(dampers[-1])
-    summary.energy_error = float(np.abs(energy - energy[0] - drives - dampers - impacts - friction).max())
-    summary.energy_scale = max(kinetic, *most_work, float(np.ptp(energy - audit[1])))
+    first, (last, _, _, _, drives, dampers, impacts, friction) = float(tally.first[0]), tally.last.tolist()
+    _, kinetic, position_drift, velocity_drift, *most_work = tally.largest.tolist()
+    summary.energy_change, summary.drive_work, summary.damper_work = last - first, drives, dampers
+    summary.energy_error = float(tally.error)
+    summary.energy_scale = max(kinetic, *most_work, float(tally.highest) - float(tally.lowest))
     if constrained:
         summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
-    summary.warnings += doubts(system, settings, summary.energy_error, summary.energy_scale, energy[0], position_drift)
+    summary.warnings += doubts(system, settings, summary.energy_error, summary.energy_scale, first, position_drift)
     if isinstance(s, ContactStepper):
-        gain = float(np.diff(impacts + friction).max(initial=0)) - _unseen(system, energy[0])
-        _add_contact(summary, s, float(impacts[-1]), float(friction[-1]), gain)
+        _add_contact(summary, s, impacts, friction, float(tally.gain) - _unseen(system, first))
     return summary
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from holonom.methods.stepper import Stepper
 from holonom.numerics.kernels import compiled
 from holonom.numerics.structs import Function
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
-from holonom.simulation.progress import Progress
 from holonom.simulation.sampling import SIMULTANEOUS
 from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
 from holonom.system.impulses import TOO_MANY
@@ -30,17 +29,37 @@ class Watched(NamedTuple):
     slack: float = 0.0
 
 
-class Driver:
-    """`observe` writes the `width` entries of a row after its time. Without `times`, each step gives a row."""
+class Sink(Protocol):
+    def block(self) -> tuple[np.ndarray, np.ndarray, bool]: ...
 
-    def __init__(self, stepper: Stepper, observe: Function | None, width: int, times: np.ndarray | None) -> None:
+    def take(self, rows: np.ndarray) -> None: ...
+
+
+class Driver:
+    """`observe` writes the `width` entries of a row after its time. Without `times`, each step gives a row.
+
+    A `sink` hands out the times in blocks, and takes their rows.
+    """
+
+    def __init__(
+        self, stepper: Stepper, observe: Function | None, width: int, times: np.ndarray | None, sink: Sink | None = None
+    ) -> None:
         self.stepper, self.events, self.seconds = stepper, list[Watched](), 0.0
         self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
         d.state, d.times, d.each_step = np.zeros(stepper.flow.size), times, times is None
         d.capacity = 16 + 100_000 // d.width if times is None else len(times)
         d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
         d.due, self.callbacks = [np.inf], [stepper.callback] if stepper.callback else []
-        self._budget = max(1, 10_000 // stepper.flow.size)
+        self._budget, self._sink = max(1, 10_000 // stepper.flow.size), sink
+        self.winding_up = False  # finish the step's rows, and pause before the next
+        self.next_block()
+
+    def next_block(self) -> None:
+        d = self.data
+        if self._sink is not None:
+            self._sink.take(self.rows)
+            d.times, d.rows, d.more = self._sink.block()
+            d.capacity, d.filled = len(d.times), 0
 
     @property
     def rows(self) -> np.ndarray:
@@ -75,36 +94,29 @@ class Driver:
     def first_row(self) -> None:
         d, s = self.data, self.stepper
         if d.control is None and (d.each_step or (d.capacity and d.times[0] <= s.t)):
-            d.rows[0, 0], d.filled = s.t, 1
+            d.rows[0, 0], d.last_row, d.filled = s.t, s.t, 1
             d.observe(s.t, s.y, d.rows[0, 1:])
 
-    def complete(self, until: float, label: str | None, implicit_cost: float | None, on_pause: Any = None) -> int:
-        """A whole run, with progress under `label`. Given an `implicit_cost`, it may end as STIFF."""
-        s, start, bar = self.stepper, self.stepper.t, Progress(label or "", label is not None)
-
-        def pause() -> None:
-            bar.update((s.t - start) / (until - start))
-            if on_pause is not None:
-                on_pause()
-
+    def complete(self, until: float, implicit_cost: float | None, on_pause: Callable[[], None] | None = None) -> int:
+        """The rest of a run. Given an `implicit_cost`, it may end as STIFF."""
+        s, start = self.stepper, 0.0 if self._sink else self.stepper.t
         try:
-            self.first_row()
             while True:
-                steps = np.inf if implicit_cost is None else max(FIRST_LOOK, 3 * s.steps)
-                status = self.run(until, steps, pause)
+                look = FIRST_LOOK
+                while look <= s.steps:
+                    look *= 4
+                status = self.run(until, np.inf if implicit_cost is None else look - s.steps, on_pause)
                 if status != PAUSED or is_stiff(s, start, until, implicit_cost or 1.0):
                     return STIFF if status == PAUSED else status
         except KeyboardInterrupt:
             return INTERRUPTED
-        finally:
-            bar.close()
 
     def run(self, until: float, steps: float = np.inf, on_pause: Callable[[], None] | None = None) -> int:
         """Go on to `until`, or for so many steps, and return the status."""
         d, s = self.data, self.stepper
         last, window = s.steps + steps, (s.t, s.steps, s.rejected)
         while True:
-            d.budget = int(min(self._budget, last - s.steps))
+            d.budget = 0 if self.winding_up and d.pending else int(min(self._budget, last - s.steps))
             began = time.perf_counter()
             status = d(until)
             spent = time.perf_counter() - began
@@ -115,7 +127,7 @@ class Driver:
                 self._grow()
             elif status != PAUSED or s.steps >= last:
                 return status
-            else:
+            elif d.budget:
                 self._budget = max(1, int(self._budget * min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))))
             if on_pause is not None:
                 on_pause()
@@ -149,6 +161,8 @@ class Driver:
         d = self.data
         if d.each_step and d.filled == d.capacity:
             d.rows, d.capacity = np.concatenate([d.rows, np.empty_like(d.rows)]), 2 * d.capacity
+        elif d.more and d.filled == d.capacity:
+            self.next_block()
         else:
             d.log = np.concatenate([d.log, np.empty((len(d.log) + 2 * d.samples * d.watched, d.width + 1))])
             d.log_capacity = len(d.log)

@@ -1,11 +1,11 @@
 """The time loop: steps, output rows, and events located on the dense output."""
 
-from holonom.methods.stepper import OK, Stepper
+from holonom.methods.stepper import OK, Stepper, next_time
 from holonom.numerics.kernels import call, copy, kernel
 from holonom.numerics.structs import Floats, Function, invoke, shifted
 from holonom.system.flow import settle
 
-FINISHED, PAUSED, STOPPED, FULL = 1, 2, 3, 4
+FINISHED, PAUSED, STOPPED, FULL, NEARLY_THERE = 1, 2, 3, 4, 6
 _NEVER = 1e308
 
 
@@ -20,6 +20,11 @@ class DriverData(Function):
     rows: Floats
     capacity: int
     filled: int
+    more: int  # other blocks of times follow this one
+    last_row: float
+    pending: int  # the last step has rows still to be written
+    stop: float
+    wary: int  # return before a step that would reach the end
     watch: Function
     watched: int
     samples: int  # looks at the event functions within each step
@@ -44,32 +49,57 @@ class DriverData(Function):
 @kernel
 def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
     s = d.stepper
+    status = finish_step(d) if d.pending else 0
+    if status:
+        return status
     for _ in range(d.budget):
-        if (d.each_step and d.filled == d.capacity) or d.logged + d.samples * d.watched > d.log_capacity:
+        if is_full(d) or d.logged + d.samples * d.watched > d.log_capacity:
             return FULL
+        if d.wary and next_time(s, until) >= until:
+            return NEARLY_THERE
         if s.t >= until:
             break
         apply_control(d)
+        if is_full(d):
+            return FULL
         lands = s.lands_on_rows and not d.each_step and d.filled < d.capacity
         limit = d.times[d.filled] if lands else until
         status = invoke(s.step, s, limit if limit < d.due[0] + d.near else d.due[0], s.y, s.y)
         if status != OK:
             return status
-        stop = find_events(d) if d.watched else _NEVER
-        # A row at a sample time holds the new efforts, so it waits for them.
-        end = min(stop, s.t + 1e-7 * s.dt if s.t < d.due[0] - d.near else s.t - d.near)
-        while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= end:
-            add_row(d, d.times[d.filled])
-        if d.each_step or (stop < _NEVER and d.filled < d.capacity and d.rows[(d.filled - 1) * d.width] < stop):
-            add_row(d, min(stop, s.t))
-        if stop < _NEVER:
-            state_at(d, stop, True)
-            copy(d.state, s.y, s.flow.size)
-            s.t, s.origin, s.taken, s.restarted = stop, stop, 0, 1
-            return STOPPED
+        d.stop, d.pending = find_events(d) if d.watched else _NEVER, 1
+        status = finish_step(d)
+        if status:
+            return status
     if s.t >= until and d.filled < d.capacity:
         apply_control(d)
     return FINISHED if s.t >= until else PAUSED
+
+
+@kernel
+def is_full(d: DriverData) -> bool:
+    return d.filled == d.capacity and d.each_step + d.more > 0
+
+
+@kernel
+def finish_step(d: DriverData) -> int:
+    """Write the step's rows. Returns FULL if there is no room for all of them, STOPPED, or 0."""
+    s, stop = d.stepper, d.stop
+    # A row at a sample time holds the new efforts, so it waits for them.
+    end = min(stop, s.t + 1e-7 * s.dt if s.t < d.due[0] - d.near else s.t - d.near)
+    while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= end:
+        add_row(d, d.times[d.filled])
+    if is_full(d):
+        return FULL
+    d.pending = 0
+    if d.each_step or (stop < _NEVER and d.filled < d.capacity and d.last_row < stop):
+        add_row(d, min(stop, s.t))
+    if stop == _NEVER:
+        return 0
+    state_at(d, stop, True)
+    copy(d.state, s.y, s.flow.size)
+    s.t, s.origin, s.taken, s.restarted = stop, stop, 0, 1
+    return STOPPED
 
 
 @kernel
@@ -105,7 +135,7 @@ def write_row(d: DriverData, t: float, row: Floats) -> None:
 @kernel
 def add_row(d: DriverData, t: float) -> None:
     write_row(d, t, shifted(d.rows, d.filled * d.width))
-    d.filled += 1
+    d.filled, d.last_row = d.filled + 1, t
 
 
 @kernel

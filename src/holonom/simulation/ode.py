@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ from holonom.numerics.program import Place, each
 from holonom.numerics.structs import Function
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
+from holonom.simulation.progress import Progress
 from holonom.simulation.settings import Settings, settle_settings
 from holonom.simulation.summary import Summary
 from holonom.system.plain_ode import PlainOde
@@ -94,7 +96,10 @@ def _integrate(
     stepper.callback = problem.callback
     driver = Driver(stepper, _copier(size), size, times)
     cost = 1 + size / 100 if settings.may_turn_implicit else None
-    return driver, driver.complete(last, "solve_ode" if progress else None, cost)
+    driver.first_row()
+    with closing(Progress("solve_ode", progress)) as bar:
+        first = stepper.t
+        return driver, driver.complete(last, cost, lambda: bar.update((stepper.t - first) / (last - first)))
 
 
 @lru_cache(maxsize=32)

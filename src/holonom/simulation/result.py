@@ -4,12 +4,12 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from holonom.formats import tables
+from holonom.formats.files import as_path
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.numerics.period import find_period
@@ -70,7 +70,7 @@ class Result(Table):
 
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Read back a result that was saved as `.npz`."""
-    columns, data, about, events = tables.read_npz(Path(path))
+    columns, data, about, events = tables.read_npz(as_path(path))
     known = {field.name for field in dataclasses.fields(Summary)}
     summary = Summary(**{key: value for key, value in about["summary"].items() if key in known})
     result = Result(about["name"], columns, data, summary, about["units"], events, about["not_unique"])

@@ -1,34 +1,32 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from holonom.errors import InputError, Interrupted, SimulationError, tell
+from holonom.formats.files import as_path, check_writable
+from holonom.formats.tables import check_table_path
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.controllers import as_names
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.simulation import setup, verification
+from holonom.simulation import setup, snapshots, verification
 from holonom.simulation.audit import summarize
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
-from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.driver_kernels import NEARLY_THERE, STOPPED
+from holonom.simulation.interrupts import put_off
+from holonom.simulation.progress import Progress
+from holonom.simulation.recording import Recording
 from holonom.simulation.result import Result
-from holonom.simulation.settings import Settings, output_times, settle_settings
+from holonom.simulation.settings import EvenTimes, Settings, settle_settings
 from holonom.simulation.verification import Verification
 from holonom.system.choice import implicit_cost
-
-
-@dataclass
-class Recording:
-    """`label` goes with the progress, `times` are the rows' if they are not even, and `on_pause` is called often."""
-
-    label: str | None = None
-    times: Any = None
-    on_pause: Callable[[], None] | None = None
+from holonom.system.system import System
 
 
 class _LimitReached(SimulationError):
@@ -50,24 +48,35 @@ def simulate(
     start: Any = None,
     verify: bool = False,
     progress: bool = True,
+    out: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Run a model. What is not given here comes from its `run` table, or is chosen and named in the summary.
 
-    `start` is a pose to begin at. `verify` estimates the global error by a second run. A run that can't go on raises a
-    SimulationError, whose `result` holds the rows so far.
+    `start` is a pose to begin at. `verify` estimates the global error by a second run. The rows are streamed to `out`.
+    A snapshot is kept in `checkpoint`, from which `resume` goes on. A run that can't go on raises a SimulationError,
+    whose `result` holds the rows so far.
     """
     model = setup.starting_at(model, start)
     given: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
-    given |= {"stabilize": stabilize, "options": options, "coordinates": coordinates}
+    given |= {"stabilize": stabilize, "options": options or None, "coordinates": coordinates}
     asked = None if columns is None else as_names(columns, "columns")
-    result, failure, settings = run_model(model, given, asked, Recording(model.name if progress else None))
-    tell(result.summary.notes + result.summary.warnings, model._told)
-    if result.not_unique:
-        result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
+    with _recording(model, progress, out, checkpoint, resume) as recording:
+        if recording.resume is not None:
+            earlier = recording.resume._about["run"]
+            given = {key: earlier["given"].get(key) if value is None else value for key, value in given.items()}
+            asked = tuple(earlier["columns"]) if asked is None else asked
+        result, failure, settings = run_model(model, given, asked, recording)
+        said = result.summary.notes + result.summary.warnings
+        if result.not_unique:
+            result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
+        if verify and failure is None:
+            result.verification, failure = _verify(model, settings, result, recording.label)
+        recording.close(result)
+    tell(said, model._told)
     if failure is not None:
         raise failure
-    if verify:
-        result.verification = _verify(model, settings, result, progress)
     return result
 
 
@@ -76,9 +85,16 @@ def run_model(
 ) -> tuple[Result, BaseException | None, Settings]:
     """A run that neither warns nor raises its failure."""
     settings = settle_settings(model, stepwise=any(c.is_sampled for c in model.controllers.values()), **given)
+    recording.about["given"] = {key: _plain(value) for key, value in given.items()}
+    if recording.resume is not None and settings.reason:
+        earlier = recording.resume._about
+        if earlier["settings"]["method"] != settings.method.name:
+            turned = earlier["settings"]["method"] == "radau"
+            settings = settings.turned_implicit(0.0) if turned else settle_settings(model, stepwise=True, **given)
+        settings.reason = earlier["run"]["reason"] or settings.reason
     result, failure = _run(model, settings, asked, recording)
     if isinstance(failure, _LimitReached) and settings.reason and given.get("stabilize") is None:
-        settings = settle_settings(model, stepwise=True, **given)
+        settings, recording.resume = settle_settings(model, stepwise=True, **given), None
         settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
         result, failure = _run(model, settings, asked, recording)
     return result, failure, settings
@@ -95,68 +111,132 @@ def run_at(model: Model, times: np.ndarray, columns: Sequence[str], tol: float) 
     return result
 
 
-def _run(
-    model: Model, settings: Settings, asked: tuple[str, ...] | None, recording: Recording
-) -> tuple[Result, BaseException | None]:
-    system = setup.take_system(model, settings)
-    names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
-    times = output_times(settings, len(names) + 1) if recording.times is None else recording.times
-    stepper = setup.start_stepper(system, settings)
-    driver = Driver(
-        stepper, stepper.observing(system.observer(names, settings.row_source)), system.row_size(names), times
-    )
-    warned = setup.equip(driver, system, settings)
-    cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if settings.may_turn_implicit else None
-    cost = None if driver.callbacks else cost  # a controller with a memory can't begin again
-    status = driver.complete(times[-1], recording.label, cost, recording.on_pause)
-    if status == STIFF:
-        setup.give_back(model, system)
-        return _run(model, settings.turned_implicit(stepper.t), asked, recording)
-
-    summary, width = summarize(system, settings, driver, warned), len(names) + 1
-    fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
-    events = {name: fired[f"events.{name}"] for name in model.events}
-    result = Result(model.name, ("t", *names), driver.rows[:, :width], summary, units, events, system.not_unique(names))
-    result._model = system.model
-    if isinstance(stepper, ContactStepper):
-        result.contact_events = stepper.problem.events()
-    failure: BaseException | None = Interrupted(result) if status == INTERRUPTED else None
-    if status == STOPPED:
-        table, _, name = (path := driver.events[driver.data.stopped_by].path).partition(".")
-        summary.stopped_by = name if table == "events" else None
-        failure = None if table == "events" else _LimitReached(setup.limit_reached(path, stepper.t), result)
-    elif status < 0:
-        failure = SimulationError(driver.explain(status, system.owner_of(stepper.culprit)), result)
-    setup.give_back(model, system)
-    return result, failure
-
-
-def _verify(model: Model, settings: Settings, result: Result, progress: bool) -> Verification:
-    """At the tightest tolerances a looser run has to serve, and overstates the error."""
-    tol = (
-        max(min(1e-12, (settings.tol or 1) / 1000), 1e-14) if (settings.tol or 1) > 1e-13 else 30 * (settings.tol or 1)
-    )
-    touching = settings.method.family == "contact"
-    keys: dict[str, Any] = {
-        "method": "event-driven" if touching else "auto",
-        "stabilize": None if touching else "projection",
-        "coordinates": "auto",
-        "until": settings.until,
-        "tol": tol,
-    }
-    second = settle_settings(model, every=output_times(settings, 1)[1], **keys)
-    tight, failure = _run(model, second, tuple(result.columns), Recording(model.name if progress else None))
-    if isinstance(failure, KeyboardInterrupt):
-        raise Interrupted(result)
-    reference = f"{tight.summary.method} at tol {tol:g}" + f", which failed at t = {tight.summary.end_time:.6g}" * bool(
-        failure
-    )
-    return verification.verify(result, tight, result._units, tight.summary.energy_scale, reference)
-
-
 def named_columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The columns after `t`, and the units of `t` and of those."""
     names = tuple(all_columns(model) if asked is None else dict.fromkeys(str(name) for name in asked if name != "t"))
     try:
         return names, ("s", *(unit_of(*find_column(model, name)[1:]) for name in names))
     except InputError as error:
         raise InputError(f"columns: {error}") from None
+
+
+def _recording(model: Model, progress: bool, out: Any, checkpoint: Any, resume: Any) -> Recording:
+    recording = Recording(model.name if progress else None, out=out)
+    if out is not None:
+        check_table_path(out)
+    if checkpoint is not None:
+        check_writable(path := as_path(checkpoint))
+        recording.checkpoint = path
+        if out is not None and as_path(out).resolve() == path.resolve():
+            raise InputError(f"checkpoint: {path} is the file for the result too. Give each a name of its own.")
+    if resume is not None:
+        recording.resume = snapshots.open_snapshot(resume, model)
+        if "run" not in recording.resume._about:
+            raise InputError("resume: this snapshot is a Simulator's, and holds no rows. Pass it to sim.restore.")
+    return recording
+
+
+def _plain(value: Any) -> Any:
+    """A setting as JSON can hold it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(entry) for key, entry in value.items()}
+    return value if value is None or isinstance(value, str) else None if callable(value) else float(value)
+
+
+def _run(
+    model: Model, settings: Settings, asked: tuple[str, ...] | None, recording: Recording
+) -> tuple[Result, BaseException | None]:
+    system = setup.take_system(model, settings)
+    names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
+    times = EvenTimes(settings, len(names) + 1, recording.streams) if recording.times is None else recording.times
+    stepper = setup.start_stepper(system, settings)
+    recording.begin(times, ("t", *names), 1 + system.row_size(names))
+    observer = stepper.observing(system.observer(names, settings.row_source))
+    driver = Driver(stepper, observer, system.row_size(names), np.zeros(0), recording)
+    warned = setup.equip(driver, system, settings)
+    recording.about |= {"columns": names, "reason": settings.reason}
+    if recording.checkpoint is not None:
+        recording.about["given"] |= {"until": settings.until, "every": times.every}
+    if recording.resume is not None:
+        if recording.resume.t > times[-1]:
+            raise InputError(f"until: the snapshot is at t = {recording.resume.t:.6g} already. Make until later.")
+        recording.adopt(recording.resume, driver)
+        settings.notes += snapshots.restore(recording.resume, driver, system, settings)
+    status = _drive(driver, system, settings, recording, float(times[-1]))
+    setup.give_back(model, system)
+    if status == STIFF:
+        recording.resume = None
+        return _run(model, settings.turned_implicit(stepper.t), asked, recording)
+
+    summary, width = summarize(system, settings, driver, recording.tally, warned), len(names) + 1
+    fired = {event.path: driver.log[driver.log[:, 0] == i, 1 : 1 + width] for i, event in enumerate(driver.events)}
+    events = {name: fired[f"events.{name}"] for name in model.events}
+    result = Result(
+        model.name, ("t", *names), recording.rows()[:, :width], summary, units, events, system.not_unique(names)
+    )
+    result._model = system.model
+    if isinstance(stepper, ContactStepper):
+        result.contact_events = stepper.problem.events()
+    return result, _failure(status, driver, system, result)
+
+
+def _drive(driver: Driver, system: System, settings: Settings, recording: Recording, until: float) -> int:
+    """To the end, with progress and checkpoints. The last checkpoint is from before the end shortens a step."""
+    s, d = driver.stepper, driver.data
+    may_turn = settings.may_turn_implicit and not driver.callbacks  # a controller with a memory can't begin again
+    cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if may_turn else None
+
+    def keep() -> None:
+        driver.next_block()
+        recording.keep(snapshots.capture(driver, system, settings), driver)
+
+    def pause() -> None:
+        bar.update(s.t / until)
+        if recording.on_pause is not None:
+            recording.on_pause()
+        driver.winding_up = recording.checkpoint is not None and (signalled() or recording.checkpoint_is_due)
+        if driver.winding_up and not d.pending:
+            keep()
+        if signalled() and not (driver.winding_up and d.pending):
+            raise KeyboardInterrupt
+
+    with (
+        closing(Progress(recording.label or "", recording.label is not None)) as bar,
+        put_off(recording.streams) as signalled,
+    ):
+        if recording.resume is None:
+            driver.first_row()
+        d.wary = recording.checkpoint is not None
+        if (status := driver.complete(until, cost, pause)) == NEARLY_THERE:
+            keep()
+            d.wary, recording.checkpoint = False, None
+            status = driver.complete(until, cost, pause)
+        driver.next_block()
+    return status
+
+
+def _failure(status: int, driver: Driver, system: System, result: Result) -> BaseException | None:
+    if status == STOPPED:
+        table, _, name = (path := driver.events[driver.data.stopped_by].path).partition(".")
+        result.summary.stopped_by = name if table == "events" else None
+        return None if table == "events" else _LimitReached(setup.limit_reached(path, driver.stepper.t), result)
+    if status < 0:
+        return SimulationError(driver.explain(status, system.owner_of(driver.stepper.culprit)), result)
+    return Interrupted(result) if status == INTERRUPTED else None
+
+
+def _verify(
+    model: Model, settings: Settings, result: Result, label: str | None
+) -> tuple[Verification | None, BaseException | None]:
+    """At the tightest tolerances a looser run has to serve, and overstates the error."""
+    own, touching = settings.tol or 1.0, settings.method.family == "contact"
+    tol = max(min(1e-12, own / 1000), 1e-14) if own > 1e-13 else 30 * own
+    keys: dict[str, Any] = {"method": "event-driven" if touching else "auto", "coordinates": "auto", "tol": tol}
+    keys |= {"stabilize": None if touching else "projection", "until": settings.until}
+    second = settle_settings(model, every=EvenTimes(settings, 1).every, **keys)
+    tight, failure = _run(model, second, tuple(result.columns), Recording(label))
+    if isinstance(failure, KeyboardInterrupt):
+        return None, Interrupted(result)
+    reference = f"{tight.summary.method} at tol {tol:g}"
+    reference += f", which failed at t = {tight.summary.end_time:.6g}" * bool(failure)
+    return verification.verify(result, tight, result._units, tight.summary.energy_scale, reference), None

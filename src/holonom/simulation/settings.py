@@ -24,6 +24,8 @@ DEFAULT_DT = 1e-3
 DEFAULT_ROWS = 1000
 LEAST_TOL = 1e-15
 MOST_VALUES = 500_000_000  # in a table of results: 4 GB
+MOST_STREAMED_VALUES = 2e10
+MOST_ROWS = 5e8
 MOST_STEPS = 1e11
 _FEW_SHAPES = 8
 _STYLES = ("auto", "unrolled", "looped")
@@ -154,20 +156,43 @@ def _option(method: Method, known: dict[str, Option], written: str, value: Any, 
     return key, int(number) if option.whole or option.choices else number
 
 
-def output_times(settings: Settings, columns: int) -> np.ndarray:
-    """The start, each `every`, and the end."""
-    until, every, dt = settings.until, settings.every, settings.dt
-    if until is None:
-        raise InputError("run.until: the model doesn't say how long to run. Give until, such as --until 10.")
-    if every is None:
-        every = until / DEFAULT_ROWS if dt is None else dt * math.ceil(until / dt / (10 * DEFAULT_ROWS) - 1e-9)
-    if (until / every + 2) * columns > MOST_VALUES:
-        raise InputError(
-            f"The result would hold {until / every + 1:.3g} rows of {columns} columns, which is over the limit of "
-            f"{MOST_VALUES:.0e} values. Make every larger, or name only the columns that you need."
+class EvenTimes:
+    """The start, each `every`, and the end. They are worked out as they are needed, since there may be very many."""
+
+    def __init__(self, settings: Settings, columns: int, on_disk: bool = False) -> None:
+        until, every, dt = settings.until, settings.every, settings.dt
+        if until is None:
+            raise InputError("run.until: the model doesn't say how long to run. Give until, such as --until 10.")
+        if every is None:
+            every = (
+                until / DEFAULT_ROWS if dt is None else dt * max(1, math.ceil(until / dt / (10 * DEFAULT_ROWS) - 1e-9))
+            )
+        most = MOST_STREAMED_VALUES if on_disk else MOST_VALUES
+        if not every or until / every > MOST_ROWS or (until / every + 2) * columns > most:
+            raise InputError(
+                f"The result would hold {until / (every or 1e-320) + 1:.3g} rows of {columns} columns. The limits are "
+                f"{MOST_ROWS:.0e} rows, and {MOST_VALUES:.0e} values in memory or {MOST_STREAMED_VALUES:.0e} with a "
+                "file as out. Make every larger, or name only the columns that you need."
+            )
+        self.until, self.every, self._count = until, every, max(1, math.ceil(until / every - 1e-7)) + 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, which: Any) -> Any:
+        if not isinstance(which, slice):
+            return self.until if which == -1 else self[which : which + 1][0]
+        counts, per_second = np.arange(*which.indices(self._count), dtype=float), min(1 / self.every, 1e300)
+        # 3 / 10 is the double nearest to 0.3, and 3 * 0.1 is not.
+        times = (
+            counts / float(round(per_second))
+            if abs(per_second - round(per_second)) < 1e-13 * per_second
+            else counts * self.every
         )
-    counts, per_second = np.arange(max(1, math.ceil(until / every - 1e-7)) + 1.0), 1 / every
-    # 3 / 10 is the double nearest to 0.3, and 3 * 0.1 is not.
-    times = counts / round(per_second) if abs(per_second - round(per_second)) < 1e-13 * per_second else counts * every
-    times[-1] = until
-    return times
+        if len(times) and counts[-1] == self._count - 1:
+            times[-1] = self.until
+        return times
+
+
+def output_times(settings: Settings, columns: int) -> np.ndarray:
+    return EvenTimes(settings, columns)[:]

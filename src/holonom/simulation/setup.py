@@ -96,7 +96,7 @@ def step_settings(system: System, settings: Settings) -> StepSettings:
     span = settings.until or 1.0
     watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
     max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
-    return StepSettings(settings.dt, settings.tol, span, max_step)
+    return StepSettings(settings.dt, settings.tol, span, max_step, 1 / (system.analysis.pace or 1e-300))
 
 
 def equip(driver: Driver, system: System, settings: Settings) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -14,10 +15,11 @@ from holonom.model import parts
 from holonom.model.columns import all_columns, find_column
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
-from holonom.simulation import setup
+from holonom.simulation import setup, snapshots
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_kernels import STOPPED
 from holonom.simulation.settings import settle_settings
+from holonom.simulation.snapshots import Snapshot
 from holonom.system.assembly import Assembler
 from holonom.system.readings import Readings
 
@@ -75,6 +77,21 @@ class Simulator:
             raise InputError(f"advance takes a time that is finite and not negative, not {seconds!r}.")
         self._go(self.t + seconds, math.inf)
         self._stepper.origin, self._stepper.taken = self.t, 0
+
+    def snapshot(self) -> Snapshot:
+        """The present state, with all that the method remembers. `snapshot.save(path)` writes it."""
+        return snapshots.capture(self._driver, self._system, self._settings)
+
+    def restore(self, snapshot: Snapshot | str | os.PathLike[str]) -> None:
+        """Go to a snapshot of the same model, or to one in a file. Under the same settings it goes on to the bit."""
+        found = snapshots.open_snapshot(snapshot, model := self._system.model)
+        if (actuated := tuple(found._about["actuated"])) != model._actuated:
+            model = model.copy()
+            model._actuated = actuated
+            self._system = setup.take_system(model, self._settings)
+        self._restart()
+        self._stated.clear()
+        tell(snapshots.restore(found, self._driver, self._system, self._settings))
 
     def __getitem__(self, column: str) -> float:
         if column == "t":

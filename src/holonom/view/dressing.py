@@ -145,7 +145,7 @@ class Dressing:
         shapes = [shape for shape in part.visual or part.shape if self._add_shape(node, shape)]
         shapes = shapes or [shape for shape in part.shape if part.visual and self._add_shape(node, shape)]
         points, g = [point for point in held if point is not None], self.gauge
-        if self._is_robot and (shapes or not part.shape):
+        if self._is_robot and (shapes or not (part.shape or part.visual)):
             return
         depth = g * _Z * (node % 3) * self.flat  # in the plane, links lie in layers
         apart = shapes and not any(self._covers(shape, center) for shape in shapes)

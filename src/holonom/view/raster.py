@@ -94,7 +94,7 @@ def render(groups: Sequence[Placed], camera: Camera, size: tuple[int, int], shad
                 floor = floor or (centers[0], axes[0, 2])
                 draw(group.solid, points, group.colors[:, None])
             continue
-        normals = unit(_normals(group.solid) @ (axes / (group.scales[:, :, None] + 1e-300)))
+        normals = unit(_normals(group.solid) @ (axes / (unit(group.scales)[:, :, None] + 1e-30)))
         draw(group.solid, points, _lit(normals, group.colors[:, None], len(group.owners) > len(group.positions)))
         if floor and shadows:
             ray, heights = floor[1] + 0.45 * _LIGHT, np.maximum((points - floor[0]) @ floor[1], 0)

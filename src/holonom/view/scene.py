@@ -146,8 +146,8 @@ class Scene:
         return np.concatenate([self._wanted(f.world(which, points), which) - self.shift(f) for f in frames])
 
     def _wanted(self, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        near = np.linalg.norm(points - self._near[0], axis=1) < self._near[1]
-        return points[np.isin(owners, self._moving) | (near & (not self.follows))]
+        moving, away = np.isin(owners, self._moving), np.linalg.norm(points - self._near[0], axis=1) / self._near[1]
+        return points[moving | ((away < (1 if away.max() > 4 else 4)) & (not self.follows))]
 
     def _footprints(self, points: np.ndarray) -> np.ndarray:
         """The points of the planes that lie nearest to the motion, if they are near enough to be worth showing."""

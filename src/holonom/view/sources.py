@@ -10,8 +10,9 @@ from holonom.analysis.comparison import parse_choice
 from holonom.analysis.linear import Linear
 from holonom.errors import InputError, SimulationError
 from holonom.model.model import Model
+from holonom.simulation.recording import Recording
 from holonom.simulation.result import Result
-from holonom.simulation.run import Recording, run_model
+from holonom.simulation.run import run_model
 from holonom.simulation.settings import settle_settings
 from holonom.simulation.simulator import Simulator
 from holonom.view.films import FRAMES_PER_SECOND

@@ -1,0 +1,102 @@
+"""NumPy archives that are written a piece at a time, and whose bytes depend only on what they hold."""
+
+import json
+import mmap
+import struct
+import tempfile
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holonom.formats.files import replacing
+
+# What reading a damaged archive can raise.
+DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    RuntimeError,
+    OverflowError,
+    SyntaxError,
+    AttributeError,
+)
+DAMAGE += (MemoryError, zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError)  # type: ignore[assignment]
+_BLOCK = 1_000_000  # values
+
+Member = tuple[tuple[int, ...], Iterable[np.ndarray]]  # an array's shape, and its pieces in order
+
+
+def write_archive(path: Path, key: str, header: Mapping[str, Any], members: Mapping[str, Member]) -> None:
+    """The `header` goes under `key`, as JSON."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as file:
+            np.lib.format.write_array(file, np.array(json.dumps(header)))
+        for name, (shape, pieces) in members.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
+                np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": shape})
+                for piece in pieces:
+                    file.write(np.where(np.isnan(piece), np.nan, piece).astype("<f8").tobytes())
+
+
+def map_archive(path: Path, key: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """The header, and the arrays, which are read only as far as they are used."""
+    arrays = {}
+    with zipfile.ZipFile(path) as archive, path.open("rb") as file:
+        header, whole = (
+            json.loads(np.lib.format.read_array(archive.open(f"{key}.npy")).item()),
+            np.memmap(file, mode="r"),
+        )
+        for info in (info for info in archive.infolist() if info.filename != f"{key}.npy"):
+            name = info.filename.removesuffix(".npy")
+            if info.compress_type != zipfile.ZIP_STORED or info.file_size < _BLOCK:
+                arrays[name] = np.lib.format.read_array(archive.open(info))
+                continue
+            file.seek(info.header_offset + 26)
+            file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+            np.lib.format.read_magic(file)
+            arrays[name] = np.ndarray(np.lib.format.read_array_header_1_0(file)[0], "<f8", whole, file.tell())
+    return header, arrays
+
+
+def blocks_of(rows: np.ndarray, values: int = _BLOCK) -> Iterator[np.ndarray]:
+    """If the rows are mapped from a file, the pages of each block are let go after it."""
+    step, mapped = max(1, values // max(rows[:1].size, 1)), mapping_of(rows)
+    for start in range(0, len(rows), step):
+        yield rows[start : start + step]
+        if mapped is not None and hasattr(mmap, "MADV_DONTNEED"):
+            mapped.madvise(mmap.MADV_DONTNEED)
+
+
+def mapping_of(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def columns_of(rows: np.ndarray, folder: Path) -> list[Member]:
+    """Rows that lie on disk are turned into columns there, so that they are read only once."""
+    count, width = rows.shape
+    if mapping_of(rows) is None:
+        return [((count,), [column]) for column in rows.T]
+    file, done = tempfile.TemporaryFile(dir=folder), 0  # noqa: SIM115
+    for block in blocks_of(rows):
+        for k, column in enumerate(block.T):
+            file.seek(8 * (k * count + done))
+            file.write(column.tobytes())
+        done += len(block)
+
+    def pieces(k: int) -> Iterator[np.ndarray]:
+        file.seek(8 * k * count)
+        for start in range(0, count, _BLOCK):
+            yield np.frombuffer(file.read(8 * min(_BLOCK, count - start)))
+        if k == width - 1:
+            file.close()
+
+    return [((count,), pieces(k)) for k in range(width)]

@@ -1,0 +1,187 @@
+"""Snapshots: all that a run needs to go on, as plain arrays.
+
+The exact part is every number that the compiled code can reach from the driver, and serves the same build of Holonom.
+The portable part is the time, the Cartesian state and the controllers' queues, and serves any later one.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holonom.errors import InputError
+from holonom.formats.archives import DAMAGE
+from holonom.formats.files import as_path, check_writable, replacing
+from holonom.model.fingerprint import fingerprint
+from holonom.model.model import Model
+from holonom.numerics.structs import Complexes, Floats, Ints, Struct
+from holonom.simulation.driver import Driver
+from holonom.simulation.settings import Settings
+from holonom.system.system import System
+
+FORMAT = 1
+_ABOUT = "holonom snapshot"
+# The rows are kept apart, and what follows from the run's end is the new run's own.
+_LEFT_OUT = {
+    "DriverData": {"rows", "times", "capacity", "filled", "more", "log", "log_capacity", "logged", "budget", "wary"},
+    "Generated": {"constants", "indices"},
+}
+_LEFT_OUT_OF_ALL = {"max_step", "least_speed"}
+INEXACT = "The snapshot is from other settings or another build, so the run goes on from its state, but not to the bit."
+
+
+class Snapshot:
+    """`t` is its time. `save` writes it as `.npz`, with a format version and the hash of its model."""
+
+    def __init__(self, about: dict[str, Any], arrays: dict[str, np.ndarray], path: Path | None = None) -> None:
+        self._about, self._arrays, self._path, self.t = about, arrays, path, float(about["t"])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        arrays: Any = {_ABOUT: np.array(json.dumps(self._about)), **self._arrays}
+        check_writable(file := as_path(path))
+        with replacing(file) as scratch, scratch.open("wb") as stream:
+            np.savez(stream, **arrays)
+
+    def __repr__(self) -> str:
+        return f"<Snapshot of {self._about['name']} at t = {self.t:.9g}, under {self._about['settings']['method']}>"
+
+
+def open_snapshot(given: Any, model: Model) -> Snapshot:
+    snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
+    if snapshot._about["model"] != fingerprint(model):
+        raise InputError(
+            f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
+            "same file and the same parameters as when it was taken."
+        )
+    return snapshot
+
+
+def described(settings: Settings) -> dict[str, Any]:
+    keys = {key: getattr(settings, key) for key in ("stabilize", "coordinates", "dt", "tol", "options")}
+    return {"method": settings.method.name, **keys}
+
+
+def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
+    s, numbers, arrays = driver.stepper, [], {}
+    for key, struct, name in _places(driver):
+        value = getattr(struct, name)
+        if isinstance(value, np.ndarray):
+            arrays[key] = value
+        else:
+            numbers.append(value)
+    about = {"format": FORMAT, "name": system.model.name, "model": fingerprint(system.model), "t": s.t}
+    about |= {"settings": described(settings), "actuated": list(system.model._actuated), "build": _build()}
+    about |= {
+        "arrays": {key: value.nbytes for key, value in arrays.items()},
+        "numbers": [float(x).hex() for x in numbers],
+    }
+    kept = {"memory": np.concatenate([value.reshape(-1).view(np.uint8) for value in arrays.values()])}
+    works = s.y[len(s.y) - 2 * system.equations.layout.has_contact :]
+    kept |= {"state": system.to_cartesian(s.y).copy(), "contact works": works.copy(), "due": driver.data.due.copy()}
+    about["efforts"] = {joint: float(system.efforts_from(joint)[0]) for joint in system.equations.layout.actuated}
+    for k, c in enumerate(_controllers(driver)):
+        kept[f"controller {k}"] = np.concatenate([[c.sampled, c.applied], c.queue])
+    return Snapshot(about, kept)
+
+
+def restore(snapshot: Snapshot, driver: Driver, system: System, settings: Settings) -> list[str]:
+    """Onto a driver that stands at the start. Returns what the user should be told."""
+    about, told = snapshot._about, []
+    try:
+        same = about["build"] == _build() and about["settings"] == described(settings)
+        if not (same and _restore_exactly(snapshot, driver)):
+            _restore_state(snapshot, driver, system)
+            told.append(INEXACT)
+    except DAMAGE:
+        raise InputError("The snapshot is damaged. Use an earlier one, or start the run again.") from None
+    if driver.callbacks:
+        told.append("What a Python function remembers between its calls is not part of a snapshot.")
+    return told
+
+
+def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
+    sizes, memory = snapshot._about["arrays"], snapshot._arrays["memory"]
+    starts, places = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False)), list(_places(driver))
+    arrays = {key: value for key, struct, name in places if isinstance(value := getattr(struct, name), np.ndarray)}
+    numbers = [(struct, name) for key, struct, name in places if key not in arrays]
+    # Scratch memory that is made when first needed may be on one side only.
+    if len(numbers) != len(snapshot._about["numbers"]) or any(
+        sizes.get(key, x.nbytes) != x.nbytes for key, x in arrays.items()
+    ):
+        return False
+    for key in arrays.keys() & sizes.keys():
+        arrays[key].reshape(-1).view(np.uint8)[:] = memory[starts[key] : starts[key] + sizes[key]]
+    for (struct, name), text in zip(numbers, snapshot._about["numbers"], strict=True):
+        setattr(struct, name, float.fromhex(text))
+    return True
+
+
+def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
+    arrays, s = snapshot._arrays, driver.stepper
+    y = system.from_cartesian(arrays["state"].reshape(len(system.analysis.start)))
+    if len(arrays["contact works"]) and system.equations.layout.has_contact:
+        y[-2:] = arrays["contact works"]
+    s.place(snapshot.t, y)
+    for joint, effort in snapshot._about["efforts"].items():
+        for own in (system, system.twin):
+            own.efforts_from(joint)[0] = effort
+    for k, c in enumerate(_controllers(driver)):
+        (c.sampled, c.applied), c.queue[:] = np.abs(arrays[f"controller {k}"][:2]), arrays[f"controller {k}"][2:]
+    driver.data.due[:], driver.data.last_row = arrays["due"], snapshot.t
+    driver.look_again()
+
+
+def _controllers(driver: Driver) -> list[Any]:
+    return driver.data.control._kept["targets"] if driver.data.control else []
+
+
+def _places(driver: Driver) -> Iterator[tuple[str, Struct, str]]:
+    """Each number and each array that compiled code can reach, once, in an order that depends only on the set-up."""
+    structs: list[Struct] = [driver.data]
+    seen: set[Any] = {id(driver.data)}
+    for k, struct in enumerate(structs):
+        left_out, inner = (
+            _LEFT_OUT.get(type(struct).__name__, set()) | _LEFT_OUT_OF_ALL,
+            list(struct._kept.get("targets", ())),
+        )
+        for name, kind in struct.fields.items():
+            value = getattr(struct, name)
+            if isinstance(value, Struct):
+                inner.append(value)
+            elif name in left_out or value is None:
+                continue
+            elif kind in (int, float):
+                yield "", struct, name
+            elif kind in (Floats, Ints, Complexes) and (place := (value.ctypes.data, value.nbytes)) not in seen:
+                seen.add(place)
+                yield f"{k}.{name}", struct, name
+        for other in inner:
+            structs += [other] * (id(other) not in seen)
+            seen.add(id(other))
+
+
+@cache
+def _build() -> str:
+    files = sorted(Path(__file__).parent.parent.glob("*/*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _read(path: Path) -> Snapshot:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            about: Mapping[str, Any] = json.loads(archive[_ABOUT].item())
+            if about["format"] == FORMAT:
+                keys = {key: about[key] for key in ("name", "model", "settings", "actuated")}
+                return Snapshot(
+                    {**about, **keys}, {name: archive[name] for name in archive.files if name != _ABOUT}, path
+                )
+    except FileNotFoundError:
+        raise InputError(f"There is no snapshot {path}. Check the path.") from None
+    except DAMAGE:
+        raise InputError(f"{path} is not a snapshot that Holonom saved, or it is damaged.") from None
+    raise InputError(f"{path} has format {about['format']}, but this Holonom reads {FORMAT}. Upgrade it.")

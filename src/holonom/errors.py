@@ -8,6 +8,10 @@ from typing import Any
 class HolonomError(Exception):
     """Base of all errors that are meant for the user."""
 
+    def __init__(self, message: str = "") -> None:
+        # A message may quote input of any length.
+        super().__init__(message if len(message) < 2000 else f"{message[:900]} ... {message[-900:]}")
+
 
 class InputError(HolonomError, ValueError):
     """A model, a file or a setting that can't be used."""

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import HolonomWarning, InputError, SimulationError
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.settings import output_times, settle_settings
-from holonom.simulation.setup import require_model
 
 Choice = str | Callable[..., Any]
 _TOLERANCES = (1e-4, 1e-6, 1e-8)
@@ -120,7 +119,7 @@ def compare(
     Methods with error control run at each `tol`, and the others at each `dt`. One `dt` is also halved twice.
     """
     require_model(model)
-    choices = [parse_choice(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
+    choices = parse_choices(methods)
     model, base = model.copy(), settle_settings(model, until=until, every=every)
     model._run = type(model.run)()
     base.dt, notes = None, []
@@ -159,7 +158,15 @@ def _listed(values: Any) -> list[Any]:
     return [] if values is None else list(values) if np.ndim(values) else [values]
 
 
-def parse_choice(choice: Choice) -> tuple[str, dict[str, Any]]:
+def parse_choices(methods: Any) -> list[tuple[str, dict[str, Any]]]:
+    """A label and the settings for each of the methods."""
+    listed = isinstance(methods, list | tuple) and all(isinstance(x, str) or callable(x) for x in methods)
+    if not (listed or isinstance(methods, str)):
+        raise InputError(f'methods: must be a list such as ["rk4", "xpbd"], not {str(methods)[:60]}.')
+    return [_parse(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
+
+
+def _parse(choice: Choice) -> tuple[str, dict[str, Any]]:
     if callable(choice):
         return getattr(choice, "__name__", "custom"), {"method": choice}
     method, *words = (word.strip() for word in str(choice).split(":"))

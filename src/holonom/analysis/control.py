@@ -21,13 +21,12 @@ from holonom.errors import InputError, tell
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.controllers import as_names, check_drivable, for_each
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing, suggest
 from holonom.model.validation import drivable_joints
 from holonom.numerics.dense import least
 from holonom.numerics.program import column, entries
 from holonom.simulation.arguments import finite_values
-from holonom.simulation.setup import require_model
 from holonom.system.analysis import Analysis
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import JointSystem, System
@@ -198,7 +197,8 @@ def lqr(
     from scipy.linalg import solve_continuous_are
 
     require_model(model)
-    names = as_names(joints, "joints")
+    if not (names := as_names(joints, "joints")):
+        raise InputError('joints: name at least one that the regulator drives, such as "pivot".')
     problem = Linearization(kinematic(model), [f"{name}.effort" for name in names], None, about)
     freedoms, chart, count = problem.freedoms, problem.chart, len(problem.chart.coordinates)
     freedoms.set_efforts(dict.fromkeys(names, 0.0))
@@ -209,7 +209,8 @@ def lqr(
     tell(linear.notes)
     weights = _weights("Q", Q, linear.states), _weights("R", R, names)
     try:
-        gain = np.linalg.solve(weights[1], linear.B.T @ solve_continuous_are(linear.A, linear.B, *weights))
+        with np.errstate(all="ignore"):
+            gain = np.linalg.solve(weights[1], linear.B.T @ solve_continuous_are(linear.A, linear.B, *weights))
     except (np.linalg.LinAlgError, ValueError):
         gain = np.zeros_like(linear.B.T)
     if not np.linalg.eigvals(linear.A - linear.B @ gain).real.max() < -1e-9:

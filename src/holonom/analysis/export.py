@@ -11,10 +11,9 @@ from holonom.analysis.freedoms import without_held_controllers
 from holonom.equations.joint_space import JointSpace
 from holonom.errors import InputError, tell
 from holonom.model.controllers import as_names, check_drivable
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import contact_needs
-from holonom.simulation.setup import require_model
 from holonom.system.analysis import Analysis
 from holonom.system.symbolic import Symbolic, any_columns
 from holonom.system.system import System, make_system

@@ -13,10 +13,9 @@ from holonom.errors import HolonomError, InputError, SimulationError, tell
 from holonom.formats.measurements import Measurements
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.controllers import as_names, for_each
-from holonom.model.model import Model
-from holonom.model.names import listing
+from holonom.model.model import Model, require_model
+from holonom.model.names import as_mapping, listing
 from holonom.simulation.arguments import number_of
-from holonom.simulation.setup import require_model
 from holonom.simulation.table import Table
 
 _UNSEEN = 1e-6  # a change of a parameter by its own size that moves the data by less than this share of their spread
@@ -92,8 +91,8 @@ def fit(
     into them. Each column is weighted by its `noise`, which by default is estimated from the residuals.
     """
     require_model(model)
-    paths, measurements = as_names(parameters, "parameters"), Measurements(data, rename)
-    problem = _Problem(model, paths, measurements, bounds or {})
+    paths, measurements = as_names(parameters, "parameters"), Measurements(data, as_mapping(rename, "rename"))
+    problem = _Problem(model, paths, measurements, as_mapping(bounds, "bounds"))
     if noise is not None:
         problem.noise = np.array([number_of("noise", x) for x in for_each("noise", noise, problem.columns)])
         if not (problem.noise > 0).all():

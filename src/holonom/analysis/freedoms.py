@@ -92,7 +92,10 @@ class Freedoms:
         self, y: np.ndarray, held: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
     ) -> np.ndarray | None:
         """Newton's method on the joints and on the (misfits, slopes) that `held` gives. None if it fails."""
-        last, rounding = np.inf, 1 + np.abs(y[: self.s.q.numel()]).max() / self.analysis.mechanism.length
+        last, rounding = (
+            np.inf,
+            1 + np.abs(y[: self.s.q.numel()] / self.analysis.cartesian.unit[: self.s.q.numel()]).max(),
+        )
         for _ in range(40):
             move, free, _ = self.split(y)
             if held is not None and np.isfinite(move).all():

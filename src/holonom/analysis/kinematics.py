@@ -34,6 +34,8 @@ def jacobian(
     freedoms = Freedoms(undriven(kinematic(starting_at(model, at))))
     s, model = freedoms.s, freedoms.model
     names = [column for name in as_names(of, "of") for column in _velocities_of(model, name)]
+    if not names:
+        raise InputError('of: name a probe, a body or a column, such as "tip".')
     chosen = freedoms.independent_joints(rolling=True) if joints is None else list(as_names(joints, "joints"))
     for name in chosen:
         check_scalar("joints", model.joints, name)

@@ -13,13 +13,12 @@ from holonom.errors import InputError, NoColumn, tell
 from holonom.methods.stepper import StepSettings
 from holonom.model.columns import all_columns, find_column, is_kinematic
 from holonom.model.controllers import as_names
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import contact_needs, validate
 from holonom.model.varying import with_parameters
 from holonom.simulation.run import run_at
 from holonom.simulation.settings import output_times, settle_settings
-from holonom.simulation.setup import require_model
 from holonom.system import choice
 from holonom.system.analysis import Analysis
 from holonom.system.starts import Starts, find_starts

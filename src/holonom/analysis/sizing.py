@@ -15,12 +15,11 @@ from holonom.analysis.travel import vanishing_points
 from holonom.errors import InputError, tell
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.simulation.arguments import number_of
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
-from holonom.simulation.setup import require_model
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
 from holonom.system.analysis import Analysis
@@ -177,8 +176,8 @@ def _driven_joint(model: Model, joint: str | None) -> str:
         raise InputError(
             f"joint: name the one that the motor drives, among {listing(driven or model.joints) or 'none'}."
         )
-    check_scalar("joint", model.joints, joint or driven[0])
-    return joint or driven[0]
+    check_scalar("joint", model.joints, joint := driven[0] if joint is None else joint)
+    return joint
 
 
 def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tuple[Model, float | None, list[str]]:

@@ -11,10 +11,9 @@ from holonom.analysis.kinematics import limits_of
 from holonom.errors import InputError
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.numerics.dense import least
 from holonom.simulation.arguments import finite_values
-from holonom.simulation.setup import require_model
 from holonom.simulation.table import Table
 from holonom.system import poses
 

@@ -6,25 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from holonom import limits
 from holonom.batch.plan import check_paths
 from holonom.errors import InputError
 from holonom.simulation.arguments import finite_values, number_of, whole_number
-
-MOST_RUNS = 100_000_000
 
 
 def grid(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """Every combination of these lists. The last name changes fastest."""
     lists = {name: _listed(name, given) for name, given in _entries(values)}
-    if (count := math.prod(map(len, lists.values()))) > MOST_RUNS:
-        raise InputError(f"The grid has {count:.3g} runs, and the limit is {MOST_RUNS:.0e}. Take random samples of it.")
+    if (count := math.prod(map(len, lists.values()))) > limits.RUNS:
+        raise InputError(
+            f"The grid has {count:.3g} runs, and the limit is {limits.RUNS:.0e}. Take random samples of it."
+        )
     places = np.indices([len(given) for given in lists.values()], np.int32).reshape(len(lists), -1)
     return {name: given[place] for (name, given), place in zip(lists.items(), places, strict=True)}
 
 
 def samples(ranges: Mapping[str, Any], count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Random values: uniform in a (low, high), or from a SciPy distribution such as `scipy.stats.norm(1, 0.01)`."""
-    count, seed = whole_number("count", count, 1, MOST_RUNS), whole_number("seed", seed, 0, 2**63)
+    count, seed = whole_number("count", count, 1, limits.RUNS), whole_number("seed", seed, 0, 2**63)
     return draw(ranges, count, np.random.default_rng(seed))
 
 
@@ -63,8 +64,8 @@ def _entries(values: Any) -> list[tuple[str, Any]]:
 
 
 def _listed(name: str, given: Any) -> np.ndarray:
-    if isinstance(given, range) and len(given[: MOST_RUNS + 1]) > MOST_RUNS:
-        raise InputError(f"{name}: has more than {MOST_RUNS:.0e} values. Give fewer.")
+    if isinstance(given, range) and len(given[: limits.RUNS + 1]) > limits.RUNS:
+        raise InputError(f"{name}: has more than {limits.RUNS:.0e} values. Give fewer.")
     given = [given] if isinstance(given, str) else given
     if isinstance(given, list | tuple):
         given = [number_of(name, entry) if isinstance(entry, str) else entry for entry in given]

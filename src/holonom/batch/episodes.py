@@ -13,10 +13,9 @@ from holonom.errors import InputError, NoColumn
 from holonom.model.columns import VELOCITY_OF, all_columns, find_column, is_kinematic, main_positions
 from holonom.model.controllers import as_names, check_drivable, effort_range
 from holonom.model.expressions import FLOAT_FUNCTIONS, parse
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.varying import with_parameters
 from holonom.simulation.arguments import number_of
-from holonom.simulation.setup import require_model
 
 Formula = str | Callable[[Mapping[str, np.ndarray]], Any]
 _LONGEST_STEP = 0.002

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from holonom import limits
 from holonom.batch import chunks
 from holonom.batch.designs import as_table
 from holonom.batch.plan import Job, Plan
@@ -20,11 +21,9 @@ from holonom.formats.files import as_path
 from holonom.formats.tables import check_table_path
 from holonom.model.controllers import as_names
 from holonom.model.fingerprint import digest
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
 from holonom.simulation.progress import Progress
-from holonom.simulation.settings import MOST_VALUES
-from holonom.simulation.setup import require_model
 
 
 def sweep(
@@ -84,10 +83,11 @@ class _Work:
             self.folder = Folder(self.out, digest((job.identity, kinds, table, self.size)))
         else:
             shape = (len(self.runs._units), len(table), *([] if kinds else [len(self.plan.times)]))
-            if np.prod(shape, dtype=float) > MOST_VALUES:
+            if np.prod(shape, dtype=float) > limits.VALUES_IN_MEMORY:
                 raise InputError(
                     f"The sweep would hold {np.prod(shape, dtype=float):.3g} values, and the limit in memory is "
-                    f"{MOST_VALUES:.0e}. Name fewer columns, make every larger, reduce them, or give a file as out."
+                    f"{limits.VALUES_IN_MEMORY:.0e}. Name fewer columns, make every larger, "
+                    "reduce them, or give a file as out."
                 )
             self.data = np.empty(shape)
             self.runs._data = dict(zip(self.runs._units, self.data, strict=True))

@@ -68,6 +68,8 @@ def detect(s: Scene, _t: float, frames: Floats, moves: Floats) -> int:
         for k in range(3 if fits else 0):
             s.cells[3 * i + k] = int(np.floor(center[k] / cell))
     for i in range(s.planes, s.shapes):
+        if s.points.overflowed and s.points.count == s.points.capacity:
+            break
         x, y, z, fits = s.cells[3 * i], s.cells[3 * i + 1], s.cells[3 * i + 2], s.bucket_next[i] != -2
         for j in range(s.planes if fits else s.shapes):
             if j < s.planes or s.bucket_next[j] != -2 or j < i:

@@ -13,6 +13,7 @@ from holonom.errors import InputError
 from holonom.model.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
+from holonom.model.parameters import in_order
 from holonom.numerics.algebra import Scalar, is_number
 from holonom.numerics.program import column, entries
 
@@ -47,12 +48,10 @@ def on_symbols(written: Any, lookup: Callable[[str], Scalar]) -> Any:
 def parameter_symbols(model: Model) -> tuple[dict[str, Any], tuple[dict[str, Scalar], Evaluate]]:
     """A symbol for each parameter that is a plain number, and what `Mechanism` needs to work in terms of them."""
     free = {name: ca.SX.sym("parameter") for name, value in model.parameters.items() if not isinstance(value, str)}
-
-    @functools.cache
-    def lookup(name: str) -> Scalar:
-        return free[name] if name in free else on_symbols(model.parameters[name], lookup)
-
-    return free, ({name: lookup(name) for name in model.parameters}, lambda written: on_symbols(written, lookup))
+    known: dict[str, Scalar] = dict(free)
+    for name in in_order(model.parameters):
+        known[name] = free[name] if name in free else on_symbols(model.parameters[name], known.__getitem__)
+    return free, (known, lambda written: on_symbols(written, known.__getitem__))
 
 
 def trace(call: Callable[[], Any]) -> list[Scalar]:

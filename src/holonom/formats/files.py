@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from holonom import limits
 from holonom.errors import InputError
 
-MAX_BYTES = 200_000_000
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -24,19 +24,21 @@ def as_path(given: object) -> Path:
     return Path(os.path.expanduser(given))
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = limits.MODEL_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Check the path and its permissions.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB. Build a model of that size in Python.")
+            data = file.read(most + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Can't read {path}: {getattr(error, 'strerror', error)}. Check the path and its permissions."
+        ) from None
+    if len(data) > most:
+        raise InputError(f"{path} is over the limit of {most // 10**6} MB. Pass what it holds from Python instead.")
     return data
 
 
-def read_text(path: Path, notes: list[str]) -> str:
-    data = read_bytes(path)
+def read_text(path: Path, notes: list[str], most: int = limits.MODEL_BYTES) -> str:
+    data = read_bytes(path, most)
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and 0 in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"

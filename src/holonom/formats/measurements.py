@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.formats.files import as_path, read_bytes, read_text
 from holonom.model.names import listing
@@ -81,7 +82,7 @@ def _read(path: Path, notes: list[str]) -> dict[str, tuple[np.ndarray, str]]:
     if read_bytes(path)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path.name} is a workbook or an archive, and not text. Save the sheet as CSV.")
     lines = (
-        read_text(path, [])
+        read_text(path, [], limits.DATA_BYTES)
         .replace("−", "-")
         .replace("\u00a0", " ")
         .replace("\u202f", " ")

@@ -5,8 +5,9 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from holonom import limits
 from holonom.formats.importing import direction
-from holonom.formats.xml_files import MOST_ELEMENTS, Tag, read_xml
+from holonom.formats.xml_files import Tag, read_xml
 from holonom.model.names import suggest
 from holonom.numerics import algebra as alg
 from holonom.numerics.pose import Pose, quaternion_of, turn_onto
@@ -132,8 +133,8 @@ def _expand_includes(root: Tag) -> None:
         waiting, tag.children = tag.children[::-1], []
         while waiting:
             child = waiting.pop()
-            if (count := count + 1) > MOST_ELEMENTS:
-                raise root.error(f"has over {MOST_ELEMENTS:,} elements. Build a model of that size in Python.")
+            if (count := count + 1) > limits.XML_ELEMENTS:
+                raise root.error(f"has over {limits.XML_ELEMENTS:,} elements. Build a model of that size in Python.")
             if child.tag != "include":
                 tag.children.append(child)
                 continue

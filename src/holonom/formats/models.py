@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError, tell
 from holonom.examples import example_models
+from holonom.formats.files import as_path
 from holonom.formats.toml_model import read_toml, write_toml
-from holonom.model.model import Model
-from holonom.model.names import suggest
+from holonom.model.model import Model, require_model
+from holonom.model.names import as_mapping, suggest
 from holonom.model.validation import validate
-
-_DEEPEST_INCLUDE = 20
 
 
 def load(
@@ -28,7 +28,7 @@ def load(
     `floating` frees a URDF's root, and `keyframe` starts an MJCF model from one. What an import could not honour is
     raised as warnings, and kept in `model.notes`.
     """
-    file = Path(path).expanduser()
+    file = as_path(path)
     if not os.path.isfile(file):
         examples = example_models()
         if str(path) not in examples:
@@ -36,7 +36,7 @@ def load(
             raise InputError(f'There is no file or built-in example "{path}". {hint}')
         file = examples[str(path)]
     model = _read((), file, floating, keyframe)
-    for name, value in (parameters or {}).items():
+    for name, value in as_mapping(parameters, "parameters").items():
         model.set(name, value)
     messages = model.notes + validate(model)
     tell(messages)
@@ -45,8 +45,8 @@ def load(
 
 
 def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str | int | None) -> Model:
-    if file.resolve() in including or len(including) > _DEEPEST_INCLUDE:
-        raise InputError(f"include: {file.name} includes itself, or includes nest over {_DEEPEST_INCLUDE} deep.")
+    if file.resolve() in including or len(including) > limits.INCLUDE_DEPTH:
+        raise InputError(f"include: {file.name} includes itself, or includes nest over {limits.INCLUDE_DEPTH} deep.")
     root = None
     if file.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro", ".sdf"):
         from holonom.formats.xml_files import read_xml
@@ -70,4 +70,5 @@ def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model as TOML, with its expressions as they were written."""
-    write_toml(model, Path(path).expanduser())
+    require_model(model)
+    write_toml(model, as_path(path))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.formats.files import read_text, replacing
 from holonom.model import parts
@@ -18,6 +19,8 @@ FORMAT = 1
 _TOP_KEYS = ("format", "name", "dimensions", "gravity", "include", "parameters", *TABLES, "contact", "run")
 # Strings and comments are matched first, so that only a bare minus sign from a word processor is replaced.
 _TYPOGRAPHIC_MINUS = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|−""")
+_KEY = r"""[ \t]*+(?:[A-Za-z0-9_-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_KEY}\.){{{limits.TOML_KEY_DEPTH}}}")
 
 
 def read_toml(path: Path, include: Callable[..., Model]) -> Model:
@@ -63,6 +66,12 @@ def _base(path: Path, document: dict[str, Any], include: Callable[..., Model]) -
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
+    if text.count(",") + text.count("=") > limits.TOML_VALUES or text.count("\n[") > limits.PARTS:
+        raise InputError(
+            f"{path.name} has over {limits.PARTS:,} parts or {limits.TOML_VALUES:,} values. Make the model smaller."
+        )
+    if _DEEP_KEY.search(text):
+        raise InputError(f"{path.name}: a key nests over {limits.TOML_KEY_DEPTH} deep. Look for stray dots.")
     if "−" in text:
         text = _TYPOGRAPHIC_MINUS.sub(lambda found: found[1] or "-", text)
     try:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.formats.files import read_bytes
-
-MOST_ELEMENTS = 2_000_000
 
 
 @dataclass(slots=True)
@@ -72,8 +71,12 @@ def read_xml(path: Path) -> Tag:
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal count
-        if (count := count + 1) > MOST_ELEMENTS:
-            raise InputError(f"{path.name} has over {MOST_ELEMENTS:,} elements. Build a model of that size in Python.")
+        if (count := count + 1) > limits.XML_ELEMENTS:
+            raise InputError(
+                f"{path.name} has over {limits.XML_ELEMENTS:,} elements. Build a model of that size in Python."
+            )
+        if len(stack) > limits.XML_DEPTH:
+            raise InputError(f"{path.name} nests over {limits.XML_DEPTH:,} deep. Build a model of that size in Python.")
         stack[-1].children.append(Tag(tag, attributes, path, parser.CurrentLineNumber + skipped))
         stack.append(stack[-1].children[-1])
 

@@ -16,6 +16,7 @@ from holonom.methods.stepper import (
     Option,
     accept,
     next_time,
+    reach_of,
     step_too_small,
     weigh,
     weighted_norm,
@@ -112,6 +113,12 @@ def step(s: Bdf, limit: float, _y: Floats, _out: Floats) -> int:
         s.newton.evaluations = s.evaluations
         if s.dt > 0:
             s.h = s.dt * (1.0 if s.highest == 1 else 1e-4)
+        else:
+            # A point on the tangent lets the first step be judged as the others are.
+            s.times[1], s.known = s.t - s.h, 2
+            for i in range(s.dae.size):
+                rate = s.newton.state[s.dae.size + i] if i < s.flow.size else 0.0
+                s.history[s.dae.size + i] = s.history[i] - s.h * rate
     copy(s.y, s.y_before, s.flow.size)
     status = fixed_step(s, next_time(s, limit)) if s.dt > 0 else controlled_step(s, limit)
     if status == OK:
@@ -151,7 +158,7 @@ def controlled_step(s: Bdf, limit: float) -> int:
         h, error = t - s.t, np.inf
         if correct(s, t):
             copy(s.newton.u, s.y, s.flow.size)
-            weigh(s, h, _SAFETY * s.tol, 50 * ROUNDING)
+            weigh(s, h, _SAFETY * s.tol, 50 * ROUNDING, reach_of(s.flow, s.y_before))
             error = estimate(s, s.order, t)
         if error <= 1:
             break

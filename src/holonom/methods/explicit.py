@@ -132,7 +132,7 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
 
 @kernel
 def estimate(s: Explicit, h: float) -> float:
-    weigh(s, h, s.tol, 4 * ROUNDING)
+    weigh(s, h, s.tol, 4 * ROUNDING, 1.0)
     coarse = weighted_norm(s, shifted(s.error, s.flow.size)) if s.estimates == 2 else 0.0
     error = weighted_norm(s, s.error)
     if s.estimates == 2 and 0 < error < 1e100:

@@ -19,7 +19,7 @@ import numpy as np
 from holonom.equations import stepping
 from holonom.equations.groups import Group
 from holonom.methods.explicit import with_attempt
-from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper
+from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of
 from holonom.numerics import algebra as alg
 from holonom.numerics.algebra import Vec
 from holonom.numerics.kernels import call, compiled, copy, kernel
@@ -72,7 +72,7 @@ def accelerate(m: Composition, slow: bool) -> None:
 
 @kernel
 def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
-    works, count = m.flow.controlled, 0
+    works, count, reach = m.flow.controlled, 0, reach_of(m.flow, y)
     copy(y, out, m.flow.size)
     for stage in range(m.stages):
         h = m.work[0] = m.weights[stage] * m.control[0]
@@ -87,7 +87,7 @@ def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
             last, slow = 1e300, False
             for iteration in range(_MOST_ITERATIONS + 1):
                 call(m.improve, t, out, out)
-                change, floor, count = m.work[1], ROUNDING * (m.work[2] + 1 / abs(h)), count + 1
+                change, floor, count = m.work[1], ROUNDING * (m.work[2] + reach / abs(h)), count + 1
                 # To rounding, or the momenta would drift. What stops shrinking near there is noise.
                 if change < 0.1 * floor or last <= change < 1e4 * floor:
                     break

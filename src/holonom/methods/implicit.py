@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Option, Stepper, check_bounds, weigh
+from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Option, Stepper, check_bounds, reach_of, weigh
 from holonom.numerics.kernels import copy, kernel
 from holonom.numerics.structs import Floats
 from holonom.system.flow import Flow, settle
@@ -33,7 +33,7 @@ def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, A
 @kernel
 def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> float:
     """Returns the size below which a change may be rounding. Multipliers have no weight: they follow from the rest."""
-    weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 0.5 * ROUNDING)
+    weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 0.5 * ROUNDING, reach_of(s.flow, s.y_before))
     copy(s.weight, weight, s.flow.controlled)
     return 10.0 if s.dt == 0 else 200.0
 

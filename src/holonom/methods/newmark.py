@@ -20,7 +20,7 @@ from holonom.equations.residuals import (
 )
 from holonom.methods.explicit import with_attempt
 from holonom.methods.newton import Newton, iterate, make_newton
-from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, weigh
+from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of, weigh
 from holonom.numerics import algebra as alg
 from holonom.numerics.kernels import call, compiled, copy, kernel
 from holonom.numerics.program import Place, Stage, Store, each
@@ -56,7 +56,8 @@ def substep(m: Alpha, t: float, h: float) -> bool:
     m.past[0] = h
     copy(w, n.guess, size)
     copy(w, m.stepper.y, flow.size)
-    weigh(m.stepper, h, _TOLERANCE, 30 * ROUNDING)
+    weigh(m.stepper, h, _TOLERANCE, 30 * ROUNDING, 1.0)
+    n.noise = 3 * (reach_of(flow, w) - 1)
     for i in range(flow.positions, flow.controlled):
         n.guess[i], n.weight[i] = a[i], gamma * h * m.stepper.weight[i]
     converged = iterate(n, t + h)

@@ -14,6 +14,7 @@ from holonom.methods.stepper import (
     Method,
     accept,
     next_time,
+    reach_of,
     step_too_small,
     weigh,
     weighted_norm,
@@ -164,7 +165,7 @@ def estimate(s: Radau, h: float) -> float:
     for i in range(s.flow.size):
         s.y[i] = s.w[i] + s.z[2 * n + i]
     # The estimate is of order 3 and the solution of order 5. RADAU5 allows for that in the same way.
-    weigh(s, h, max(s.tol, 0.03 * s.tol**0.75), 50 * ROUNDING)
+    weigh(s, h, max(s.tol, 0.03 * s.tol**0.75), 50 * ROUNDING, reach_of(s.flow, s.y_before))
     place(s, -1, s.embedded, h)
     if s.direct:
         call(s.flow.rate, s.t, s.state, s.residuals)

@@ -126,11 +126,20 @@ def accept(s: Stepper, t: float) -> None:
 
 
 @kernel
-def weigh(s: Stepper, h: float, tol: float, noise: float) -> None:
+def reach_of(flow: Flow, y: Floats) -> float:
+    """How far the positions are from zero, in typical moves, which is how many times coarser their rounding is."""
+    reach = 1.0
+    for i in range(flow.positions):
+        reach = max(reach, abs(y[i]) / flow.unit[i] - 20)
+    return reach
+
+
+@kernel
+def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
     """One over the error that each state may have in the step from `y_before` to `y`.
 
     Positions are judged by the size of a typical part, and velocities by the largest that they have had. Nothing is
-    asked below the relative `noise`.
+    asked below the relative `noise`, which in positions that constraints tie together is `reach` times as large.
     """
     flow, y = s.flow, s.y
     fastest = 0.0
@@ -141,7 +150,7 @@ def weigh(s: Stepper, h: float, tol: float, noise: float) -> None:
     for i in range(flow.positions):
         s.weight[i] = 1 / (tol * flow.unit[i] + noise * abs(y[i]))
     # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
-    unseen = noise / h if flow.positions else 0.0
+    unseen = noise * reach / h if flow.positions else 0.0
     for i in range(flow.positions, flow.controlled):
         s.weight[i] = 1 / (
             max(tol, noise) * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.model.names import suggest
-
-MAX_LENGTH = 100_000
-MAX_DEPTH = 100
 
 FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")},
@@ -83,8 +81,10 @@ class Expression:
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Expression:
     """Parse `text`, or raise an InputError that says where it goes wrong."""
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"an expression has more than {MAX_LENGTH} characters. Split it up with parameters.")
+    if len(text) > limits.EXPRESSION_LENGTH:
+        raise InputError(
+            f"an expression has more than {limits.EXPRESSION_LENGTH} characters. Split it up with parameters."
+        )
     parser = _Parser(text)
     tree = parser.sum()
     if parser.peek():
@@ -136,8 +136,8 @@ class _Parser:
 
     def signed(self) -> Node:
         self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise self.error(f"it nests more than {MAX_DEPTH} deep. Split it up with parameters.")
+        if self.depth > limits.EXPRESSION_DEPTH:
+            raise self.error(f"it nests more than {limits.EXPRESSION_DEPTH} deep. Split it up with parameters.")
         if sign := self.accept("-", "+"):
             node = ("negate", self.signed()) if sign == "-" else self.signed()
         else:

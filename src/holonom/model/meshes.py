@@ -1,17 +1,23 @@
 """Mesh files, read by trimesh."""
 
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError
 
 
 def load_mesh(file: str) -> Any:
     import trimesh
 
-    if not Path(file).is_file():
+    if not os.path.isfile(file):
         raise InputError(f'the mesh file "{file}" does not exist. Correct its path, or state mass and inertia.')
+    if Path(file).stat().st_size > limits.DATA_BYTES:
+        raise InputError(
+            f'the mesh file "{file}" is over {limits.DATA_BYTES // 10**6} MB. Export it with fewer triangles.'
+        )
     try:
         mesh: Any = trimesh.load(file, force="mesh")
         mesh.merge_vertices(merge_tex=True, merge_norm=True)
@@ -24,7 +30,7 @@ def load_mesh(file: str) -> Any:
 
 def mesh_moments(file: str, hull: bool = False) -> tuple[float, list[float], list[list[float]]]:
     """The volume, the centroid, and the mean of r rᵀ about the centroid."""
-    return _moments(file, Path(file).stat().st_mtime_ns if Path(file).is_file() else 0, hull)
+    return _moments(file, Path(file).stat().st_mtime_ns if os.path.isfile(file) else 0, hull)
 
 
 @lru_cache(maxsize=256)

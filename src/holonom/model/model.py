@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, make_controller
-from holonom.model.names import RESERVED, suggest
+from holonom.model.names import RESERVED, as_mapping, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
 
@@ -55,7 +56,7 @@ class Model(Builders):
         self._start: Any = None  # a Cartesian state to start from, in place of the assembled one
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
-        for key, value in (parameters or {}).items():
+        for key, value in as_mapping(parameters, "parameters").items():
             self.add_parameter(key, value)
 
     @property
@@ -88,6 +89,10 @@ class Model(Builders):
         self._changed()
 
     def add_parameter(self, name: str, value: float | str) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= limits.NAME_LENGTH:
+            raise InputError(f"parameters: {name!r:.60} can't be a name. Use up to {limits.NAME_LENGTH:,} characters.")
+        if len(self.parameters) >= limits.PARAMETERS:
+            raise InputError(f"parameters.{name}: the model has {limits.PARAMETERS:,} already, which is the limit.")
         if name in self.parameters:
             raise InputError(f'parameters.{name} exists already. Change it with set("{name}", value).')
         if name in ("t", "pi", "π", "deg"):
@@ -150,6 +155,10 @@ class Model(Builders):
             raise InputError(f'There is no table "{table}". {suggest(table, TABLES)}')
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"{table}: {name!r} can't be a name. Use some text.")
+        if len(name) > limits.NAME_LENGTH:
+            raise InputError(f"{table}.{name[:40]}...: has over {limits.NAME_LENGTH:,} characters. Shorten the name.")
+        if sum(map(len, self._tables.values())) >= limits.PARTS:
+            raise InputError(f"{table}.{name}: the model has {limits.PARTS:,} parts already, which is the limit.")
         if name.lower() in RESERVED:
             raise InputError(f'{table}.{name}: the name "{name}" is reserved. Choose another.')
         for other in TABLES:
@@ -273,3 +282,8 @@ def _replaced(old: Any, steps: list[str], value: Any, dimensions: int, path: str
         raise InputError(f'"{path}": there is no entry "{step}". Use x, y, z, or an index that counts from 0.')
     entries[index] = _replaced(entries[index], rest, value, dimensions, path)
     return entries
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not {str(model)[:60]!r}. For a file or an example, use holonom.load(...).")

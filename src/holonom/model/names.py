@@ -1,7 +1,10 @@
 """Reserved names, and help with misspelt ones."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from holonom.errors import InputError
 
 GROUND = "ground"
 RESERVED = (GROUND, "energy", "drift", "momentum")
@@ -17,6 +20,13 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not known:
         return "The model defines none."
     return f"Choose from: {listing(known, 24)}."
+
+
+def as_mapping(given: Any, where: str) -> Mapping[str, Any]:
+    """Values by name, or none."""
+    if given is not None and not (isinstance(given, Mapping) and all(isinstance(key, str) for key in given)):
+        raise InputError(f"{where}: must be a dictionary with names as its keys, not {str(given)[:60]}.")
+    return given or {}
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -10,19 +10,23 @@ from holonom.model.names import suggest
 
 
 def resolve_parameters(written: Mapping[str, float | str]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for name in in_order(written):
+        values[name] = evaluate(written[name], values, f"parameters.{name}")
+    return {name: values[name] for name in written}
+
+
+def in_order(written: Mapping[str, float | str]) -> list[str]:
+    """Each parameter after those that it uses."""
     uses = {name: parse(value).names if isinstance(value, str) else () for name, value in written.items()}
     for name, used in uses.items():
-        for unknown in sorted(set(used) - set(written)):
+        for unknown in sorted(other for other in used if other not in uses):
             raise InputError(f"parameters.{name}: {_unknown(unknown, written)}")
     try:
-        order = list(graphlib.TopologicalSorter(uses).static_order())
+        return list(graphlib.TopologicalSorter(uses).static_order())
     except graphlib.CycleError as error:
         circle = " -> ".join(error.args[1])
         raise InputError(f"parameters: {circle} depend on each other. Give one of them a number.") from None
-    values: dict[str, float] = {}
-    for name in order:
-        values[name] = evaluate(written[name], values, f"parameters.{name}")
-    return {name: values[name] for name in written}
 
 
 def evaluate(value: Any, parameters: Mapping[str, float], where: str = "") -> Any:
@@ -33,7 +37,7 @@ def evaluate(value: Any, parameters: Mapping[str, float], where: str = "") -> An
         return value
     try:
         expression = parse(value)
-        for unknown in sorted(expression.names - parameters.keys()):
+        for unknown in sorted(name for name in expression.names if name not in parameters):
             raise InputError(_unknown(unknown, parameters))
         return expression.number(parameters.__getitem__)
     except InputError as error:

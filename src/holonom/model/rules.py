@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
@@ -66,7 +67,23 @@ def check_size(dimensions: int, path: str, key: str, part: Any, written: Any) ->
         raise InputError(f"{path}: its entries must be numbers, not lists.")
 
 
+def check_magnitude(path: str, value: Any) -> None:
+    if isinstance(value, tuple):
+        for entry in value:
+            if type(entry) is not float or abs(entry) > limits.NUMBER:
+                check_magnitude(path, entry)
+    elif abs(value) > limits.NUMBER:
+        raise InputError(f"{path}: {value:g} is beyond the limit of {limits.NUMBER:g}. Check its units, which are SI.")
+
+
 def _check_range(path: str, key: str, value: Any) -> None:
+    if key not in ("limits", "max_length"):
+        check_magnitude(path, value)
+    sizes = (value if isinstance(value, tuple) else (value,)) if key in POSITIVE or key in NOT_NEGATIVE else ()
+    if 0 < (least := min(sizes, default=1)) < 1 / limits.NUMBER:
+        raise InputError(
+            f"{path}: {least:g} is below the limit of {1 / limits.NUMBER:g}. Check its units, which are SI."
+        )
     if key in _DIRECTIONS:
         for direction in value if key == "axes" else (value,):
             if sum(x * x for x in direction) < 1e-200:

@@ -12,7 +12,7 @@ from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
 from holonom.model.names import GROUND, suggest
 from holonom.model.parameters import evaluate
-from holonom.model.rules import check_size, checked_values
+from holonom.model.rules import check_magnitude, check_size, checked_values
 from holonom.numerics import algebra as alg
 
 _DRIVE_KEYS = {"position", "velocity", "limits", "restitution", "friction", "armature"}
@@ -49,7 +49,7 @@ def validate(model: Model) -> list[str]:
     checker = _Checker(model, model.parameter_values())
     if model.gravity is not None:
         check_size(model.dimensions, "gravity", "gravity", None, model.gravity)
-        evaluate(model.gravity, checker.parameters, "gravity")
+        check_magnitude("gravity", evaluate(model.gravity, checker.parameters, "gravity"))
     for where, settings in (("run", model.run), ("contact", model.contact)):
         if settings is not None:
             checked_values(model, checker.parameters, where, settings)

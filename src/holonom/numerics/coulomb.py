@@ -9,6 +9,7 @@ from holonom.numerics.kernels import copy, fill, kernel
 from holonom.numerics.structs import Floats, Ints, Struct, shifted
 
 MOST_FOR_NEWTON = 450  # rows
+_MOST_SOFT_STEPS = 400
 
 
 class Dense(Struct):
@@ -25,6 +26,8 @@ class Dense(Struct):
     step: Floats
     trial: Floats
     best: Floats
+    softness: float  # W gains this share of its diagonal, for the change of x from `center`
+    center: Floats
     matrix: Floats
     room: int  # of `matrix`
     basis: Ints
@@ -33,7 +36,10 @@ class Dense(Struct):
 
 @kernel
 def row_velocity(d: Dense, row: int, x: Floats) -> float:
-    total, w = d.b[row], shifted(d.w, row * d.size)
+    total, w = (
+        d.b[row] + (d.softness * (x[row] - d.center[row]) / d.gain[row] if d.softness else 0.0),
+        shifted(d.w, row * d.size),
+    )
     for j in range(d.size):
         total += w[j] * x[j]
     return total
@@ -140,4 +146,37 @@ def solve_coulomb(d: Dense, tolerance: float, tries: int) -> float:
         copy(d.best, d.x, n)
     else:
         fill(d.x, n)
+    return least
+
+
+@kernel
+def solve_by_softening(d: Dense, tolerance: float, least: float) -> float:
+    """The proximal point method, for where masses differ so much that a line search stalls.
+
+    Each softened problem is solved by whole Newton steps, and the next is harder. `best` must hold a solution whose
+    misfit is `least`. It stays unless this finds a better one.
+    """
+    n, softness, steps = d.size, 0.01, 0
+    fill(d.x, n)
+    error = misfit(d, d.x)
+    while steps < _MOST_SOFT_STEPS and least > tolerance:
+        copy(d.x, d.center, n)
+        d.softness, solved = softness, False
+        for _ in range(12):
+            solved = misfit(d, d.x) < 0.01 * error
+            if solved:
+                break
+            linearize(d, softness)
+            eliminate(d.matrix, d.f, n)
+            for i in range(n):
+                d.x[i] -= d.f[i]
+            steps += 1
+        if not solved:
+            copy(d.center, d.x, n)
+        d.softness, softness = 0.0, max(softness / 30, 1e-11) if solved else min(7 * softness, 10.0)
+        error, steps = misfit(d, d.x), steps + 1
+        if error < least:
+            least = error
+            copy(d.x, d.best, n)
+    copy(d.best, d.x, n)
     return least

@@ -54,6 +54,8 @@ def solve_ode(
     `tol` is relative to the largest size that each component has had. For `semi-implicit-euler` the first half of y
     holds positions and the second half velocities.
     """
+    if not callable(f):
+        raise InputError(f"f: must be a function f(t, y) that returns the rates, not {str(f)[:60]}.")
     ends, start = finite_values("span", span), finite_values("y0", y0)
     if len(ends) != 2 or ends[0] == ends[1] or len(start) == 0:
         raise InputError("solve_ode needs a span of two different times, and at least one value in y0.")

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from holonom.methods.catalogue import check_honoured
 from holonom.model.columns import all_columns
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.simulation.settings import settle_settings
-from holonom.simulation.setup import require_model
 from holonom.system import diagnosis
 from holonom.system.analysis import Analysis
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.methods.catalogue import find_method
 from holonom.methods.custom import custom_method
@@ -23,10 +24,6 @@ DEFAULT_TOL = 1e-9
 DEFAULT_DT = 1e-3
 DEFAULT_ROWS = 1000
 LEAST_TOL = 1e-15
-MOST_VALUES = 500_000_000  # in a table of results: 4 GB
-MOST_STREAMED_VALUES = 2e10
-MOST_ROWS = 5e8
-MOST_STEPS = 1e11
 _FEW_SHAPES = 8
 _STYLES = ("auto", "unrolled", "looped")
 _COMMON_OPTIONS = {"max_step": Option("the longest step under error control", 1e-300)}
@@ -87,8 +84,8 @@ def settle_settings(model: Model, method: Any = None, stepwise: bool = False, **
     tol = None if dt is not None or not method.adaptive else tol or DEFAULT_TOL
     if tol is not None and not LEAST_TOL <= tol < 1:
         raise InputError(f"run.tol: is {tol:g}, but must lie in {LEAST_TOL:g} to 1. Try {DEFAULT_TOL:g}.")
-    if dt is not None and numbers.get("until", 0) / dt > MOST_STEPS:
-        raise InputError(f"run.dt: {dt:g} would take over {MOST_STEPS:g} steps. Make dt larger or until smaller.")
+    if dt is not None and numbers.get("until", 0) / dt > limits.STEPS:
+        raise InputError(f"run.dt: {dt:g} would take over {limits.STEPS:g} steps. Make dt larger or until smaller.")
     known = {**_COMMON_OPTIONS, **method.options, **(_BAUMGARTE if merged.get("stabilize") == "baumgarte" else {})}
     asked = (
         ({"anticipate": 1} if reason and method.name == "moreau-jean" else {})
@@ -167,12 +164,12 @@ class EvenTimes:
             every = (
                 until / DEFAULT_ROWS if dt is None else dt * max(1, math.ceil(until / dt / (10 * DEFAULT_ROWS) - 1e-9))
             )
-        most = MOST_STREAMED_VALUES if on_disk else MOST_VALUES
-        if not every or until / every > MOST_ROWS or (until / every + 2) * columns > most:
+        most = limits.VALUES_ON_DISK if on_disk else limits.VALUES_IN_MEMORY
+        if not every or until / every > limits.ROWS or (until / every + 2) * columns > most:
             raise InputError(
                 f"The result would hold {until / (every or 1e-320) + 1:.3g} rows of {columns} columns. The limits are "
-                f"{MOST_ROWS:.0e} rows, and {MOST_VALUES:.0e} values in memory or {MOST_STREAMED_VALUES:.0e} with a "
-                "file as out. Make every larger, or name only the columns that you need."
+                f"{limits.ROWS:.0e} rows, and {limits.VALUES_IN_MEMORY:.0e} values in memory or "
+                f"{limits.VALUES_ON_DISK:.0e} with a file as out. Make every larger, or name fewer columns."
             )
         self.until, self.every, self._count = until, every, max(1, math.ceil(until / every - 1e-7)) + 1
 

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from holonom import limits
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.methods.time_stepping import ContactStepper
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import may_touch
 from holonom.numerics.structs import Function
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
-from holonom.simulation.settings import MOST_STEPS, Settings
+from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
 from holonom.system.analysis import Analysis
 from holonom.system.system import System, make_system
@@ -25,11 +26,6 @@ from holonom.system.system import System, make_system
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
 # What has been compiled for each model. A run takes it out, so that no two share its memory.
 _idle: weakref.WeakKeyDictionary[Model, tuple[Any, Any, dict[Any, System]]] = weakref.WeakKeyDictionary()
-
-
-def require_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise InputError(f"Expected a Model, not {str(model)[:60]!r}. For a file or an example, use holonom.load(...).")
 
 
 def take_system(model: Model, settings: Settings) -> System:
@@ -104,9 +100,9 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
     control, period, callbacks = sampled_control(system, driver.stepper, settings.row_source)
     driver.callbacks += system.callbacks + callbacks
     if control is not None:
-        if (settings.until or 0) / period > MOST_STEPS:
+        if (settings.until or 0) / period > limits.STEPS:
             raise InputError(
-                f"controllers: a period of {period:g} s takes over {MOST_STEPS:g} samples. Make it longer."
+                f"controllers: a period of {period:g} s takes over {limits.STEPS:g} samples. Make it longer."
             )
         driver.sample(control, period, restarts=not isinstance(driver.stepper, ContactStepper))
     return watch_events(system, driver) + settings.method.doubts(system, settings.options)

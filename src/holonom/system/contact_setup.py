@@ -99,7 +99,7 @@ class ContactProblem:
         room = (min(len(c.gap) * (facets + 2), _MOST_FOR_LEMKE) + 2) ** 2 if facets else min(rows, MOST_FOR_NEWTON) ** 2
         c.dense = Dense(capacity=rows, facets=facets, room=room, w=np.zeros(rows**2), matrix=np.zeros(room))
         c.dense.basis = np.zeros(2 * math.isqrt(room) + 1)
-        for name in ("b", "x", "friction", "bound", "gain", "u", "f", "step", "trial", "best"):
+        for name in ("b", "x", "friction", "bound", "gain", "u", "f", "step", "trial", "best", "center"):
             setattr(c.dense, name, np.zeros(rows + 3 * (facets + 2)))
 
     def reset(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from holonom.equations import stepping
 from holonom.errors import InputError
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.numerics.program import Place, Stage, Store
 from holonom.system.analysis import Analysis
 from holonom.system.system import System
@@ -22,6 +22,7 @@ class Equations:
     """
 
     def __init__(self, model: Model) -> None:
+        require_model(model)
         self._attach(System(Analysis(model), "looped"))
 
     def _attach(self, system: System) -> "Equations":

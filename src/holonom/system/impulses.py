@@ -7,7 +7,7 @@ solved, or that has joints, is solved exactly on its dense matrix.
 import numpy as np
 
 from holonom.collision.vectors import dot, load, scale, store
-from holonom.numerics.coulomb import MOST_FOR_NEWTON, solve_coulomb
+from holonom.numerics.coulomb import MOST_FOR_NEWTON, solve_by_softening, solve_coulomb
 from holonom.numerics.kernels import call, fill, kernel
 from holonom.numerics.lemke import solve_lemke
 from holonom.numerics.structs import Floats, Ints, shifted
@@ -177,6 +177,9 @@ def solve_exactly(c: Contacts, members: Ints, count: int, jointed: bool, toleran
     d = c.dense
     fill_dense(c, members, count, jointed)
     error = solve_lemke(d) if d.facets else solve_coulomb(d, tolerance, tries)
+    enough = tolerance / _EXACT * (_GOOD**2 if count <= _SMALL else _GOOD if count <= 4 * _SMALL else np.inf)
+    if not (d.facets or c.hurried or error <= enough):
+        error = solve_by_softening(d, 100 * tolerance, error)
     fill(c.x, c.size if jointed else 0)
     for m in range(count):
         store(c.impulse, 3 * members[m], load(d.x, 3 * m))

@@ -81,7 +81,7 @@ class Manifold:
         """The pose that damped Newton steps reach from y, and whether it meets the rows."""
         residual, damping, reach = self.residual(y), 0.0, 1.0
         turning = self.equations.weights.spins
-        rounding = 1 + np.abs(y[: self.layout.positions]).max() / self.equations.weights.length
+        rounding = 1 + np.abs(y[: self.layout.positions] / self.equations.unit[: self.layout.positions]).max()
         for _ in range(tries):
             self.factor(y, damping)
             misfit = self.misfit(residual)

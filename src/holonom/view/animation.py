@@ -10,7 +10,7 @@ import numpy as np
 from holonom.analysis.linear import Linear
 from holonom.errors import InputError, tell
 from holonom.formats.files import as_path, check_writable, replacing
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.simulation import setup
 from holonom.simulation.arguments import number_of, whole_number
 from holonom.simulation.result import Result
@@ -59,9 +59,7 @@ def animate(
         raise InputError(f'animate has no setting "{key}". It takes: {", ".join(_SETTINGS)}.')
     if isinstance(what, Model):
         model = setup.starting_at(what, start)
-        motions = sources.of_model(
-            model, methods.split(",") if isinstance(methods, str) else methods, speed, forces, settings
-        )
+        motions = sources.of_model(model, methods, speed, forces, settings)
     elif methods or forces or settings or start is not None:
         raise InputError("methods, forces, start and a run's settings need a new run. Give the model, not a result.")
     else:
@@ -101,7 +99,7 @@ def _recorded(what: Any, model: Model | None, speed: float | None) -> tuple[Mode
         raise InputError("animate takes a model, a result, a list of results, or a linear model. For a file, use load.")
     if (model := model or results[0]._model) is None:
         raise InputError("This result doesn't know its model, since it was read from a file. Give it as model.")
-    setup.require_model(model)
+    require_model(model)
     return model, sources.of_results(results, model, speed)
 
 

@@ -15,9 +15,8 @@ import numpy as np
 from holonom.errors import HolonomError, InputError
 from holonom.formats.models import load
 from holonom.model.columns import all_columns
-from holonom.model.model import Model
+from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
-from holonom.simulation.setup import require_model
 from holonom.view.panel import Panel
 from holonom.view.playing import Player
 from holonom.view.stage import Stage, aim_camera, start_server, stop_server

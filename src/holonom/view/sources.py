@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from holonom.analysis.comparison import parse_choice
+from holonom.analysis.comparison import parse_choices
 from holonom.analysis.linear import Linear
 from holonom.errors import InputError, SimulationError
 from holonom.model.model import Model
@@ -40,8 +40,7 @@ def of_model(
     """A run that fails is shown as far as it got."""
     until = settle_settings(model, until=given.get("until")).until or _DEFAULT_TIME
     times, motions = frame_times(0.0, until, speed), []
-    for choice in methods or [None]:
-        label, own = parse_choice(choice) if choice else ("", {})
+    for label, own in parse_choices(methods) or [("", {})]:
         keys = {**given, **{key: value for key, value in own.items() if value}, "until": until}
         motion = _stepped(model, times, keys) if forces else _simulated(model, times, keys)
         motion.label = label + " (failed)" * (

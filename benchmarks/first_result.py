@@ -1,12 +1,16 @@
 """From the command to a pendulum's result, in a new process."""
 
+import compileall
 import math
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from measure import Row, Timing, timed
+
+import holonom as hn
 
 MUJOCO = """
 import mujoco
@@ -33,6 +37,7 @@ def first_ever() -> Timing:
 
 
 def rows() -> list[Row]:
+    compileall.compile_dir(Path(hn.__file__).parent, quiet=1)  # as pip does when it installs a package
     return [
         Row("First result (must: 1.5 s)", "MuJoCo", None, holonom, lambda: process("-c", MUJOCO)),
         Row("First result ever (must: 15 s)", "MuJoCo", None, first_ever, lambda: process("-c", MUJOCO)),

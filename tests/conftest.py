@@ -7,6 +7,11 @@ from holonom.cli import main
 
 os.environ["HOLONOM_DEBUG"] = "1"  # a fault of ours must fail a test, and not pass for a message
 
+if os.environ.get("HOLONOM_BOUNDS"):
+    import bounds
+
+    bounds.install()
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,6 +1,7 @@
 """The command line: arguments in, tables and messages out."""
 
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -35,6 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 if the simulation failed, and 2 for bad input."""
     # Nothing here gains from threads in BLAS, and starting them takes longer than a small run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -60,6 +62,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def command() -> None:
     """The program. It leaves at once, since tidying up takes as long as a small run, and a compiler may be at work."""
+    gc.set_threshold(200_000)  # importing makes many objects and no garbage
     try:
         main()
     except (SystemExit, KeyboardInterrupt) as ending:

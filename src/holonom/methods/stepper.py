@@ -148,7 +148,7 @@ def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
         fastest = max(fastest, s.peak[i], abs(y[i]) / flow.unit[i])
     least = max(flow.least_speed, flow.share * fastest)
     for i in range(flow.positions):
-        s.weight[i] = 1 / (tol * flow.unit[i] + noise * abs(y[i]))
+        s.weight[i] = 1 / ((tol + noise * (reach - 1)) * flow.unit[i] + noise * abs(y[i]))
     # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
     unseen = noise * reach / h if flow.positions else 0.0
     for i in range(flow.positions, flow.controlled):

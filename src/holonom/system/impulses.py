@@ -32,7 +32,10 @@ def slot_of(c: Contacts, key: float) -> int:
 @kernel
 def recall(c: Contacts, i: int) -> None:
     at = slot_of(c, c.key[i])
-    force = scale(c.duration if c.table_key[at] != 0 else 0.0, load(c.table_force, 3 * at))
+    if c.table_key[at] == 0:
+        store(c.impulse, 3 * i, (0.0, 0.0, 0.0))
+        return
+    force = scale(c.duration, load(c.table_force, 3 * at))
     for row in range(3):
         c.impulse[3 * i + row] = dot(force, load(c.axes, 9 * i + 3 * row))
 
@@ -89,7 +92,9 @@ def coupling(c: Contacts, row: int, other: int) -> float:
 
 @kernel
 def prepare(c: Contacts, i: int) -> None:
-    """M⁻¹ Jᵀ for free bodies, and what a sweep needs of the contact's own block of W."""
+    """M⁻¹ Jᵀ for free bodies, and what a sweep needs of the contact's own block of W. Most contacts never need it."""
+    if c.pivots[4 * i] != 0:
+        return
     for part in range(6):
         at, m = 36 * i + 6 * part, shifted(c.mobility, 10 * (c.second[i] if part % 2 else c.first[i]))
         torque = load(c.jacobian, at + 3)
@@ -119,9 +124,12 @@ def relax(c: Contacts, members: Ints, count: int, sweep: int, calm: float) -> fl
         if max(c.stirred[c.first[i]], c.stirred[c.second[i]]) < sweep - 1:
             continue
         x, w = shifted(c.impulse, 3 * i), shifted(c.pivots, 4 * i)
-        normal = max(0.0, x[0] - w[0] * (velocity(c, i, 0) + c.offset[3 * i]))
-        if normal == 0 and x[0] == 0 and c.bound[i] == 0:
+        closing = velocity(c, i, 0) + c.offset[3 * i]
+        if closing >= 0 and x[0] == 0 and c.bound[i] == 0:
             continue
+        if w[0] == 0:
+            prepare(c, i)
+        normal = max(0.0, x[0] - w[0] * closing)
         change = normal - x[0]
         z1 = x[1] - w[1] * (velocity(c, i, 1) + c.offset[3 * i + 1] + w[2] * change)
         z2 = x[2] - w[1] * (velocity(c, i, 2) + c.offset[3 * i + 2] + w[3] * change)
@@ -142,6 +150,8 @@ def relax(c: Contacts, members: Ints, count: int, sweep: int, calm: float) -> fl
 def fill_dense(c: Contacts, members: Ints, count: int, jointed: bool) -> None:
     d, n = c.dense, 3 * count
     d.size = n
+    for m in range(count):
+        prepare(c, members[m])
     for column in range(n):
         i, own = members[column // 3], 3 * members[column // 3] + column % 3
         d.b[column], d.x[column] = velocity(c, i, column % 3) + c.offset[own], c.impulse[own]
@@ -196,7 +206,9 @@ def solve_exactly(c: Contacts, members: Ints, count: int, jointed: bool, toleran
 def kick_all(c: Contacts, members: Ints, count: int, sign: float) -> None:
     for m in range(count):
         x = shifted(c.impulse, 3 * members[m])
-        kick(c, members[m], sign * x[0], sign * x[1], sign * x[2])
+        if x[0] != 0 or x[1] != 0 or x[2] != 0:
+            prepare(c, members[m])
+            kick(c, members[m], sign * x[0], sign * x[1], sign * x[2])
 
 
 @kernel
@@ -210,7 +222,7 @@ def solve_island(c: Contacts, members: Ints, count: int) -> float:
         in_play = max(in_play, -velocity(c, i, 0) - c.offset[3 * i])
         moving = max(moving, abs(c.before[3 * i]))
         c.stirred[c.first[i]] = c.stirred[c.second[i]] = 0
-        prepare(c, i)
+        c.pivots[4 * i] = 0.0
         recall(c, i)
     if jointed or d.facets:
         if 3 * count > d.capacity or (count * (d.facets + 2) + 2) ** 2 > d.room * (d.facets > 0) + 1e18 * (

@@ -1,7 +1,7 @@
 """Bounds checks for all compiled code: HOLONOM_BOUNDS=1 pytest ...
 
-Kernels and generated code use raw pointers, so each load, store and block copy in their LLVM text gets a call that traps
-unless it lies within one array or struct that Python handed over, or on the stack. No such array is ever freed.
+Compiled code uses raw pointers, so each load, store and block copy in its LLVM text gets a call that traps unless it
+lies within one array or struct that Python handed over, or on the stack. No such array is ever freed.
 """
 
 import ctypes

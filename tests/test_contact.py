@@ -264,3 +264,41 @@ def test_a_free_robot_stands_alike_in_both_formulations():
     assert runs[0].summary.coordinates == "joint"
     for name in (name for name in runs[0] if name.endswith((".z", ".position"))):
         assert runs[0][name][-1] == pytest.approx(runs[1][name][-1], abs=1e-3)
+
+
+def test_an_irregular_hull_rests_on_a_table_on_its_lowest_corners(tmp_path):
+    import trimesh
+
+    points = np.random.default_rng(0).normal(size=(150, 3))
+    stone = trimesh.convex.convex_hull(points / np.linalg.norm(points, axis=1, keepdims=True) * [0.1, 0.08, 0.03])
+    stone.export(tmp_path / "stone.stl")
+    model = hn.Model(gravity=[0, 0, -9.81])
+    model.add_body("table", mass=1, shape={"type": "box", "size": [2, 2, 0.1]}, position=[0, 0, -0.05])
+    model.add_joint("legs", "fixed", between=["ground", "table"], at=[0, 0, 0])
+    model.add_body(
+        "stone",
+        mass=1,
+        shape={"type": "mesh", "file": str(tmp_path / "stone.stl")},
+        position=[0, 0, 0.08],
+        rpy=[0.4, 0.3, 0],
+    )
+    model.set_contact(friction=0.5)
+    summary = hn.simulate(model, 0.8, dt=5e-4, columns=[]).summary
+    assert summary.overlap < 1e-4 and summary.impact_work < 0
+
+
+@pytest.mark.parametrize("keys", [{}, {"dt": 1e-4}, {"dt": 1e-4, "method": "moreau-jean", "coordinates": "joint"}])
+def test_the_work_of_a_driven_paddle_is_in_the_energy_balance(keys):
+    model = hn.Model(dimensions=2)
+    model.add_body("paddle", mass=1, shape={"type": "box", "size": [0.1, 1]})
+    model.add_joint("rail", "prismatic", between=["ground", "paddle"], axis=[1, 0], motion="t + t^2")
+    model.add_particle("ball", mass=2, radius=0.05, position=[0.2, 0])
+    model.set_contact()
+    result = hn.simulate(model, 0.5, **keys)
+    assert result["ball.vx"][-1] == pytest.approx(2, abs=1e-3)
+    assert result.summary.energy_error < 1e-3 * result.summary.energy_scale
+
+
+def test_a_motor_that_presses_on_a_stop_does_no_work():
+    result = hn.simulate(rod_pendulum(limits=[-1, 0], effort=50), 1, dt=1e-3)
+    assert result.summary.drive_work == pytest.approx(0, abs=1e-9)

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import holonom as hn
+from holonom.methods.catalogue import METHODS
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -44,3 +47,16 @@ def test_the_gallery_shows_every_example():
     page = runpy.run_path(str(ROOT / "docs/make_gallery.py"))["page"]()
     assert page == (ROOT / "docs/gallery.md").read_text("utf-8")
     assert all((ROOT / "docs" / picture).is_file() for picture in re.findall(r"\((gallery/.*?)\)", page))
+
+
+def test_the_commands_for_a_long_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for command in blocks("docs/running.md", "sh")[0].splitlines():
+        assert cli(*shlex.split(command)[1:])[0] == 0
+    assert Path("run.csv").read_text().splitlines()[-1].startswith("200.0,")
+
+
+def test_the_method_that_the_manual_adds_has_its_order(monkeypatch):
+    exec(blocks("docs/extending.md", "python")[0], names := {})
+    monkeypatch.setitem(METHODS, "heun", names["HEUN"])
+    assert hn.compare(hn.load("pendulum"), ["heun"], until=2, dt=0.01).rows[-1].order == pytest.approx(2, abs=0.1)

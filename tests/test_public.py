@@ -58,7 +58,7 @@ def public():
 
 
 def test_the_public_names_are_the_pinned_ones():
-    """A line may be added, or gain an optional argument, but no more. Rewrite the file with: python tests/test_public.py"""
+    """A line may be added, or gain an optional argument, but no more. To rewrite them: python tests/test_public.py"""
     assert public() == PINNED.read_text().splitlines()
 
 

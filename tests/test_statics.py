@@ -128,3 +128,31 @@ def test_the_commands(cli, tmp_path):
     assert "stable" in cli("equilibrium", "double-pendulum")[1]
     assert "± 1i" in cli("linearize", "pendulum", "--equilibrium", "--out", tmp_path / "a.mat")[1]
     assert cli("size", "pendulum")[0] == 2
+
+
+def slider_crank(**keys):
+    model = plane_model()
+    add_hinge(model, "motor", ["ground", add_rod(model, "crank", (0, 0), (0.05, 0))], (0, 0))
+    add_hinge(model, "pin", ["crank", add_rod(model, "rod", (0.05, 0), (0.25, 0))], (0.05, 0))
+    model.add_body("ram", mass=3, inertia=0.01, position=[0.25, 0])
+    add_hinge(model, "wrist", ["rod", "ram"], (0.25, 0))
+    model.add_joint("guide", "prismatic", between=["ground", "ram"], at=[0.25, 0], axis=[1, 0], **keys)
+    return model
+
+
+def test_a_motor_supplies_the_dry_friction_of_a_mechanism_with_no_freedom():
+    rough, smooth = (hn.size(slider_crank(friction=friction), "motor", speed=math.tau) for friction in (20, 0))
+    assert np.mean((rough["motor.power"] - smooth["motor.power"])[1:]) == pytest.approx(20 * 0.2, rel=1e-4)
+
+
+@pytest.mark.parametrize("method", ["event-driven", "moreau-jean", "stewart-trinkle", "anitescu-potra", "xpbd"])
+def test_a_driven_joint_feels_its_own_dry_friction(method):
+    model = rod_pendulum(motion="2 * t", friction=0.7)
+    model.gravity = None
+    result = hn.simulate(model, 0.1, method=method, dt=1e-4, every=0.05)
+    assert result["pivot.effort"][-1] == pytest.approx(0.7, abs=1e-3)
+
+
+def test_a_dead_point_at_the_start_of_a_turn_is_found():
+    found = hn.travel(slider_crank(), "motor").dead_points
+    assert [mark.position for mark in found if mark.cause == "guide reverses"] == pytest.approx([0, math.pi])

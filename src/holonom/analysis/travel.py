@@ -152,6 +152,9 @@ class _Branch:
         table[np.abs(table) < 1e-7 * np.median(np.abs(table).max(axis=1))] = 0.0
         for k, name in enumerate(joints):
             moving = np.flatnonzero(table[:, k])
+            whole_turn = len(moving) and abs(places[-1] - places[0] - math.tau) < 1e-9
+            if whole_turn and not table[[0, -1], k].any() and table[moving[0], k] * table[moving[-1], k] < 0:
+                found.append(Landmark(float(places[0]), f"{name} reverses"))
             for i, j in zip(moving[:-1], moving[1:], strict=True):  # noqa: RUF007
                 if table[i, k] * table[j, k] < 0:
                     place = brentq(lambda x, k=k: ratios(x)[k], places[i], places[j], xtol=1e-12)

@@ -46,9 +46,11 @@ def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_threads(work: Callable[[int, Callable[[], None]], None], todo: Sequence[int], workers: int) -> Iterator[int]:
+def on_threads(
+    work: Callable[[int, Callable[[], None]], None], unfinished: Sequence[int], workers: int
+) -> Iterator[int]:
     """Do `work(index, on_pause)` for each index, and yield those that are done. Ending early stops the rest."""
-    stopping, waiting = threading.Event(), iter(todo)
+    stopping, waiting = threading.Event(), iter(unfinished)
 
     def on_pause() -> None:
         if stopping.is_set():
@@ -69,12 +71,12 @@ def on_threads(work: Callable[[int, Callable[[], None]], None], todo: Sequence[i
 
 
 def on_cluster(
-    client: Any, job: Job, kinds: Sequence[str], values: Callable[[int], np.ndarray], todo: Sequence[int]
+    client: Any, job: Job, kinds: Sequence[str], values: Callable[[int], np.ndarray], unfinished: Sequence[int]
 ) -> Iterator[tuple[int, Chunk]]:
     """Dask itself runs again what a dead worker held. Only a few chunks are under way at once, so memory stays flat."""
     from distributed import KilledWorker, as_completed
 
-    waiting, running, completed = iter(todo), dict[Any, int](), as_completed(loop=client.loop)
+    waiting, running, completed = iter(unfinished), dict[Any, int](), as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for index in islice(waiting, count):

@@ -62,7 +62,7 @@ def sweep(
     given |= {"stabilize": stabilize, "options": options, "coordinates": coordinates}
     job = Job(model.copy(), paths, given, None if columns is None else as_names(columns, "columns"))
     work = _Work(job, kinds, table, out)
-    bar, done = Progress(model.name, progress), work.count - len(work.todo)
+    bar, done = Progress(model.name, progress), work.count - len(work.unfinished)
     with closing(work.on_cluster(client) if client else work.on_threads(workers)) as finished, closing(bar):
         for done, _ in enumerate(finished, done + 1):  # noqa: B020
             bar.update(done / work.count)
@@ -91,7 +91,7 @@ class _Work:
                 )
             self.data = np.empty(shape)
             self.runs._data = dict(zip(self.runs._units, self.data, strict=True))
-        self.todo = [index for index in range(self.count) if not (self.folder and self.folder.holds(index))]
+        self.unfinished = [index for index in range(self.count) if not (self.folder and self.folder.holds(index))]
 
     def on_threads(self, workers: int) -> Any:
         def work(index: int, on_pause: Callable[[], None]) -> None:
@@ -99,12 +99,12 @@ class _Work:
             into = None if self.folder or self.kinds else self.data[:, runs]
             self._keep(index, chunks.work_out(self.job, self.kinds, self.table[runs], on_pause, into))
 
-        return chunks.on_threads(work, self.todo, workers)
+        return chunks.on_threads(work, self.unfinished, workers)
 
     def on_cluster(self, client: Any) -> Any:
         def finished() -> Iterator[int]:
             found: Any = chunks.on_cluster(
-                client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.todo
+                client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.unfinished
             )
             with closing(found):
                 for index, chunk in found:

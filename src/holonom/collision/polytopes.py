@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from holonom.collision.records import BOX, Scene, add_point
+from holonom.collision.records import BOX, HULL, Scene, add_point
 from holonom.collision.vectors import (
     V,
     cross,
@@ -160,7 +160,40 @@ def face_contact(s: Scene, a: int, b: int, face: int, taken: V, room: float) -> 
                 add_point(s, int(source[5 * k + 3]), gap, world, point)
             else:
                 add_point(s, 2048 + int(source[5 * k + 3]), gap, scale(-1.0, world), onward(point, -gap, world))
+    if s.kind[b] == HULL and room == 0:
+        least = dot(normal, load(source, 5 * deepest)) if count else np.inf
+        count += add_lowest_corner(s, a, b, face, least - _PREFERENCE * s.reach[b])
     return count
+
+
+@kernel
+def add_lowest_corner(s: Scene, a: int, b: int, face: int, height: float) -> int:
+    """The corner of b that lies lowest over this face of a, if it is below `height` along the face's normal.
+
+    On an irregular hull that corner need not belong to the face that opposes most. Returns how many were added.
+    """
+    h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
+    normal, lowest = load(h.planes, 4 * face), -1
+    ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
+    way, base = unturned(other, turned(own, normal)), dot(normal, to_local(own, load(other, 0)))
+    for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1]):
+        if base + dot(way, load(h.corners, 3 * corner)) < height:
+            local, over = to_local(own, to_world(other, load(h.corners, 3 * corner))), True
+            for side in range(sides):
+                start = load(h.corners, 3 * ring[side])
+                edge = sub(load(h.corners, 3 * ring[side + 1 if side + 1 < sides else 0]), start)
+                over &= dot(cross(edge, normal), sub(local, start)) <= 0
+            if over:
+                lowest, height = corner, dot(normal, local)
+    if lowest < 0:
+        return 0
+    gap, world = height - h.planes[4 * face + 3], turned(own, normal)
+    point, feature = to_world(other, load(h.corners, 3 * lowest)), 1024 + (lowest - h.corner_start[s.hull[b]]) % 1000
+    if a == s.a:
+        add_point(s, feature, gap, world, point)
+    else:
+        add_point(s, 2048 + feature, gap, scale(-1.0, world), onward(point, -gap, world))
+    return 1
 
 
 @kernel

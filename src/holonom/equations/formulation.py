@@ -90,12 +90,16 @@ class Formulation(ABC):
 
     def accelerations(self, baumgarte: bool = False) -> list[Stage]:
         """Solve the equations, and leave the power of drives and of dampers at `power`."""
-        stages = self.frames + each(2, lambda: 0.0, self.power) + self._solve(baumgarte)
+        return self.frames + each(2, lambda: 0.0, self.power) + self._solve(baumgarte) + self.row_power(self.power)
+
+    def row_power(self, place: Place) -> list[Stage]:
+        """Add the power of the rows, with the multipliers of the last solve."""
+        stages: list[Stage] = []
         for group in self.parts:
             # A row that depends on time works at λ G v = −λ g.
             pairs = enumerate(group.at_rest(group.rates) if group.rates else ())
             power = sum(alg.times(g, group.reader.read(self.row_place(group, k))) for k, g in pairs)
-            stages += group.reader.block([Store(power, self.power, "add")])
+            stages += group.reader.block([Store(power, place, "add")])
         return stages
 
     def rate(self, baumgarte: bool = False) -> list[Stage]:

@@ -12,7 +12,15 @@ from holonom.collision.vectors import V, dot, load, norm, onward, scale, store
 from holonom.equations.stepping import STOP_RECORD
 from holonom.numerics.kernels import call, fill, kernel
 from holonom.numerics.structs import Floats, Function, Ints, invoke, shifted
-from holonom.system.contacts import Contacts, in_world, read_accelerations, read_speeds, velocities, write_speeds
+from holonom.system.contacts import (
+    Contacts,
+    count_drive_work,
+    in_world,
+    read_accelerations,
+    read_speeds,
+    velocities,
+    write_speeds,
+)
 
 OPEN, STUCK, SLIDING = range(3)
 _NUDGE = 1e-5  # of a typical move
@@ -128,6 +136,7 @@ def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
     read_accelerations(c, y, out)
     m.failed |= invoke(c.solve, c, t, y, y) != 0
     write_speeds(c, out)
+    count_drive_work(c, t, y, out)
     for i in range(c.count):
         for row in range(1, 3 if c.chosen[i] else 0):
             out[m.states - 1] += c.impulse[3 * i + row] * c.before[3 * i + row]

@@ -55,6 +55,7 @@ def advance(s: PositionStepper, t: float, y: Floats, _out: Floats) -> int:
         for i in range(c.count):
             store(c.impulse, 3 * i, (0.0, 0.0, 0.0))
             if c.chosen[i] and max(c.family[c.first[i]], c.family[c.second[i]]) >= 0:
+                c.pivots[4 * i] = 0.0
                 prepare(c, i)
                 c.order[count], count = i, count + 1
         fill(c.x, c.size)

@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from holonom.collision.vectors import load, store
+from holonom.equations import stepping
 from holonom.methods.stepper import (
     LEFT_MANIFOLD,
     OK,
@@ -32,6 +33,7 @@ from holonom.system.contacts import (
     Contacts,
     add_forces,
     add_response,
+    count_drive_work,
     note_event,
     publish,
     read_speeds,
@@ -73,6 +75,7 @@ class TimeStepper(ContactStepper):
     scheme: int
     sweeps: int
     bounced: int
+    does_work: int  # the model has drives or dampers
     rate: Floats
     shown: Floats
     trial: Floats
@@ -134,6 +137,7 @@ def find_contacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
 def solve_chosen(c: Contacts, t: float, y: Floats, works: Floats) -> int:
     status = invoke(c.solve, c, t, y, y)
     count_work(c, works)
+    count_drive_work(c, t, y, y)
     if status == 1:
         c.unconverged, c.worst_misfit = c.unconverged + 1, max(c.worst_misfit, c.misfit)
     return min(status, OK)
@@ -216,6 +220,23 @@ def smooth_rate(s: TimeStepper, t: float, y: Floats, h: float) -> None:
 
 
 @kernel
+def correct_works(s: TimeStepper, t: float, y: Floats, h: float) -> None:
+    """Drives and dampers work at the step's mean velocity, which contact may hold far from the smooth rate's."""
+    c, pushed = s.contacts, False
+    for i in range(c.count):
+        pushed |= c.chosen[i] != 0 and (c.impulse[3 * i] != 0 or c.bound[i] != 0)
+    if pushed:
+        works = c.positions + c.speeds
+        copy(y, s.trial, s.flow.size)
+        for k in range(c.positions, works):
+            s.trial[k] = (y[k] + s.y_before[k]) / 2
+        drives, dampers = s.rate[works], s.rate[works + 1]
+        call(c.smooth, t, s.trial, s.rate)
+        y[works] += h * (s.rate[works] - drives)
+        y[works + 1] += h * (s.rate[works + 1] - dampers)
+
+
+@kernel
 def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     """Take y through the step `h`, in place."""
     c, works, h = s.contacts, shifted(y, s.flow.size - 2), s.h
@@ -235,6 +256,8 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     choose(s, h)
     status = min(status, solve_chosen(c, t, y, works))
     write_speeds(c, y)
+    if s.does_work:
+        correct_works(s, t + lead, y, h)
     note_impacts(c, t + lead, h)
     publish(c, s.shown)
     move(c, t, y, h - lead)
@@ -293,7 +316,7 @@ def time_stepper(
     )
     s.contacts, s.scheme, s.sweeps, s.shown = problem.contacts, scheme, sweeps, np.zeros(problem.contacts.force_count)
     s.rate, s.trial = np.zeros((2, flow.size))
-    s.problem = problem
+    s.problem, s.does_work = problem, stepping.does_work(problem.system.cartesian)
     return s
 
 

@@ -21,7 +21,12 @@ def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
         sizes = np.sqrt(np.add.reduceat(part**2, layout.velocity_start[:-1]))
         if manifold.size(part) > 1e-6 * manifold.size(move):
             said.append(f"{nodes[sizes.argmax()].name} {verb} most, by {sizes.max():.3g} {unit}")
-    return [f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}."]
+    joints = manifold.equations.mechanism.model.joints.items()
+    unplaced = [
+        name for name, j in joints if j.at is None and j.points is None and j.type in ("fixed", "revolute", "spherical")
+    ]
+    hint = f" With neither at nor points, a joint ties the two origins together: {listing(unplaced)}." * bool(unplaced)
+    return [f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}.{hint}"]
 
 
 def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:

@@ -87,6 +87,8 @@ class ContactProblem:
             )
             c.x = c.step = eq.work[eq.x.index :]
             c.respond = system.bind(eq.saddle.solve(eq.x) + eq.free_accelerations())
+        if stages := system.equations.row_power(Place("out", 0)):
+            c.driven, c.row_power = 1, system.compile(system.equations.frames + stages)
         c.force_count = eq.velocities + 3 * (eq.layout.stops + len(eq.layout.planes))
         c.forces, c.log, c.log_capacity = (
             eq.inputs[eq.layout.applied.index :],

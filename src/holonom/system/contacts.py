@@ -26,6 +26,8 @@ class Contacts(Struct):
     dense: Dense
     smooth: Function  # the rate with no contact, which leaves its factors for `respond`
     respond: Function  # from forces at `x` to accelerations that keep the joints
+    driven: int  # some rows depend on time
+    row_power: Function
     displace: Function
     find_stops: Function
     x: Floats
@@ -269,3 +271,15 @@ def note_event(c: Contacts, t: float, kind: int, i: int, speed: float) -> None:
     if i >= c.stops:
         entry[2], entry[3] = s.owner[s.points.first[i - c.stops]], s.owner[s.points.second[i - c.stops]]
     c.logged += 1
+
+
+@kernel
+def count_drive_work(c: Contacts, t: float, y: Floats, state: Floats) -> None:
+    """Add what prescribed motions do against the impulses to the drives' entry of a state, or of its rate."""
+    if c.driven:
+        fill(c.x, c.size)
+        for i in range(c.count):
+            if c.chosen[i]:
+                add_forces(c, i, load(c.impulse, 3 * i), c.x)
+        call(c.respond, 0.0, c.x, c.x)
+        call(c.row_power, t, y, shifted(state, c.positions + c.speeds))

@@ -179,6 +179,10 @@ def fill_dense(c: Contacts, members: Ints, count: int, jointed: bool) -> None:
         # A joint may leave a contact no motion along one of its rows.
         d.gain[a] = 1 / (normal if normal > 1e-9 * across + 1e-14 * largest else across + 1e-6 * largest)
         d.gain[a + 1] = d.gain[a + 2] = 1 / across if across * d.gain[a] > 1e-9 else d.gain[a]
+        # Dry friction acts even where motions leave it nothing to slow down. It is then judged as on free bodies.
+        free = c.pivots[4 * members[a // 3] + 1]
+        if d.bound[a // 3] > 0 and across * free < 1e-9:
+            d.gain[a] = d.gain[a + 1] = d.gain[a + 2] = free
 
 
 @kernel

@@ -181,20 +181,20 @@ class Starts:
 
     def _close(self, y: np.ndarray, values: np.ndarray, ok: np.ndarray) -> np.ndarray:
         opened = np.flatnonzero(~(np.abs(self._gaps(y, values)[0]).max(axis=(1, 2)) < 1e-14))
-        todo = opened
+        active = opened
         for _ in range(300 if len(opened) else 0):
-            mass, pull, slopes, rows = self._closing[0](y[todo], values[todo])
+            mass, pull, slopes, rows = self._closing[0](y[active], values[active])
             # It first closes the joints, and only then slides along them.
             near = np.abs(rows).max(axis=(1, 2), initial=0, keepdims=True) < 1e-2
             move = self._saddle(mass, slopes, -pull * near, -rows)
             size = np.abs(move / self.unit).max(axis=1)
             move *= np.minimum(1, 0.3 / (size + 1e-300))[:, None]
-            y[todo] = self._move(y[todo], values[todo], move)[0][:, :, 0]
-            if not len(todo := todo[size > 2e-14]):
+            y[active] = self._move(y[active], values[active], move)[0][:, :, 0]
+            if not len(active := active[size > 2e-14]):
                 break
         if len(opened):
             gaps, away = (np.abs(x).max(axis=(1, 2), initial=0) for x in self._closing[1](y[opened], values[opened]))
-            ok[opened], ok[todo] = (gaps < 1e-12) & (away < _FARTHEST), False
+            ok[opened], ok[active] = (gaps < 1e-12) & (away < _FARTHEST), False
         return y
 
     @cached_property
@@ -221,23 +221,26 @@ class Starts:
         ok &= (strides <= 0) | ((strides < 2000) & (self._looped is not None if strides.any() else True))
         move = np.zeros((len(y), len(self.unit)))
         for stride in range(1, int(strides[ok].max(initial=0)) + 1):
-            todo = np.flatnonzero(ok & (strides >= stride))
-            left, speeds = ways[todo] * (1 - stride / strides[todo])[:, None, None], self._looped or []
+            active = np.flatnonzero(ok & (strides >= stride))
+            left, speeds = ways[active] * (1 - stride / strides[active])[:, None, None], self._looped or []
             # The last stride's move is the predictor, and a large correction means that the branch was lost.
-            state, correction = self._move(y[todo], values[todo], move[todo])[0][:, :, 0], np.zeros_like(move[todo])
+            state, correction = (
+                self._move(y[active], values[active], move[active])[0][:, :, 0],
+                np.zeros_like(move[active]),
+            )
             for _ in range(6):
-                rows, slopes = self._placing[1](state, values[todo])
+                rows, slopes = self._placing[1](state, values[active])
                 rows[:, rows.shape[1] - left.shape[1] :] -= left
                 slopes, step = np.nan_to_num(slopes[:, :, speeds] * self.unit[speeds]), np.zeros_like(correction)
                 normal = slopes.transpose(0, 2, 1) @ slopes + 1e-14 * np.eye(len(speeds))
                 step[:, speeds] = (
                     -np.linalg.solve(normal, slopes.transpose(0, 2, 1) @ rows)[:, :, 0] * self.unit[speeds]
                 )
-                state, correction = self._move(state, values[todo], step)[0][:, :, 0], correction + step
-            ok[todo] = (np.abs(rows).max(axis=(1, 2)) < 1e-12) & (
+                state, correction = self._move(state, values[active], step)[0][:, :, 0], correction + step
+            ok[active] = (np.abs(rows).max(axis=(1, 2)) < 1e-12) & (
                 np.abs(correction / self.unit).max(axis=1) < 0.4 / (1 + 3 * (stride > 1))
             )
-            y[todo], move[todo] = state, move[todo] + correction
+            y[active], move[active] = state, move[active] + correction
         return y
 
     @cached_property
@@ -250,11 +253,11 @@ class Starts:
 
     def _launch(self, y: np.ndarray, values: np.ndarray, ok: np.ndarray) -> np.ndarray:
         lacking = np.abs(self._lacking(y, values)[0]).max(axis=(1, 2), initial=0)
-        if len(todo := np.flatnonzero(ok & (lacking != 0))):
-            mass, slopes, rows = self._launching(y[todo], values[todo])
+        if len(active := np.flatnonzero(ok & (lacking != 0))):
+            mass, slopes, rows = self._launching(y[active], values[active])
             first = self.tree.positions
-            y[todo, first : first + len(self.unit)] = self._saddle(mass, slopes, 0 * mass[:, :, :1], -rows)
-            ok[todo] = np.abs(self._lacking(y[todo], values[todo])[0]).max(axis=(1, 2)) < 1e-11 * lacking[todo]
+            y[active, first : first + len(self.unit)] = self._saddle(mass, slopes, 0 * mass[:, :, :1], -rows)
+            ok[active] = np.abs(self._lacking(y[active], values[active])[0]).max(axis=(1, 2)) < 1e-11 * lacking[active]
         return y
 
     def _saddle(self, mass: np.ndarray, slopes: np.ndarray, forces: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -67,7 +67,8 @@ class Dressing:
         return ends
 
     def _color(self, node: int) -> Color:
-        return (205, 208, 214) if self._is_robot else PALETTE[node % len(PALETTE)]
+        shapes = (*getattr(self._parts[node], "visual", ()), *getattr(self._parts[node], "shape", ()))
+        return (205, 208, 214) if any(shape.type == "mesh" for shape in shapes) else PALETTE[node % len(PALETTE)]
 
     def _add_springs(self, springs: Sequence[Element]) -> None:
         for spring in springs:

@@ -73,7 +73,7 @@ def test_bad_expressions(text):
         (lambda m: m.add_force("f", on="ball", value=["1 / t", 0]), "not finite.*forces.f"),
         (lambda m: m.add_constraint("c", equation="t - 1"), "no position or velocity changes it"),
         (lambda m: m.set("ball.mas", 1), 'Did you mean "mass"'),
-        (lambda m: m.set_run(every=1e-12), "over the limit"),
+        (lambda m: m.set_run(every=1e-12), "1e.12 rows.*The limits are"),
         (lambda m: m.set_run(options={"alpha": 1}), "baumgarte"),
     ],
 )

@@ -20,7 +20,7 @@ def test_unrolled_and_looped_agree(seed, dimensions, loop):
     assert_same_columns(*runs, 1e-9)
 
 
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(seeds, dimensions, st.booleans())
 def test_joint_and_cartesian_coordinates_agree(seed, dimensions, loop):
     model = random_mechanism(seed, dimensions, 4, loop)

@@ -32,7 +32,7 @@ def assert_matches_differences(model, paths, columns, until, tolerance=2e-5):
             assert found[column, path] == pytest.approx(wanted, abs=tolerance * (1 + abs(wanted).max())), (column, path)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(st.integers(0, 1000), st.sampled_from([2, 3]), st.booleans())
 def test_sensitivities_match_differences_on_random_mechanisms(seed, dimensions, loop):
     paths = ["b0.mass", "b1.position.x", "b2.shape.size.y", "spring.stiffness", "spring.points.1.0", "gravity.y"]

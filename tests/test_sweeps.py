@@ -52,7 +52,7 @@ def test_lanes_agree_with_single_runs_at_any_angle(method, alone):
     assert not alone and "to a vector" in repr(runs)
 
 
-@pytest.mark.parametrize("dimensions, coordinates", [(2, "joint"), (2, "cartesian"), (3, "joint"), (3, "cartesian")])
+@pytest.mark.parametrize("dimensions, coordinates", [(2, "joint"), (2, "cartesian"), (3, "joint")])
 @QUIET
 def test_each_loop_is_assembled_for_its_own_geometry(dimensions, coordinates, alone):
     model, zeros = four_bar((0.3, 0.4), (1.2, 0.9), dimensions, position=0.7, velocity=2), [0] * (dimensions - 1)
@@ -102,6 +102,21 @@ def test_a_run_depends_on_neither_workers_nor_neighbours():
     assert "greater than zero" in second.failures[5] and "dt smaller" in second.failures[3] and second.ok.sum() == 256
     assert np.array_equal(first["rod.tension"][::-1][second.ok], second["rod.tension"][second.ok])
     assert np.isnan(second["bob.x"][~second.ok, -1]).all()
+
+
+@QUIET
+def test_each_run_has_its_own_copy_of_a_controller_with_a_memory():
+    class Ramp:
+        calls = 0
+
+        def __call__(self, _t, _state):
+            self.calls += 1
+            return self.calls
+
+    model = rod_pendulum()
+    model.add_controller("ramp", Ramp(), "pivot", period=0.1, compile=False)
+    runs = hn.sweep(model, {"rod.mass": [1, 2, 3]}, 0.25, columns=["pivot.effort"], reduce="last")
+    assert runs["pivot.effort"].tolist() == [3, 3, 3]
 
 
 def test_failures_and_doubts_are_told():

@@ -1,8 +1,10 @@
 """`Plan`: a model with some of its numbers made inputs, compiled once, which turns rows of values into runs."""
 
+import copy
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -108,6 +110,11 @@ class Plan:
         model = self.model.copy()
         for name, value in zip(self._names, values.tolist(), strict=True):
             model.set(name, value)
+        for name, controller in model.controllers.items():
+            if isinstance(self.system.analysis.mechanism.laws[name], str):
+                # An object that is called in Python may have a memory, which runs must not share.
+                with suppress(TypeError):
+                    model._controllers[name] = replace(controller, law=copy.deepcopy(controller.law))
         return model
 
     def begin(self, values: np.ndarray, into: np.ndarray) -> tuple[Runs, np.ndarray, np.ndarray]:

@@ -51,6 +51,7 @@ class Driver:
         d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
         d.due, self.callbacks = [np.inf], [stepper.callback] if stepper.callback else []
         self._budget, self._sink = max(1, 10_000 // stepper.flow.size), sink
+        self.most_per_call = 2**40  # steps
         self.winding_up = False  # finish the step's rows, and pause before the next
         self.next_block()
 
@@ -128,7 +129,8 @@ class Driver:
             elif status != PAUSED or s.steps >= last:
                 return status
             elif d.budget:
-                self._budget = max(1, int(self._budget * min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))))
+                growth = min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))
+                self._budget = min(max(1, int(self._budget * growth)), self.most_per_call)
             if on_pause is not None:
                 on_pause()
             if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:

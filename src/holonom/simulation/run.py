@@ -202,7 +202,7 @@ def _drive(driver: Driver, system: System, settings: Settings, recording: Record
 
     with (
         closing(Progress(recording.label or "", recording.label is not None)) as bar,
-        put_off(recording.streams) as signalled,
+        put_off(recording.streams or bool(d.more)) as signalled,
     ):
         if recording.resume is None:
             driver.first_row()

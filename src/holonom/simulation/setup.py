@@ -99,6 +99,8 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
     """Have the driver run the model's controllers, and watch its events and limits. Returns warnings."""
     control, period, callbacks = sampled_control(system, driver.stepper, settings.row_source)
     driver.callbacks += system.callbacks + callbacks
+    if isinstance(driver.stepper, ContactStepper):
+        driver.most_per_call = 200  # a step in contact may cost a thousand times the one before it
     if control is not None:
         if (settings.until or 0) / period > limits.STEPS:
             raise InputError(

@@ -52,8 +52,13 @@ def test_the_package_is_there():
     assert len(FILES) > 50
 
 
-@pytest.mark.parametrize("coordinates", ["joint", "cartesian"])
-@pytest.mark.parametrize("name", FILES)
+# Joint coordinates are compiled for each model, which takes seconds, so they get one file of each robot's variants.
+ONE_OF_EACH = {name.split("/")[0]: name for name in reversed(FILES)}.values()
+
+
+@pytest.mark.parametrize(
+    "name, coordinates", [*((name, "cartesian") for name in FILES), *((name, "joint") for name in ONE_OF_EACH)]
+)
 def test_accelerations_match(name, coordinates):
     if name in REFUSED:
         with pytest.raises(hn.InputError, match=REFUSED[name]):

@@ -41,7 +41,7 @@ def to_vector(value: Any) -> tuple[float | str, ...]:
     return _to_tuple(value, to_number)
 
 
-def _to_tensor(value: Any, depth: int = 2) -> Any:
+def _to_tensor(value: Any, depth: int) -> Any:
     """A number, a vector or a matrix."""
     if depth == 0 or isinstance(value, str) or not hasattr(value, "__iter__"):
         return to_number(value)
@@ -74,7 +74,7 @@ def _to_shapes(value: Any) -> Any:
 
 Number = Annotated[Any, PlainValidator(to_number)]
 Vector = Annotated[Any, PlainValidator(to_vector)]
-Tensor = Annotated[Any, PlainValidator(_to_tensor)]
+Tensor = Annotated[Any, PlainValidator(lambda value: _to_tensor(value, 2))]
 Live = Annotated[Any, PlainValidator(lambda value: value if callable(value) else to_number(value))]
 LiveTensor = Annotated[Any, PlainValidator(lambda value: value if callable(value) else _to_tensor(value, 1))]
 Name = Annotated[str, PlainValidator(_to_name)]

@@ -144,4 +144,4 @@ def _font(size: int) -> Any:
     """Matplotlib's own, which knows many scripts."""
     spec = importlib.util.find_spec("matplotlib")
     file = Path((spec and spec.origin) or "").parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-    return ImageFont.truetype(file, size) if file.is_file() else ImageFont.load_default(size)
+    return ImageFont.truetype(str(file), size) if file.is_file() else ImageFont.load_default(size)

@@ -253,3 +253,9 @@ def test_a_million_runs_fit_in_a_gigabyte():
         assert int(re.findall(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[0]) < 1e6
     """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@QUIET
+def test_lanes_agree_with_single_runs_at_a_large_angle_in_the_plane():
+    values = {"shoulder.position": [1e6, 0.3 - 1e6], "elbow.position": [0.2, 0.0]}
+    assert_as_single_runs(hn.load("double-pendulum"), values, until=0.1, dt=1e-3, columns=["tip.x", "elbow.velocity"])

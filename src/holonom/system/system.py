@@ -226,6 +226,12 @@ class JointSystem(System):
     def __init__(self, analysis: Analysis, tree: Tree, carried: Sequence[str] = ()) -> None:
         self._conversion = Conversion(tree, analysis.cartesian.layout)
         super().__init__(analysis, "unrolled", carried)
+        # In the plane a joint's angle comes from the difference of two bodies', which rounds it if those are large.
+        rounding = 1e-15 * np.abs(analysis.start[: analysis.cartesian.positions]).max()
+        for name, link in tree.scalar.items() if tree.mechanism.flat else ():
+            written = analysis.stated["position"].get(name, 0.0)
+            if link.kind == "turn" and abs(self.start[link.q] - written) < min(rounding, 1e-7):
+                self.start[link.q] = written
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
         tree, cartesian = self._conversion.tree, self.analysis.cartesian

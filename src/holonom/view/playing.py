@@ -37,6 +37,7 @@ class Player:
         self.scene = Scene(model, self._preview(), roomy=True)
         self.notes += self.scene.notes
         self.rows: deque[list[float]] = deque(maxlen=_REMEMBERED)
+        self._forces: deque[float] = deque(maxlen=_REMEMBERED)
         self.trails: deque[np.ndarray] = deque(maxlen=_REMEMBERED // 2)
 
     @property
@@ -64,6 +65,9 @@ class Player:
     def look(self, column: str, forces: bool) -> Frame:
         """The present frame. It joins the trails and the plots."""
         frame = self._reader.of(self.sim, forces)
+        if largest := float(np.linalg.norm(frame.arrows[:, 1], axis=1).max(initial=0)):
+            self._forces.append(largest)
+            self.scene.usual_force = float(np.percentile(self._forces, 80))
         if self.rows and self.rows[-1][0] == self.sim.t:
             self.rows.pop()
         self.rows.append([self.sim[name] for name in ("t", *ENERGIES, *DRIFTS, column)])

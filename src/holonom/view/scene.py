@@ -97,7 +97,7 @@ class Scene:
     def arrows(self, frame: Frame) -> list[Placed]:
         """Their lengths go as the forces, up to twice that of a usual one."""
         starts, forces = frame.arrows[:, 0] + 10 * self.gauge * np.eye(3)[2] * self.mechanism.flat, frame.arrows[:, 1]
-        lengths = 0.3 * self.radius * np.minimum(np.linalg.norm(forces, axis=1) / self.usual_force, 2)
+        lengths = 0.4 * self.radius * np.minimum(np.linalg.norm(forces, axis=1) / self.usual_force, 2)
         heads = np.minimum(4 * self.gauge, lengths / 2)
         necks, tips = (starts + unit(forces) * x[:, None] for x in (lengths - heads, lengths))
         return [

@@ -120,7 +120,8 @@ class Stage:
                     self._sent[key][field] = values
         elif len(group.positions):
             looks = {"lod": "off", "cast_shadow": not group.is_ground and not self._scene.mechanism.flat}
-            linear = 255 * (group.colors / 255) ** 2.2  # as the colours of copies are taken
+            # The colours of copies are taken as linear, and the light would bleach the planes.
+            linear = 255 * (group.colors / 255) ** (6.0 if group.is_ground and not self._scene.mechanism.flat else 2.2)
             looks |= {"batched_colors": linear.astype(np.uint8), "receive_shadow": group.is_ground}
             mesh = ((group.solid.vertices / size).astype(np.float32), group.solid.faces)
             self._sent[key] = fields

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from holonom.analysis.sizing import size
     from holonom.analysis.travel import travel
     from holonom.batch.designs import grid, samples
-    from holonom.batch.environments import make_env, make_vector_env
+    from holonom.batch.learning import make_env, make_vector_env
     from holonom.batch.results import load_sweep
     from holonom.batch.sweeps import sweep
     from holonom.formats.models import load, save
@@ -87,7 +87,7 @@ _HOMES = {
     "analysis.sizing": ("size",),
     "analysis.travel": ("travel",),
     "batch.designs": ("grid", "samples"),
-    "batch.environments": ("make_env", "make_vector_env"),
+    "batch.learning": ("make_env", "make_vector_env"),
     "batch.results": ("load_sweep",),
     "batch.sweeps": ("sweep",),
     "formats.models": ("load", "save"),

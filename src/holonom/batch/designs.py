@@ -48,7 +48,7 @@ def as_table(values: Mapping[str, Any]) -> tuple[list[str], np.ndarray]:
     if odd := [name for name, given in lists.items() if len(given) not in (1, count)]:
         raise InputError(
             f"{odd[0]} has {len(lists[odd[0]])} values, and another has {count}. Lists are taken side by side, a value "
-            "of each for a run. For every combination, use holonom.grid(...)."
+            "of each for a run. For every combination, use holonom.grid(...), or leave out --zip."
         )
     columns: dict[str, np.ndarray] = {}
     for name, given in lists.items():

@@ -1,14 +1,11 @@
 """Gymnasium's `Env` and `VectorEnv` for any model."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from holonom.batch.episodes import Episodes
 from holonom.errors import InputError
-from holonom.model.model import Model
-from holonom.simulation.arguments import whole_number
 
 try:
     import gymnasium
@@ -16,40 +13,6 @@ try:
     from gymnasium.vector.utils import batch_space
 except ImportError:
     raise InputError('Environments need Gymnasium. Install it with: pip install "holonom[learning]"') from None
-
-
-def make_env(
-    model: Model,
-    actions: Mapping[str, Any],
-    observations: Sequence[str] | None = None,
-    *,
-    render_mode: str | None = None,
-    **keys: Any,
-) -> "gymnasium.Env[Any, Any]":
-    """`actions` gives each driven joint's largest effort, or a (low, high). `observations` are columns or expressions.
-
-    `reward` and `terminated` are expressions, or functions of a mapping of columns; the episode ends where `terminated`
-    is above zero. A step takes `period` seconds, and an episode at most `duration`. `randomize` gives ranges as for
-    `samples`, drawn at each reset. `columns` names more for the functions to read. Other keywords are a run's settings.
-    """
-    env = _Single(Episodes(model, 1, actions, observations, drawn=bool(render_mode), **keys), render_mode)
-    arguments = {"model": model, "actions": actions, "observations": observations, "render_mode": render_mode, **keys}
-    env.spec = gymnasium.envs.registration.EnvSpec("Holonom-v0", "holonom:make_env", kwargs=arguments)
-    return env
-
-
-def make_vector_env(
-    model: Model,
-    num_envs: int,
-    actions: Mapping[str, Any],
-    observations: Sequence[str] | None = None,
-    *,
-    render_mode: str | None = None,
-    **keys: Any,
-) -> "VectorEnv[Any, Any, Any]":
-    """As `make_env`, for many members that are stepped in lanes. One that has ended starts again at the next step."""
-    count = whole_number("num_envs", num_envs, 1, 1e7)
-    return _Many(Episodes(model, count, actions, observations, drawn=bool(render_mode), **keys), render_mode)
 
 
 class _Shared:
@@ -89,7 +52,7 @@ class _Shared:
         return self._cameras[index].picture(lambda name: state[name][index : index + 1])
 
 
-class _Single(_Shared, gymnasium.Env[Any, Any]):
+class Single(_Shared, gymnasium.Env[Any, Any]):
     def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
         self.action_space, self.observation_space = self._equip(episodes, render_mode)
 
@@ -107,7 +70,7 @@ class _Single(_Shared, gymnasium.Env[Any, Any]):
         return self._picture(0) if self.render_mode else None
 
 
-class _Many(_Shared, VectorEnv[Any, Any, Any]):
+class Many(_Shared, VectorEnv[Any, Any, Any]):
     def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
         self.single_action_space, self.single_observation_space = self._equip(episodes, render_mode)
         self.num_envs, self._ended = episodes.count, np.zeros(episodes.count, bool)

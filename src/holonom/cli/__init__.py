@@ -42,6 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", HolonomWarning)  # the summary shows them
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             app(arguments, prog_name="holonom")
     except HolonomError as error:
         print(f"error: {error}", file=sys.stderr)

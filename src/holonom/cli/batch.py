@@ -77,7 +77,7 @@ def _design(written: dict[str, Any], paired: bool, count: int, seed: int) -> tup
     """The values that are only changed, and those that are swept."""
     import numpy as np
 
-    from holonom.simulation.arguments import number_of
+    from holonom.simulation.arguments import number_of, whole_number
 
     fixed, lists, random = {}, {}, dict[str, Any]()
     for name, text in written.items():
@@ -100,6 +100,7 @@ def _design(written: dict[str, Any], paired: bool, count: int, seed: int) -> tup
         )
     values = lists if paired or not lists else hn.grid(lists)
     if random:
+        count = whole_number("--samples", count)
         rows = max(map(len, values.values()), default=1)
         drawn = hn.samples(random, rows * count, seed)
         values = {name: np.repeat(given, count) for name, given in values.items()} | drawn

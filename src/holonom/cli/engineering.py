@@ -90,6 +90,10 @@ def linearize(
     plot: Annotated[Path | None, option("FILE", "Animate the mode shapes, as .gif, .mp4 or .html.")] = None,
 ) -> None:
     """Show the states and eigenvalues of the linear model."""
+    if plot is not None:
+        from holonom.view.animation import check_animation_path
+
+        check_animation_path(plot)
     loaded = hn.load(model, pairs("--set", changes))
     about = hn.equilibrium(loaded) if at_rest else None
     linear = hn.linearize(loaded, split_names(inputs), None if outputs is None else split_names(outputs), about=about)

@@ -135,7 +135,7 @@ class Recording:
 
     def adopt(self, snapshot: Snapshot, driver: Driver) -> None:
         """Take over the rows and the events of a checkpoint."""
-        for block in _earlier_rows(snapshot, self._width):
+        for block in _earlier_rows(snapshot):
             for start in range(0, len(block), self._per_block):
                 piece, (times, room, _) = block[start : start + self._per_block], self.block()
                 if not np.array_equal(piece[:, 0], times[: len(piece)]):
@@ -160,10 +160,8 @@ class Recording:
         return self._files.enter_context(scratch.open("w", encoding="utf-8", newline=""))
 
 
-def _earlier_rows(snapshot: Snapshot, width: int) -> Iterable[np.ndarray]:
-    about = snapshot._about["run"]
-    if about["width"] != width:
-        raise InputError("resume: the snapshot's rows have other columns. Leave columns out.")
+def _earlier_rows(snapshot: Snapshot) -> Iterable[np.ndarray]:
+    about, width = snapshot._about["run"], snapshot._about["run"]["width"]
     if not about["file"] or not about["rows"]:
         return [snapshot._arrays.get("rows", np.zeros((0, width)))]
     file = (snapshot._path or Path()).parent / Path(about["file"]).name

@@ -66,7 +66,9 @@ def simulate(
         if recording.resume is not None:
             earlier = recording.resume._about["run"]
             given = {key: earlier["given"].get(key) if value is None else value for key, value in given.items()}
-            asked = tuple(earlier["columns"]) if asked is None else asked
+            if asked is not None and list(named_columns(model, asked)[0]) != earlier["columns"]:
+                raise InputError("resume: the snapshot's rows have other columns. Leave columns out.")
+            asked = tuple(earlier["columns"])
         result, failure, settings = run_model(model, given, asked, recording)
         said = result.summary.notes + result.summary.warnings
         if result.not_unique:

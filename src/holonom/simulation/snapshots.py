@@ -28,7 +28,20 @@ FORMAT = 1
 _ABOUT = "holonom snapshot"
 # The rows are kept apart, and what follows from the run's end is the new run's own.
 _LEFT_OUT = {
-    "DriverData": {"rows", "times", "capacity", "filled", "more", "log", "log_capacity", "logged", "budget", "wary"},
+    "DriverData": {
+        "rows",
+        "times",
+        "capacity",
+        "filled",
+        "more",
+        "log",
+        "log_capacity",
+        "logged",
+        "budget",
+        "wary",
+        "width",
+        "observe",
+    },
     "Generated": {"constants", "indices"},
 }
 _LEFT_OUT_OF_ALL = {"max_step", "least_speed"}
@@ -67,18 +80,18 @@ def described(settings: Settings) -> dict[str, Any]:
 
 
 def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
-    s, numbers, arrays = driver.stepper, [], {}
+    s, numbers, arrays = driver.stepper, {}, {}
     for key, struct, name in _places(driver):
         value = getattr(struct, name)
         if isinstance(value, np.ndarray):
             arrays[key] = value
         else:
-            numbers.append(value)
+            numbers[key] = float(value).hex()
     about = {"format": FORMAT, "name": system.model.name, "model": fingerprint(system.model), "t": s.t}
     about |= {"settings": described(settings), "actuated": list(system.model._actuated), "build": _build()}
     about |= {
         "arrays": {key: value.nbytes for key, value in arrays.items()},
-        "numbers": [float(x).hex() for x in numbers],
+        "numbers": numbers,
     }
     kept = {"memory": np.concatenate([value.reshape(-1).view(np.uint8) for value in arrays.values()])}
     works = s.y[len(s.y) - 2 * system.equations.layout.has_contact :]
@@ -108,16 +121,15 @@ def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
     sizes, memory = snapshot._about["arrays"], snapshot._arrays["memory"]
     starts, places = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False)), list(_places(driver))
     arrays = {key: value for key, struct, name in places if isinstance(value := getattr(struct, name), np.ndarray)}
-    numbers = [(struct, name) for key, struct, name in places if key not in arrays]
-    # Scratch memory that is made when first needed may be on one side only.
-    if len(numbers) != len(snapshot._about["numbers"]) or any(
-        sizes.get(key, x.nbytes) != x.nbytes for key, x in arrays.items()
-    ):
+    numbers = {key: (struct, name) for key, struct, name in places if key not in arrays}
+    # Scratch memory that is made when first needed may be on one side only, and a simulator writes no rows.
+    saved = snapshot._about["numbers"]
+    if not numbers.keys() <= saved.keys() or any(sizes.get(key, x.nbytes) != x.nbytes for key, x in arrays.items()):
         return False
     for key in arrays.keys() & sizes.keys():
         arrays[key].reshape(-1).view(np.uint8)[:] = memory[starts[key] : starts[key] + sizes[key]]
-    for (struct, name), text in zip(numbers, snapshot._about["numbers"], strict=True):
-        setattr(struct, name, float.fromhex(text))
+    for key, (struct, name) in numbers.items():
+        setattr(struct, name, float.fromhex(saved[key]))
     return True
 
 
@@ -142,27 +154,29 @@ def _controllers(driver: Driver) -> list[Any]:
 
 def _places(driver: Driver) -> Iterator[tuple[str, Struct, str]]:
     """Each number and each array that compiled code can reach, once, in an order that depends only on the set-up."""
-    structs: list[Struct] = [driver.data]
-    seen: set[Any] = {id(driver.data)}
+    seen: set[Any] = set()
+    yield from _reach("step", driver.data, seen)
+    yield from _reach("row", driver.data.observe, seen)
+
+
+def _reach(label: str, root: Struct, seen: set[Any]) -> Iterator[tuple[str, Struct, str]]:
+    structs = [root]
     for k, struct in enumerate(structs):
-        left_out, inner = (
-            _LEFT_OUT.get(type(struct).__name__, set()) | _LEFT_OUT_OF_ALL,
-            list(struct._kept.get("targets", ())),
-        )
+        if id(struct) in seen:
+            continue
+        seen.add(id(struct))
+        structs += struct._kept.get("targets", ())
+        left_out = _LEFT_OUT.get(type(struct).__name__, set()) | _LEFT_OUT_OF_ALL
         for name, kind in struct.fields.items():
-            value = getattr(struct, name)
-            if isinstance(value, Struct):
-                inner.append(value)
-            elif name in left_out or value is None:
+            if name in left_out or (value := getattr(struct, name)) is None:
                 continue
+            if isinstance(value, Struct):
+                structs.append(value)
             elif kind in (int, float):
-                yield "", struct, name
+                yield f"{label} {k} {name}", struct, name
             elif kind in (Floats, Ints, Complexes) and (place := (value.ctypes.data, value.nbytes)) not in seen:
                 seen.add(place)
-                yield f"{k}.{name}", struct, name
-        for other in inner:
-            structs += [other] * (id(other) not in seen)
-            seen.add(id(other))
+                yield f"{label} {k} {name}", struct, name
 
 
 @cache

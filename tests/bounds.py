@@ -8,11 +8,11 @@ import ctypes
 import os
 import re
 import tempfile
-import threading
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from holonom.batch import chunks
 from holonom.numerics import native, structs
 
 CHECK = """
@@ -57,20 +57,19 @@ declare void @llvm.trap()
 _ACCESS = re.compile(r"(?m)^ *(?:\S+ = load (.+?)|store (<[^>]+>|\{[^}]+\}|\S+) .*), ptr (%[\w.\"$-]+)(?:,.*)?$")
 _BLOCK = re.compile(r"(?m)^.*call void @llvm\.mem(?:set|cpy|move)\S*\((.*)\).*$")
 # Row 0 holds the count, and the others the sorted (start, end) of each allocation, from an empty one at zero.
-_table, _kept, _lock = np.zeros((4_000_000, 2), np.int64), {}, threading.Lock()
+_table, _kept = np.zeros((4_000_000, 2), np.int64), {}
 
 
 def allow(memory):
     while isinstance(getattr(memory, "base", None), np.ndarray):
         memory = memory.base
     start = memory.ctypes.data if isinstance(memory, np.ndarray) else ctypes.addressof(memory)
-    with _lock:
-        if start not in _kept:
-            _kept[start], count = memory, _table[0, 0]
-            at = 1 + np.searchsorted(_table[1:count, 0], start)
-            _table[at + 1 : count + 1] = _table[at:count]
-            _table[at] = start, start + (memory.nbytes if isinstance(memory, np.ndarray) else ctypes.sizeof(memory))
-            _table[0, 0] += 1
+    if start not in _kept:
+        _kept[start], count = memory, _table[0, 0]
+        at = 1 + np.searchsorted(_table[1:count, 0], start)
+        _table[at + 1 : count + 1] = _table[at:count]
+        _table[at] = start, start + (memory.nbytes if isinstance(memory, np.ndarray) else ctypes.sizeof(memory))
+        _table[0, 0] += 1
 
 
 def checked(text):
@@ -92,6 +91,9 @@ def install():
     check = CHECK.replace("TABLE", str(_table.ctypes.data))
     llvm.add_symbol("holonom_check", native.address_of(check, lambda: plain(check)))
     native.object_code = lambda text, *options: plain(checked(text), *options)
+    # The table can't be searched while another thread adds to it.
+    shared = chunks.on_threads
+    chunks.on_threads = lambda work, indices, _workers: shared(work, indices, 1)
     make, pointer = structs.Struct.__init__, structs._pointer
 
     def made(struct, **values):

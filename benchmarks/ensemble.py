@@ -44,7 +44,7 @@ def _peer_states() -> np.ndarray:
 
 
 def more() -> str:
-    one, two = (min(sweep(workers)[0] for _ in range(7)) for workers in (1, 2))
+    one, two = np.min([[sweep(workers)[0] for workers in (1, 2)] for _ in range(15)], axis=0)
     return f"The 4,096 runs on two threads are {one / two:.2f} times as fast as on one (must: 1.7)."
 
 

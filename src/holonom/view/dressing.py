@@ -149,18 +149,10 @@ class Dressing:
         if self._is_robot and (shapes or not (part.shape or part.visual)):
             return
         depth = g * _Z * (node % 3) * self.flat  # in the plane, links lie in layers
-        apart = shapes and not any(self._covers(shape, center) for shape in shapes)
-        islands = [self._placement(shape)[0] for shape in shapes] if apart else []
-        for point in islands + [point for point in points if not any(self._covers(shape, point) for shape in shapes)]:
-            self.pieces.bar(
-                solids.cylinder(),
-                node,
-                center + depth,
-                point + depth,
-                g * (0.6 if shapes else 1),
-                self._color(node),
-            )
-            self.pieces.fix(self._ball, (node, point + depth), g * (0.6 if shapes else 1), self._color(node))
+        for start, end in self._links(center, points, shapes):
+            radius = g * (0.6 if shapes else 1)
+            self.pieces.bar(solids.cylinder(), node, start + depth, end + depth, radius, self._color(node))
+            self.pieces.fix(self._ball, (node, end + depth), radius, self._color(node))
         if not shapes:
             self.pieces.fix(self._ball, (node, center + depth), 1.8 * g, self._color(node))
             if (
@@ -182,11 +174,23 @@ class Dressing:
         value = self.mechanism.value
         return np.array(alg.pad(value(shape.position)), float), np.array(orientation(shape, value), float)
 
-    def _covers(self, shape: Shape, point: Any) -> bool:
+    def _links(self, center: Any, points: Sequence[Any], shapes: Sequence[Shape]) -> list[tuple[Any, Any]]:
+        """From the shape that holds the centre of mass to each point outside all shapes, or else from that centre."""
+
+        def holders(point: Any) -> list[Shape]:
+            return [shape for shape in shapes if np.linalg.norm(self._within(shape, point) - point) <= 1.5 * self.gauge]
+
+        outside = [point for point in points if not holders(point)]
+        if main := holders(center):
+            return [(self._within(main[0], point, 0.7), point) for point in outside]
+        return [(center, point) for point in (*(self._placement(shape)[0] for shape in shapes), *outside)]
+
+    def _within(self, shape: Shape, point: Any, share: float = 1.0) -> np.ndarray:
+        """The nearest point in this share of the shape's bounding box."""
         (at, turn), value = self._placement(shape), self.mechanism.value
-        half = np.add(alg.pad(value(shape.size)), 0.0) / 2 + (value(shape.radius) or 0.0) + self.gauge
+        half = np.divide(alg.pad(value(shape.size)), 2) + (value(shape.radius) or 0.0)
         half[0 if shape.type == "rod" or self.flat else 2] += (value(shape.length) or 0.0) / 2
-        return shape.type == "mesh" or bool((np.abs(rotate(inverse(turn), point - at)) <= half).all())
+        return at + rotate(turn, np.clip(rotate(inverse(turn), point - at), -share * half, share * half))
 
     def _add_shape(self, node: int, shape: Shape) -> bool:
         value, (at, turn), g, fix = self.mechanism.value, self._placement(shape), self.gauge, self.pieces.fix

@@ -138,10 +138,10 @@ def without_held_controllers(model: Model) -> tuple[Model, list[str]]:
     return twin, [f"controllers.{name} is left out, since it is sampled or called in Python." for name in held]
 
 
-def undriven(model: Model, joints: Sequence[str] | None = None, hold: bool = False) -> Model:
-    """A copy in which these joints, or all, have no motion. They start where it starts, and with `hold` stay there."""
+def undriven(model: Model, hold: bool = False) -> Model:
+    """A copy in which no joint has a motion. They start where it starts, and with `hold` stay there."""
     twin = model.copy()
-    names = [name for name in joints or model.joints if model.joints[name].motion is not None]
+    names = [name for name, joint in model.joints.items() if joint.motion is not None]
     if not names:
         return twin
     analysis = Analysis(model)

@@ -15,11 +15,10 @@ from holonom.numerics.lowering import Compiled
 from holonom.numerics.program import Call, Place, Stage
 from holonom.numerics.structs import Function, aligned
 from holonom.simulation import setup
-from holonom.simulation.driver import Driver
+from holonom.simulation.driver import Driver, next_budget
 from holonom.simulation.driver_kernels import PAUSED
 from holonom.system.flow import Flow
 
-_SECONDS_PER_CALL = 0.05
 _MOST_CONTROLLED_STEPS = 200_000  # a run that takes more is left to `simulate`, which knows stiffness and chatter
 
 
@@ -74,7 +73,7 @@ class Lanes:
         g.which, g.count, g.runs, g.next, g.running, g.carries_on = which, len(which), len(runs.states), 0, 0, carry_on
         g.stride, began = runs.values.strides[0] // 8, time.perf_counter()
         while g(self.driver.data.times[-1]) == PAUSED:
-            g.budget = max(1, int(g.budget * min(8.0, _SECONDS_PER_CALL / max(time.perf_counter() - began, 1e-6))))
+            g.budget = next_budget(g.budget, time.perf_counter() - began)
             if on_pause is not None:
                 on_pause()
             began = time.perf_counter()

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -102,16 +102,13 @@ class _Work:
         return chunks.on_threads(work, self.unfinished, workers)
 
     def on_cluster(self, client: Any) -> Any:
-        def finished() -> Iterator[int]:
-            found: Any = chunks.on_cluster(
-                client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.unfinished
-            )
-            with closing(found):
-                for index, chunk in found:
-                    self._keep(index, chunk)
-                    yield index
-
-        return finished()
+        found: Any = chunks.on_cluster(
+            client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.unfinished
+        )
+        with closing(found):
+            for index, chunk in found:
+                self._keep(index, chunk)
+                yield index
 
     def finish(self) -> Sweep:
         runs, folder = self.runs, self.folder

@@ -22,6 +22,11 @@ _HOPELESS = 2e9  # steps still to go, at the pace of the last window
 _HOPELESS_IF_CHATTERING = 2e7  # so many rejections mean that a force jumps in nearly every step
 
 
+def next_budget(steps: int, seconds: float) -> int:
+    """The steps for the next call of compiled code, given how long the last one took."""
+    return max(1, int(steps * min(8.0, _SECONDS_PER_CALL / max(seconds, 1e-6))))
+
+
 class Watched(NamedTuple):
     path: str
     direction: float
@@ -129,8 +134,7 @@ class Driver:
             elif status != PAUSED or s.steps >= last:
                 return status
             elif d.budget:
-                growth = min(8.0, _SECONDS_PER_CALL / max(spent, 1e-6))
-                self._budget = min(max(1, int(self._budget * growth)), self.most_per_call)
+                self._budget = min(next_budget(self._budget, spent), self.most_per_call)
             if on_pause is not None:
                 on_pause()
             if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:

@@ -13,7 +13,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from holonom.batch import chunks
-from holonom.numerics import native, structs
+from holonom.codegen import native, structs
 
 CHECK = """
 define void @holonom_entry(ptr %p, i64 %size) {

@@ -11,8 +11,8 @@ import pytest
 from mechanisms import DATA, parallelogram, plane_model, rod_pendulum
 
 import holonom as hn
+from holonom.codegen import cache, native
 from holonom.methods.catalogue import METHODS
-from holonom.numerics import cache, native
 from holonom.simulation import recording
 
 COMMAND = [sys.executable, "-m", "holonom"]
@@ -183,7 +183,7 @@ def test_the_cache_survives_damage_another_cpu_and_growth(tmp_path, monkeypatch)
 def test_processes_that_race_never_read_half_an_entry(tmp_path):
     script = """if True:
         import os
-        from holonom.numerics import cache
+        from holonom.codegen import cache
         for _ in range(150):
             cache.write("a", bytes([os.getpid() % 251]) * 300_000)
             assert len(set(found := cache.read("a"))) == 1 and len(found) == 300_000

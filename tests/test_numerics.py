@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holonom.numerics import cache, native
-from holonom.numerics.ldl import factor_ldl, substitute_ldl
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.numba_bridge import without_runtime
-from holonom.numerics.pattern import addresses, find_pattern, minimum_degree, offsets
-from holonom.numerics.program import Place, Reader, Store, each, interpret
+from holonom.codegen import cache, native
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.numba_bridge import without_runtime
+from holonom.codegen.program import Place, Reader, Store, each, interpret
+from holonom.linalg.ldl import factor_ldl, substitute_ldl
+from holonom.linalg.pattern import addresses, find_pattern, minimum_degree, offsets
 
 
 def run(stages, y, size):

@@ -79,8 +79,8 @@ def test_the_schema_is_current_and_tells_good_files_from_bad():
 def test_the_bounds_checks_catch_one_entry_too_many(tmp_path):
     script = """if True:
         import bounds, numpy as np
-        from holonom.numerics.lowering import Compiled
-        from holonom.numerics.program import Place, each
+        from holonom.codegen.lowering import Compiled
+        from holonom.codegen.program import Place, each
         bounds.install()
         double = Compiled(each(20, lambda x: 2 * x, Place("out", 0), Place("y", 0))).bind(np.zeros(1), np.zeros(1))
         double(0.0, np.zeros(20), np.zeros(20))

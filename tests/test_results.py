@@ -12,7 +12,7 @@ from mechanisms import DATA, rod_pendulum
 
 import holonom as hn
 from holonom.examples import example_models
-from holonom.numerics.period import find_period
+from holonom.simulation.period import find_period
 
 
 def test_the_pendulums_period():
@@ -131,7 +131,7 @@ def test_check(cli):
 def test_a_warm_start_compiles_nothing_even_with_new_parameters():
     script = """if True:
         import sys, holonom as hn
-        from holonom.numerics import native
+        from holonom.codegen import native
         if sys.argv[1] == "2.5":
             native.object_code = None
         print(hn.simulate(hn.load("pendulum", {"L": float(sys.argv[1])}))["rod.length"][-1], "numba" in sys.modules)"""

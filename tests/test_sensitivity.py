@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from mechanisms import G, four_bar, free_fall, plane_model, random_mechanism, rod_pendulum
 
 import holonom as hn
+from holonom.assembly.model import assemble_model
+from holonom.assembly.starts import find_starts
 from holonom.formats.measurements import Measurements
 from holonom.model.varying import with_parameters
-from holonom.system.analysis import Analysis
-from holonom.system.starts import find_starts
 
 ASSEMBLED = pytest.mark.filterwarnings("ignore:The pose as written")
 
@@ -20,7 +20,7 @@ ASSEMBLED = pytest.mark.filterwarnings("ignore:The pose as written")
 def assert_matches_differences(model, paths, columns, until, tolerance=2e-5):
     found = hn.sensitivity(model, paths, until, every=until / 7, columns=columns)
     varied, names = with_parameters(model, paths)
-    assert find_starts(Analysis(varied)) is not None
+    assert find_starts(assemble_model(varied)) is not None
     for path, name in zip(paths, names, strict=True):
         runs = []
         for step in (-1e-5, 1e-5):

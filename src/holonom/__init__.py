@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from holonom.batch.results import load_sweep
     from holonom.batch.sweeps import sweep
     from holonom.formats.models import load, save
+    from holonom.methods.equations import Equations
     from holonom.model.model import Model
     from holonom.simulation.ode import solve_ode
     from holonom.simulation.report import check
     from holonom.simulation.result import Result, load_result
     from holonom.simulation.run import simulate
     from holonom.simulation.simulator import Simulator
-    from holonom.system.dense import Equations
     from holonom.view.animation import animate
     from holonom.view.live import live
 
@@ -97,7 +97,7 @@ _HOMES = {
     "simulation.result": ("Result", "load_result"),
     "simulation.run": ("simulate",),
     "simulation.simulator": ("Simulator",),
-    "system.dense": ("Equations",),
+    "methods.equations": ("Equations",),
     "view.animation": ("animate",),
     "view.live": ("live",),
 }

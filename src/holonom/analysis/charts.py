@@ -7,12 +7,13 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, independent
+from holonom.codegen.program import column, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism, Node
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.model.columns import VELOCITY_OF
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar, Vec
-from holonom.numerics.program import column, entries
 
 
 class Chart:
@@ -51,11 +52,11 @@ def _turns(freedoms: Freedoms, index: int) -> dict[str, Scalar]:
     With the body's own x for the axis, they are those of yaw, pitch and roll. A spinning body takes its axis of spin,
     since only then is a steady spin, roll or precession steady in the angles too.
     """
-    mechanism, layout, y = freedoms.analysis.mechanism, freedoms.system.equations.layout, freedoms.start
+    mechanism, layout, y = freedoms.assembled.mechanism, freedoms.system.equations.layout, freedoms.start
     at, node = int(layout.position_start[index]) + 3, mechanism.nodes[index]
     first, spin = alg.rotation_of(tuple(y[at : at + 4].tolist())), y[layout.twist(index).index + 3 :][:3]
     names, up, axis = ("roll", "pitch", "yaw"), alg.IDENTITY[2], alg.apply(first, alg.IDENTITY[0])
-    spins = np.linalg.norm(spin) > 1e-9 * freedoms.analysis.pace
+    spins = np.linalg.norm(spin) > 1e-9 * freedoms.assembled.pace
     if spins or abs(axis[2]) > 0.99:
         names, axis = ("spin", "nutation", "precession"), alg.apply(first, _spin_axis(node, spin)) if spins else axis
         up = alg.scale(-1.0, alg.unit(mechanism.gravity)) if any(mechanism.gravity) else up
@@ -102,4 +103,4 @@ def state_from_columns(
             spin = world[2:] if size == 2 else alg.unapply(rotation, world)
         poses += [*point[:size], *attitude]
         twists += [*velocity[:size], *spin]
-    return [*poses, *twists, 0.0, 0.0, *(read(f"{name}.position") for name in layout.windings)]
+    return [*poses, *twists, 0.0, 0.0, *(read(f"{name}.position") for name in layout.state.angle_of)]

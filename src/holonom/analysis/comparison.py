@@ -16,7 +16,7 @@ from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
-from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.settings import output_times, resolve_settings
 
 Choice = str | Callable[..., Any]
 _TOLERANCES = (1e-4, 1e-6, 1e-8)
@@ -78,7 +78,7 @@ class Comparison:
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Any:
         """Drift and energy over time for each method's first step, and the error against the cost for all."""
-        from holonom.formats import figures
+        from holonom.plots import figures
 
         figure, (drift, energy, cost) = figures.new_figure(3, file is None, 9.0, share=False)
         methods, lines = list(dict.fromkeys(row.method for row in self.rows)), []
@@ -120,18 +120,18 @@ def compare(
     """
     require_model(model)
     choices = parse_choices(methods)
-    model, base = model.copy(), settle_settings(model, until=until, every=every)
+    model, base = model.copy(), resolve_settings(model, until=until, every=every)
     model._run = type(model.run)()
     base.dt, notes = None, []
     times = output_times(base, 1)
     span = {"until": times[-1], "every": times[1], "columns": _watched(model) + list(_MEASURES), "progress": False}
-    steps = [settle_settings(model, dt=x).dt or 0.0 for x in _listed(dt)] or [
+    steps = [resolve_settings(model, dt=x).dt or 0.0 for x in _listed(dt)] or [
         times[1] / math.ceil(times[1] / min(times[-1] / 1000, 0.01) - 1e-9)
     ]
     steps += [steps[0] / 2, steps[0] / 4] if len(steps) == 1 else []
     plans = []
     for label, keys in choices:
-        adaptive = settle_settings(model, **keys).method.adaptive
+        adaptive = resolve_settings(model, **keys).method.adaptive
         sizes = [{"tol": x} for x in _listed(tol) or _TOLERANCES] if adaptive else [{"dt": x} for x in steps]
         plans += [(label, size | keys) for size in ([{}] if keys.keys() & {"dt", "tol"} else sizes)]
     with warnings.catch_warnings():
@@ -196,7 +196,7 @@ def _error(run: Result, reference: Result) -> float:
 
 
 def _run(model: Model, label: str, keys: dict[str, Any], reference: Result) -> Row:
-    settings = settle_settings(model, **{key: keys[key] for key in keys.keys() - {"columns", "progress"}})
+    settings = resolve_settings(model, **{key: keys[key] for key in keys.keys() - {"columns", "progress"}})
     row = Row(label, settings.dt, settings.tol)
     try:
         row.result = result = simulate(model, **keys)

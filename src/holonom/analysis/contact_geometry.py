@@ -12,13 +12,14 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.tangent_flow import NotDifferentiable
+from holonom.codegen.symbols import Scalar
+from holonom.contact.problem import ContactProblem
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.model.inertia import orientation
 from holonom.model.names import listing
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar, Vec
-from holonom.system.contact_setup import ContactProblem
 
 
 class Touch(NamedTuple):

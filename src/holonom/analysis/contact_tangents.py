@@ -12,19 +12,19 @@ import numpy as np
 
 from holonom.analysis.contact_geometry import Features, Geometry, Touch, identify
 from holonom.analysis.tangent_flow import SPARE_INPUTS, NotDifferentiable, Response, TangentFlow
+from holonom.codegen.program import column, entries
+from holonom.codegen.structs import invoke
+from holonom.contact.contacts import IMPACT, STICK
+from holonom.contact.problem import ContactProblem
 from holonom.equations import stepping
+from holonom.linalg.dense import independent_rows, least
 from holonom.methods.contact_modes import OPEN, SLIDING
 from holonom.methods.event_driven import EventDriven
 from holonom.methods.explicit import Explicit
 from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
-from holonom.numerics.dense import independent_rows, least
-from holonom.numerics.program import column, entries
-from holonom.numerics.structs import invoke
 from holonom.simulation import setup
-from holonom.simulation.settings import settle_settings
-from holonom.system.contact_setup import ContactProblem
-from holonom.system.contacts import IMPACT, STICK
+from holonom.simulation.settings import resolve_settings
 
 Key = Features | int  # an int is one of the joints' stops
 SMOOTH, GRIPPING, SLIPPING = range(3)  # what a closed contact does across its normal
@@ -47,7 +47,7 @@ class ContactTangents:
         self._stop_parts = [(mechanism.model.joints[e.name], kind) for e in mechanism.elements for kind in e.stops]
 
     def run(self, model: Model, state: np.ndarray, times: np.ndarray, steps: StepSettings) -> Response:
-        settings = settle_settings(model, "event-driven", until=times[-1], tol=steps.tol, coordinates="cartesian")
+        settings = resolve_settings(model, "event-driven", until=times[-1], tol=steps.tol, coordinates="cartesian")
         system = setup.take_system(model, settings)
         nominal = setup.start_stepper(system, settings)
         assert isinstance(nominal, EventDriven) and isinstance(nominal.smooth, Explicit)
@@ -59,7 +59,7 @@ class ContactTangents:
                 raise NotDifferentiable("events crowd, so that time-stepping takes over")
             first, last = nominal.smooth.y_before.copy(), np.zeros(size)
             invoke(nominal.smooth.interpolate, nominal.smooth, nominal.t, last, last)
-            jump = np.abs(first - before)[self.eq.positions : self.eq.drive_work] / self.eq.unit[self.eq.positions :]
+            jump = np.abs(first - before)[self.eq.state.speeds] / self.eq.unit[self.eq.positions :]
             if hit or jump.max() * system.length >= 10 * nominal.modes.still:
                 self._impact(began, before, first, state[1:], delay)
             state[0], state[1:] = first, state[1:] - np.outer(delay, nominal.smooth.first_rate[:size])
@@ -93,7 +93,7 @@ class ContactTangents:
 
     def _look(self, t: float, y: np.ndarray) -> Geometry:
         self.problem.look(t, y)
-        return Geometry(self.problem.system.analysis.mechanism, self.eq.layout, y.tolist())
+        return Geometry(self.problem.system.assembled.mechanism, self.eq.layout, y.tolist())
 
     def _key(self, numbers: Geometry, i: int) -> Key:
         key: Key = i if i < self.eq.layout.stops else identify(self.problem, numbers, i)[0]
@@ -151,7 +151,7 @@ class ContactTangents:
             if closed:
                 unknowns, held, forces = self._forces(closed, headings, True)
                 rate = ca.substitute(rate, self.applied, forces)
-                changes = s.change(held, rate[self.eq.positions : self.eq.drive_work])
+                changes = s.change(held, rate[self.eq.state.speeds])
                 matrix, sides = (
                     ca.jacobian(changes, unknowns),
                     ca.substitute(changes, unknowns, ca.SX.zeros(unknowns.shape)),
@@ -181,7 +181,7 @@ class ContactTangents:
     def _impact(self, t: float, before: np.ndarray, after: np.ndarray, slopes: np.ndarray, delay: np.ndarray) -> None:
         """Carry the derivatives through the impact law, in place."""
         eq, still, c = self.eq, self.nominal.modes.still, self.problem.contacts
-        speeds = slice(eq.positions, eq.drive_work)
+        speeds = eq.state.speeds
         numbers, closed, bounces, headings = self._look(t, before), list[Any](), list[bool](), list[float]()
         for i in np.flatnonzero((c.gap[: c.count] < 3 * still / c.pace) & (c.bound[: c.count] == 0)).tolist():
             was, now = (self._at(key := self._key(numbers, i), t, y)[0] for y in (before, after))
@@ -205,7 +205,7 @@ class ContactTangents:
             return
         if (known := (closed, (False,) * len(closed))) not in self._jumps:
             self._jumps[known] = self._impact_law(*known)
-        matrix = self._jumps[known](t, y, eq.inputs, self.flow.values, 0, y[eq.positions : eq.drive_work], 0)[1].full()
+        matrix = self._jumps[known](t, y, eq.inputs, self.flow.values, 0, y[eq.state.speeds], 0)[1].full()
         rows = np.array([self._at(key, t, y)[1][0, 1:] for key in self._closed])
         gaps = rows[:, : eq.size] @ slopes.T + rows[:, eq.size :][:, self.flow.varied]
         move = least(matrix, np.vstack([np.zeros((eq.velocities, self.flow.count)), -gaps]), 1e-9)[: eq.velocities]
@@ -222,7 +222,7 @@ class ContactTangents:
                 held[row] + bounce * touch.restitution * touch.velocities[0],
                 row + (3 if mode == GRIPPING else 1),
             )
-        response = ca.jtimes(s.rate[eq.positions : eq.drive_work], self.applied, forces)
+        response = ca.jtimes(s.rate[eq.state.speeds], self.applied, forces)
         residual = ca.vertcat(after - s.v - response, held)
         slopes = [ca.jacobian(residual, ca.vertcat(*x)) for x in ((after, unknowns), (s.t, s.y, s.p))]
         return ca.Function("impact", [s.t, s.y, s.inputs, s.p, headings, after, unknowns], [residual, *slopes])

@@ -15,19 +15,19 @@ from holonom.analysis.freedoms import kinematic
 from holonom.analysis.kinematics import WRAPPED
 from holonom.analysis.linearization import Linearization
 from holonom.analysis.pose import Pose
+from holonom.assembly.model import assemble_model
+from holonom.codegen.program import column, entries
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_function
 from holonom.equations.tree import Tree
 from holonom.errors import InputError, tell
+from holonom.linalg.dense import least
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.controllers import as_names, check_drivable, for_each
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing, suggest
 from holonom.model.validation import drivable_joints
-from holonom.numerics.dense import least
-from holonom.numerics.program import column, entries
 from holonom.simulation.arguments import finite_values
-from holonom.system.analysis import Analysis
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import JointSystem, System
 
@@ -109,7 +109,7 @@ def operational_space(
     _keys(targets, '{"tip.x": 0.3}')
     plant = _Plant(model, drivable_joints(model) if joints is None else as_names(joints, "joints"))
     names = [f"{name}.position" for name in plant.joints]
-    rest = dict(zip(names, plant.analysis.read(names, plant.analysis.start).tolist(), strict=True))
+    rest = dict(zip(names, plant.assembled.read(names, plant.assembled.start).tolist(), strict=True))
     if len(targets) > plant.authority:
         raise InputError(f"targets: {listing(plant.joints)} can steer {plant.authority} value(s), not {len(targets)}.")
 
@@ -146,24 +146,24 @@ class _Plant:
         check_drivable("joints", model.joints, joints)
         model, self.joints = kinematic(model), joints
         model._actuated = tuple(joints)
-        self.analysis = analysis = Analysis(model)
-        tree = Tree(analysis.mechanism)
+        self.assembled = assembled = assemble_model(model)
+        tree = Tree(assembled.mechanism)
         self.system = (
-            JointSystem(analysis, tree)
+            JointSystem(assembled, tree)
             if tree.links and all(link.joint for link in tree.links)
-            else System(analysis, "unrolled")
+            else System(assembled, "unrolled")
         )
         self.system.reset()
         self.s = Symbolic(self.system.equations, self.system.parameters)
-        self.authority = min(len(joints), analysis.freedoms or 0)
+        self.authority = min(len(joints), assembled.freedoms or 0)
 
     def attach(self, read: _Reads) -> None:
         s, eq = self.s, self.system.equations
         if isinstance(self.system, JointSystem):
             state = [read(f"{link.joint}.{key}") for key in ("position", "velocity") for link in eq.tree.links]  # type: ignore[attr-defined]
-            state += [0.0, 0.0, *(read(f"{name}.position") for name in eq.windings)]
+            state += [0.0, 0.0, *(read(f"{name}.position") for name in eq.state.angle_of)]
         else:
-            state = state_from_columns(self.analysis.mechanism, eq.layout, read)
+            state = state_from_columns(self.assembled.mechanism, eq.layout, read)
         self._arguments = [read("t"), column(state), eq.inputs, self.system.values]
         self._efforts = column([s.effort(name) for name in self.joints])
 
@@ -221,7 +221,7 @@ def lqr(
     function = ca.Function("states", [s.t, s.y, s.p], [states])
 
     def build(read: _Reads) -> Any:
-        y = column(state_from_columns(freedoms.analysis.mechanism, freedoms.system.equations.layout, read))
+        y = column(state_from_columns(freedoms.assembled.mechanism, freedoms.system.equations.layout, read))
         now, then = (function(0.0, state, freedoms.system.values) for state in (y, freedoms.start))
         return ca.DM(offset) - ca.DM(gain) @ (now - then)
 

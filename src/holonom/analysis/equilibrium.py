@@ -8,16 +8,16 @@ import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
 from holonom.analysis.pose import Pose
+from holonom.contact.problem import touching
 from holonom.equations.cartesian import Cartesian
-from holonom.equations.layout import CONTACT_WORKS
+from holonom.equations.state import WITH_CONTACT
 from holonom.errors import InputError, SimulationError, tell
+from holonom.linalg.dense import least
 from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.numerics.dense import least
 from holonom.simulation.setup import starting_at
-from holonom.system.contact_setup import touching
 
 _MOST_STEPS = 400
 
@@ -46,7 +46,7 @@ def equilibrium(
     model._actuated = held
     statics = _Statics(Freedoms(model), held)
     y = statics.settle(nearest)
-    if names := touching(statics.freedoms.analysis, y, stops=False):
+    if names := touching(statics.freedoms.assembled, y, stops=False):
         raise InputError(
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
             "Hold them with joints, or simulate with damping until they rest."
@@ -64,9 +64,9 @@ class _Statics:
 
     def __init__(self, freedoms: Freedoms, held: Sequence[str]) -> None:
         self.freedoms, s = freedoms, freedoms.s
-        positions = freedoms.analysis.read([f"{name}.position" for name in held], freedoms.start)
+        positions = freedoms.assembled.read([f"{name}.position" for name in held], freedoms.start)
         self.bounds = [_Bound(name, f"{name}.position", x, 0.0, -1) for name, x in zip(held, positions, strict=True)]
-        stops = [(e, kind) for e in freedoms.analysis.mechanism.elements for kind in e.stops]
+        stops = [(e, kind) for e in freedoms.assembled.mechanism.elements for kind in e.stops]
         for index, (element, kind) in enumerate(stops):
             if kind != "friction" and element.name not in held:
                 limits = element.data.get("limits") or (element.data["least"], element.data["length"])
@@ -89,7 +89,7 @@ class _Statics:
             freedoms.function([s.slopes(total)], multipliers, pushes),
         )
         self.roots: np.ndarray = np.zeros(0)
-        self.scale, self.shared = freedoms.analysis.pace**2, False
+        self.scale, self.shared = freedoms.assembled.pace**2, False
 
     def settle(self, nearest: bool) -> np.ndarray:
         freedoms, reach = self.freedoms, 0.3
@@ -109,7 +109,7 @@ class _Statics:
                 continue
             shift = 0.0 if nearest else 1.5 * max(-self.roots.real.min(), 0) + size / reach + 1e-10 * self.scale
             move = free @ (least(spring + shift * np.eye(len(pull)), pull, 1e-14) if spring.any() or shift else pull)
-            turn = np.abs(move[freedoms.analysis.cartesian.weights.spins]).max(initial=1e-9)
+            turn = np.abs(move[freedoms.assembled.cartesian.weights.spins]).max(initial=1e-9)
             move *= min(1.0, 0.3 / turn, reach / (freedoms.size(move) + 1e-300))
             guess, was_on = freedoms.moved(y, move), self.on.copy()
             trial = self._closed(guess)
@@ -118,8 +118,8 @@ class _Statics:
                 self.on, reach = was_on, reach / 4
             else:
                 y, reach = trial, min(reach * (1.5 if slip < 0.02 and not nearest else 1.0), 1e6)
-        node = freedoms.analysis.cartesian.owners[freedoms.s.q.numel() + np.abs(free @ pull / freedoms.unit).argmax()]
-        part = freedoms.analysis.mechanism.elements[node].path
+        node = freedoms.assembled.cartesian.owners[freedoms.s.q.numel() + np.abs(free @ pull / freedoms.unit).argmax()]
+        part = freedoms.assembled.mechanism.elements[node].path
         raise SimulationError(
             f"No equilibrium was found: nothing balances the forces on {part}. "
             "Give it a support, a spring or a limit, or name its joint in hold."
@@ -127,17 +127,19 @@ class _Statics:
 
     def pose(self, y: np.ndarray) -> Pose:
         """The columns come from the equations that take the forces of stops as inputs."""
-        analysis, names = self.freedoms.analysis, all_columns(self.freedoms.model)
-        equations = Cartesian.of(analysis.mechanism, analysis.cartesian.weights, CONTACT_WORKS)
+        assembled, names = self.freedoms.assembled, all_columns(self.freedoms.model)
+        equations = Cartesian.of(assembled.mechanism, assembled.cartesian.weights, WITH_CONTACT)
         layout = equations.layout
         for bound, push in zip(self.bounds, self.pushes, strict=True):
             place = layout.stop_forces + 3 * bound.stop if bound.sign else layout.efforts + layout.actuated[bound.joint]
             equations.inputs[place.index] = push * (bound.sign or 1.0)
-        values = analysis.read(names, y, equations)
+        values = assembled.read(names, y, equations)
         efforts = [f"{name}.effort" for name in self.freedoms.scalar_joints]
-        reactions = [name for name in names if is_reaction(*find_column(analysis.model, name)[1:])]
+        reactions = [name for name in names if is_reaction(*find_column(assembled.model, name)[1:])]
         shown = [name for name in reactions if name not in efforts or values[names.index(name)]]
-        pose = Pose(analysis, y, dict(zip(names, values.tolist(), strict=True)), main_positions(analysis.model) + shown)
+        pose = Pose(
+            assembled, y, dict(zip(names, values.tolist(), strict=True)), main_positions(assembled.model) + shown
+        )
         pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
         pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
         roots, noise = self.roots, 1e-9 * self.scale
@@ -181,5 +183,5 @@ class _Statics:
         pull, spring = np.linalg.solve(inertia, free.T @ forces), np.linalg.solve(inertia, stiffness)
         self.roots = np.linalg.eigvals(spring)
         felt = np.abs(np.linalg.solve(inertia, np.abs(free.T) @ np.abs(forces))).max(initial=0)
-        self.scale = max(freedoms.analysis.pace**2, felt, 0.1 * np.abs(self.roots).max(initial=0))
+        self.scale = max(freedoms.assembled.pace**2, felt, 0.1 * np.abs(self.roots).max(initial=0))
         return free, pull, spring

@@ -8,13 +8,14 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import without_held_controllers
+from holonom.assembly.model import assemble_model
 from holonom.equations.joint_space import JointSpace
+from holonom.equations.state import indices
 from holonom.errors import InputError, tell
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import contact_needs
-from holonom.system.analysis import Analysis
 from holonom.system.symbolic import Symbolic, any_columns
 from holonom.system.system import System, make_system
 
@@ -49,11 +50,11 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
             f"The limits of {listing(limited)} are not in the equations. Give them to the optimiser as bounds."
         )
     tell(notes)
-    analysis, has_tree = Analysis(model), any(joint.type != "distance" for joint in model.joints.values())
-    system = make_system(analysis, "joint" if has_tree else "cartesian", "unrolled", "")
+    assembled, has_tree = assemble_model(model), any(joint.type != "distance" for joint in model.joints.values())
+    system = make_system(assembled, "joint" if has_tree else "cartesian", "unrolled", "")
     system.reset()
     s, eq = Symbolic(system.equations, system.parameters), system.equations
-    kept = [*range(eq.drive_work), *range(eq.drive_work + 2, eq.size)]
+    kept = [*indices(eq.state.controlled), *indices(eq.state.angles)]
     x, u = ca.SX.sym("x", len(kept)), ca.SX.sym("u", len(joints))
     y, given = ca.SX.zeros(eq.size), ca.SX(eq.inputs)
     y[kept], given[eq.layout.efforts.index : eq.layout.efforts.index + len(joints), :] = x, u
@@ -70,13 +71,13 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
     functions = map(
         exported, ("dynamics", "constraints", "outputs"), (s.rate[kept], rows, any_columns(system, s, outputs))
     )
-    names = list(analysis.in_symbols[1])
+    names = list(assembled.in_symbols[1])
     return Exported(*functions, _state_names(system), inputs, names, system.start[kept], np.array(system.values, float))  # type: ignore[call-arg, arg-type]
 
 
 def _state_names(system: System) -> list[str]:
     """A joint's own coordinate has its column's name. The others are numbered within the body that they move."""
-    eq, nodes = system.equations, system.analysis.mechanism.nodes
+    eq, nodes = system.equations, system.assembled.mechanism.nodes
     named: dict[int, str] = {}
     for name, link in eq.tree.scalar.items() if isinstance(eq, JointSpace) else ():
         named |= {link.q: f"{name}.position", eq.positions + link.v: f"{name}.velocity"}
@@ -85,4 +86,4 @@ def _state_names(system: System) -> list[str]:
         stem = f"{nodes[owner].name}.{'q' if i < eq.positions else 'v'}"
         counts[stem] = counts.get(stem, -1) + 1
         names.append(named.get(i, f"{stem}{counts[stem]}"))
-    return names + [f"{name}.position" for name in eq.windings]
+    return names + [f"{name}.position" for name in eq.state.angle_of]

@@ -55,7 +55,7 @@ class Fit:
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Any:
         """Each column as measured and as fitted, over its residuals. Returns the Matplotlib figure."""
-        from holonom.formats import figures
+        from holonom.plots import figures
 
         (figure, axes), t = figures.new_figure(2 * len(self.noise), file is None), self.residuals["t"]
         for k, name in enumerate(self.noise):

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
+from holonom.assembly.model import assemble_model
 from holonom.equations.control_laws import trace_law
 from holonom.errors import InputError
+from holonom.linalg.dense import independent_rows, least
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.model import Model
-from holonom.numerics.dense import independent_rows, least
-from holonom.system.analysis import Analysis
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
 
@@ -33,13 +33,13 @@ class Freedoms:
     """In Cartesian coordinates. Moves are measured in typical ones: a part's size, or a radian."""
 
     def __init__(self, model: Model) -> None:
-        self.analysis = analysis = Analysis(model)
-        self.model, self.start, self.unit = analysis.model, analysis.start, analysis.cartesian.weights.unit
+        self.assembled = assembled = assemble_model(model)
+        self.model, self.start, self.unit = assembled.model, assembled.start, assembled.cartesian.weights.unit
         if len(self.unit) > MOST_SPEEDS:
             raise InputError(f"This takes models of up to {MOST_SPEEDS} speeds, and {model.name} has {len(self.unit)}.")
-        self.system = system = System(analysis, "unrolled")
+        self.system = system = System(assembled, "unrolled")
         self.s, self.inputs = Symbolic(system.equations, system.parameters), system.equations.inputs.copy()
-        self.active, self.holonomic = analysis.redundancy.mask > 0, system.equations.numbering.holonomic
+        self.active, self.holonomic = assembled.redundancy.mask > 0, system.equations.numbering.holonomic
         self.rows = ca.jacobian(self.s.row_rates, self.s.v)
         self._geometry = self.function([self.s.residuals, self.rows])
         self._moved = self.function([self.s.moved(move := ca.SX.sym("move", len(self.unit)))], move)
@@ -94,7 +94,7 @@ class Freedoms:
         """Newton's method on the joints and on the (misfits, slopes) that `held` gives. None if it fails."""
         last, rounding = (
             np.inf,
-            1 + np.abs(y[: self.s.q.numel()] / self.analysis.cartesian.unit[: self.s.q.numel()]).max(),
+            1 + np.abs(y[: self.s.q.numel()] / self.assembled.cartesian.unit[: self.s.q.numel()]).max(),
         )
         for _ in range(40):
             move, free, _ = self.split(y)
@@ -144,8 +144,8 @@ def undriven(model: Model, hold: bool = False) -> Model:
     names = [name for name, joint in model.joints.items() if joint.motion is not None]
     if not names:
         return twin
-    analysis = Analysis(model)
-    values = analysis.read([f"{name}.position" for name in names], analysis.start)
+    assembled = assemble_model(model)
+    values = assembled.read([f"{name}.position" for name in names], assembled.start)
     for name, value in zip(names, values.tolist(), strict=True):
         twin.update("joints", name, {"motion": value} if hold else {"motion": None, "position": value})
     return twin

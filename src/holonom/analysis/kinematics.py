@@ -10,13 +10,13 @@ import numpy as np
 from holonom.analysis.freedoms import Freedoms, independent, kinematic, undriven
 from holonom.analysis.pose import Pose
 from holonom.errors import InputError
+from holonom.linalg.dense import least
 from holonom.model import parts
 from holonom.model.columns import all_columns, find_column, is_kinematic, main_positions, unit_of
 from holonom.model.controllers import as_names, check_scalar
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.model.parameters import evaluate
-from holonom.numerics.dense import least
 from holonom.simulation.setup import starting_at
 
 WRAPPED = (".roll", ".pitch", ".yaw")
@@ -94,8 +94,8 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
         )
     best[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
     names = [name for name in all_columns(freedoms.model) if is_kinematic(*find_column(freedoms.model, name)[1:])]
-    values = dict(zip(names, freedoms.analysis.read(names, best).tolist(), strict=True))
-    return Pose(freedoms.analysis, best, values, main_positions(freedoms.model))
+    values = dict(zip(names, freedoms.assembled.read(names, best).tolist(), strict=True))
+    return Pose(freedoms.assembled, best, values, main_positions(freedoms.model))
 
 
 class _Search:
@@ -108,7 +108,7 @@ class _Search:
             self.wanted = np.array([evaluate(parts.to_number(x), model.parameter_values()) for x in targets.values()])
         except ValueError as error:
             raise InputError(f"targets: {error}") from None
-        length = freedoms.analysis.mechanism.length
+        length = freedoms.assembled.mechanism.length
         self.scales = np.array([length if unit_of(*find_column(model, name)[1:]) == "m" else 1.0 for name in names])
         self.limited, self.low, self.high = limits_of(freedoms)
 
@@ -173,5 +173,5 @@ class _Search:
 def limits_of(freedoms: Freedoms) -> tuple[Any, np.ndarray, np.ndarray]:
     """The measure of the joints that have limits, in the model's order, and their low and high ones."""
     joints = {name: joint.limits for name, joint in freedoms.model.joints.items() if joint.limits}
-    low, high = np.array([freedoms.analysis.mechanism.number(pair) for pair in joints.values()]).reshape(-1, 2).T
+    low, high = np.array([freedoms.assembled.mechanism.number(pair) for pair in joints.values()]).reshape(-1, 2).T
     return freedoms.measure([f"{name}.position" for name in joints]), low, high

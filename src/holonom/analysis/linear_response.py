@@ -10,7 +10,7 @@ from holonom.model.model import Model
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.ode import solve_ode
 from holonom.simulation.result import Result
-from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.settings import output_times, resolve_settings
 
 
 def simulate_linear(
@@ -51,7 +51,7 @@ def simulate_linear(
         pushes = list(given) if isinstance(given, list | tuple) or np.ndim(given) == 1 else [given]
         return [*y[n:], *(_dot(response[i], y) + _dot(mobility[i], pushes) for i in range(n))]
 
-    times = output_times(settle_settings(Model(), until=until, every=every, dt=dt), 2 * n + 1)
+    times = output_times(resolve_settings(Model(), until=until, every=every, dt=dt), 2 * n + 1)
     start = np.concatenate([sized("position", position, n), sized("velocity", velocity, n)])
     found = solve_ode(rate, (0.0, times[-1]), start.tolist(), method, dt=dt, tol=tol, t_eval=times.tolist())
     names = [f"x{i}.{key}" for key in ("position", "velocity") for i in range(n)]

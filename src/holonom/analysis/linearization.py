@@ -10,15 +10,15 @@ from holonom.analysis.charts import Chart
 from holonom.analysis.freedoms import Freedoms, without_held_controllers
 from holonom.analysis.linear import Linear, essential
 from holonom.analysis.pose import Pose
+from holonom.codegen.program import column
+from holonom.contact.problem import touching
 from holonom.errors import InputError, tell
 from holonom.model.columns import find_column
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.model.names import listing
 from holonom.model.varying import with_parameters
-from holonom.numerics.program import column
 from holonom.simulation.setup import starting_at
-from holonom.system.contact_setup import touching
 
 
 def linearize(
@@ -54,20 +54,20 @@ class Linearization:
         self.freedoms = freedoms = Freedoms(model)
         freedoms.set_efforts({name: effort for name, effort in holding.items() if name not in controlled})
         self._check_smooth()
-        symbols = dict(zip(others, (freedoms.analysis.in_symbols[1][name] for name in parameters), strict=True))
+        symbols = dict(zip(others, (freedoms.assembled.in_symbols[1][name] for name in parameters), strict=True))
         self.chart = Chart(freedoms)
         self._build(column([freedoms.s.effort(joints[n]) if n in joints else symbols[n] for n in self.inputs]))
 
     def _check_smooth(self) -> None:
-        analysis = self.freedoms.analysis
-        if names := touching(analysis, analysis.start, stops=True):
+        assembled = self.freedoms.assembled
+        if names := touching(assembled, assembled.start, stops=True):
             raise InputError(
                 f"A contact or a stop is closed at {listing(names)}, so the motion there has no linear model. "
                 "Put a joint or a rolling constraint in its place."
             )
-        if analysis.redundancy.singular_start:
+        if assembled.redundancy.singular_start:
             raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
-        if rough := [name for name, joint in analysis.model.joints.items() if joint.friction]:
+        if rough := [name for name, joint in assembled.model.joints.items() if joint.friction]:
             self.notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
         if open_ended := self.freedoms.system.not_unique(tuple(self.outputs or ())):
             self.notes.append(
@@ -113,14 +113,14 @@ class Linearization:
         moves, twists = changes[:speeds, :positions], changes[speeds : 2 * speeds, positions:count]
         # Each state's typical size, so that what is only rounding can be told in any units.
         sizes = 1 / np.abs(np.hstack([moves, twists]) / freedoms.unit[:, None]).max(axis=0, initial=1e-150)
-        pace = max(freedoms.analysis.pace, np.abs(np.linalg.eigvals(whole[:count, :count])).max(initial=0)) or 1.0
+        pace = max(freedoms.assembled.pace, np.abs(np.linalg.eigvals(whole[:count, :count])).max(initial=0)) or 1.0
         sizes[positions:] *= pace
         system = whole[:count, :count]
         system[np.abs(system) * sizes < 1e-14 * pace * sizes[:, None]] = 0.0
         seen = whole[count:] if self.outputs else np.eye(count, whole.shape[1])
         blocks = (system, whole[:count, count:], seen[:, :count], seen[:, count:])
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
-        linear._free, linear._origin, linear.notes = chart.free, (freedoms.analysis, y, moves), self.notes
+        linear._free, linear._origin, linear.notes = chart.free, (freedoms.assembled, y, moves), self.notes
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False
             linear.notes.append(
@@ -135,7 +135,7 @@ class Linearization:
         """Steady motion has constant speeds, and a constant A apart from the ignorable coordinates."""
         states, positions, y, h = self.chart.states, len(self.chart.coordinates), self.freedoms.start, 1e-4 / pace
         # Beside a stiff spring's pace, a slow fall would pass for rest.
-        slow = (pace / (self.freedoms.analysis.pace or pace)) ** 2
+        slow = (pace / (self.freedoms.assembled.pace or pace)) ** 2
         if np.abs(rates[positions:]).max(initial=0) > max(1e-6 / slow, 1e-13):
             return f"{states[positions + np.abs(rates[positions:]).argmax()]} is changing"
         step, core = np.pad(motion, (0, len(y) - len(motion))) * h, essential(system)

@@ -7,7 +7,7 @@ import numpy as np
 from holonom.errors import NoColumn
 from holonom.model.columns import find_column, unit_of
 from holonom.model.names import suggest
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 
 
 class Pose(Mapping[str, float]):
@@ -16,9 +16,11 @@ class Pose(Mapping[str, float]):
     `stability` is "stable", "neutral" or "unstable" for an equilibrium, and None for any other pose.
     """
 
-    def __init__(self, analysis: Analysis, y: np.ndarray, values: Mapping[str, float], shown: Sequence[str]) -> None:
-        self._model, self._values, self._shown = analysis.model, dict(values), shown
-        self._start = ([node.name for node in analysis.mechanism.nodes], y)
+    def __init__(
+        self, assembled: AssembledModel, y: np.ndarray, values: Mapping[str, float], shown: Sequence[str]
+    ) -> None:
+        self._model, self._values, self._shown = assembled.model, dict(values), shown
+        self._start = ([node.name for node in assembled.mechanism.nodes], y)
         self._holding: dict[str, float] = {}  # the efforts that were added to hold it
         self.stability: str | None = None
         self.not_unique: list[str] = []

@@ -9,6 +9,8 @@ import numpy as np
 
 from holonom.analysis.contact_tangents import ContactTangents
 from holonom.analysis.tangent_flow import NeedsContact, NotDifferentiable, Response, TangentFlow
+from holonom.assembly.model import assemble_model
+from holonom.assembly.starts import Starts, find_starts
 from holonom.errors import InputError, NoColumn, tell
 from holonom.methods.stepper import StepSettings
 from holonom.model.columns import all_columns, find_column, is_kinematic
@@ -18,10 +20,8 @@ from holonom.model.names import listing
 from holonom.model.validation import contact_needs, validate
 from holonom.model.varying import with_parameters
 from holonom.simulation.run import run_at
-from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.settings import output_times, resolve_settings
 from holonom.system import choice
-from holonom.system.analysis import Analysis
-from holonom.system.starts import Starts, find_starts
 
 _MOST_OPERATIONS = 4 * choice.MOST_UNROLLED
 _TOL = 1e-10
@@ -80,7 +80,7 @@ def sensitivity(
     )
     if columns is None and contact_needs(model):
         names = tuple(name for name in names if is_kinematic(*find_column(model, name)[1:]))
-    settings = settle_settings(model, "auto", until=until, every=every, tol=tol)
+    settings = resolve_settings(model, "auto", until=until, every=every, tol=tol)
     names = tuple(name for name in names if name != "t")
     derivatives = Derivatives(model, paths, names, settings.tol or _TOL)
     response = derivatives.run(derivatives.first, output_times(settings, (len(names) + 1) * (len(paths) + 1)))
@@ -101,10 +101,10 @@ class Derivatives:
             find_column(model, name)
         (self.model, self.names), self.columns, self.tol = with_parameters(model, list(paths)), columns, tol
         self.first, self.notes = np.array([self.model.parameters[name] for name in self.names], float), list[str]()
-        self.analysis, self.touches, self.exact = Analysis(self.model), bool(contact_needs(model)), True
-        if len(self.analysis.mechanism.inline) < len(model.controllers):
+        self.assembled, self.touches, self.exact = assemble_model(self.model), bool(contact_needs(model)), True
+        if len(self.assembled.mechanism.inline) < len(model.controllers):
             self._give_up("a controller is sampled, or called in Python")
-        elif choice.cartesian_operations(self.analysis.cartesian) > _MOST_OPERATIONS:
+        elif choice.cartesian_operations(self.assembled.cartesian) > _MOST_OPERATIONS:
             self._give_up("the model is too large to unroll")
 
     def run(self, values: np.ndarray, times: np.ndarray) -> Response:
@@ -133,18 +133,18 @@ class Derivatives:
 
     @cached_property
     def _smooth(self) -> tuple[TangentFlow, Any]:
-        flow = TangentFlow(self.analysis, self.names, self.columns)
+        flow = TangentFlow(self.assembled, self.names, self.columns)
         return flow, flow.phase(flow.s.rate)
 
     @cached_property
     def _contact(self) -> ContactTangents:
         if not all(is_kinematic(*find_column(self.model, name)[1:]) for name in self.columns):
             raise NotDifferentiable("forces and accelerations jump in contact")
-        return ContactTangents(TangentFlow(self.analysis, self.names, self.columns, contact=True))
+        return ContactTangents(TangentFlow(self.assembled, self.names, self.columns, contact=True))
 
     @cached_property
     def _starts(self) -> Starts | None:
-        return find_starts(self.analysis)
+        return find_starts(self.assembled)
 
     def _exactly(self, model: Model, values: np.ndarray, times: np.ndarray) -> Response:
         flow = self._contact.flow if self.touches else self._smooth[0]
@@ -156,8 +156,8 @@ class Derivatives:
         else:
             # Where a loop keeps some freedom on its way to the stated positions, the start is no formula's solution.
             start, slopes = (
-                Analysis(model).start,
-                self._differences(values, 1e-4, lambda x: [Analysis(self.at(x)).start])[0],
+                assemble_model(model).start,
+                self._differences(values, 1e-4, lambda x: [assemble_model(self.at(x)).start])[0],
             )
         state, span = np.zeros((1 + len(values), flow.system.equations.size)), float(times[-1]) or 1.0
         state[:, : len(start)] = np.vstack([start, slopes.T])

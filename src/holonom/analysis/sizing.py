@@ -12,6 +12,7 @@ from holonom.analysis.charts import state_from_columns
 from holonom.analysis.freedoms import Freedoms, kinematic
 from holonom.analysis.motion_table import smooth_motion
 from holonom.analysis.travel import vanishing_points
+from holonom.assembly.model import assemble_model
 from holonom.errors import InputError, tell
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
@@ -22,7 +23,6 @@ from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
-from holonom.system.analysis import Analysis
 
 _ROWS = 1440
 _MOST_BEARINGS_DRAWN = 8
@@ -75,7 +75,7 @@ class Sizing(Table):
         """Torque, power, bearing loads and shaking force: against the position if that never reverses, or else time."""
         if columns or x:
             return super().plot(*columns, x=x, file=file)
-        from holonom.formats import figures
+        from holonom.plots import figures
 
         across = self._curve(f"{self.joint}.position")
         across = across if abs(np.sign(np.diff(across.values)).mean()) == 1 else self._curve("t")
@@ -136,7 +136,7 @@ def size(
     if (length := next((x for x in (until, span, model.run.until) if x is not None), None)) is None:
         raise InputError("until: say how long the motion lasts, such as --until 2.")
     until = number_of("until", length, model)
-    nodes = Analysis(driven).mechanism.nodes[:-1]
+    nodes = assemble_model(driven).mechanism.nodes[:-1]
     for node in nodes:
         driven.add_probe(f"{node.name} centre of mass", on=node.name, point=node.center[: model.dimensions])
     wanted = [
@@ -189,8 +189,8 @@ def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tup
     if table is not None:
         motion, span, notes = smooth_motion(table, joint)
     elif speed is not None:
-        analysis, speed = Analysis(kinematic(model)), number_of("speed", speed, model)
-        motion = f"{float(analysis.read([f'{joint}.position'], analysis.start)[0])!r} + {speed!r} * t"
+        assembled, speed = assemble_model(kinematic(model)), number_of("speed", speed, model)
+        motion = f"{float(assembled.read([f'{joint}.position'], assembled.start)[0])!r} + {speed!r} * t"
         span = math.tau / abs(speed) if speed and part.type == "revolute" else None
     elif callable(formula := motion):
         motion = lambda t, _state: formula(t)  # noqa: E731
@@ -207,16 +207,16 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
     A row at t₀ itself has no one value, so it is given the smooth part.
     """
     if (
-        not len(Analysis(kinematic(model)).cartesian.saddle.entries.loop_rows)
+        not len(assemble_model(kinematic(model)).cartesian.saddle.entries.loop_rows)
         or len(result["t"]) < 20
         or len(model.bodies) > 60
     ):
         return {}
     freedoms, t, unbounded = Freedoms(kinematic(model)), result["t"], dict[str, float]()
-    layout = freedoms.analysis.cartesian.layout
+    layout = freedoms.assembled.cartesian.layout
 
     def state(row: int) -> list[float]:
-        return state_from_columns(freedoms.analysis.mechanism, layout, lambda name: float(result[name][row]))
+        return state_from_columns(freedoms.assembled.mechanism, layout, lambda name: float(result[name][row]))
 
     states = np.array([state(i) for i in range(len(t))])  # type: ignore[misc]
     weakest = np.array([freedoms.split(y, t=time).weakest for time, y in zip(t, states, strict=True)])

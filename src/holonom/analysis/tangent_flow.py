@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
-from holonom.equations.layout import CONTACT_WORKS
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Place, Reader, Stage, Store, column, entries
+from holonom.codegen.structs import Function
 from holonom.equations.outputs import watchers
+from holonom.equations.state import NO_EXTRAS, WITH_CONTACT
 from holonom.errors import SimulationError
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.stepper import Stepper, StepSettings
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Place, Reader, Stage, Store, column, entries
-from holonom.numerics.structs import Function
 from holonom.simulation import setup
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_kernels import STOPPED
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 from holonom.system.flow import Flow
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
@@ -49,11 +49,11 @@ class TangentFlow:
     """The state is [y, ∂y/∂p₁, ∂y/∂p₂, ...]. `values` holds every free parameter, and `spare` what a rate may add."""
 
     def __init__(
-        self, analysis: Analysis, varied: Sequence[str], columns: Sequence[str], contact: bool = False
+        self, assembled: AssembledModel, varied: Sequence[str], columns: Sequence[str], contact: bool = False
     ) -> None:
-        self.system = system = System(analysis, "unrolled", CONTACT_WORKS if contact else ())
+        self.system = system = System(assembled, "unrolled", WITH_CONTACT if contact else NO_EXTRAS)
         self.s = s = Symbolic(system.equations, system.parameters)
-        eq, names = system.equations, list(analysis.in_symbols[1])
+        eq, names = system.equations, list(assembled.in_symbols[1])
         self.count, self.width, self.varied = len(varied), len(columns), [names.index(name) for name in varied]
         self.work = np.zeros(len(names) + SPARE_INPUTS)
         self.values, self.spare = self.work[: len(names)], self.work[len(names) :]
@@ -72,7 +72,7 @@ class TangentFlow:
         """A stepper for y' = `rate`, which may depend on `spare` symbols, and the time derivative of what rows show."""
         s, eq, base = self.s, self.system.equations, self.system.flow("none")
         flow = Flow(**{name: getattr(base, name) for name in Flow.fields})
-        own = np.concatenate([eq.unit, np.full(eq.size - eq.drive_work, 1e100)])
+        own = np.concatenate([eq.unit, np.full(eq.size - eq.state.controlled.stop, 1e100)])
         flow.unit = np.concatenate(
             [own / scale for scale in (1.0, *(np.abs(self.values[self.varied]) + (self.values[self.varied] == 0)))]
         )
@@ -94,7 +94,7 @@ class TangentFlow:
     ) -> Response:
         """From `state`, which is changed in place, through `times` and on to `until`."""
         stepper, size, shown = phase[0], self.system.equations.size, self._shown.numel()
-        stepper.flow.least_speed = 1e-4 * max(self.system.analysis.pace, 1 / settings.span)
+        stepper.flow.least_speed = 1e-4 * max(self.system.assembled.pace, 1 / settings.span)
         stepper.start(t, state.ravel(), settings)
         stepper.h = min(until - t, stepper.h if settings.span == until - t else np.inf) or stepper.h
         driver = Driver(stepper, self._observer, shown * (1 + self.count) + size, times)

@@ -9,10 +9,10 @@ import numpy as np
 from holonom.analysis.freedoms import Freedoms, kinematic, undriven
 from holonom.analysis.kinematics import limits_of
 from holonom.errors import InputError
+from holonom.linalg.dense import least
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
-from holonom.numerics.dense import least
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.table import Table
 from holonom.system import poses
@@ -56,7 +56,7 @@ def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -
     freedoms = Freedoms(undriven(kinematic(model)))
     branch, wanted = _Branch(freedoms, joint), None if positions is None else finite_values("positions", positions)
     here, turns = branch.points[0].position, model.joints[joint].type == "revolute"
-    span = math.tau if turns else _FARTHEST * freedoms.analysis.mechanism.length
+    span = math.tau if turns else _FARTHEST * freedoms.assembled.mechanism.length
     if wanted is not None and np.abs(wanted - here).max(initial=0) > 100 * span:
         raise InputError(
             f"positions: they lie more than {100 * span:.3g} from the start. Are they in radians and metres?"
@@ -111,7 +111,7 @@ class _Branch:
                 if stride < 1e-11 * max(abs(last.position), min(1.0, freedoms.unit.min())):
                     return Landmark(last.position, cause)
                 continue
-            secant = poses.difference(freedoms.analysis.cartesian.layout, y, last.y) / (position - last.position)
+            secant = poses.difference(freedoms.assembled.cartesian.layout, y, last.y) / (position - last.position)
             last, stride = _Point(position, y, secant if stride > 1e-7 else last.heading), 2 * stride
             self.points.insert(len(self.points) * (way > 0), last)
         return None
@@ -129,7 +129,7 @@ class _Branch:
         step = 3e-5 / self.freedoms.size(near.heading)
         below, above = (self._from(near, position + way * step) for way in (-1, 1))
         if below is not None and above is not None:
-            y, move = (below + above) / 2, poses.difference(self.freedoms.analysis.cartesian.layout, above, below)
+            y, move = (below + above) / 2, poses.difference(self.freedoms.assembled.cartesian.layout, above, below)
             y[self.freedoms.s.q.numel() :][: len(move)] = move / (2 * step)
         return y
 
@@ -174,7 +174,7 @@ class _Branch:
 
         move = point.heading * (position - point.position)
         y = freedoms.close(guess := freedoms.moved(point.y, move), held)
-        slip = np.inf if y is None else freedoms.size(poses.difference(freedoms.analysis.cartesian.layout, y, guess))
+        slip = np.inf if y is None else freedoms.size(poses.difference(freedoms.assembled.cartesian.layout, y, guess))
         return y if slip < max(0.25 * freedoms.size(move), 2e-3) else None
 
     def _passed(self, before: np.ndarray, y: np.ndarray) -> str:

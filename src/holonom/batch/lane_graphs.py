@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.inlining import inline
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Block, Place, Stage, Store, column, entries, evaluate
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns, watchers
 from holonom.model.columns import find_column, is_reaction
-from holonom.numerics.inlining import inline
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Block, Place, Stage, Store, column, entries, evaluate
 from holonom.simulation.settings import Settings
 from holonom.system.system import AUDIT_SIZE, System
 
@@ -41,7 +41,7 @@ class LaneGraphs:
         self._add("tidy", eq.tidying())
         self._add_watchers()
         self._add_rows()
-        for key, form in self.forms.items() if system.analysis.redundancy.count else ():
+        for key, form in self.forms.items() if system.assembled.redundancy.count else ():
             table = form.system.equations.saddle.entries
             kept = range(table.values.index, table.values.index + len(table.a))
             self._add(f"{key} matrices", form.system.equations.matrices, key, kept)
@@ -92,7 +92,7 @@ class LaneGraphs:
         own = [None if other else name for name, other in zip(names, reacts, strict=True)]
         self._add("row", system.row_stages(own, self.settings.row_source))
         if any(reacts) and isinstance(eq, JointSpace):
-            twin = System(system.analysis, "unrolled")
+            twin = System(system.assembled, "unrolled")
             twin.reset()
             self.forms["twin"] = self._form(twin)
             others = [name if other else None for name, other in zip(names, reacts, strict=True)]

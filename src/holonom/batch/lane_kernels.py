@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from holonom.numerics.kernels import call, copy, fill, kernel
-from holonom.numerics.structs import Floats, Function, Ints, shifted
+from holonom.codegen.kernels import call, copy, fill, kernel
+from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.simulation.driver_kernels import FINISHED, PAUSED, DriverData, add_row, drive
 from holonom.system.flow import CONVERGED, MOST_PROJECTIONS, NEARLY_CLOSED, REVIEW_DISTANCE
 

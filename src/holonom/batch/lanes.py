@@ -9,11 +9,11 @@ import numpy as np
 
 from holonom.batch import lane_kernels as kernels
 from holonom.batch.lane_graphs import LaneGraphs
+from holonom.codegen.kernels import compiled
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Call, Place, Stage
+from holonom.codegen.structs import Function, aligned
 from holonom.methods.explicit import TABLEAUS, explicit_stepper
-from holonom.numerics.kernels import compiled
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Call, Place, Stage
-from holonom.numerics.structs import Function, aligned
 from holonom.simulation import setup
 from holonom.simulation.driver import Driver, next_budget
 from holonom.simulation.driver_kernels import PAUSED
@@ -55,7 +55,7 @@ class Lanes:
             d.data.log, d.data.log_capacity = np.empty((8 * len(self.watched), d.data.width + 1)), 8 * len(self.watched)
         self._groups = g = kernels.Groups(code=compiled(kernels.run_groups), driver=d.data, keeper=keeper, width=width)
         g.inputs, g.slots, g.columns, g.first_step = self._inputs, graphs.slots, len(graphs.columns), stepper.h
-        g.reviewed, g.reviewed_size = self._reviewed, self._reviewed.size * bool(system.analysis.redundancy.count)
+        g.reviewed, g.reviewed_size = self._reviewed, self._reviewed.size * bool(system.assembled.redundancy.count)
         g.budget, g.most_steps = 1000, 2**62 if settings.dt else _MOST_CONTROLLED_STEPS
 
     def run(
@@ -89,7 +89,7 @@ class Lanes:
 
     def _flow(self, keeper: kernels.Keeper) -> Flow:
         system, width, eq = self._graphs.system, self._width, self._graphs.system.equations
-        flow = Flow(size=eq.size * width, positions=eq.positions * width, controlled=eq.drive_work * width)
+        flow = Flow(size=eq.size * width, positions=eq.positions * width, controlled=eq.state.controlled.stop * width)
         single = system.flow(self._graphs.settings.stabilize)
         flow.unit, flow.length, flow.share = np.repeat(eq.unit, width), single.length, single.share
         flow.least_speed, flow.bound = single.least_speed, single.bound if width == 1 else math.inf
@@ -105,7 +105,7 @@ class Lanes:
         k.report, k.settled, k.flagged = np.zeros((3, 2 * width))
         k.watched, k.watch = len(graphs.watched), self._bound("watch")
         k.first, k.now = np.zeros((2, k.watched * width))
-        if system.analysis.redundancy.count:
+        if system.assembled.redundancy.count:
             k.reviews, k.reviewer = 1, self._reviewer("own")
         return k
 

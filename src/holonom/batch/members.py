@@ -101,7 +101,7 @@ class _OneByOne:
             self.sims[index].reset()
         else:
             model = self.plan.model_at(self.plan.own_values if self.settable else values)
-            model._told = self.plan.model._told | {*self.plan.system.analysis.notes}
+            model._told = self.plan.model._told | {*self.plan.system.assembled.notes}
             self.sims[index] = Simulator(model, **keys)
         for path, value in sorted(
             zip(self.paths, values.tolist(), strict=True), key=lambda pair: pair[0].endswith("velocity")

@@ -5,10 +5,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import column, evaluate
+from holonom.linalg import algebra as alg
 from holonom.model import parts
 from holonom.model.rules import NOT_NEGATIVE, POSITIVE
-from holonom.numerics import algebra as alg
-from holonom.numerics.program import column, evaluate
 from holonom.system.system import System
 
 _SIGNED = POSITIVE | NOT_NEGATIVE | {"stiffness", "damping", "linear", "quadratic"}
@@ -19,7 +19,7 @@ class Ordinary:
     """A run that is not ordinary goes through `simulate`, which checks it, and words what is wrong."""
 
     def __init__(self, system: System, uses_scales: bool) -> None:
-        mechanism, free = system.analysis.in_symbols
+        mechanism, free = system.assembled.in_symbols
         signs, sizes = [x for _, _, part in system.model.parts() for x in _signed(part, mechanism.value)], []
         for node in mechanism.nodes[:-1]:
             moments = [node.inertia[i][i] for i in range(3)]

@@ -10,24 +10,24 @@ from typing import Any
 
 import numpy as np
 
+from holonom.assembly.starts import find_starts
 from holonom.batch import lane_kernels as kernels
 from holonom.batch.lane_graphs import LaneGraphs
 from holonom.batch.lanes import Lanes, Runs
 from holonom.batch.ordinary import Ordinary
+from holonom.codegen.native import vector_width
 from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.model.columns import find_column, is_reaction
 from holonom.model.fingerprint import digest, fingerprint, has_functions
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
-from holonom.numerics.native import vector_width
 from holonom.simulation import audit, setup
 from holonom.simulation.driver_kernels import FINISHED, STOPPED
 from holonom.simulation.recording import Recording
 from holonom.simulation.run import named_columns, run_model
-from holonom.simulation.settings import output_times, settle_settings
+from holonom.simulation.settings import output_times, resolve_settings
 from holonom.system import choice
-from holonom.system.starts import find_starts
 
 _MOST_ROW_VALUES = 2_000_000  # of one run in lanes
 _MOST_KEPT = 4
@@ -81,18 +81,18 @@ class Outcome:
 class Plan:
     def __init__(self, job: Job) -> None:
         (self.model, self._names), self.given = with_parameters(job.model, job.paths), job.given
-        self.settings = settings = settle_settings(self.model, **job.given)
+        self.settings = settings = resolve_settings(self.model, **job.given)
         self.system = system = setup.take_system(self.model, settings)
         self.columns, (_, *self.units) = named_columns(self.model, job.columns)
         self.times = output_times(settings, len(self.columns) + 1)
         self.own_values = np.array([self.model.parameters[name] for name in self._names], float)
         self.graphs: LaneGraphs | None = None
-        self._local, self._starts = threading.local(), find_starts(system.analysis) if self._can_share() else None
+        self._local, self._starts = threading.local(), find_starts(system.assembled) if self._can_share() else None
         if self._starts is not None:
             setup.start_stepper(system, settings)
             self.graphs = LaneGraphs(system, settings, self.columns)
             self._ordinary = Ordinary(system, uses_scales=bool(system.equations.rows or not settings.dt))
-            self._varied = [list(system.analysis.in_symbols[1]).index(name) for name in self._names]
+            self._varied = [list(system.assembled.in_symbols[1]).index(name) for name in self._names]
         self.width = vector_width() if self.graphs and settings.dt else 1
 
     @cached_property
@@ -111,7 +111,7 @@ class Plan:
         for name, value in zip(self._names, values.tolist(), strict=True):
             model.set(name, value)
         for name, controller in model.controllers.items():
-            if isinstance(self.system.analysis.mechanism.laws[name], str):
+            if isinstance(self.system.assembled.mechanism.laws[name], str):
                 # An object that is called in Python may have a memory, which runs must not share.
                 with suppress(TypeError):
                     model._controllers[name] = replace(controller, law=copy.deepcopy(controller.law))
@@ -176,10 +176,10 @@ class Plan:
         system, model = self.system, self.model
         if self.settings.method.family != "explicit" or not system.unrolled:
             return False
-        if len(system.analysis.mechanism.inline) < len(model.controllers):
+        if len(system.assembled.mechanism.inline) < len(model.controllers):
             return False
         reacts = any(is_reaction(*find_column(model, name)[1:]) for name in self.columns)
-        large = reacts and choice.cartesian_operations(system.analysis.cartesian) > 3 * choice.MOST_UNROLLED
+        large = reacts and choice.cartesian_operations(system.assembled.cartesian) > 3 * choice.MOST_UNROLLED
         return not large and len(self.times) * system.row_size(self.columns) <= _MOST_ROW_VALUES
 
     def _judge(self, reports: np.ndarray, found: Outcome) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats import figures
 from holonom.model.names import suggest
+from holonom.plots import figures
 
 if TYPE_CHECKING:
     from holonom.batch.results import Sweep

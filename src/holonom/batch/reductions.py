@@ -9,7 +9,7 @@ from holonom.batch.plan import Outcome
 from holonom.errors import InputError
 from holonom.model.controllers import as_names
 from holonom.model.names import suggest
-from holonom.numerics.period import find_period
+from holonom.simulation.period import find_period
 
 KINDS = ("last", "peak", "rms", "period", "mean", "min", "max")
 

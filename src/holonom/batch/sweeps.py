@@ -152,8 +152,8 @@ def _empty_sweep(job: Job, plan: Plan, kinds: Sequence[str], table: np.ndarray) 
         units = {f"{kind}({name})": "s" if kind == "period" else unit for name, unit in units.items() for kind in kinds}
     varied = dict(zip(job.paths, table.T, strict=True))
     runs = Sweep(job.model.name, varied, np.zeros(len(table)), plan.times.copy(), {}, units, kinds)
-    runs.notes = [note for note in plan.system.analysis.notes if not note.startswith("The pose as written")]
-    runs.notes += plan.settings.notes + plan.system.analysis.warnings
+    runs.notes = [note for note in plan.system.assembled.notes if not note.startswith("The pose as written")]
+    runs.notes += plan.settings.notes + plan.system.assembled.warnings
     written = [
         key
         for key, value in job.model.run.stated().items()

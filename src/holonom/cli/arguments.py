@@ -33,7 +33,8 @@ Plot = Annotated[Path | None, option("FILE", "Draw it to .png, .svg or .pdf.")]
 
 def check_outputs(out: str | None, plot: Path | None, text_only: bool = False) -> None:
     """Refuse a bad path before any work is spent."""
-    from holonom.formats import figures, tables
+    from holonom.formats import tables
+    from holonom.plots import figures
 
     if out is not None:
         tables.check_table_path(out, (*tables.TEXT_KINDS, *([] if text_only else [".npz"])))

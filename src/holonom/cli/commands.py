@@ -102,8 +102,8 @@ def compare(
     keyframe: Keyframe = None,
 ) -> None:
     """Run a model under several methods and steps, against a tight reference."""
-    from holonom.formats.figures import check_figure_path
     from holonom.formats.files import check_writable, replacing
+    from holonom.plots.figures import check_figure_path
 
     if plot is not None:
         check_figure_path(plot)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, shifted
 from holonom.collision.pairs import collide_pair
 from holonom.collision.records import PLANE, Scene
 from holonom.collision.vectors import dot, load, store, sub, to_world, turned
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Floats, shifted
 
 VECTORIZE = True
 _FEWEST_FOR_A_GRID = 24

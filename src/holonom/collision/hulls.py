@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from holonom.collision.records import Hulls
-from holonom.numerics.pattern import offsets
+from holonom.linalg.pattern import offsets
 
 _PRISM_SIDES = 32
 

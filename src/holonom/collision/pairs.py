@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import shifted
 from holonom.collision.polytopes import collide_polytopes, nearest_on_segments
 from holonom.collision.records import CYLINDER, PLANE, ROUND, Scene, add_point
 from holonom.collision.vectors import (
@@ -19,8 +21,6 @@ from holonom.collision.vectors import (
     turned,
     unit_or,
 )
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import shifted
 
 _FLAT = 1e-3  # a segment that is this near to parallel lies on a face, and gets a point at each end of the stretch
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, shifted
 from holonom.collision.records import BOX, HULL, Scene, add_point
 from holonom.collision.vectors import (
     V,
@@ -18,8 +20,6 @@ from holonom.collision.vectors import (
     turned,
     unturned,
 )
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Floats, shifted
 
 MOST_CORNERS = 256  # of a clipped polygon
 _PREFERENCE = 1e-9  # of the size: by so much an axis must beat the one before it, so that ties don't flicker

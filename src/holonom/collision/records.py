@@ -1,8 +1,8 @@
 """What the collision kernels read and write."""
 
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, Function, Ints, Struct
 from holonom.collision.vectors import V, store
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Floats, Function, Ints, Struct
 
 # In a pair, the shape of the lower kind comes first. A round shape is a segment along z with a radius.
 PLANE, BOX, HULL, CYLINDER, ROUND = range(5)

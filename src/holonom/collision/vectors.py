@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Floats
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats
 
 V = tuple[float, float, float]
 

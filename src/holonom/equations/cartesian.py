@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.program import Place, Stage, Store
 from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import Group, make_groups
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Element, Mechanism
 from holonom.equations.numbering import Numbering
+from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.topology import Components, elimination_order
 from holonom.equations.weights import Weights
-from holonom.numerics import algebra as alg
-from holonom.numerics.pattern import Pattern, find_pattern, ranges
-from holonom.numerics.program import Place, Stage, Store
-from holonom.numerics.saddle import SaddleEntries
+from holonom.linalg import algebra as alg
+from holonom.linalg.pattern import Pattern, find_pattern, ranges
+from holonom.linalg.saddle import SaddleEntries
 
 
 class Cartesian(Formulation):
@@ -26,7 +27,7 @@ class Cartesian(Formulation):
     def __init__(
         self, mechanism: Mechanism, layout: Layout, weights: Weights, own: Sequence[Element], others: Sequence[Element]
     ) -> None:
-        self.mechanism, self.layout, self.weights, self.windings = mechanism, layout, weights, layout.windings
+        self.mechanism, self.layout, self.weights, self.state = mechanism, layout, weights, layout.state
         self.positions, self.velocities, self.size = layout.positions, layout.velocities, layout.size
         self.unit = np.concatenate([np.ones(layout.positions), weights.unit])
         self.unit[layout.position_start[:-1, None] + np.arange(layout.dimensions)] = weights.length
@@ -47,9 +48,9 @@ class Cartesian(Formulation):
         self.matrices = self.frames + [s for group in entered for s in group.reader.block(self.numbering.stores(group))]
 
     @classmethod
-    def of(cls, mechanism: Mechanism, weights: Weights | None = None, carried: Sequence[str] = ()) -> "Cartesian":
+    def of(cls, mechanism: Mechanism, weights: Weights | None = None, extras: Extras = NO_EXTRAS) -> "Cartesian":
         """The equations of a whole mechanism. One that is made of symbols needs the `weights` of its numbers."""
-        layout, count = Layout(mechanism, carried=carried), mechanism.node_count
+        layout, count = Layout(mechanism, extras=extras), mechanism.node_count
         weights = weights or Weights(mechanism, layout)
         return cls(mechanism, layout, weights, mechanism.elements[:count], mechanism.elements[count:])
 
@@ -90,7 +91,9 @@ class Cartesian(Formulation):
         stages = list(self.frames)
         for group in self.parts:
             for load in (load for load in group.terms.loads if load.carried is not None):
-                place = Place("y", np.array([self.layout.carried[element.path] for element in group.elements]))
+                place = Place(
+                    "y", np.array([self.layout.state.spring_force_of[element.path] for element in group.elements])
+                )
                 stages += group.reader.block([Store(load.elastic + load.damper, place)])
         return stages
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.program import Place
+from holonom.codegen.symbols import Scalar, is_number
 from holonom.equations.mechanism import Element
 from holonom.equations.scope import Frame, Scope
 from holonom.equations.terms import Load, Stop, Terms
@@ -13,8 +15,6 @@ from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_liv
 from holonom.errors import InputError
 from holonom.model.columns import find_column
 from holonom.model.rules import check_live_name
-from holonom.numerics.algebra import Scalar, is_number
-from holonom.numerics.program import Place
 
 Law = Callable[["Context"], Terms]
 
@@ -41,7 +41,7 @@ class Context:
 
     def carried(self) -> Scalar:
         """The state that holds a very stiff spring's force, if this part has one."""
-        places = self.scope.layout.carried
+        places = self.scope.layout.state.spring_force_of
         if self.path not in places:
             return None
         return self.scope.reader.read(Place("y", np.array([places[element.path] for element in self.elements])))

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 
+from holonom.codegen.program import column, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations.tracing import Untraceable, trace_function
 from holonom.errors import InputError
 from holonom.model.controllers import Controller
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.program import column, entries
 
 _STORES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "DELETE_ATTR"}
 _ACTIONS = {"append", "appendleft", "extend", "insert", "pop", "popleft", "put", "update", "setdefault", "print"}

@@ -10,14 +10,15 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from holonom.codegen.program import Place, Stage, Store, each, largest
 from holonom.equations.groups import Group
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.numbering import Numbering
-from holonom.numerics import algebra as alg
-from holonom.numerics.pattern import Pattern
-from holonom.numerics.program import Place, Stage, Store, each, largest
-from holonom.numerics.saddle import Saddle, SaddleEntries
+from holonom.equations.state import StateLayout
+from holonom.linalg import algebra as alg
+from holonom.linalg.pattern import Pattern
+from holonom.linalg.saddle import Saddle, SaddleEntries
 
 # What `projection` reports in `out`: the largest correction, in typical moves, and the largest residual before it.
 CORRECTION, RESIDUAL = Place("out", 0), Place("out", 1)
@@ -26,7 +27,8 @@ CORRECTION, RESIDUAL = Place("out", 0), Place("out", 1)
 class Formulation(ABC):
     name: str
     mechanism: Mechanism
-    layout: Layout
+    layout: Layout  # of the Cartesian state that the groups read
+    state: StateLayout  # of y
     nodes: list[Group]
     parts: list[Group]
     numbering: Numbering
@@ -35,7 +37,6 @@ class Formulation(ABC):
     size: int
     unit: np.ndarray  # a typical move of each position, and then along each velocity
     owners: np.ndarray  # the node of each position and velocity
-    windings: dict[str, int]
     x: Place
     solution: Place
     frames: list[Stage]  # what the groups need before they can work
@@ -55,10 +56,6 @@ class Formulation(ABC):
         self.saddle.data.metric = np.concatenate([self.unit[self.positions :] ** 2, np.zeros(self.rows)])
         # Of rows that repeat each other, the holonomic ones should stay on, or nothing would hold their positions.
         self.saddle.data.preference = np.where(self.numbering.holonomic, 1.0, 1e-4)[entries.loop_rows]
-
-    @property
-    def drive_work(self) -> int:
-        return self.positions + self.velocities
 
     @abstractmethod
     def _solve(self, baumgarte: bool) -> list[Stage]:
@@ -105,14 +102,15 @@ class Formulation(ABC):
     def rate(self, baumgarte: bool = False) -> list[Stage]:
         """y' into `out`."""
         stages = self.accelerations(baumgarte) + self.position_rate()
-        stages += each(self.velocities, lambda a: a, Place("out", self.positions), self.solution)
-        stages += each(2, lambda power: power, Place("out", self.drive_work), self.power)
-        held = len(self.layout.carried)
-        return stages + self.winding_stages("out", "velocity") + each(held, lambda: 0.0, Place("out", self.size - held))
+        stages += each(self.velocities, lambda a: a, Place("out", self.state.speeds.start), self.solution)
+        stages += each(2, lambda power: power, Place("out", self.state.work.start), self.power)
+        stages += self.winding_stages("out", "velocity")
+        constant = self.state.modes.start  # from here on, the state changes between steps or not by its rate
+        return stages + each(self.size - constant, lambda: 0.0, Place("out", constant))
 
     def projection(self) -> list[Stage]:
         """One Newton step of the mass-weighted projection of y, in place. The velocities reuse its factors."""
-        velocities, speeds, x = self.velocities, Place("y", self.positions), self.solution
+        velocities, speeds, x = self.velocities, Place("y", self.state.speeds.start), self.solution
         stages = each(2, lambda: 0.0, CORRECTION) + self.matrices + self.row_sides(False)
         stages += largest(self.rows, lambda value: value, RESIDUAL, x + velocities)
         stages += self.saddle.factor() + self.saddle.solve(x, refine=False)
@@ -122,7 +120,7 @@ class Formulation(ABC):
 
     def tidying(self) -> list[Stage]:
         """Make quaternions unit, and set each hinge's running angle to its true one, in place."""
-        return self._normalizing() + (self.frames + self.winding_stages("y", "position") if self.windings else [])
+        return self._normalizing() + (self.frames + self.winding_stages("y", "position") if self.state.angle_of else [])
 
     def _sides(self, group: Group, baumgarte: bool) -> list[Stage]:
         """A group's forces, power, matrix entries and right sides."""
@@ -145,8 +143,8 @@ class Formulation(ABC):
     def winding_stages(self, array: str, key: str) -> list[Stage]:
         stages = []
         for group in self.parts:
-            if group.law == "joint" and group.elements[0].name in self.windings:
-                place = Place(array, np.array([self.windings[element.name] for element in group.elements]))
+            if group.law == "joint" and group.elements[0].name in self.state.angle_of:
+                place = Place(array, np.array([self.state.angle_of[element.name] for element in group.elements]))
                 stages += group.reader.block([Store(group.terms.columns[key], place)])
         return stages
 

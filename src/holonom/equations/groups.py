@@ -7,13 +7,13 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import column, entries
+from holonom.codegen.symbols import Scalar, is_zero
 from holonom.equations.context import Context
 from holonom.equations.laws import LAWS
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Element, Mechanism
 from holonom.equations.scope import Scope
-from holonom.numerics.algebra import Scalar, is_zero
-from holonom.numerics.program import column, entries
 
 
 class Group:
@@ -86,7 +86,7 @@ def make_groups(mechanism: Mechanism, layout: Layout, elements: Sequence[Element
     kinds = [node.kind for node in mechanism.nodes]
     for i, element in enumerate(elements):
         ends = tuple([kinds[node] for node in element.nodes])
-        tag = (element.name in layout.tree or element.path in layout.carried) if tags is None else tags[i]
+        tag = (element.name in layout.tree or element.path in layout.state.spring_force_of) if tags is None else tags[i]
         key = (element.law, element.variant, ends, tuple(element.live.items()), tag)
         found.setdefault(key, []).append(element)
     return [Group(mechanism, layout, members) for members in found.values()]

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import casadi as ca
 
+from holonom.codegen.symbols import Scalar
 from holonom.equations.context import Context
 from holonom.equations.terms import Load, Row, Stop, Terms
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.model.parts import SCALAR_JOINTS
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar, Vec
 
 TURN = 2 * math.pi
 

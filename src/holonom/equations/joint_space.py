@@ -5,37 +5,38 @@ they work out is carried back along the tree. These programs can only be unrolle
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from holonom.codegen.inlining import View
+from holonom.codegen.program import Memory, Place, Recursion, Stage, each
+from holonom.codegen.symbols import Scalar
 from holonom.equations import recursions
 from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import make_groups
 from holonom.equations.kinematics import REST, Motion, Spatial, plus
 from holonom.equations.layout import Layout
 from holonom.equations.numbering import Numbering
+from holonom.equations.state import NO_EXTRAS, Extras, StateLayout, indices
 from holonom.equations.tree import Link, Tree
 from holonom.equations.weights import Weights
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.inlining import View
-from holonom.numerics.pattern import Pattern, find_pattern
-from holonom.numerics.program import Memory, Place, Recursion, Stage, each
-from holonom.numerics.saddle import SaddleEntries
+from holonom.linalg import algebra as alg
+from holonom.linalg.pattern import Pattern, find_pattern
+from holonom.linalg.saddle import SaddleEntries
 
 
 class JointSpace(Formulation):
     name = "joint"
 
-    def __init__(self, tree: Tree, weights: Weights, carried: Sequence[str] = ()) -> None:
+    def __init__(self, tree: Tree, weights: Weights, extras: Extras = NO_EXTRAS) -> None:
         self.tree, self.mechanism = tree, tree.mechanism
-        self.layout = layout = Layout(self.mechanism, list(tree.scalar), carried)
+        self.layout = layout = Layout(self.mechanism, list(tree.scalar), extras)
         self.positions, self.velocities = tree.positions, tree.velocities
-        self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(closing_hinges(tree, layout))}
-        self.size = self.drive_work + 2 + len(self.windings) + len(carried)
+        self.state = StateLayout(tree.positions, tree.velocities, closing_hinges(tree, layout), extras)
+        self.size = self.state.size
         links = [link for link in tree.links for _ in range(4 if link.kind == "ball" else 1)]
         links += [link for link in tree.links for _ in link.columns]
         self.unit = np.array([weights.length if link.kind == "slide" else 1.0 for link in links])
@@ -90,7 +91,7 @@ class JointSpace(Formulation):
 
     def lifted(self) -> list[Stage]:
         """The Cartesian state, into `out`."""
-        return self.frames + each(self.layout.size, lambda x: x, Place("out", 0), self.layout.state)
+        return self.frames + each(self.layout.size, lambda x: x, Place("out", 0), self.layout.y)
 
     def _normalizing(self) -> list[Stage]:
         balls = [link for link in self.tree.links if link.kind == "ball"]
@@ -123,14 +124,15 @@ class JointSpace(Formulation):
             if turns:
                 _defer(memory, layout.pose(node) + size, 1 if flat else 4, partial(motion.attitude, node))
                 _defer(memory, layout.rotation(node), 2 if flat else 9, partial(motion.rotation, node))
-        state, coordinates = View(memory, layout.state), View(memory, layout.coordinates)
+        state, coordinates = View(memory, layout.y), View(memory, layout.coordinates)
         for i, link in enumerate(self.tree.scalar.values()):
             coordinates[2 * i], coordinates[2 * i + 1] = y[link.q], y[self.positions + link.v]
-        state[layout.drive_work], state[layout.drive_work + 1] = y[self.drive_work], y[self.drive_work + 1]
-        for index in layout.carried.values():
-            state[index] = y[index + self.size - layout.size]
-        for name, index in layout.windings.items():
-            state[index] = y[self.windings[name] if name in self.windings else self.tree.scalar[name].q]
+        for part in ("user_states", "work", "modes", "contact_work"):
+            places = zip(indices(getattr(layout.state, part)), indices(getattr(self.state, part)), strict=True)
+            for cartesian, own in places:
+                state[cartesian] = y[own]
+        for name, index in layout.state.angle_of.items():
+            state[index] = y[self.tree.scalar[name].q if name in self.tree.scalar else self.state.angle_of[name]]
 
     def _gather(self, motion: Motion, forces: Mapping[int, Scalar]) -> tuple[dict[int, Spatial], dict[int, Scalar]]:
         """Forces on the groups' speeds, as forces on links and efforts along the tree's speeds."""
@@ -231,8 +233,8 @@ class JointSpace(Formulation):
 
 
 def closing_hinges(tree: Tree, layout: Layout) -> list[str]:
-    """The hinges in 3D that close loops. Their running angles follow the two works in the state."""
-    return [name for name in layout.windings if name not in tree.scalar]
+    """The hinges in 3D that close loops. The state carries their running angles."""
+    return [name for name in layout.state.angle_of if name not in tree.scalar]
 
 
 def _defer(memory: Memory, place: Place, size: int, values: Callable[[], Any]) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from holonom.codegen.symbols import Scalar
 from holonom.equations.tree import Link, Tree
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 
 Spatial = tuple[Vec, Vec]  # (angular, linear), at a link's origin and in its axes
 REST: Spatial = (alg.ZERO, alg.ZERO)

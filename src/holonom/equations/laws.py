@@ -2,14 +2,15 @@
 
 import casadi as ca
 
+from holonom.codegen.program import column
+from holonom.codegen.symbols import Scalar
 from holonom.equations.context import Context, Law
 from holonom.equations.joint_laws import joint
 from holonom.equations.scope import Frame
 from holonom.equations.terms import Load, Row, Terms, components
 from holonom.errors import InputError
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar, Vec
-from holonom.numerics.program import column
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 
 _TINY = 1e-200  # under a root, it keeps the direction of a vector of no length at zero instead of NaN
 

@@ -1,9 +1,7 @@
-"""Where things are kept, in Cartesian coordinates.
+"""Where each node's numbers are kept, in Cartesian coordinates.
 
-The state is y = [q, v, z]. A body has its centre of mass and its angle or quaternion in q, and that centre's world
-velocity and its angular velocity in local axes in v. z holds the work of drives and of dampers, and then the running
-angle of each hinge in 3D, which tells how many whole turns it has made. Under an implicit method z ends with the
-forces of very stiff springs, which are then unknowns of their own.
+A body has its centre of mass and its angle or quaternion in q, and that centre's world velocity and its angular
+velocity in local axes in v.
 """
 
 from collections.abc import Sequence
@@ -11,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.program import Allocator, Place
 from holonom.equations.mechanism import Mechanism
-from holonom.numerics.pattern import offsets
-from holonom.numerics.program import Allocator, Place
-
-CONTACT_WORKS = ("work of impacts", "work of friction")  # carried at the end of the state under a contact method
+from holonom.equations.state import NO_EXTRAS, Extras, StateLayout
+from holonom.linalg.pattern import offsets
 
 
 class Layout:
@@ -23,7 +20,7 @@ class Layout:
     and lies in `work`. Each such joint's position and rate follow it, and its rate counts as one more speed.
     """
 
-    def __init__(self, mechanism: Mechanism, tree: Sequence[str] | None = None, carried: Sequence[str] = ()) -> None:
+    def __init__(self, mechanism: Mechanism, tree: Sequence[str] | None = None, extras: Extras = NO_EXTRAS) -> None:
         self.dimensions = mechanism.model.dimensions
         self.work, self.inputs = Allocator("work"), Allocator("inputs")
         self.is_body = np.array([node.kind == "body" for node in mechanism.nodes[:-1]])
@@ -31,13 +28,11 @@ class Layout:
         self.position_start = offsets(self.dimensions + attitude * self.is_body)
         self.velocity_start = offsets(self.dimensions + spin * self.is_body)
         self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
-        self.drive_work = self.positions + self.velocities
         turning = [e.name for e in mechanism.elements if e.law == "joint" and e.variant[0] in ("revolute", "screw")]
-        self.windings = {name: self.drive_work + 2 + i for i, name in enumerate(() if mechanism.flat else turning)}
-        self.carried = {path: self.drive_work + 2 + len(self.windings) + i for i, path in enumerate(carried)}
-        self.size = self.drive_work + 2 + len(self.windings) + len(carried)
+        self.state = StateLayout(self.positions, self.velocities, () if mechanism.flat else turning, extras)
+        self.size = self.state.size
         # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, and of each plane.
-        self.has_contact = CONTACT_WORKS[0] in carried
+        self.has_contact = extras.contact
         counts = {e.path: len(e.stops) for e in mechanism.elements if self.has_contact and e.law == "joint"}
         self.first_stop = dict(zip(counts, offsets(np.array(list(counts.values()), int)).tolist(), strict=False))
         self.stops, self.planes = sum(counts.values()), list(mechanism.model.planes)
@@ -45,23 +40,23 @@ class Layout:
         self.applied, self.stop_forces, self.plane_forces = map(self.inputs.take, sizes)
         self.actuated = mechanism.actuated
         self.efforts = self.inputs.take(len(self.actuated))
-        self.state = Place("y", 0) if tree is None else self.work.take(self.size)
+        self.y = Place("y", 0) if tree is None else self.work.take(self.size)
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))
         # The rotation of each body is worked out once for all its joints: cosine and sine, or nine entries.
         self._rotations = self.work.take(rotation * int(self.is_body.sum())) + offsets(rotation * self.is_body)
 
     def pose(self, nodes: Any) -> Place:
-        return self.state + self.position_start[nodes]
+        return self.y + self.position_start[nodes]
 
     def twist(self, nodes: Any) -> Place:
-        return self.state + (self.positions + self.velocity_start[nodes])
+        return self.y + (self.positions + self.velocity_start[nodes])
 
     def rotation(self, nodes: Any) -> Place:
         return Place("work", self._rotations.index[nodes])
 
     def winding(self, joints: list[str]) -> Place:
-        return self.state + np.array([self.windings[name] for name in joints])
+        return self.y + np.array([self.state.angle_of[name] for name in joints])
 
     def effort(self, joints: list[str]) -> Place:
         return self.efforts + np.array([self.actuated[name] for name in joints])

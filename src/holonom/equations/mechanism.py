@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from holonom.codegen.symbols import Scalar
 from holonom.equations.control_laws import trace_law
 from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 from holonom.model import parts
 from holonom.model.inertia import Evaluate, mass_properties, orientation
 from holonom.model.model import Model
 from holonom.model.names import GROUND
 from holonom.model.parameters import evaluate
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
 
 GROUND_INDEX = -1
 

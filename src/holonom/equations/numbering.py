@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from holonom.codegen.program import Allocator, Store
 from holonom.equations.groups import Group
 from holonom.equations.mechanism import Element
-from holonom.numerics.pattern import offsets
-from holonom.numerics.program import Allocator, Store
+from holonom.linalg.pattern import offsets
 
 
 class Numbering:

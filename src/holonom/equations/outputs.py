@@ -6,14 +6,14 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import Place, Stage, Store, column, each, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.terms import components
+from holonom.linalg import algebra as alg
 from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic, is_reaction
 from holonom.model.parts import Plane
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.program import Place, Stage, Store, column, each, entries
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from holonom.codegen.symbols import Scalar
 from holonom.equations.kinematics import REST, Motion, Moving, Spatial, along, plus, power
 from holonom.equations.tree import Link
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 
 
 class Inertia(NamedTuple):

@@ -13,15 +13,15 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import Place, Stage, Store, column, each, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.groups import Group, nonzeros
 from holonom.equations.scope import Frame
 from holonom.equations.topology import elimination_order
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.pattern import Pattern, find_pattern, offsets
-from holonom.numerics.program import Place, Stage, Store, column, each, entries
-from holonom.numerics.saddle_kernels import REGULARIZATION
+from holonom.linalg import algebra as alg
+from holonom.linalg.pattern import Pattern, find_pattern, offsets
+from holonom.linalg.saddle_kernels import REGULARIZATION
 
 # The iteration matrix is a sum of these, each times a coefficient that the method supplies. The last two are the
 # regularisation of rows that close loops, at the level of positions and of velocities.
@@ -39,7 +39,7 @@ class Residuals:
         self.tangents = 2 * self.size + offsets(9 * self.layout.is_body * (self.layout.dimensions == 3))
         self._entries: list[tuple[np.ndarray, np.ndarray, int]] = []
         self._in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
-        self._count, trailing = 0, np.arange(equations.drive_work, equations.size - len(self.layout.carried))
+        self._count, trailing = 0, np.arange(equations.state.work.start, equations.state.own.stop)
         self.residual = equations.frames + each(self.size, lambda: 0.0, Place("out", 0))
         self.residual += equations.winding_stages("out", "velocity")
         self.jacobian: list[Stage] = list(equations.frames)
@@ -81,7 +81,9 @@ class Residuals:
                 found += [] if row.position is None else [(row.position, index + eq.rows)]
         for load in group.terms.loads:
             if load.carried is not None:
-                plain.append((load.carried, np.array([self.layout.carried[e.path] for e in group.elements])))
+                plain.append(
+                    (load.carried, np.array([self.layout.state.spring_force_of[e.path] for e in group.elements]))
+                )
                 found.append((load.carried - load.elastic - load.damper, plain[-1][1]))
         stores = self._by_position(group, found)
         stores += self._by(found, list(zip(group.scope.speeds, speeds, strict=True)), BY_VELOCITY)
@@ -95,7 +97,7 @@ class Residuals:
         self.residual += group.reader.block(sums + self._powers(group, multipliers))
 
     def _powers(self, group: Group, multipliers: list[Scalar]) -> list[Store]:
-        loads, place = group.terms.loads, Place("out", self.equations.drive_work)
+        loads, place = group.terms.loads, Place("out", self.equations.state.work.start)
         moving = zip(multipliers, group.at_rest(group.rates) if multipliers else (), strict=True)
         drive = sum(alg.times(x.drive, x.velocity) for x in loads) - sum(alg.times(*pair) for pair in moving)
         return [
@@ -182,13 +184,13 @@ class Residuals:
         """A block for each node, link, stiff spring and trailing state."""
         eq, n, nodes = self.equations, self.equations.numbering, len(self.layout.is_body)
         block = np.full(self.size, -1)
-        block[: eq.drive_work] = eq.owners
+        block[eq.state.motion] = eq.owners
         block[: eq.positions * self.second_order] = -1
         block[eq.size :] = nodes + np.tile(n.link_of_row, 1 + self.stabilized)
-        singles = np.array([*self.layout.carried.values(), *trailing], np.int64)
+        singles = np.array([*self.layout.state.spring_force_of.values(), *trailing], np.int64)
         block[singles] = nodes + len(n.links) + np.arange(len(singles))
         ends = {nodes + i: touched for i, touched in enumerate(n.touched)}
-        for path, index in self.layout.carried.items():
+        for path, index in self.layout.state.spring_force_of.items():
             ends[int(block[index])] = [node for node in eq.mechanism.by_path[path].nodes if node >= 0]
         count = nodes + len(n.links) + len(singles)
         edges = np.array(np.divmod(np.unique(block[self.rows] * count + block[self.columns]), count)).T

@@ -8,11 +8,12 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import Place, Reader, column, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Element, Mechanism
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
-from holonom.numerics.program import Place, Reader, column, entries
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 
 
 @dataclass

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from holonom.codegen.program import Place, Stage, Store
+from holonom.codegen.symbols import Scalar, is_zero
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.terms import Load
-from holonom.numerics.algebra import ZERO, Scalar, is_zero
-from holonom.numerics.program import Place, Stage, Store
+from holonom.linalg.algebra import ZERO
 
 STOP_RECORD = 43
 

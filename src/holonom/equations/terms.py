@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from holonom.numerics.algebra import ZERO, Scalar, Vec
+from holonom.codegen.symbols import Scalar
+from holonom.linalg.algebra import ZERO, Vec
 
 
 class Row(NamedTuple):

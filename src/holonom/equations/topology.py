@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from holonom.numerics.pattern import minimum_degree
+from holonom.linalg.pattern import minimum_degree
 
 
 class Components:

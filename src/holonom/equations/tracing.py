@@ -9,13 +9,13 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.program import column, entries
+from holonom.codegen.symbols import Scalar, is_number
 from holonom.errors import InputError
 from holonom.model.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
 from holonom.model.parameters import in_order
-from holonom.numerics.algebra import Scalar, is_number
-from holonom.numerics.program import column, entries
 
 ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fmax in place of if, min and max."
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax", "pow": "power"}

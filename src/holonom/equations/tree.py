@@ -9,11 +9,12 @@ import heapq
 import math
 from dataclasses import dataclass, field
 
+from holonom.codegen.symbols import Scalar
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import MassProperties, combine
 from holonom.model.parts import SCALAR_JOINTS
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
 
 # Joints that hold most go into the tree first. A distance joint never does.
 _FREEDOMS = {"fixed": 0, "revolute": 1, "prismatic": 1, "screw": 1, "cylindrical": 2, "universal": 2}

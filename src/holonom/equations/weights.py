@@ -4,7 +4,7 @@ import numpy as np
 
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
-from holonom.numerics.pattern import ranges
+from holonom.linalg.pattern import ranges
 
 
 class Weights:

@@ -6,11 +6,11 @@ import numpy as np
 
 from holonom.errors import InputError
 from holonom.formats.xml_files import Tag
+from holonom.linalg import algebra as alg
+from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties
 from holonom.model.model import Model
 from holonom.model.names import RESERVED, listing
-from holonom.numerics import algebra as alg
-from holonom.numerics.pose import Pose
 
 
 class Importer:

@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from holonom.formats.importing import Importer, direction, mass_keys, pose_keys, shape_keys
 from holonom.formats.xml_files import Tag
+from holonom.linalg import algebra as alg
+from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties
 from holonom.model.model import Model
 from holonom.model.names import GROUND, listing, suggest
-from holonom.numerics import algebra as alg
-from holonom.numerics.pose import Pose
 
 _TYPES = {"revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic", "fixed": "fixed"}
 _TYPES |= {"planar": "planar", "floating": "", "spherical": "spherical"}

@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, fill, kernel
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Place, Reader, Store
+from holonom.codegen.structs import Floats, shifted
 from holonom.equations.residuals import BY_RATE
 from holonom.methods.implicit import INDEX, Implicit, commit, prepare_implicit, weigh_for_newton
 from holonom.methods.newton import Newton, iterate, make_newton, set_first_order
@@ -21,11 +25,7 @@ from holonom.methods.stepper import (
     weigh,
     weighted_norm,
 )
-from holonom.numerics.kernels import call, compiled, copy, fill, kernel
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Place, Reader, Store
-from holonom.numerics.structs import Floats, shifted
-from holonom.system.flow import Flow, review
+from holonom.system.flow import Flow, rechoose_rows
 
 HIGHEST = 5
 KEPT = HIGHEST + 2
@@ -105,7 +105,7 @@ def remember(s: Bdf, t: float) -> None:
 
 @kernel
 def step(s: Bdf, limit: float, _y: Floats, _out: Floats) -> int:
-    review(s.flow, s.t, s.y)
+    rechoose_rows(s.flow, s.t, s.y)
     if s.restarted:
         call(s.dae.initial, s.t, s.y, s.newton.state)
         copy(s.newton.state, s.history, s.dae.size)

@@ -16,7 +16,7 @@ from holonom.methods.stepper import Method
 from holonom.methods.time_stepping import TIME_STEPPING_METHODS
 from holonom.model.names import listing, suggest
 from holonom.model.validation import contact_needs
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 
 _ALL = (*EXPLICIT_METHODS, *BDF_METHODS, RADAU, *NEWMARK_METHODS, *GEOMETRIC_METHODS, *POSITION_BASED_METHODS)
 METHODS = {method.name: method for method in (*_ALL, *TIME_STEPPING_METHODS, EVENT_DRIVEN)}
@@ -28,25 +28,25 @@ def find_method(name: str) -> Method:
     return METHODS[name]
 
 
-def _with_armature(analysis: Analysis) -> list[str]:
-    return [e.path for e in analysis.mechanism.elements if e.law == "joint" and e.data.get("armature")]
+def _with_armature(assembled: AssembledModel) -> list[str]:
+    return [e.path for e in assembled.mechanism.elements if e.law == "joint" and e.data.get("armature")]
 
 
-def _massless(analysis: Analysis) -> list[str]:
-    weak = (analysis.mechanism.elements[i] for i in np.flatnonzero(analysis.cartesian.weights.deficient))
+def _massless(assembled: AssembledModel) -> list[str]:
+    weak = (assembled.mechanism.elements[i] for i in np.flatnonzero(assembled.cartesian.weights.deficient))
     return [e.path for e in weak if not e.data["mass"] or np.linalg.matrix_rank(e.data["inertia"], rtol=1e-6) < 2]
 
 
-def _bouncing(analysis: Analysis) -> list[str]:
-    model = analysis.model
+def _bouncing(assembled: AssembledModel) -> list[str]:
+    model = assembled.model
     touching = model.contact is not None or bool(model.planes)
     named = [(f"{table}.{name}", part) for table, name, part in model.parts() if touching or table == "joints"]
     named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
-    return [path for path, part in named if analysis.mechanism.number(getattr(part, "restitution", None))]
+    return [path for path, part in named if assembled.mechanism.number(getattr(part, "restitution", None))]
 
 
-_FEATURES: dict[str, Callable[[Analysis], list[str]]] = {
-    "contact": lambda analysis: contact_needs(analysis.model),
+_FEATURES: dict[str, Callable[[AssembledModel], list[str]]] = {
+    "contact": lambda assembled: contact_needs(assembled.model),
     "armature": _with_armature,
     "massless bodies": _massless,
     "restitution": _bouncing,
@@ -62,7 +62,7 @@ def able_to(feature: str) -> str:
     return ", ".join(name for name, method in METHODS.items() if needed.isdisjoint(lacked_by(method)))
 
 
-def check_honoured(method: Method, analysis: Analysis) -> None:
+def check_honoured(method: Method, assembled: AssembledModel) -> None:
     for feature in lacked_by(method):
-        if parts := _FEATURES[feature](analysis):
+        if parts := _FEATURES[feature](assembled):
             raise InputError(f"{method.name} can't honour {feature}: {listing(parts)}. Use one of: {able_to(feature)}.")

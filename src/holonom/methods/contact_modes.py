@@ -7,12 +7,11 @@ collision kernels, which serves every pair of shapes alike.
 
 import numpy as np
 
+from holonom.codegen.kernels import call, fill, kernel
+from holonom.codegen.structs import Floats, Function, Ints, invoke, shifted
 from holonom.collision.records import FEATURES
 from holonom.collision.vectors import V, dot, load, norm, onward, scale, store
-from holonom.equations.stepping import STOP_RECORD
-from holonom.numerics.kernels import call, fill, kernel
-from holonom.numerics.structs import Floats, Function, Ints, invoke, shifted
-from holonom.system.contacts import (
+from holonom.contact.contacts import (
     Contacts,
     count_drive_work,
     in_world,
@@ -21,6 +20,7 @@ from holonom.system.contacts import (
     velocities,
     write_speeds,
 )
+from holonom.equations.stepping import STOP_RECORD
 
 OPEN, STUCK, SLIDING = range(3)
 _NUDGE = 1e-5  # of a typical move

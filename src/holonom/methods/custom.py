@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
 from holonom.errors import InputError
+from holonom.methods.equations import Equations
 from holonom.methods.explicit import with_attempt
 from holonom.methods.stepper import Method, Stepper
-from holonom.numerics.callbacks import Callback
-from holonom.system.dense import Equations
 from holonom.system.flow import Flow
 from holonom.system.system import System
 

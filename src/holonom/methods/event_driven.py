@@ -4,16 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.vectors import dot, load, norm, store
-from holonom.methods import contact_modes
-from holonom.methods.contact_modes import OPEN, SLIDING, STUCK, Modes, classify, find, look, mode_of, slip_of
-from holonom.methods.explicit import DOP853, explicit_stepper
-from holonom.methods.stepper import OK, Method, Stepper, StepSettings
-from holonom.methods.time_stepping import ANTICIPATING, SWEEPS, ContactStepper, TimeStepper, solve_chosen, time_stepper
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.structs import Floats, invoke, shifted
-from holonom.system.contact_setup import ContactProblem
-from holonom.system.contacts import (
+from holonom.contact.contacts import (
     IMPACT,
     LIFT_OFF,
     SLIP,
@@ -25,8 +19,14 @@ from holonom.system.contacts import (
     velocities,
     write_speeds,
 )
-from holonom.system.flow import Flow, settle
-from holonom.system.impulses import TOO_MANY
+from holonom.contact.impulses import TOO_MANY
+from holonom.contact.problem import ContactProblem
+from holonom.methods import contact_modes
+from holonom.methods.contact_modes import OPEN, SLIDING, STUCK, Modes, classify, find, look, mode_of, slip_of
+from holonom.methods.explicit import DOP853, explicit_stepper
+from holonom.methods.stepper import OK, Method, Stepper, StepSettings
+from holonom.methods.time_stepping import ANTICIPATING, SWEEPS, ContactStepper, TimeStepper, solve_chosen, time_stepper
+from holonom.system.flow import Flow, project_state
 from holonom.system.system import System
 
 # Times are in units of one over the pace.
@@ -161,7 +161,7 @@ def smooth_step(s: EventDriven, limit: float) -> int:
     if s.kind > IMPACT and (s.kind != STICK or norm(velocities(c, s.which)) < 3 * m.still):
         note_event(c, t, s.kind, s.which, 0.0)
     if s.kind >= 0:
-        settle(s.flow, t, s.y)
+        project_state(s.flow, t, s.y)
         inner.h = min(inner.h, max(8 * (t - s.t), 1e-4 / c.pace))
     s.t = t
     return OK

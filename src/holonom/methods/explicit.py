@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store
+from holonom.codegen.structs import Floats, Function, aligned, shifted
 from holonom.methods import dop853_table as table
 from holonom.methods.stepper import (
     DIVERGED,
@@ -23,11 +27,7 @@ from holonom.methods.stepper import (
     weigh,
     weighted_norm,
 )
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store
-from holonom.numerics.structs import Floats, Function, aligned, shifted
-from holonom.system.flow import Flow, review, settle
+from holonom.system.flow import Flow, project_state, rechoose_rows
 
 Rows = tuple[tuple[float, ...], ...]
 
@@ -91,7 +91,7 @@ class Explicit(Stepper):
 @kernel
 def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
     flow = s.flow
-    review(flow, s.t, s.y)
+    rechoose_rows(flow, s.t, s.y)
     copy(s.y, s.y_before, flow.size)
     if s.has_last_rate and not s.restarted:
         copy(s.last_rate, s.first_rate, flow.size)
@@ -111,7 +111,7 @@ def step(s: Explicit, limit: float, _y: Floats, _out: Floats) -> int:
         status = spent if spent < 0 else OK if error <= 1 else STEP_TOO_SMALL
         if status == OK and (s.own_attempt or not s.work[1] < flow.bound * flow.bound):
             status = check_bounds(s)
-        if status == OK and not settle(flow, t, s.y):
+        if status == OK and not project_state(flow, t, s.y):
             status = LEFT_MANIFOLD
         if status == OK:
             break

@@ -16,15 +16,15 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store, each
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.equations import stepping
 from holonom.equations.groups import Group
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.methods.explicit import with_attempt
 from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Vec
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store, each
-from holonom.numerics.structs import Floats, Function, shifted
 from holonom.system.flow import Flow
 from holonom.system.system import System
 

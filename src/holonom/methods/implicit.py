@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from holonom.codegen.kernels import copy, kernel
+from holonom.codegen.structs import Floats
 from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Option, Stepper, check_bounds, reach_of, weigh
-from holonom.numerics.kernels import copy, kernel
-from holonom.numerics.structs import Floats
-from holonom.system.flow import Flow, settle
+from holonom.system.flow import Flow, project_state
 from holonom.system.implicit_form import Dae, implicit_form
 from holonom.system.system import System
 
@@ -24,7 +24,7 @@ def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, A
     if isinstance(problem, System):
         s.dae = implicit_form(problem, options.get("index", 2), False)[0]
         # Between steps a very stiff spring's stretch is lost in the interpolant's error.
-        s.lands_on_rows = bool(problem.equations.layout.carried)
+        s.lands_on_rows = bool(problem.extras.spring_forces)
     else:
         s.dae = problem.implicit_form()
     return s.dae
@@ -44,7 +44,7 @@ def commit(s: Implicit, t: float, w: Floats, back: bool) -> int:
     copy(w, s.y, s.flow.size)
     if check_bounds(s) != OK:
         return check_bounds(s)
-    if not settle(s.flow, t, s.y):
+    if not project_state(s.flow, t, s.y):
         return LEFT_MANIFOLD
     if back or (s.dae.index == 1 and s.flow.projects):
         copy(s.y, w, s.flow.size)

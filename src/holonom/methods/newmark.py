@@ -9,6 +9,9 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.program import Place, Stage, Store, each
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.equations.residuals import (
     BY_POSITION,
     BY_RATE,
@@ -18,13 +21,10 @@ from holonom.equations.residuals import (
     PLAIN,
     Residuals,
 )
+from holonom.linalg import algebra as alg
 from holonom.methods.explicit import with_attempt
 from holonom.methods.newton import Newton, iterate, make_newton
 from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of, weigh
-from holonom.numerics import algebra as alg
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.program import Place, Stage, Store, each
-from holonom.numerics.structs import Floats, Function, shifted
 from holonom.system.flow import Flow
 from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
@@ -119,8 +119,10 @@ def _exponential(move: alg.Vec) -> tuple[alg.Vec, alg.Mat]:
 def _placing(form: Residuals) -> list[Stage]:
     """From the unknowns in `y`, and the past in `work`, to w and w' in `out`."""
     eq, size, past = form.equations, form.size, Place("work", _NUMBERS)
-    stages = each(size - eq.drive_work, lambda u: u, Place("out", eq.drive_work), Place("y", eq.drive_work))
-    stages += each(size - eq.drive_work, lambda: 0.0, Place("out", size + eq.drive_work))
+    stages = each(
+        size - eq.state.work.start, lambda u: u, Place("out", eq.state.work.start), Place("y", eq.state.work.start)
+    )
+    stages += each(size - eq.state.work.start, lambda: 0.0, Place("out", size + eq.state.work.start))
     for group in eq.nodes:
         read, frame, stores, moves = group.reader.read, group.context.frames[0], [], []
         h, beta, gamma, alpha_m, alpha_f = group.scope.read(Place("work", 0), _NUMBERS)
@@ -146,7 +148,7 @@ def _build(system: System, flow: Flow, *numbers: float) -> Stepper:
     dae, form = implicit_form(system, 3, True)
     past = np.concatenate([[0.0], numbers, np.zeros(3 * dae.size)])
     m = Alpha(code=compiled(attempt), newton=make_newton(dae, int(form.tangents[-1])), past=past)
-    m.trailing = 2 + len(system.equations.windings)
+    m.trailing = 2 + len(system.equations.state.angle_of)
     m.newton.place = system.bind(_placing(form), past)
     m.stepper = with_attempt(flow, m)
     return m.stepper

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from holonom.codegen.kernels import call, copy, kernel
+from holonom.codegen.structs import Floats, Function, Struct
 from holonom.equations.residuals import BY_POSITION, BY_RATE, BY_VELOCITY, LOOSE_POSITION, LOOSE_VELOCITY, PLAIN
-from holonom.numerics.kernels import call, copy, kernel
-from holonom.numerics.lu import ComplexFactors, RealFactors, factor_lu, factors_for, solve_lu
-from holonom.numerics.structs import Floats, Function, Struct
+from holonom.linalg.lu import ComplexFactors, RealFactors, factor_lu, factors_for, solve_lu
 from holonom.system.implicit_form import Dae, follow_mask
 
 MOST_ITERATIONS = 10

@@ -13,22 +13,22 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store, column, each, entries
+from holonom.codegen.structs import Floats
+from holonom.codegen.symbols import Scalar
+from holonom.contact.problem import ContactProblem
 from holonom.equations import stepping
 from holonom.equations.cartesian import accelerated
 from holonom.equations.formulation import turned_by
 from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
 from holonom.equations.terms import Load
+from holonom.linalg import algebra as alg
 from holonom.methods.explicit import with_attempt
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
 from holonom.methods.stepper import Method, Option, Stepper
 from holonom.methods.time_stepping import ANTICIPATING, time_stepper
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.program import Allocator, Call, Place, Reader, Stage, Store, column, each, entries
-from holonom.numerics.structs import Floats
-from holonom.system.contact_setup import ContactProblem
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
@@ -185,7 +185,7 @@ class _Programs:
         pull = reader.read(self.multipliers + steps) / reader.read(self.h) ** 2
         stages += reader.block([Store(-pull, eq.reported + steps)])
         for group in eq.parts:
-            h, loads, works = group.reader.read(self.h), group.terms.loads, Place("y", eq.drive_work)
+            h, loads, works = group.reader.read(self.h), group.terms.loads, Place("y", eq.state.work.start)
             drive = sum(alg.times(load.drive, load.velocity) for load in loads)
             for k, moving in enumerate(group.at_rest(group.rates) if group.rates else ()):
                 drive += alg.times(moving, group.reader.read(eq.reported + (group.first_row + k)))

@@ -4,13 +4,13 @@ A contact's correction moves the positions, and the velocities follow. Its const
 substep, so that a fast body can't be found on the far side of a thin one.
 """
 
+from holonom.codegen.kernels import call, fill, kernel
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.collision.vectors import store
+from holonom.contact.contacts import publish, read_speeds, write_speeds
+from holonom.contact.impulses import TOO_MANY, prepare, relax
 from holonom.methods.stepper import OK
 from holonom.methods.time_stepping import TimeStepper, choose, count_work, find_contacts, note_impacts
-from holonom.numerics.kernels import call, fill, kernel
-from holonom.numerics.structs import Floats, Function, shifted
-from holonom.system.contacts import publish, read_speeds, write_speeds
-from holonom.system.impulses import TOO_MANY, prepare, relax
 
 
 class Sweeps(Function):

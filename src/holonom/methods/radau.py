@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, fill, kernel
+from holonom.codegen.structs import Floats, shifted
+from holonom.linalg.lu import ComplexFactors, RealFactors, factor_lu, factors_for, solve_lu, substitute_lu
 from holonom.methods.implicit import INDEX, Implicit, commit, prepare_implicit, weigh_for_newton
 from holonom.methods.newton import CONVERGED, FAILED, MOST_ITERATIONS, judge, set_first_order
 from holonom.methods.stepper import (
@@ -19,10 +22,7 @@ from holonom.methods.stepper import (
     weigh,
     weighted_norm,
 )
-from holonom.numerics.kernels import call, compiled, copy, fill, kernel
-from holonom.numerics.lu import ComplexFactors, RealFactors, factor_lu, factors_for, solve_lu, substitute_lu
-from holonom.numerics.structs import Floats, shifted
-from holonom.system.flow import Flow, review
+from holonom.system.flow import Flow, rechoose_rows
 from holonom.system.implicit_form import follow_mask
 
 
@@ -207,7 +207,7 @@ def renew_multipliers(s: Radau, t: float) -> None:
 
 @kernel
 def step(s: Radau, limit: float, _y: Floats, _out: Floats) -> int:
-    review(s.flow, s.t, s.y)
+    rechoose_rows(s.flow, s.t, s.y)
     if s.restarted:
         call(s.dae.initial, s.t, s.y, s.state)
         copy(s.state, s.w, s.dae.size)

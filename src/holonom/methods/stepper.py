@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from holonom.numerics.kernels import kernel
-from holonom.numerics.structs import Code, Floats, Function, Struct, aligned
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Code, Floats, Function, Struct, aligned
 from holonom.system.flow import Flow
 
 OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD, NO_CONVERGENCE = 0, -1, -2, -3, -4

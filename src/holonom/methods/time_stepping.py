@@ -12,7 +12,23 @@ from typing import Any, cast
 
 import numpy as np
 
+from holonom.codegen.kernels import call, compiled, copy, fill, kernel
+from holonom.codegen.structs import Code, Floats, Function, invoke, shifted
 from holonom.collision.vectors import load, store
+from holonom.contact.contacts import (
+    IMPACT,
+    Contacts,
+    add_forces,
+    add_response,
+    count_drive_work,
+    note_event,
+    publish,
+    read_speeds,
+    velocities,
+    write_speeds,
+)
+from holonom.contact.impulses import TOO_MANY
+from holonom.contact.problem import ContactProblem
 from holonom.equations import stepping
 from holonom.methods.stepper import (
     LEFT_MANIFOLD,
@@ -25,23 +41,7 @@ from holonom.methods.stepper import (
     check_bounds,
     next_time,
 )
-from holonom.numerics.kernels import call, compiled, copy, fill, kernel
-from holonom.numerics.structs import Code, Floats, Function, invoke, shifted
-from holonom.system.contact_setup import ContactProblem
-from holonom.system.contacts import (
-    IMPACT,
-    Contacts,
-    add_forces,
-    add_response,
-    count_drive_work,
-    note_event,
-    publish,
-    read_speeds,
-    velocities,
-    write_speeds,
-)
-from holonom.system.flow import Flow, review, settle
-from holonom.system.impulses import TOO_MANY
+from holonom.system.flow import Flow, project_state, rechoose_rows
 from holonom.system.system import System
 
 MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
@@ -266,13 +266,13 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
 
 @kernel
 def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
-    review(s.flow, s.t, s.y)
+    rechoose_rows(s.flow, s.t, s.y)
     copy(s.y, s.y_before, s.flow.size)
     t, s.restarted = next_time(s, limit), 0
     s.h = t - s.t
     status = invoke(s.advance, s, s.t, s.y, s.y)
     status = check_bounds(s) if status == OK else status
-    status = LEFT_MANIFOLD if status == OK and not settle(s.flow, t, s.y) else status
+    status = LEFT_MANIFOLD if status == OK and not project_state(s.flow, t, s.y) else status
     if status == OK:
         s.evaluations += 1
         accept(s, t)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.linalg.pose import quaternion_of
 from holonom.model.names import GROUND
-from holonom.numerics import algebra as alg
-from holonom.numerics.pose import quaternion_of
 
 
 class Builders:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from holonom.codegen.symbols import Scalar
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
 from holonom.model.parts import Body, Shape
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Mat, Scalar, Vec
 
 # Turns what a key holds (a number, an expression, or a tuple of them) into scalars.
 Evaluate = Callable[[Any], Any]

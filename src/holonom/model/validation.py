@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import InputError
+from holonom.linalg import algebra as alg
 from holonom.model import parts
 from holonom.model.controllers import check_drivable
 from holonom.model.inertia import mass_properties
@@ -13,7 +14,6 @@ from holonom.model.model import Model
 from holonom.model.names import GROUND, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
-from holonom.numerics import algebra as alg
 
 _DRIVE_KEYS = {"position", "velocity", "limits", "restitution", "friction", "armature"}
 _DRIVE_KEYS |= {"stiffness", "rest_position", "damping", "effort", "motion"}

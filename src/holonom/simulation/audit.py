@@ -41,7 +41,7 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
     summary.dt, summary.tol, summary.end_time, summary.seconds = settings.dt, settings.tol, s.t, driver.seconds
     summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
-    summary.notes, summary.warnings = system.analysis.notes + settings.notes, system.analysis.warnings + warned
+    summary.notes, summary.warnings = system.assembled.notes + settings.notes, system.assembled.warnings + warned
 
     first, (last, _, _, _, drives, dampers, impacts, friction) = float(tally.first[0]), tally.last.tolist()
     _, kinetic, position_drift, velocity_drift, *most_work = tally.largest.tolist()
@@ -76,7 +76,7 @@ def doubts(
 
 def _unseen(system: System, first_energy: Any) -> Any:
     """Where nothing moves there is no energy in play, and rounding would look like all of it."""
-    return 1e-12 * abs(first_energy) + 1e-7 * system.analysis.lift
+    return 1e-12 * abs(first_energy) + 1e-7 * system.assembled.lift
 
 
 def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:

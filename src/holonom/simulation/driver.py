@@ -6,14 +6,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from holonom.codegen.kernels import compiled
+from holonom.codegen.structs import Function
+from holonom.contact.impulses import TOO_MANY
 from holonom.methods import stepper as steppers
 from holonom.methods.stepper import Stepper
-from holonom.numerics.kernels import compiled
-from holonom.numerics.structs import Function
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
 from holonom.simulation.sampling import SIMULTANEOUS
 from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
-from holonom.system.impulses import TOO_MANY
 
 CRAWLING, INTERRUPTED, STIFF = -10, 10, 11  # beside the statuses of the kernels
 _SECONDS_PER_CALL = 0.05

@@ -1,9 +1,9 @@
 """The time loop: steps, output rows, and events located on the dense output."""
 
+from holonom.codegen.kernels import call, copy, kernel
+from holonom.codegen.structs import Floats, Function, invoke, shifted
 from holonom.methods.stepper import OK, Stepper, next_time
-from holonom.numerics.kernels import call, copy, kernel
-from holonom.numerics.structs import Floats, Function, invoke, shifted
-from holonom.system.flow import settle
+from holonom.system.flow import project_state
 
 FINISHED, PAUSED, STOPPED, FULL, NEARLY_THERE = 1, 2, 3, 4, 6
 _NEVER = 1e308
@@ -122,7 +122,7 @@ def state_at(d: DriverData, t: float, exact: bool) -> None:
     else:
         invoke(s.interpolate, s, t, s.y, d.state)
         if exact:
-            settle(s.flow, t, d.state)
+            project_state(s.flow, t, d.state)
 
 
 @kernel

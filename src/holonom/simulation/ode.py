@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Place, each
+from holonom.codegen.structs import Function
 from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.methods.catalogue import METHODS
 from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Place, each
-from holonom.numerics.structs import Function
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.progress import Progress
-from holonom.simulation.settings import Settings, settle_settings
+from holonom.simulation.settings import Settings, resolve_settings
 from holonom.simulation.summary import Summary
 from holonom.system.plain_ode import PlainOde
 
@@ -64,7 +64,7 @@ def solve_ode(
     (first, last), times = way * ends, None if t_eval is None else way * finite_values("t_eval", t_eval)
     if times is not None and (np.diff(np.r_[first, times, last]) < 0).any():
         raise InputError("t_eval: its times must lie within the span, and in its order.")
-    settings = settle_settings(_NO_MODEL, until=last - first, method=method, dt=dt, tol=tol, options=options)
+    settings = resolve_settings(_NO_MODEL, until=last - first, method=method, dt=dt, tol=tol, options=options)
     if settings.method.splits and len(start) % 2:
         raise InputError(f"{method} needs positions and then as many velocities, but y0 has {len(start)} values.")
     if not settings.method.solves_odes:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from holonom.assembly.model import assemble_model
 from holonom.methods.catalogue import check_honoured
 from holonom.model.columns import all_columns
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing
-from holonom.simulation.settings import settle_settings
-from holonom.system import diagnosis
-from holonom.system.analysis import Analysis
+from holonom.simulation.settings import resolve_settings
+from holonom.system.redundancy import not_unique
 
 _MOST_MASSES_SHOWN = 20
 
@@ -50,12 +50,12 @@ class Report:
 def check(model: Model) -> Report:
     """Validate and assemble a model, and count its freedoms. A mistake raises an InputError."""
     require_model(model)
-    settings, analysis = settle_settings(model), Analysis(model)
-    check_honoured(settings.method, analysis)
-    redundancy, warnings = analysis.redundancy, list(analysis.warnings)
-    open_ended = diagnosis.not_unique(analysis.manifold, redundancy, all_columns(model)) if redundancy.count else []
-    if analysis.freedoms == 0 and not any(element.live for element in analysis.mechanism.elements):
+    settings, assembled = resolve_settings(model), assemble_model(model)
+    check_honoured(settings.method, assembled)
+    redundancy, warnings = assembled.redundancy, list(assembled.warnings)
+    open_ended = not_unique(assembled.manifold, redundancy, all_columns(model)) if redundancy.count else []
+    if assembled.freedoms == 0 and not any(element.live for element in assembled.mechanism.elements):
         warnings.append("The constraints leave no freedom, so nothing will move.")
-    masses = {node.name: float(node.mass) for node in analysis.mechanism.nodes[:-1]}
-    counts = (analysis.freedoms, analysis.cartesian.rows, redundancy.count)
-    return Report(model.name, model.dimensions, *counts, masses, open_ended, analysis.notes, warnings)
+    masses = {node.name: float(node.mass) for node in assembled.mechanism.nodes[:-1]}
+    counts = (assembled.freedoms, assembled.cartesian.rows, redundancy.count)
+    return Report(model.name, model.dimensions, *counts, masses, open_ended, assembled.notes, warnings)

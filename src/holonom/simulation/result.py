@@ -12,7 +12,7 @@ from holonom.formats import tables
 from holonom.formats.files import as_path
 from holonom.model.model import Model
 from holonom.model.names import listing
-from holonom.numerics.period import find_period
+from holonom.simulation.period import find_period
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
 from holonom.simulation.verification import Verification

@@ -23,7 +23,7 @@ from holonom.simulation.interrupts import put_off
 from holonom.simulation.progress import Progress
 from holonom.simulation.recording import Recording
 from holonom.simulation.result import Result
-from holonom.simulation.settings import EvenTimes, Settings, settle_settings
+from holonom.simulation.settings import EvenTimes, Settings, resolve_settings
 from holonom.simulation.verification import Verification
 from holonom.system.choice import implicit_cost
 from holonom.system.system import System
@@ -86,17 +86,17 @@ def run_model(
     model: Model, given: Mapping[str, Any], asked: tuple[str, ...] | None, recording: Recording
 ) -> tuple[Result, BaseException | None, Settings]:
     """A run that neither warns nor raises its failure."""
-    settings = settle_settings(model, stepwise=any(c.is_sampled for c in model.controllers.values()), **given)
+    settings = resolve_settings(model, stepwise=any(c.is_sampled for c in model.controllers.values()), **given)
     recording.about["given"] = {key: _plain(value) for key, value in given.items()}
     if recording.resume is not None and settings.reason:
         earlier = recording.resume._about
         if earlier["settings"]["method"] != settings.method.name:
             turned = earlier["settings"]["method"] == "radau"
-            settings = settings.turned_implicit(0.0) if turned else settle_settings(model, stepwise=True, **given)
+            settings = settings.turned_implicit(0.0) if turned else resolve_settings(model, stepwise=True, **given)
         settings.reason = earlier["run"]["reason"] or settings.reason
     result, failure = _run(model, settings, asked, recording)
     if isinstance(failure, _LimitReached) and settings.reason and given.get("stabilize") is None:
-        settings, recording.resume = settle_settings(model, stepwise=True, **given), None
+        settings, recording.resume = resolve_settings(model, stepwise=True, **given), None
         settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
         result, failure = _run(model, settings, asked, recording)
     return result, failure, settings
@@ -106,7 +106,7 @@ def run_at(model: Model, times: np.ndarray, columns: Sequence[str], tol: float) 
     """A quiet run under `auto`, with rows at any times."""
     model = model.copy()
     model._run = type(model.run)()
-    settings = settle_settings(model, stepwise=True, until=times[-1], tol=tol)
+    settings = resolve_settings(model, stepwise=True, until=times[-1], tol=tol)
     result, failure = _run(model, settings, tuple(columns), Recording(times=times))
     if failure is not None:
         raise failure
@@ -186,7 +186,7 @@ def _drive(driver: Driver, system: System, settings: Settings, recording: Record
     """To the end, with progress and checkpoints. The last checkpoint is from before the end shortens a step."""
     s, d = driver.stepper, driver.data
     may_turn = settings.may_turn_implicit and not driver.callbacks  # a controller with a memory can't begin again
-    cost = system.kept("implicit cost", lambda: implicit_cost(system.analysis)) if may_turn else None
+    cost = system.kept("implicit cost", lambda: implicit_cost(system.assembled)) if may_turn else None
 
     def keep() -> None:
         driver.next_block()
@@ -235,7 +235,7 @@ def _verify(
     tol = max(min(1e-12, own / 1000), 1e-14) if own > 1e-13 else 30 * own
     keys: dict[str, Any] = {"method": "event-driven" if touching else "auto", "coordinates": "auto", "tol": tol}
     keys |= {"stabilize": None if touching else "projection", "until": settings.until}
-    second = settle_settings(model, every=EvenTimes(settings, 1).every, **keys)
+    second = resolve_settings(model, every=EvenTimes(settings, 1).every, **keys)
     tight, failure = _run(model, second, tuple(result.columns), Recording(label))
     if isinstance(failure, KeyboardInterrupt):
         return None, Interrupted(result)

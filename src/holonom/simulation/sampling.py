@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
+from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Call, Place, Reader, Stage, Store
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.equations.control_laws import TracedLaw
 from holonom.errors import InputError
 from holonom.methods.stepper import Stepper
 from holonom.model.columns import find_column
-from holonom.numerics.callbacks import Callback
-from holonom.numerics.kernels import call, compiled, copy, kernel
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Call, Place, Reader, Stage, Store
-from holonom.numerics.structs import Floats, Function, shifted
 from holonom.system.readings import Readings, called_back
 from holonom.system.system import System
 
@@ -61,7 +61,7 @@ def sampled_control(system: System, stepper: Stepper, source: str) -> tuple[Func
     for name, controller in system.model.controllers.items():
         if not controller.is_sampled:
             continue
-        traced, (period, delay) = system.analysis.mechanism.laws[name], controller.timing
+        traced, (period, delay) = system.assembled.mechanism.laws[name], controller.timing
         if isinstance(traced, TracedLaw):
             law = _compiled_law(name, traced, system, stepper, source)
         else:

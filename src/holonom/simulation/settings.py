@@ -62,7 +62,7 @@ class Settings:
         return dataclasses.replace(self, method=find_method("radau"), reason=reason)
 
 
-def settle_settings(model: Model, method: Any = None, stepwise: bool = False, **given: Any) -> Settings:
+def resolve_settings(model: Model, method: Any = None, stepwise: bool = False, **given: Any) -> Settings:
     """With `stepwise` the run can't begin again under another method, so `auto` must allow for limits at once."""
     own = custom_method(method) if callable(method) else None
     stated = make_record(parts.RunSettings, "run", given | {"method": own.name if own else method}).stated()

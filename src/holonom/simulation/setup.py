@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from holonom import limits
+from holonom.assembly.model import assemble_model
+from holonom.codegen.structs import Function
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.stepper import Stepper, StepSettings
@@ -15,12 +17,10 @@ from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import may_touch
-from holonom.numerics.structs import Function
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
-from holonom.system.analysis import Analysis
 from holonom.system.system import System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
@@ -29,10 +29,10 @@ _idle: weakref.WeakKeyDictionary[Model, tuple[Any, Any, dict[Any, System]]] = we
 
 
 def take_system(model: Model, settings: Settings) -> System:
-    revision, analysis, systems = _idle.pop(model, (None, None, {}))
-    if analysis is None or revision != model._revision:
-        analysis, systems = Analysis(model), {}
-    check_honoured(settings.method, analysis)
+    revision, assembled, systems = _idle.pop(model, (None, None, {}))
+    if assembled is None or revision != model._revision:
+        assembled, systems = assemble_model(model), {}
+    check_honoured(settings.method, assembled)
     family, style = settings.method.family, settings.options.get("compile", "auto")
     stopped = family == "position-based" and may_touch(model)
     purpose = "contact" if family == "contact" or stopped else "implicit" * (family in ("implicit", "structural"))
@@ -42,9 +42,9 @@ def take_system(model: Model, settings: Settings) -> System:
     if family == "contact" and settings.coordinates == "joint":
         key = ("joint", "unrolled", purpose)
     if key not in systems:
-        systems[key] = make_system(analysis, *key)
+        systems[key] = make_system(assembled, *key)
     systems[key].siblings = systems
-    if settings.coordinates == "joint" and analysis.called_back:
+    if settings.coordinates == "joint" and assembled.called_back:
         settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
     if settings.dt is None and not settings.method.adaptive:
         longest, every = systems[key].kept("contact step", partial(_contact_step, systems[key])), settings.every
@@ -56,23 +56,23 @@ def _contact_step(system: System) -> float:
     """A free part falls under a thousandth of its size in it. Limbs need a shorter one, and so may springs."""
     flow = system.flow("none")
     fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
-    return min((0.012 if system.equations.rows else 0.036) / (system.analysis.pace or 36.0), 0.5 / (fastest + 1e-100))
+    return min((0.012 if system.equations.rows else 0.036) / (system.assembled.pace or 36.0), 0.5 / (fastest + 1e-100))
 
 
 def give_back(model: Model, system: System) -> None:
     # A Python function may read variables that change between runs, so it is traced each time.
     if not system.has_python_functions:
-        _idle[model] = (system.model._revision, system.analysis, system.siblings)
+        _idle[model] = (system.model._revision, system.assembled, system.siblings)
 
 
 def start_stepper(system: System, settings: Settings) -> Stepper:
     method, span = settings.method, settings.until or 1.0
     system.reset()
     flow = system.flow(settings.stabilize, method.splits)
-    flow.least_speed = 1e-4 * max(system.analysis.pace, 1 / span)
+    flow.least_speed = 1e-4 * max(system.assembled.pace, 1 / span)
     if settings.stabilize == "baumgarte":
         # Critically damped, some times faster than the motion, and slow enough for the step to follow.
-        rate = min(5 * max(system.analysis.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
+        rate = min(5 * max(system.assembled.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
         alpha = settings.options.get("alpha", settings.options.get("beta", rate))
         system.set_baumgarte(alpha, settings.options.get("beta", alpha))
     system.kept("start is finite", lambda: system.check_start(flow))
@@ -92,7 +92,7 @@ def step_settings(system: System, settings: Settings) -> StepSettings:
     span = settings.until or 1.0
     watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
     max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
-    return StepSettings(settings.dt, settings.tol, span, max_step, 1 / (system.analysis.pace or 1e-300))
+    return StepSettings(settings.dt, settings.tol, span, max_step, 1 / (system.assembled.pace or 1e-300))
 
 
 def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
@@ -129,7 +129,7 @@ def watched_events(system: System, paths: list[str]) -> list[Watched]:
         table, _, name = path.partition(".")
         if table == "events":
             event = system.model.events[name]
-            events.append(Watched(path, system.analysis.mechanism.number(event.direction), event.stop))
+            events.append(Watched(path, system.assembled.mechanism.number(event.direction), event.stop))
         else:
             events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
     return events

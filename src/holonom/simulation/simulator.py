@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from holonom.assembly.assembler import Assembler
 from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model import parts
@@ -18,9 +19,8 @@ from holonom.model.validation import drivable_joints
 from holonom.simulation import setup, snapshots
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_kernels import STOPPED
-from holonom.simulation.settings import settle_settings
+from holonom.simulation.settings import resolve_settings
 from holonom.simulation.snapshots import Snapshot
-from holonom.system.assembly import Assembler
 from holonom.system.readings import Readings
 
 _SETTABLE = ("position", "velocity", "effort")
@@ -43,7 +43,7 @@ class Simulator:
     ) -> None:
         model = setup.starting_at(model, start)
         given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
-        self._settings = settle_settings(model, stepwise=True, dt=dt, tol=tol, **given)
+        self._settings = resolve_settings(model, stepwise=True, dt=dt, tol=tol, **given)
         if any(controller.is_sampled for controller in model.controllers.values()):
             # Compiling again later, when an effort is first set, would lose these controllers' clocks.
             model = model.copy()
@@ -51,7 +51,7 @@ class Simulator:
         self._system = system = setup.take_system(model, self._settings)
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
-        tell(system.analysis.notes + self._settings.notes + system.analysis.warnings + self._restart(), model._told)
+        tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
 
     @property
     def t(self) -> float:
@@ -164,14 +164,14 @@ class Simulator:
     def _assembler(self) -> Assembler:
         system = self._system
         held = {name for name, joint in system.model.joints.items() if joint.type in parts.SCALAR_JOINTS}
-        return Assembler(system.analysis.mechanism, system.analysis.cartesian.weights, held, [])
+        return Assembler(system.assembled.mechanism, system.assembled.cartesian.weights, held, [])
 
     def _restart(self) -> list[str]:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
         self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
-        self._stated, self.stopped_by = {key: dict(values) for key, values in system.analysis.stated.items()}, None
+        self._stated, self.stopped_by = {key: dict(values) for key, values in system.assembled.stated.items()}, None
         return setup.equip(self._driver, system, self._settings)
 
     def _go(self, until: float, steps: float) -> None:

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.structs import Complexes, Floats, Ints, Struct
 from holonom.errors import InputError
 from holonom.formats.archives import DAMAGE
 from holonom.formats.files import as_path, check_writable, replacing
 from holonom.model.fingerprint import fingerprint
 from holonom.model.model import Model
-from holonom.numerics.structs import Complexes, Floats, Ints, Struct
 from holonom.simulation.driver import Driver
 from holonom.simulation.settings import Settings
 from holonom.system.system import System
@@ -94,7 +94,7 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
         "numbers": numbers,
     }
     kept = {"memory": np.concatenate([value.reshape(-1).view(np.uint8) for value in arrays.values()])}
-    works = s.y[len(s.y) - 2 * system.equations.layout.has_contact :]
+    works = s.y[system.equations.state.contact_work]
     kept |= {"state": system.to_cartesian(s.y).copy(), "contact works": works.copy(), "due": driver.data.due.copy()}
     about["efforts"] = {joint: float(system.efforts_from(joint)[0]) for joint in system.equations.layout.actuated}
     for k, c in enumerate(_controllers(driver)):
@@ -135,9 +135,9 @@ def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
 
 def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     arrays, s = snapshot._arrays, driver.stepper
-    y = system.from_cartesian(arrays["state"].reshape(len(system.analysis.start)))
+    y = system.from_cartesian(arrays["state"].reshape(len(system.assembled.start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
-        y[-2:] = arrays["contact works"]
+        y[system.equations.state.contact_work] = arrays["contact works"]
     s.place(snapshot.t, y)
     for joint, effort in snapshot._about["efforts"].items():
         for own in (system, system.twin):
@@ -181,7 +181,7 @@ def _reach(label: str, root: Struct, seen: set[Any]) -> Iterator[tuple[str, Stru
 
 @cache
 def _build() -> str:
-    files = sorted(Path(__file__).parent.parent.glob("*/*.py"))
+    files = sorted(Path(__file__).parent.parent.glob("*/**/*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from holonom.codegen.structs import Function
 from holonom.methods.stepper import Stepper
-from holonom.numerics.structs import Function
 
 FIRST_LOOK = 100  # steps; each later look is four times as far on
 _AT_THE_BORDER = 1.5  # step times spectral radius. DOP853 is stable up to 6, and accurate only far below

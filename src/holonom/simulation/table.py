@@ -53,7 +53,7 @@ class Table(Mapping[str, np.ndarray]):
 
     def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> Any:
         """Plot columns against the first one, or against `x`. Returns the Matplotlib figure."""
-        from holonom.formats.figures import default_columns, draw
+        from holonom.plots.figures import default_columns, draw
 
         x = x or self.columns[0]
         named = [name for entry in columns for name in ([entry] if isinstance(entry, str) else entry)]
@@ -63,7 +63,7 @@ class Table(Mapping[str, np.ndarray]):
 
     def plot_paths(self, *points: str, file: str | os.PathLike[str] | None = None) -> Any:
         """The paths of probes, particles or bodies, such as coupler curves, in the plane where they move most."""
-        from holonom.formats.figures import draw_paths
+        from holonom.plots.figures import draw_paths
 
         if not points:
             raise InputError('plot_paths needs the names of points, as in plot_paths("tip").')
@@ -75,7 +75,7 @@ class Table(Mapping[str, np.ndarray]):
 
     def plot_phase(self, *columns: str, file: str | os.PathLike[str] | None = None) -> Any:
         """The phase portrait of position columns: each one's velocity against itself."""
-        from holonom.formats.figures import draw_paths, label_of
+        from holonom.plots.figures import draw_paths, label_of
 
         pairs = {}
         for column in columns or [name for name in self.columns if name.endswith(".position")][:1]:
@@ -92,6 +92,6 @@ class Table(Mapping[str, np.ndarray]):
         return draw_paths(self.name, paths, labels, False, file and Path(file))
 
     def _curve(self, name: str) -> Any:
-        from holonom.formats.figures import Curve
+        from holonom.plots.figures import Curve
 
         return Curve(name, self[name], self._units[self._index[name]])

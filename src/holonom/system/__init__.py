@@ -1,1 +1,1 @@
-"""The compiled equations of a model, and its assembled start."""
+"""The compiled equations of a model, as the steppers see them."""

@@ -5,7 +5,7 @@ import numpy as np
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 
 MOST_UNROLLED = 9000  # LLVM takes about 0.1 ms for each operation
 _MOST_IN_JOINT_SPACE = 50_000
@@ -51,20 +51,20 @@ def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | No
     return tree
 
 
-def very_stiff(analysis: Analysis) -> list[str]:
+def very_stiff(assembled: AssembledModel) -> list[str]:
     """The springs that are so much faster than the motion that they act as constraints."""
-    cartesian, found = analysis.cartesian, []
+    cartesian, found = assembled.cartesian, []
     starts, mobility = cartesian.layout.velocity_start, cartesian.weights.mobility
-    for element in analysis.mechanism.elements:
+    for element in assembled.mechanism.elements:
         if stiffness := element.data.get("stiffness"):
             turning = element.law == "joint" and element.variant[0] != "prismatic"
             lightness = sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
-            found += [element.path] if stiffness * lightness > (_VERY_STIFF * (analysis.pace or 1.0)) ** 2 else []
+            found += [element.path] if stiffness * lightness > (_VERY_STIFF * (assembled.pace or 1.0)) ** 2 else []
     return found
 
 
-def implicit_cost(analysis: Analysis) -> float:
+def implicit_cost(assembled: AssembledModel) -> float:
     """About how many steps of DOP853 one of Radau costs. Fill makes it grow with the loops of a network."""
-    cartesian = analysis.cartesian
+    cartesian = assembled.cartesian
     loops = sum(group.count for group in cartesian.parts if group.law == "spring") + len(cartesian.numbering.links)
     return 1.0 + min(cartesian.velocities / 100, 10) + max(0, loops - len(cartesian.bound)) ** 0.5

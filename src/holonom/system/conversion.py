@@ -9,10 +9,11 @@ import numpy as np
 from holonom.equations.joint_space import closing_hinges
 from holonom.equations.kinematics import Motion, Moving
 from holonom.equations.layout import Layout
+from holonom.equations.state import indices as state_indices
 from holonom.equations.tree import Link, Tree
-from holonom.numerics import algebra as alg
-from holonom.numerics.algebra import Vec
-from holonom.numerics.pose import Pose
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
+from holonom.linalg.pose import Pose
 from holonom.system.poses import read_poses
 
 
@@ -21,17 +22,17 @@ class Conversion:
 
     def __init__(self, tree: Tree, layout: Layout) -> None:
         self.tree, self.layout, self.flat = tree, layout, layout.dimensions == 2
-        self._extra = [layout.drive_work, layout.drive_work + 1]
-        self._extra += [layout.windings[name] for name in closing_hinges(tree, layout)]
+        self._extra = list(state_indices(layout.state.work))
+        self._extra += [layout.state.angle_of[name] for name in closing_hinges(tree, layout)]
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
         tree, layout, values = self.tree, self.layout, y.tolist()
         motion, state = Motion(tree, values, values[tree.positions :]), np.zeros(layout.size)
         poses = [motion.center(i) + (motion.attitude(i) if turns else ()) for i, turns in enumerate(layout.is_body)]
-        state[: layout.drive_work] = list(itertools.chain(*poses, *map(motion.twist, range(len(poses)))))
+        state[layout.state.motion] = list(itertools.chain(*poses, *map(motion.twist, range(len(poses)))))
         state[self._extra] = y[tree.positions + tree.velocities :]
-        for name in layout.windings.keys() & tree.scalar.keys():
-            state[layout.windings[name]] = y[tree.scalar[name].q]
+        for name in layout.state.angle_of.keys() & tree.scalar.keys():
+            state[layout.state.angle_of[name]] = y[tree.scalar[name].q]
         return state
 
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ class Conversion:
             elif self.flat:
                 q[link.q] = link.axis[2] * (pose.angle - node.angle - parent.angle)
             elif link.joint is not None:
-                q[link.q] = float(state[self.layout.windings[link.joint]])
+                q[link.q] = float(state[self.layout.state.angle_of[link.joint]])
             elif following is None:
                 q[link.q] = 2 * math.atan2(alg.dot(link.axis, left[1:]), left[0])
             else:

@@ -1,7 +1,7 @@
 """`Flow`: a first-order system y' = f(t, y) on a manifold, which is all that an explicit stepper sees of a model."""
 
-from holonom.numerics.kernels import call, copy, kernel
-from holonom.numerics.structs import Floats, Function, Struct
+from holonom.codegen.kernels import call, copy, kernel
+from holonom.codegen.structs import Floats, Function, Struct
 
 MOST_PROJECTIONS = 10
 CONVERGED = 1e-5  # Newton's next correction would be the square of this
@@ -33,7 +33,7 @@ class Flow(Struct):
 
 
 @kernel
-def settle(flow: Flow, t: float, y: Floats) -> bool:
+def project_state(flow: Flow, t: float, y: Floats) -> bool:
     """Put y back on the manifold. False if that can't be done."""
     closed = True
     for _ in range(MOST_PROJECTIONS if flow.projects else 0):
@@ -49,7 +49,7 @@ def settle(flow: Flow, t: float, y: Floats) -> bool:
 
 
 @kernel
-def review(flow: Flow, t: float, y: Floats) -> None:
+def rechoose_rows(flow: Flow, t: float, y: Floats) -> None:
     """Choose again which redundant rows are off, if the pose has moved: no one choice suits every pose."""
     for i in range(flow.positions if flow.reviews else 0):
         if abs(y[i] - flow.reviewed[i]) > REVIEW_DISTANCE * flow.unit[i]:
@@ -65,5 +65,5 @@ class Review(Function):
 
 @kernel
 def run_review(owner: Review, t: float, y: Floats, _out: Floats) -> int:
-    review(owner.flow, t, y)
+    rechoose_rows(owner.flow, t, y)
     return 0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from holonom.codegen.kernels import kernel
+from holonom.codegen.program import Place, each
+from holonom.codegen.structs import Floats, Function, Ints, Struct
 from holonom.equations.residuals import KINDS, Residuals
-from holonom.numerics.kernels import kernel
-from holonom.numerics.lu import Combination, combination
-from holonom.numerics.program import Place, each
-from holonom.numerics.structs import Floats, Function, Ints, Struct
+from holonom.linalg.lu import Combination, combination
 from holonom.system.system import System
 
 
@@ -47,8 +47,10 @@ def implicit_form(system: System, index: int, second_order: bool) -> tuple[Dae, 
     )
     stages += eq.accelerations() + each(eq.rows, lambda x: -x, Place("out", eq.size), eq.x + eq.velocities)
     stages += each(eq.velocities, lambda a: a, Place("out", form.size + eq.positions), eq.x)
-    dae.initial = system.bind(stages + each(2, lambda power: power, Place("out", form.size + eq.drive_work), eq.power))
-    places = np.flatnonzero((form.pattern.unknown >= eq.size) & bool(system.analysis.redundancy.count))
+    dae.initial = system.bind(
+        stages + each(2, lambda power: power, Place("out", form.size + eq.state.work.start), eq.power)
+    )
+    places = np.flatnonzero((form.pattern.unknown >= eq.size) & bool(system.assembled.redundancy.count))
     dae.masked, dae.masked_place = len(places), places
     dae.masked_row = (form.pattern.unknown[places] - eq.size) % max(eq.rows, 1)
     return dae, form

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.program import Stage, interpret
 from holonom.equations.cartesian import Cartesian
-from holonom.numerics.program import Stage, interpret
-from holonom.numerics.saddle_kernels import MOST_REFINEMENTS, REGULARIZATION
+from holonom.linalg.saddle_kernels import MOST_REFINEMENTS, REGULARIZATION
 
 CLOSED = 1e-9  # a residual, in typical moves, below which a joint counts as closed
 

@@ -6,17 +6,17 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Block, Call, Place, Reader, Stage, Store, column, each
+from holonom.codegen.structs import Function
 from holonom.equations.groups import nonzeros
 from holonom.equations.residuals import BY_RATE, KINDS, PLAIN
 from holonom.equations.tracing import ADVICE, Untraceable, check_trace, trace
 from holonom.errors import InputError
-from holonom.numerics.algebra import times
-from holonom.numerics.callbacks import Callback
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.lu import combination
-from holonom.numerics.pattern import find_pattern, minimum_degree
-from holonom.numerics.program import Block, Call, Place, Reader, Stage, Store, column, each
-from holonom.numerics.structs import Function
+from holonom.linalg.algebra import times
+from holonom.linalg.lu import combination
+from holonom.linalg.pattern import find_pattern, minimum_degree
 from holonom.system.flow import Flow
 from holonom.system.implicit_form import Dae
 

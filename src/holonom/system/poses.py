@@ -8,8 +8,8 @@ import numpy as np
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.equations.topology import Components
-from holonom.numerics import algebra as alg
-from holonom.numerics.pose import Pose
+from holonom.linalg import algebra as alg
+from holonom.linalg.pose import Pose
 
 
 def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
+from holonom.codegen.structs import Function
 from holonom.equations.control_laws import check_count
 from holonom.equations.tracing import State
 from holonom.errors import InputError
 from holonom.model.columns import all_columns, find_column, is_kinematic
 from holonom.model.controllers import Controller
 from holonom.model.rules import check_live_name
-from holonom.numerics.callbacks import Callback
-from holonom.numerics.structs import Function
 
 if TYPE_CHECKING:
     from holonom.system.system import System

@@ -6,14 +6,14 @@ from typing import Any
 
 import casadi as ca
 
+from holonom.codegen.inlining import Cells, run_on_symbols
+from holonom.codegen.program import Memory, Place, Stage, column, entries
+from holonom.codegen.symbols import Scalar
 from holonom.equations import stepping
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns
 from holonom.model.columns import find_column, is_reaction
-from holonom.numerics.algebra import Scalar
-from holonom.numerics.inlining import Cells, run_on_symbols
-from holonom.numerics.program import Memory, Place, Stage, column, entries
 from holonom.system.system import System
 
 
@@ -25,7 +25,7 @@ class Symbolic:
         self.t = ca.SX.sym("t") if t is None else t
         self.y = ca.SX.sym("y", equations.size) if y is None else y
         self.inputs = ca.SX.sym("inputs", len(equations.inputs))
-        self.q, self.v = self.y[: equations.positions], self.y[equations.positions : equations.drive_work]
+        self.q, self.v = self.y[: equations.positions], self.y[equations.state.speeds]
         self._given = {"t": [self.t], "y": entries(self.y), "inputs": entries(self.inputs)}
 
     def run(self, stages: Sequence[Stage], work: Mapping[Place, Any] | None = None) -> Memory:
@@ -129,7 +129,7 @@ def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Any:
     own = [name for name in names if name not in reactions]
     found = dict(zip(own, entries(s.columns(own)), strict=True))
     if reactions and isinstance(eq, JointSpace):
-        twin = System(system.analysis, "unrolled")
+        twin = System(system.assembled, "unrolled")
         twin.reset()
         other, given = Symbolic(twin.equations, s.p), ca.SX(twin.equations.inputs)
         for joint, slot in eq.layout.actuated.items():

@@ -6,73 +6,75 @@ from typing import Any
 
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
+from holonom.codegen.inlining import inline
+from holonom.codegen.kernels import compiled
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Call, Place, Stage, column, each
+from holonom.codegen.structs import Function
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
-from holonom.equations.layout import CONTACT_WORKS
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.outputs import Columns, watchers
+from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
 from holonom.model.columns import find_column, is_kinematic, is_reaction
 from holonom.model.names import listing
-from holonom.numerics.callbacks import Callback
-from holonom.numerics.inlining import inline
-from holonom.numerics.kernels import compiled
-from holonom.numerics.lowering import Compiled
-from holonom.numerics.program import Call, Place, Stage, column, each
-from holonom.numerics.structs import Function
-from holonom.system import choice, diagnosis
-from holonom.system.analysis import Analysis
+from holonom.system import choice
+from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
 from holonom.system.flow import Flow, Review, run_review
 from holonom.system.readings import Readings, called_back
+from holonom.system.redundancy import not_unique
 
 # After the columns that were asked for, every row holds these, for the run's summary, and then one spare entry.
 AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
 AUDIT_SIZE = len(AUDIT) + 4  # and the work of drives, dampers, impacts and friction
 
 
-def make_system(analysis: Analysis, coordinates: str, style: str, purpose: str) -> "System":
+def make_system(assembled: AssembledModel, coordinates: str, style: str, purpose: str) -> "System":
     """`purpose` is "implicit", "contact", or empty."""
-    tree = None if analysis.called_back else choice.choose_tree(analysis.cartesian, coordinates, style)
-    carried = choice.very_stiff(analysis) if purpose == "implicit" else CONTACT_WORKS if purpose else ()
-    return JointSystem(analysis, tree, carried) if tree else System(analysis, style, carried)
+    tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, coordinates, style)
+    stiff = choice.very_stiff(assembled) if purpose == "implicit" else []
+    extras = Extras(tuple(stiff), contact=purpose == "contact")
+    return JointSystem(assembled, tree, extras) if tree else System(assembled, style, extras)
 
 
 class System:
     """It holds scratch memory and the mask of the redundant rows, so it serves one run at a time."""
 
-    def __init__(self, analysis: Analysis, style: str = "auto", carried: Sequence[str] = ()) -> None:
-        self._carried = carried
+    def __init__(self, assembled: AssembledModel, style: str = "auto", extras: Extras = NO_EXTRAS) -> None:
+        self.extras = extras
         self.siblings: dict[Any, System] = {}  # the same model in other forms, kept along with this one
-        self.analysis, self.model, self.length = analysis, analysis.model, analysis.mechanism.length
-        small = choice.cartesian_operations(analysis.cartesian) <= choice.MOST_UNROLLED
+        self.assembled, self.model, self.length = assembled, assembled.model, assembled.mechanism.length
+        small = choice.cartesian_operations(assembled.cartesian) <= choice.MOST_UNROLLED
         self.unrolled = style == "unrolled" or (style == "auto" and small)
-        self.unrolled &= not analysis.called_back
-        mechanism, free = analysis.in_symbols if self.unrolled else (analysis.mechanism, {})
+        self.unrolled &= not assembled.called_back
+        mechanism, free = assembled.in_symbols if self.unrolled else (assembled.mechanism, {})
         self.parameters, self.values = column(list(free.values())), [self.model.parameters[name] for name in free]
         self._kept: dict[Hashable, Any] = {}
         self._flows: dict[str, Flow] = {}
         self.equations = self._formulate(mechanism)
-        self.equations.saddle.data.redundant = analysis.redundancy.count or 0
-        self.start = self.from_cartesian(analysis.start)
+        self.equations.saddle.data.redundant = assembled.redundancy.count or 0
+        self.start = self.from_cartesian(assembled.start)
         live = [value for element in mechanism.elements for value in element.live.values()]
         self.has_live_parts, self.has_python_functions = bool(live), any(map(callable, live))
         self.has_python_functions |= bool(self.model.controllers)
-        self.callbacks = [self._call_back(name) for name in analysis.called_back]
+        self.callbacks = [self._call_back(name) for name in assembled.called_back]
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
-        plain = self.analysis.cartesian
-        same = mechanism is plain.mechanism and not self._carried and not self.analysis.called_back
-        self.cartesian = plain if same else Cartesian.of(mechanism, plain.weights, self._carried)
+        plain = self.assembled.cartesian
+        same = mechanism is plain.mechanism and self.extras == NO_EXTRAS and not self.assembled.called_back
+        self.cartesian = plain if same else Cartesian.of(mechanism, plain.weights, self.extras)
         return self.cartesian
 
     def _call_back(self, name: str) -> Callback:
         """Every program that needs the forces starts with the frames, so the call goes there."""
-        controller, bare = self.model.controllers[name], self.model.copy()
-        bare._controllers = {}
-        sensors = self.kept("sensors", lambda: System(Analysis(bare), "looped"))
+        controller, bare = self.model.controllers[name], self.assembled.without_controllers
+        assert bare is not None
+        sensors = self.kept("sensors", lambda: System(bare, "looped"))
         callback = called_back(name, controller, Readings(sensors))
         layout = self.equations.layout
         self.equations.frames.append(
@@ -97,11 +99,11 @@ class System:
         return self
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
-        return y[: len(self.analysis.start)]
+        return y[self.equations.state.own]
 
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
-        y = np.concatenate([state, np.zeros(len(self._carried))])
-        if self._carried:
+        y = np.pad(state, (0, self.equations.size - len(state)))
+        if self.extras.spring_forces:
             self.kept("carried", lambda: self.bind(self.cartesian.carried_forces()))(0.0, y, None)
         return y
 
@@ -167,12 +169,14 @@ class System:
         return paths, self.compile(stages) if paths else None
 
     def not_unique(self, columns: tuple[str, ...]) -> list[str]:
-        manifold, redundancy = self.analysis.manifold, self.analysis.redundancy
-        return self.kept(("not unique", columns), lambda: diagnosis.not_unique(manifold, redundancy, columns))
+        manifold, redundancy = self.assembled.manifold, self.assembled.redundancy
+        return self.kept(("not unique", columns), lambda: not_unique(manifold, redundancy, columns))
 
     def owner_of(self, state: int) -> str:
         """The part that an entry of the state belongs to."""
-        return self.analysis.mechanism.elements[self.equations.owners[min(state, self.equations.drive_work - 1)]].path
+        return self.assembled.mechanism.elements[
+            self.equations.owners[min(state, self.equations.state.motion.stop - 1)]
+        ].path
 
     def check_start(self, flow: Flow) -> None:
         """Refuse a model whose forces aren't even finite at the start."""
@@ -181,7 +185,7 @@ class System:
         for callback in self.callbacks:
             callback.check()
         if not np.isfinite(rate[: flow.controlled]).all():
-            live = [element.path for element in self.analysis.mechanism.elements if element.live]
+            live = [element.path for element in self.assembled.mechanism.elements if element.live]
             raise InputError(
                 f"{self.owner_of(int(np.isfinite(rate).argmin()))}: its acceleration at the start is not finite. "
                 f"Check {listing(live) or 'its forces'} for a division by zero or the root of a negative number."
@@ -189,27 +193,30 @@ class System:
 
     @cached_property
     def _first_mask(self) -> np.ndarray:
-        return self.analysis.redundancy.mask
+        return self.assembled.redundancy.mask
 
     def _observer(self, columns: Sequence[str | None], source: str) -> Function:
         return self.compile(self.row_stages(columns, source))
 
     def row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
         plan = Columns(self.equations, (*columns, *AUDIT), spare=len(columns) + AUDIT_SIZE)
-        works = each(2, lambda x: x, Place("out", len(columns) + len(AUDIT)), Place("y", self.equations.drive_work))
-        last, size = Place("out", len(columns) + len(AUDIT) + 2), self.equations.size
-        touching = self.equations.layout.has_contact
-        works += each(2, lambda x: x, last, Place("y", size - 2)) if touching else each(2, lambda: 0.0, last)
+        state = self.equations.state
+        first = Place("out", len(columns) + len(AUDIT))
+        works = each(2, lambda x: x, first, Place("y", state.work.start))
+        if self.extras.contact:
+            works += each(2, lambda x: x, first + 2, Place("y", state.contact_work.start))
+        else:
+            works += each(2, lambda: 0.0, first + 2)
         return plan.stages(source) + works
 
     def _blank_flow(self, key: str) -> Flow:
         if key in self._flows:
             return self._flows[key]
         equations, entries = self.equations, self.equations.saddle.entries
-        flow = Flow(size=equations.size, positions=equations.positions, controlled=equations.drive_work)
+        flow = Flow(size=equations.size, positions=equations.positions, controlled=equations.state.controlled.stop)
         flow.unit, flow.length, flow.share, flow.bound = equations.unit, self.length, 0.1, 1e12
         flow.reviewed, flow.report = self.start[: equations.positions].copy(), np.zeros(2)
-        if self.analysis.redundancy.count:
+        if self.assembled.redundancy.count:
             flow.reviews, flow.choose, flow.matrices = 1, equations.saddle.chooser(), self.matrices
             flow.values = equations.work[entries.values.index :]
         return self._flows.setdefault(key, flow)
@@ -223,22 +230,20 @@ class System:
 class JointSystem(System):
     """Reactions come from a Cartesian twin, since they need every joint's rows and the least norm over all of them."""
 
-    def __init__(self, analysis: Analysis, tree: Tree, carried: Sequence[str] = ()) -> None:
-        self._conversion = Conversion(tree, analysis.cartesian.layout)
-        super().__init__(analysis, "unrolled", carried)
+    def __init__(self, assembled: AssembledModel, tree: Tree, extras: Extras = NO_EXTRAS) -> None:
+        self._conversion = Conversion(tree, assembled.cartesian.layout)
+        super().__init__(assembled, "unrolled", extras)
         # In the plane a joint's angle comes from the difference of two bodies', which rounds it if those are large.
-        rounding = 1e-15 * np.abs(analysis.start[: analysis.cartesian.positions]).max()
+        rounding = 1e-15 * np.abs(assembled.start[: assembled.cartesian.positions]).max()
         for name, link in tree.scalar.items() if tree.mechanism.flat else ():
-            written = analysis.stated["position"].get(name, 0.0)
+            written = assembled.stated["position"].get(name, 0.0)
             if link.kind == "turn" and abs(self.start[link.q] - written) < min(rounding, 1e-7):
                 self.start[link.q] = written
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
-        tree, cartesian = self._conversion.tree, self.analysis.cartesian
-        equations = JointSpace(
-            tree if mechanism is tree.mechanism else Tree(mechanism), cartesian.weights, self._carried
-        )
-        if self._carried:
+        tree, cartesian = self._conversion.tree, self.assembled.cartesian
+        equations = JointSpace(tree if mechanism is tree.mechanism else Tree(mechanism), cartesian.weights, self.extras)
+        if self.extras.contact:
             self.cartesian = self.twin.cartesian
         if equations.rows:
             # On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates.
@@ -249,17 +254,18 @@ class JointSystem(System):
             rows = np.concatenate(
                 [ends[link.path] + np.arange(-n, 0) for link, n in zip(own.links, own.sizes, strict=True)]
             )
-            manifold, data = self.analysis.manifold, equations.saddle.data
-            manifold.factor(self.analysis.start)
+            manifold, data = self.assembled.manifold, equations.saddle.data
+            manifold.factor(self.assembled.start)
             data.mobility[equations.velocities :][: len(rows)] = manifold.row_weights(cartesian.weights.mobility)[rows]
             data.metric[equations.velocities :] = manifold.scales[rows] ** 2
         return equations
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
-        return self._conversion.to_cartesian(y[: len(y) - len(self._carried)])
+        return self._conversion.to_cartesian(y[self.equations.state.own])
 
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._conversion.from_cartesian(state), np.zeros(len(self._carried))])
+        own = self._conversion.from_cartesian(state)
+        return np.pad(own, (0, self.equations.size - len(own)))
 
     def reset(self) -> None:
         super().reset()
@@ -268,7 +274,7 @@ class JointSystem(System):
 
     @cached_property
     def twin(self) -> System:
-        twin = System(self.analysis, "looped" if self._carried else "auto", self._carried)
+        twin = System(self.assembled, "looped" if self.extras.contact else "auto", self.extras)
         twin.reset()
         return twin
 
@@ -281,7 +287,7 @@ class JointSystem(System):
     @cached_property
     def _first_mask(self) -> np.ndarray:
         flow = self._blank_flow("none")
-        for pose in reversed(self.analysis.redundancy.poses if flow.reviews else ()):
+        for pose in reversed(self.assembled.redundancy.poses if flow.reviews else ()):
             flow.matrices(0.0, self.from_cartesian(pose), None)
             flow.choose(0.0, flow.values, None)
         return self.equations.mask.copy()
@@ -293,16 +299,16 @@ class JointSystem(System):
 
     def _observer(self, columns: Sequence[str | None], source: str) -> Function:
         layout, y, out = self.equations.layout, Place("y", 0), Place("out", 0)
-        if self._carried:
+        if self.extras.contact:
             # The forces of contact are inputs of the twin's equations only.
-            first, rest = Call(self.lift, y, layout.state), self.twin._observer(columns, source)
+            first, rest = Call(self.lift, y, layout.y), self.twin._observer(columns, source)
         else:
             reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
             own = self.row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
             if not any(reactions):
                 return self.compile(own)
-            first = Call(self.compile(own, range(layout.state.index, layout.state.index + layout.size)), y, out)
+            first = Call(self.compile(own, range(layout.y.index, layout.y.index + layout.size)), y, out)
             rest = self.twin.compile(Columns(self.twin.equations, reactions, len(columns) + AUDIT_SIZE).stages())
         review = Review(code=compiled(run_review), flow=self.twin._blank_flow("none"))
-        reviewing = [Call(review, layout.state, out)] if self.analysis.redundancy.count else []
-        return self.bind([first, *reviewing, Call(rest, layout.state, out)])
+        reviewing = [Call(review, layout.y, out)] if self.assembled.redundancy.count else []
+        return self.bind([first, *reviewing, Call(rest, layout.y, out)])

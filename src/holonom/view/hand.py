@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import inverse, rotate
 from holonom.view.motion import StateReader
 
@@ -13,8 +13,8 @@ _LONGEST_MOVE = 0.3  # in typical moves, for each frame
 class Hand:
     """It holds one point of one node. `target` is where the mouse is."""
 
-    def __init__(self, analysis: Analysis, y: np.ndarray, nodes: np.ndarray, point: np.ndarray) -> None:
-        self._analysis, self._reader, self.target = analysis, StateReader(analysis), point
+    def __init__(self, assembled: AssembledModel, y: np.ndarray, nodes: np.ndarray, point: np.ndarray) -> None:
+        self._assembled, self._reader, self.target = assembled, StateReader(assembled), point
         frame = self._reader.frame(y)
         nodes = nodes[nodes >= 0]
         self.node = int(nodes[np.linalg.norm(frame.origins[nodes] - point, axis=1).argmin()])
@@ -22,16 +22,16 @@ class Hand:
 
     def pulled(self, y: np.ndarray, t: float, span: float) -> np.ndarray:
         """The state after the least impulse that sends the point towards the target. `span` is the time of a frame."""
-        layout, y = self._analysis.cartesian.layout, y.copy()
-        speeds, (slopes, way) = y[layout.positions : layout.drive_work], self._reach(y)
-        most = _LONGEST_MOVE * max(self._analysis.mechanism.length, np.linalg.norm(way) / 4)
+        layout, y = self._assembled.cartesian.layout, y.copy()
+        speeds, (slopes, way) = y[layout.state.speeds], self._reach(y)
+        most = _LONGEST_MOVE * max(self._assembled.mechanism.length, np.linalg.norm(way) / 4)
         wanted = way * min(1 / _FRAMES_TO_ARRIVE, most / (np.linalg.norm(way) + 1e-300)) / span
         speeds += self._response(y, t, slopes, wanted - slopes @ speeds)
         return y
 
     def moved(self, y: np.ndarray, t: float) -> np.ndarray:
         """The pose nearer to the target, at rest: for while time stands still."""
-        manifold, layout = self._analysis.manifold, self._analysis.cartesian.layout
+        manifold, layout = self._assembled.manifold, self._assembled.cartesian.layout
         move = self._response(y, t, *self._reach(y))
         manifold.mask *= manifold.equations.numbering.holonomic
         trial, closed = manifold.close(
@@ -39,14 +39,14 @@ class Hand:
         )
         if not closed:
             return y
-        trial[layout.positions : layout.drive_work] = 0.0
-        manifold.mask[:] = self._analysis.redundancy.mask
-        trial[layout.positions : layout.drive_work] = manifold.solve(-manifold.row_values(trial, True) * manifold.mask)
+        trial[layout.state.speeds] = 0.0
+        manifold.mask[:] = self._assembled.redundancy.mask
+        trial[layout.state.speeds] = manifold.solve(-manifold.row_values(trial, True) * manifold.mask)
         return trial
 
     def _reach(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point's velocity for a unit of each speed, and the way from it to the target."""
-        layout, frame, node = self._analysis.cartesian.layout, self._reader.frame(y), self.node
+        layout, frame, node = self._assembled.cartesian.layout, self._reader.frame(y), self.node
         (first, end), size = layout.velocity_start[node : node + 2], layout.dimensions
         spins = rotate(frame.turns[node], np.cross(np.eye(3), self._local - self._reader.centers[node]))
         slopes = np.zeros((size, layout.velocities))
@@ -55,13 +55,13 @@ class Hand:
 
     def _response(self, y: np.ndarray, t: float, slopes: np.ndarray, change: np.ndarray) -> np.ndarray:
         """By damped least squares, since the point can't move every way."""
-        manifold = self._analysis.manifold
-        manifold.t, manifold.mask[:] = t, self._analysis.redundancy.mask
+        manifold = self._assembled.manifold
+        manifold.t, manifold.mask[:] = t, self._assembled.redundancy.mask
         manifold.factor(y)
         responses = np.array([manifold.solve(0.0, row) for row in slopes]).T
         mobility = slopes @ responses
         floor = (
             0.02 * np.trace(mobility)
-            + 1e-6 * manifold.equations.weights.mobility[self._analysis.cartesian.layout.velocity_start[self.node]]
+            + 1e-6 * manifold.equations.weights.mobility[self._assembled.cartesian.layout.velocity_start[self.node]]
         )
         return responses @ np.linalg.solve(mobility + floor * np.eye(len(slopes)), change)

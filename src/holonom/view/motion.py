@@ -10,7 +10,7 @@ from holonom.equations.mechanism import Mechanism
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model
 from holonom.simulation.simulator import Simulator
-from holonom.system.analysis import Analysis
+from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import NO_TURN, about_z, rotate, unit
 
 _MOST_ARROWS = 200
@@ -63,9 +63,9 @@ def from_columns(model: Model, read: Callable[[str], np.ndarray], rows: np.ndarr
 class StateReader:
     """Frames from Cartesian states."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._layout, self._mechanism = analysis.cartesian.layout, analysis.mechanism
-        self.centers = np.array([node.center for node in analysis.mechanism.nodes], float)
+    def __init__(self, assembled: AssembledModel) -> None:
+        self._layout, self._mechanism = assembled.cartesian.layout, assembled.mechanism
+        self.centers = np.array([node.center for node in assembled.mechanism.nodes], float)
 
     def frame(self, y: np.ndarray) -> Frame:
         layout, size = self._layout, self._layout.dimensions

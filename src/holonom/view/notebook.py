@@ -5,11 +5,11 @@ import html
 import io
 from collections.abc import Callable
 
+from holonom.assembly.model import assemble_model
 from holonom.errors import HolonomError
 from holonom.model.model import Model
 from holonom.simulation.report import check
 from holonom.simulation.result import Result
-from holonom.system.analysis import Analysis
 from holonom.view import films, sources
 from holonom.view.animation import panel_size
 from holonom.view.motion import Motion, StateReader
@@ -21,8 +21,8 @@ _MOST_TRIANGLES = 10_000_000  # in all its frames
 
 def show_model(model: Model) -> str:
     def picture() -> str:
-        analysis, stream = Analysis(model), io.BytesIO()
-        frame = StateReader(analysis).frame(analysis.start)
+        assembled, stream = assemble_model(model), io.BytesIO()
+        frame = StateReader(assembled).frame(assembled.start)
         scene = Scene(model, [frame])
         films.picture(scene, frame, panel_size(scene, width=420)).save(stream, "PNG")
         return _image("png", stream.getvalue()) + _text(check(model))

@@ -31,9 +31,9 @@ class Player:
             warnings.simplefilter("always")
             self.sim = sim = Simulator(model, **settings)
         self.notes = [*model._told, *(str(warning.message) for warning in caught)]
-        self.analysis, self._reader = sim._system.analysis, StateReader(sim._system.analysis)
-        self._span = sim._settings.until or 30 / (self.analysis.pace or 6.0)
-        self.natural_speed = min(natural_speed(self._span), max(1.0, 1 / (self.analysis.pace or 1.0)))
+        self.assembled, self._reader = sim._system.assembled, StateReader(sim._system.assembled)
+        self._span = sim._settings.until or 30 / (self.assembled.pace or 6.0)
+        self.natural_speed = min(natural_speed(self._span), max(1.0, 1 / (self.assembled.pace or 1.0)))
         self.scene = Scene(model, self._preview(), roomy=True)
         self.notes += self.scene.notes
         self.rows: deque[list[float]] = deque(maxlen=_REMEMBERED)
@@ -50,7 +50,7 @@ class Player:
         self.trails.clear()
 
     def grab(self, nodes: np.ndarray, point: np.ndarray) -> None:
-        self.hand = Hand(self.analysis, self.state, nodes, point) if nodes.max() >= 0 else None
+        self.hand = Hand(self.assembled, self.state, nodes, point) if nodes.max() >= 0 else None
 
     def advance(self, span: float) -> None:
         if self.hand:

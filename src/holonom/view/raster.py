@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from holonom.numerics.kernels import compiled, kernel
-from holonom.numerics.structs import Floats, Function, Ints, shifted
+from holonom.codegen.kernels import compiled, kernel
+from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.view.geometry import matrices, unit
 from holonom.view.pieces import Placed
 from holonom.view.scene import Camera

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from holonom.equations.mechanism import Mechanism
+from holonom.linalg import algebra as alg
+from holonom.linalg.pose import quaternion_of
 from holonom.model.model import Model
-from holonom.numerics import algebra as alg
-from holonom.numerics.pose import quaternion_of
 from holonom.view import solids
-from holonom.view.dressing import Dressing
+from holonom.view.drawing import Drawing
 from holonom.view.geometry import NO_TURN, rotate, unit
 from holonom.view.motion import Frame
 from holonom.view.pieces import Placed, between
@@ -60,8 +60,8 @@ class Scene:
         spread = max(float(np.linalg.norm(np.ptp(self._landmarks(sample), axis=0))), 0.0) or mechanism.length
         spread = max(spread, mechanism.length) if model.bodies else spread
         gauge = float(np.clip(0.028 * mechanism.length, 0.004 * spread, 0.011 * spread))
-        self.dressing, self._planes = Dressing(mechanism, gauge, sample), list[Any]()
-        self.notes, self.gauge = self.dressing.notes, gauge
+        self.drawing, self._planes = Drawing(mechanism, gauge, sample), list[Any]()
+        self.notes, self.gauge = self.drawing.notes, gauge
         points = np.concatenate([self._outline(frame) for frame in sample])
         self.camera = self._aim(np.concatenate([points, self._footprints(points)]))
         self.radius = float(np.linalg.norm(points - self.camera.target, axis=1).max())
@@ -84,12 +84,12 @@ class Scene:
 
     def place(self, frame: Frame) -> list[Placed]:
         """The same groups at each frame, in the same order, with the planes first."""
-        found = [tiles for plane in self._planes for tiles in self._tiles(frame, *plane)] + self.dressing.pieces.place(
+        found = [tiles for plane in self._planes for tiles in self._tiles(frame, *plane)] + self.drawing.pieces.place(
             frame
         )
-        found += [self._ropes(frame)] if self.dressing.ropes else []
-        if self.dressing.cloth:
-            nodes, points, faces = self.dressing.cloth
+        found += [self._ropes(frame)] if self.drawing.ropes else []
+        if self.drawing.cloth:
+            nodes, points, faces = self.drawing.cloth
             sheet = solids.Solid(frame.world(nodes, points), faces)
             found.append(Placed(sheet, np.zeros((1, 3)), NO_TURN[None], np.ones((1, 3)), np.array([_CLOTH]), nodes))
         return found
@@ -107,7 +107,7 @@ class Scene:
 
     def traces(self, frame: Frame) -> np.ndarray:
         """Where the points are that leave trails. In the plane those lie behind the links."""
-        nodes, points = (np.array([point[k] for point in self.dressing.traced[:12]]) for k in (0, 1))
+        nodes, points = (np.array([point[k] for point in self.drawing.traced[:12]]) for k in (0, 1))
         return (
             frame.world(nodes, points) - np.eye(3)[2] * 2 * self.gauge * self.mechanism.flat
             if len(nodes)
@@ -211,7 +211,7 @@ class Scene:
     def _ropes(self, frame: Frame) -> Placed:
         """A slack rope hangs as the parabola of its length."""
         share, paths = np.linspace(0, 1, _ROPE_PIECES + 1)[:, None], []
-        for first, second, length in self.dressing.ropes:
+        for first, second, length in self.drawing.ropes:
             a, b = frame.world(np.array([first[0], second[0]]), np.array([first[1], second[1]], float))
             gap = float(np.linalg.norm(b - a))
             slack = max(length - gap, 0.0)

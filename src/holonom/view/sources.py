@@ -13,7 +13,7 @@ from holonom.model.model import Model
 from holonom.simulation.recording import Recording
 from holonom.simulation.result import Result
 from holonom.simulation.run import run_model
-from holonom.simulation.settings import settle_settings
+from holonom.simulation.settings import resolve_settings
 from holonom.simulation.simulator import Simulator
 from holonom.view.films import FRAMES_PER_SECOND
 from holonom.view.motion import Motion, StateReader, from_columns, pose_columns
@@ -38,7 +38,7 @@ def of_model(
     model: Model, methods: Sequence[Any], speed: float | None, forces: bool, given: Mapping[str, Any]
 ) -> list[Motion]:
     """A run that fails is shown as far as it got."""
-    until = settle_settings(model, until=given.get("until")).until or _DEFAULT_TIME
+    until = resolve_settings(model, until=given.get("until")).until or _DEFAULT_TIME
     times, motions = frame_times(0.0, until, speed), []
     for label, own in parse_choices(methods) or [("", {})]:
         keys = {**given, **{key: value for key, value in own.items() if value}, "until": until}
@@ -66,18 +66,18 @@ def of_results(results: Sequence[Result], model: Model, speed: float | None) -> 
 
 def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
     """The lowest undamped modes, each at a size that is easy to see, and with its joints kept closed."""
-    (analysis, y, moves), count = linear._origin, len(linear.states) - len(linear.coordinates)
+    (assembled, y, moves), count = linear._origin, len(linear.states) - len(linear.coordinates)
     if not linear.coordinates:
         raise InputError("The model has no freedom, so it has no modes to show.")
-    manifold, reader, phases = analysis.manifold, StateReader(analysis), np.arange(40) / 40
-    manifold.mask[:], motions = analysis.redundancy.mask * manifold.equations.numbering.holonomic, []
+    manifold, reader, phases = assembled.manifold, StateReader(assembled), np.arange(40) / 40
+    manifold.mask[:], motions = assembled.redundancy.mask * manifold.equations.numbering.holonomic, []
     for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
         move = moves @ linear.A[:count, count:] @ shape
         move *= 0.22 / manifold.size(move)
         states = (manifold.close(manifold.moved(y, move * math.sin(math.tau * x)), 1e-8, 8)[0] for x in phases + 0.25)
         label = f"mode {k + 1}: " + (f"{frequency:.4g} Hz" if frequency >= 0 else "unstable")
         motions.append(Motion(phases, [reader.frame(state) for state in states], label))
-    return analysis.model, motions
+    return assembled.model, motions
 
 
 def _simulated(model: Model, times: np.ndarray, keys: Mapping[str, Any]) -> Motion:
@@ -93,7 +93,7 @@ def _simulated(model: Model, times: np.ndarray, keys: Mapping[str, Any]) -> Moti
 def _stepped(model: Model, times: np.ndarray, keys: Mapping[str, Any]) -> Motion:
     """Contact forces are no columns, so they are read from a simulator."""
     sim = Simulator(model, **{key: value for key, value in keys.items() if key != "until"})
-    reader, motion = StateReader(sim._system.analysis), Motion(times, [])
+    reader, motion = StateReader(sim._system.assembled), Motion(times, [])
     try:
         for t in times.tolist():
             sim.advance(max(t - sim.t, 0.0))

@@ -1,0 +1,1 @@
+"""From the pose as written to a start that meets the joints."""

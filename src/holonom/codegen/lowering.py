@@ -1,0 +1,204 @@
+"""A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from holonom.codegen import native
+from holonom.codegen.emitter import Emitter, Module
+from holonom.codegen.inlining import constants_function
+from holonom.codegen.program import Block, Call, Place, Stage
+from holonom.codegen.structs import Floats, Function, Ints, Pointers
+
+LANES = 4
+_FEWEST_FOR_LANES = 8
+
+
+class Generated(Function):
+    work: Floats
+    inputs: Floats
+    constants: Floats
+    indices: Ints
+    links: Pointers
+
+
+class Access(NamedTuple):
+    """Instance i uses array[start + stride * i], plus indices[table + i] if it has a table."""
+
+    array: str
+    start: int
+    stride: int
+    table: int | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.table is None and self.stride == 0
+
+
+class Compiled:
+    """The machine code of a program. `bind` gives it memory and the parameters' values.
+
+    With `lanes`, the instances of its blocks are separate runs, and always go so many to a vector.
+    """
+
+    def __init__(self, stages: Sequence[Stage], parameters: Any = None, lanes: int = 0) -> None:
+        self.targets = [stage.target for stage in stages if isinstance(stage, Call)]
+        self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
+        self._tables: dict[bytes, int] = {}
+        self._index_count = self._constant_count = 0
+        plans = [self._plan(stage) for stage in stages]
+        self._indices = np.frombuffer(b"".join(self._tables), np.int32)
+        graphs = [stage.function.serialize() for stage in stages if isinstance(stage, Block)]
+        identity = repr((_own_source(), graphs, plans, lanes))
+        self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes).text(stages, plans)))
+
+    def bind(self, work: np.ndarray, inputs: np.ndarray, values: Any = (), targets: Any = None) -> Generated:
+        """`targets` replace those of the program's calls, one for one."""
+        function = Generated(code=self.code, work=work, inputs=inputs, indices=self._indices)
+        function.constants = self._constants(values)
+        function._kept["targets"] = targets = targets or self.targets
+        function.links = [target.address for target in targets]
+        return function
+
+    def _plan(self, stage: Stage) -> Any:
+        if isinstance(stage, Call):
+            return [Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)]
+        assert isinstance(stage, Block)
+        sources = [self._access(place) for place in stage.sources]
+        return stage.count, stage.in_turn, sources, [(self._access(store.place), store.mode) for store in stage.stores]
+
+    def _access(self, place: Place) -> Access:
+        array, index = place
+        if array == "constants":
+            self._constant_count += len(index)
+            return Access(array, self._constant_count - len(index), 1)
+        start = int(index[0])
+        stride = int(index[1]) - start if len(index) > 1 else 0
+        if len(index) < 3 or np.array_equal(index, start + stride * np.arange(len(index))):
+            return Access(array, start, stride)
+        # The x, y and z of one body differ only in their start, so they share a table.
+        table = (index - start).astype(np.int32).tobytes()
+        if table not in self._tables:
+            self._tables[table] = self._index_count
+            self._index_count += len(index)
+        return Access(array, start, 0, self._tables[table])
+
+
+@cache
+def _own_source() -> str:
+    files = (Path(__file__).with_name(name) for name in ("lowering.py", "emitter.py", "native.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class _Writer:
+    def __init__(self, lanes: int) -> None:
+        self.module, self.lanes = Module(), lanes
+        self.let, self.say = self.module.let, self.module.lines.append
+        self.label = "start"
+        self.offsets: dict[Any, str] = {}
+
+    def text(self, stages: Sequence[Stage], plans: list[Any]) -> str:
+        self.say("start:\n%t = alloca double\nstore double %time, ptr %t")
+        for position, name in list(enumerate(Generated.fields))[1:]:
+            self.say(f"%{name} = load ptr, ptr {self.let(f'getelementptr ptr, ptr %self, i64 {position}')}")
+        calls = 0
+        for stage, plan in zip(stages, plans, strict=True):
+            if isinstance(stage, Call):
+                self.call(calls, *plan)
+                calls += 1
+            elif isinstance(stage, Block):
+                self.block(stage.function, *plan)
+        head = f"define i64 @{native.ENTRY}(ptr %self, double %time, ptr %y, ptr %out) nounwind {{"
+        return "\n".join([*sorted(self.module.declarations), head, *self.module.lines, "ret i64 0", "}"])
+
+    def call(self, number: int, t: Access, y: Access, out: Access) -> None:
+        target = self.let(f"load ptr, ptr {self.let(f'getelementptr ptr, ptr %links, i64 {number}')}")
+        code, time = self.let(f"load ptr, ptr {target}"), self.let(f"load double, ptr {self.pointer(t)}")
+        self.let(f"call i64 {code}(ptr {target}, double {time}, ptr {self.pointer(y)}, ptr {self.pointer(out)})")
+
+    def block(self, function: ca.Function, count: int, in_turn: bool, sources: list[Access], stores: list[Any]) -> None:
+        accesses = sources + [access for access, _ in stores]
+        scattered = sum(access.stride not in (0, 1) or access.table is not None for access in accesses)
+        arithmetic = function.n_instructions() - len(accesses)
+        in_lanes = (
+            count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered and not in_turn else 0
+        )
+        # A few short instances are cheaper written out than looped over.
+        single = [(i, i + 1, 1) for i in range(count)] if count <= LANES and arithmetic < 60 else []
+        if self.lanes > 1 and count % self.lanes == 0:
+            single = [(0, count, self.lanes)]
+        for first, end, width in single or ((0, in_lanes, LANES), (in_lanes, count, 1)):
+            if end > first:
+                self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)
+
+    def loop(self, function: ca.Function, emitter: Emitter, steps: range, sources: list[Access], stores: Any) -> None:
+        self.offsets = {}
+        name, kind, repeats = f"loop{len(self.module.lines)}", emitter.double, len(steps) > 1
+        # What all instances send to one entry is gathered in a register.
+        totals = {k: f"%{name}.{k}" for k, (access, mode) in enumerate(stores) if access.is_shared and mode != "set"}
+        totals, i = (totals, f"%{name}.i") if repeats else ({}, str(steps.start))
+        if repeats:
+            self.say(f"br label %{name}\n{name}:\n{i} = phi i64 [{steps.start}, %{self.label}], [{i}.next, %{name}]")
+            for total in totals.values():
+                self.say(f"{total} = phi {kind} [zeroinitializer, %{self.label}], [{total}.next, %{name}]")
+        # Every load comes before the first store, so a block may work in place.
+        results = emitter.graph(function, lambda k: self.load(emitter, sources[k], i))
+        for k, (access, mode) in enumerate(stores):
+            if k in totals:
+                self.say(f"{totals[k]}.next = bitcast {kind} {_merged(emitter, totals[k], results[k], mode)} to {kind}")
+            else:
+                self.scatter(emitter, access, i, results[k], mode)
+        if repeats:
+            self.say(f"{i}.next = add i64 {i}, {steps.step}")
+            self.say(f"br i1 {self.let(f'icmp slt i64 {i}.next, {steps.stop}')}, label %{name}, label %{name}.end")
+            self.say(f"{name}.end:")
+            self.label = f"{name}.end"
+        for k, total in totals.items():
+            self.scatter(emitter, stores[k][0], "0", f"{total}.next", stores[k][1])
+
+    def scatter(self, emitter: Emitter, access: Access, i: str, value: str, mode: str) -> None:
+        if access.table is None and access.stride == 1:
+            self.store(emitter, self.pointer(access, i), value, mode)
+        else:
+            for lane in range(emitter.width):
+                self.store(Emitter(self.module, 1), self.pointer(access, i, lane), emitter.lane(value, lane), mode)
+
+    def load(self, emitter: Emitter, access: Access, i: str) -> str:
+        if access.table is None and access.stride == 1:
+            return self.let(f"load {emitter.double}, ptr {self.pointer(access, i)}, align 8")
+        if access.is_shared:
+            return emitter.join([self.let(f"load double, ptr {self.pointer(access)}")] * emitter.width)
+        lanes = range(emitter.width)
+        return emitter.join([self.let(f"load double, ptr {self.pointer(access, i, lane)}") for lane in lanes])
+
+    def store(self, emitter: Emitter, pointer: str, value: str, mode: str) -> None:
+        if mode != "set":
+            value = _merged(emitter, self.let(f"load {emitter.double}, ptr {pointer}, align 8"), value, mode)
+        self.say(f"store {emitter.double} {value}, ptr {pointer}, align 8")
+
+    def pointer(self, access: Access, i: str = "0", lane: int = 0) -> str:
+        base, start = f"%{access.array}", access.start + access.stride * lane
+        if access.table is not None:
+            base = self.let(f"getelementptr double, ptr {base}, i32 {self.index(access.table + lane, i)}")
+        elif i.isdigit():
+            start += access.stride * int(i)
+        elif access.stride:
+            base = self.let(f"getelementptr double, ptr {base}, i64 {self.let(f'mul i64 {i}, {access.stride}')}")
+        return self.let(f"getelementptr double, ptr {base}, i64 {start}")
+
+    def index(self, start: int, i: str) -> str:
+        if start not in self.offsets:
+            row = self.let(f"getelementptr i32, ptr %indices, i64 {i}")
+            self.offsets[start] = self.let(f"load i32, ptr {self.let(f'getelementptr i32, ptr {row}, i64 {start}')}")
+        return self.offsets[start]
+
+
+def _merged(emitter: Emitter, old: str, new: str, mode: str) -> str:
+    if mode == "add":
+        return emitter.binary("fadd", old, new)
+    return emitter.operate(ca.OP_FMAX, old, emitter.intrinsic("fabs", new))

@@ -1,0 +1,1 @@
+"""Small vectors on numbers or symbols, and sparse factorisations. No physics."""

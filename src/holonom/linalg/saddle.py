@@ -1,0 +1,132 @@
+"""The saddle-point system as stages of a program, over the kernels of `saddle_kernels`."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from holonom.codegen.inlining import View
+from holonom.codegen.kernels import compiled
+from holonom.codegen.program import Call, Memory, Place, Stage
+from holonom.codegen.structs import Struct
+from holonom.linalg import saddle_kernels as kernels
+from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
+
+MOST_ROWS_TO_CHOOSE_FROM = 1500  # the choice is dense in the rows that close loops
+
+
+@dataclass
+class SaddleEntries:
+    """The matrix's entries (a, b), whose values lie in this order at `values`. Rows follow the `velocities`."""
+
+    velocities: int
+    rows: int
+    a: np.ndarray  # the row's unknown, for an entry of G
+    b: np.ndarray
+    values: Place
+    loop_rows: np.ndarray
+    stiff_rows: np.ndarray
+
+
+class Saddle:
+    """`inputs` must hold the mask of the rows and the mobilities at the given places."""
+
+    def __init__(self, entries: SaddleEntries, pattern: Pattern, inputs: np.ndarray, mask: Place, mobility: Place):
+        self.entries, self._mask, self._mobility = entries, mask, mobility
+        self.data = _lay_out(entries, pattern)
+        self.data.mask, self.data.mobility = inputs[mask.index :], inputs[mobility.index :]
+
+    def factor(self) -> list[Stage]:
+        return self._stage(kernels.FACTOR, self.entries.values)
+
+    def solve(self, x: Place, refine: bool = True) -> list[Stage]:
+        """Replace the right side at x by the solution. A small correction has no need to be refined."""
+        return self._stage(kernels.SOLVE if refine else kernels.ROUGH_SOLVE, x)
+
+    def least_norm(self, x: Place) -> list[Stage]:
+        return self._stage(kernels.LEAST_NORM, x) if self.data.redundant > 0 else []
+
+    @property
+    def can_choose(self) -> bool:
+        return 0 < self.data.loop_count <= MOST_ROWS_TO_CHOOSE_FROM
+
+    def chooser(self) -> kernels.SaddleCall:
+        if self.data.gram is None:
+            self.data.gram = np.zeros(self.data.loop_count**2)
+        return kernels.SaddleCall(code=compiled(kernels.choose_rows), data=self.data)
+
+    def _stage(self, operation: int, x: Place) -> list[Stage]:
+        if not self.data.pattern.size:
+            return []
+
+        def symbolic(memory: Memory) -> None:
+            if operation == kernels.FACTOR:
+                memory["saddle"] = self._on_symbols(memory)
+            call: Any = SimpleNamespace(data=memory["saddle"], operation=operation)
+            kernels.run_saddle(call, 0.0, View(memory, self.entries.values), View(memory, x))
+
+        target = kernels.SaddleCall(code=compiled(kernels.run_saddle), data=self.data, operation=operation)
+        return [Call(target, self.entries.values, x, symbolic=symbolic)]
+
+    def _on_symbols(self, memory: Memory) -> Any:
+        data = _as_lists(self.data)
+        data.numeric, data.refinements = 0, 2
+        data.panels = View({"": data.panels}, Place("", 0))
+        for name in ("active", "mask"):
+            setattr(data, name, [1.0] * len(getattr(data, name)))
+        for row in data.loop_rows if data.redundant > 0 else ():
+            data.mask[row] = View(memory, self._mask)[row]
+        data.mobility = View(memory, self._mobility)
+        return data
+
+
+def _as_lists(struct: Struct) -> Any:
+    values = {name: getattr(struct, name) for name in struct.fields if name != "gram"}
+    for name, value in values.items():
+        if isinstance(value, np.ndarray | Struct):
+            values[name] = _as_lists(value) if isinstance(value, Struct) else value.tolist()
+    return SimpleNamespace(**values)
+
+
+def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
+    size, loops = pattern.size, len(entries.loop_rows)
+    place = np.zeros(entries.velocities + entries.rows, np.int64)
+    place[pattern.unknown] = everything = np.arange(size)
+    a, b = place[entries.a], place[entries.b]
+    address = addresses(pattern, a, b)
+    of_mass = np.flatnonzero(entries.a < entries.velocities)
+    by_row = np.argsort(entries.a, kind="stable")[len(of_mass) :]
+    counts = np.bincount(entries.a[by_row] - entries.velocities, minlength=entries.rows)
+    row_start, columns = offsets(counts), b[by_row]
+    # Every pair of entries within each stiff row, in the order of the kernel's loops.
+    starts, sizes = row_start[entries.stiff_rows], counts[entries.stiff_rows]
+    left = columns[np.repeat(ranges(starts, sizes), np.repeat(sizes, sizes))]
+    right = columns[ranges(np.repeat(starts, sizes), np.repeat(sizes, sizes))]
+    return kernels.SaddleData(
+        pattern=pattern,
+        velocities=entries.velocities,
+        numeric=1,
+        regularization=kernels.REGULARIZATION,
+        refinements=kernels.MOST_REFINEMENTS,
+        mass_entries=len(of_mass),
+        mass_value=of_mass,
+        mass_address=address[of_mass],
+        row_count=entries.rows,
+        row_place=place[entries.velocities :],
+        row_start=row_start,
+        entry_value=by_row,
+        entry_column=columns,
+        entry_address=address[by_row],
+        diagonal=addresses(pattern, everything, everything),
+        loop_count=loops,
+        loop_rows=entries.loop_rows,
+        stiff_count=len(sizes),
+        stiff_rows=entries.stiff_rows,
+        pair_address=addresses(pattern, left[left >= right], right[left >= right]),
+        stiffness=np.zeros(len(sizes)),
+        panels=np.zeros(pattern.stored),
+        active=np.ones(size),
+        **{name: np.zeros(size) for name in ("inverse", "x", "change")},
+        **{name: np.zeros(loops) for name in ("wanted", "residual", "direction", "image")},
+    )

@@ -1,1 +1,0 @@
-"""No physics: lowering to machine code, kernels, the disk cache and sparse factorisations."""

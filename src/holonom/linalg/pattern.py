@@ -11,22 +11,23 @@ from holonom.codegen.structs import Ints, Struct
 class Pattern(Struct):
     """Each block of unknowns has one dense panel, stored by columns: its own rows, then the rows below them."""
 
-    size: int
-    blocks: int
-    stored: int
-    unknown: Ints  # the caller's index of each unknown, in the order of elimination
-    block_of: Ints
-    first: Ints  # of each block, and one past the last
-    row_start: Ints
-    rows: Ints
-    panel_start: Ints
-    relative: Ints  # scratch
+    size: int  # the number of unknowns
+    blocks: int  # the number of blocks
+    stored: int  # the number of entries in all the panels
+    unknown: Ints  # (size,) the caller's index of each unknown, in the order of elimination
+    block_of: Ints  # (size,) the block of each unknown
+    first: Ints  # (blocks + 1,) each block's first unknown
+    row_start: Ints  # (blocks + 1,) where each panel's rows start in `rows`
+    rows: Ints  # (row_start[blocks],) the unknown of each row of each panel, rising within a panel
+    panel_start: Ints  # (blocks + 1,) where each panel starts among the stored entries
+    relative: Ints  # (size + 1,) scratch: where the rows of one panel lie in a later one
 
 
 def find_pattern(starts: np.ndarray, widths: np.ndarray, edges: np.ndarray, order: Sequence[int]) -> Pattern:
     """Block b holds `widths[b]` unknowns from `starts[b]` on. `edges` are pairs of blocks that are coupled."""
     rank = np.zeros(len(starts), int)
     rank[list(order)] = np.arange(len(order))
+    # Eliminating a block couples all those below it, so the first of them inherits the rest (the elimination tree).
     below: list[set[int]] = [set() for _ in order]
     for a, b in np.sort(rank[edges], axis=1).tolist():
         if a != b:
@@ -58,7 +59,8 @@ def find_pattern(starts: np.ndarray, widths: np.ndarray, edges: np.ndarray, orde
 
 def addresses(pattern: Pattern, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Where the panels keep the entries (a, b) of the lower triangle, given by their places in the elimination."""
-    row, column = np.maximum(a, b).astype(np.int64), np.minimum(a, b)
+    row = np.maximum(a, b).astype(np.int64)
+    column = np.minimum(a, b)
     heights = np.diff(pattern.row_start).astype(np.int64)
     keys = np.repeat(np.arange(pattern.blocks), heights) * pattern.size + pattern.rows
     block = pattern.block_of[column].astype(np.int64)
@@ -71,7 +73,8 @@ def minimum_degree(blocks: Sequence[int], edges: np.ndarray) -> list[int]:
     if len(blocks) < 3:
         return list(blocks)
     local = np.full(max(max(blocks), int(edges.max(initial=0))) + 1, -1)
-    local[list(blocks)] = diagonal = np.arange(len(blocks))
+    diagonal = np.arange(len(blocks))
+    local[list(blocks)] = diagonal
     pairs = local[edges]
     a, b = pairs[(pairs >= 0).all(axis=1)].T
     rows, columns = np.concatenate([a, b, diagonal]).tolist(), np.concatenate([b, a, diagonal]).tolist()

@@ -2,40 +2,44 @@
 
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from holonom.codegen.inlining import View
 from holonom.codegen.kernels import compiled
 from holonom.codegen.program import Call, Memory, Place, Stage
-from holonom.codegen.structs import Struct
+from holonom.codegen.structs import Floats, Struct
 from holonom.linalg import saddle_kernels as kernels
 from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
 
 MOST_ROWS_TO_CHOOSE_FROM = 1500  # the choice is dense in the rows that close loops
+UNROLLED_REFINEMENTS = 2  # straight-line code can't stop when it has converged
 
 
 @dataclass
 class SaddleEntries:
     """The matrix's entries (a, b), whose values lie in this order at `values`. Rows follow the `velocities`."""
 
-    velocities: int
-    rows: int
-    a: np.ndarray  # the row's unknown, for an entry of G
-    b: np.ndarray
-    values: Place
-    loop_rows: np.ndarray
-    stiff_rows: np.ndarray
+    velocities: int  # the order of M
+    rows: int  # the number of rows of G
+    a: np.ndarray  # (entries,) a velocity for an entry of M, and velocities + row for an entry of G
+    b: np.ndarray  # (entries,) a velocity
+    values: Place  # of the first entry
+    loop_rows: np.ndarray  # the rows that close loops
+    stiff_rows: np.ndarray  # the rows that stiffen a singular M
 
 
 class Saddle:
     """`inputs` must hold the mask of the rows and the mobilities at the given places."""
 
     def __init__(self, entries: SaddleEntries, pattern: Pattern, inputs: np.ndarray, mask: Place, mobility: Place):
-        self.entries, self._mask, self._mobility = entries, mask, mobility
+        self.entries = entries
+        self._mask = mask
+        self._mobility = mobility
         self.data = _lay_out(entries, pattern)
-        self.data.mask, self.data.mobility = inputs[mask.index :], inputs[mobility.index :]
+        self.data.mask = inputs[mask.index :]
+        self.data.mobility = inputs[mobility.index :]
 
     def factor(self) -> list[Stage]:
         return self._stage(kernels.FACTOR, self.entries.values)
@@ -63,25 +67,29 @@ class Saddle:
         def symbolic(memory: Memory) -> None:
             if operation == kernels.FACTOR:
                 memory["saddle"] = self._on_symbols(memory)
-            call: Any = SimpleNamespace(data=memory["saddle"], operation=operation)
-            kernels.run_saddle(call, 0.0, View(memory, self.entries.values), View(memory, x))
+            # The kernel runs as plain Python, on stand-ins for its struct and its arrays.
+            call = cast(kernels.SaddleCall, SimpleNamespace(data=memory["saddle"], operation=operation))
+            values = cast(Floats, View(memory, self.entries.values))
+            kernels.run_saddle(call, 0.0, values, cast(Floats, View(memory, x)))
 
         target = kernels.SaddleCall(code=compiled(kernels.run_saddle), data=self.data, operation=operation)
         return [Call(target, self.entries.values, x, symbolic=symbolic)]
 
-    def _on_symbols(self, memory: Memory) -> Any:
+    def _on_symbols(self, memory: Memory) -> SimpleNamespace:
         data = _as_lists(self.data)
-        data.numeric, data.refinements = 0, 2
+        data.numeric = 0
+        data.refinements = UNROLLED_REFINEMENTS
         data.panels = View({"": data.panels}, Place("", 0))
         for name in ("active", "mask"):
             setattr(data, name, [1.0] * len(getattr(data, name)))
-        for row in data.loop_rows if data.redundant > 0 else ():
-            data.mask[row] = View(memory, self._mask)[row]
+        if data.redundant > 0:
+            for row in data.loop_rows:
+                data.mask[row] = View(memory, self._mask)[row]
         data.mobility = View(memory, self._mobility)
         return data
 
 
-def _as_lists(struct: Struct) -> Any:
+def _as_lists(struct: Struct) -> SimpleNamespace:
     values = {name: getattr(struct, name) for name in struct.fields if name != "gram"}
     for name, value in values.items():
         if isinstance(value, np.ndarray | Struct):
@@ -90,15 +98,18 @@ def _as_lists(struct: Struct) -> Any:
 
 
 def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
-    size, loops = pattern.size, len(entries.loop_rows)
+    size = pattern.size
+    loops = len(entries.loop_rows)
     place = np.zeros(entries.velocities + entries.rows, np.int64)
-    place[pattern.unknown] = everything = np.arange(size)
+    everything = np.arange(size)
+    place[pattern.unknown] = everything
     a, b = place[entries.a], place[entries.b]
     address = addresses(pattern, a, b)
     of_mass = np.flatnonzero(entries.a < entries.velocities)
     by_row = np.argsort(entries.a, kind="stable")[len(of_mass) :]
     counts = np.bincount(entries.a[by_row] - entries.velocities, minlength=entries.rows)
-    row_start, columns = offsets(counts), b[by_row]
+    row_start = offsets(counts)
+    columns = b[by_row]
     # Every pair of entries within each stiff row, in the order of the kernel's loops.
     starts, sizes = row_start[entries.stiff_rows], counts[entries.stiff_rows]
     left = columns[np.repeat(ranges(starts, sizes), np.repeat(sizes, sizes))]

@@ -10,6 +10,7 @@ from holonom.linalg.pattern import Pattern
 
 REGULARIZATION = 1e-9  # of diag(G M⁻¹ Gᵀ), on the rows that close loops
 MOST_REFINEMENTS = 12
+SPARE_ITERATIONS = 5  # of conjugate gradients, beyond those that exact arithmetic would need
 RANK_THRESHOLD = 1e-11  # the squared sine of the angle between a row and the span of the others
 FACTOR, SOLVE, ROUGH_SOLVE, LEAST_NORM = 0, 1, 2, 3
 
@@ -17,62 +18,67 @@ FACTOR, SOLVE, ROUGH_SOLVE, LEAST_NORM = 0, 1, 2, 3
 class SaddleData(Struct):
     """Unknowns are numbered by their place in the elimination, except in `mobility` and `metric`."""
 
-    pattern: Pattern
-    velocities: int
-    numeric: int  # 0 while on symbols, which can't be compared
-    regularization: float
-    refinements: int
-    redundant: int
-    mass_entries: int
-    mass_value: Ints
-    mass_address: Ints
-    row_count: int
-    row_place: Ints
-    row_start: Ints  # G by rows: where each entry's value is, its column, and its place in the panels
-    entry_value: Ints
-    entry_column: Ints
-    entry_address: Ints
-    diagonal: Ints
-    loop_count: int
-    loop_rows: Ints
-    stiff_count: int
-    stiff_rows: Ints  # rows that add ρ GᵀG to a mass matrix which is singular on its own
-    pair_address: Ints
-    mask: Floats
-    mobility: Floats  # about 1 / diag(M); on the rows, a floor under diag(G M⁻¹ Gᵀ)
-    metric: Floats  # the same, made of lengths alone
-    preference: Floats
-    stiffness: Floats
-    panels: Floats
-    active: Floats
-    inverse: Floats
-    wanted: Floats
-    x: Floats
-    change: Floats
-    residual: Floats
-    direction: Floats
-    image: Floats
-    gram: Floats
+    pattern: Pattern  # of the whole matrix, whose `size` is velocities + row_count
+    velocities: int  # the order of M
+    numeric: int  # 1 on numbers, and 0 on symbols, which can't be compared
+    regularization: float  # ε, as a share of diag(G M⁻¹ Gᵀ)
+    refinements: int  # the most steps of iterative refinement in a solve
+    redundant: int  # the number of loop rows that are off, or −1 while `choose_rows` is to find it
+    mass_entries: int  # the number of entries in the lower triangle of M
+    mass_value: Ints  # (mass_entries,) each one's place among the values
+    mass_address: Ints  # (mass_entries,) and in the panels
+    row_count: int  # the number of rows of G
+    row_place: Ints  # (row_count,) the unknown that is each row's multiplier
+    row_start: Ints  # (row_count + 1,) where each row's entries start
+    entry_value: Ints  # (entries of G,) each entry's place among the values
+    entry_column: Ints  # (entries of G,) the unknown that it multiplies
+    entry_address: Ints  # (entries of G,) its place in the panels
+    diagonal: Ints  # (size,) the place of each diagonal entry in the panels
+    loop_count: int  # the number of rows that close loops. Only those can be redundant
+    loop_rows: Ints  # (loop_count,)
+    stiff_count: int  # the number of rows g that add ρ gᵀg to a mass matrix which is singular on its own
+    stiff_rows: Ints  # (stiff_count,)
+    pair_address: Ints  # the place in the panels of each entry in the lower triangle of each gᵀg
+    mask: Floats  # (row_count,) 1 for a row that is on, and 0 for one that is off
+    mobility: Floats  # (size,) about 1 / diag(M); on the rows, a floor under diag(G M⁻¹ Gᵀ)
+    metric: Floats  # (size,) the same, made of lengths alone
+    preference: Floats  # (loop_count,) the weight of each row's claim to stay on
+    stiffness: Floats  # (stiff_count,) ρ
+    panels: Floats  # (stored,) L D
+    active: Floats  # (size,) `mask` by unknown, with 1 for each velocity
+    inverse: Floats  # (size,) 1 / D
+    wanted: Floats  # (loop_count,) scratch: the right side of the loop rows
+    x: Floats  # (size,) the right side, and then the solution
+    change: Floats  # (size,) scratch: a refinement's correction
+    residual: Floats  # (loop_count,) the residual of conjugate gradients
+    direction: Floats  # (loop_count,) their search direction
+    image: Floats  # (loop_count,) CᵀC times that direction
+    gram: Floats  # (loop_count, loop_count) see `loop_gram`; made when first needed
 
 
 class SaddleCall(Function):
-    data: SaddleData
-    operation: int
+    """One operation on the system, as a function that generated code can call."""
+
+    data: SaddleData  # shared by all the operations
+    operation: int  # FACTOR, SOLVE, ROUGH_SOLVE or LEAST_NORM
 
 
 @kernel
 def run_saddle(call: SaddleCall, t: float, values: Floats, x: Floats) -> int:
+    """Do the call's operation, on the matrix whose entries are `values` and on x (size,) in the caller's order."""
     if call.operation == FACTOR:
         factor(call.data, values)
     elif call.operation == LEAST_NORM:
         least_norm(call.data, values, x)
     else:
-        solve(call.data, values, x, call.data.refinements if call.operation == SOLVE else 0)
+        refinements = call.data.refinements if call.operation == SOLVE else 0
+        solve(call.data, values, x, refinements)
     return 0
 
 
 @kernel
 def load_rows(s: SaddleData, values: Floats) -> None:
+    """Set the panels to [0 Gᵀ; G 0]."""
     fill(s.panels, s.pattern.stored)
     for e in range(s.row_start[s.row_count]):
         s.panels[s.entry_address[e]] += values[s.entry_value[e]]
@@ -80,6 +86,7 @@ def load_rows(s: SaddleData, values: Floats) -> None:
 
 @kernel
 def row_times(s: SaddleData, values: Floats, row: int, x: Floats) -> float:
+    """g · x, for the row g of G."""
     total = 0.0
     for e in range(s.row_start[row], s.row_start[row + 1]):
         total += values[s.entry_value[e]] * x[s.entry_column[e]]
@@ -88,12 +95,14 @@ def row_times(s: SaddleData, values: Floats, row: int, x: Floats) -> float:
 
 @kernel
 def add_row(s: SaddleData, values: Floats, row: int, weight: float, x: Floats) -> None:
+    """x += weight gᵀ, for the row g of G."""
     for e in range(s.row_start[row], s.row_start[row + 1]):
         x[s.entry_column[e]] += values[s.entry_value[e]] * weight
 
 
 @kernel
 def row_weight(s: SaddleData, values: Floats, row: int, weights: Floats) -> float:
+    """Σⱼ gⱼ² wⱼ + the row's floor: an estimate of g M⁻¹ gᵀ that is never zero."""
     total = 0.0
     for e in range(s.row_start[row], s.row_start[row + 1]):
         value = values[s.entry_value[e]]
@@ -103,6 +112,7 @@ def row_weight(s: SaddleData, values: Floats, row: int, weights: Floats) -> floa
 
 @kernel
 def factor(s: SaddleData, values: Floats) -> None:
+    """L D Lᵀ = [M + Σ ρ gᵀg, Gᵀ; G, −ε diag(G M⁻¹ Gᵀ)], with ρ on the stiff rows and ε on the loop rows."""
     load_rows(s, values)
     for e in range(s.mass_entries):
         s.panels[s.mass_address[e]] += values[s.mass_value[e]]
@@ -126,6 +136,7 @@ def factor(s: SaddleData, values: Floats) -> None:
 
 @kernel
 def substitute(s: SaddleData, values: Floats, x: Floats) -> None:
+    """(f, c) ← (L D Lᵀ)⁻¹ (f + Σ ρ gᵀc, c) in x. Since g v = c, the terms in ρ leave the solution as it is."""
     for i in range(s.stiff_count):
         add_row(s, values, s.stiff_rows[i], s.stiffness[i] * x[s.row_place[s.stiff_rows[i]]], x)
     substitute_ldl(s.pattern, s.panels, s.inverse, x)
@@ -133,12 +144,14 @@ def substitute(s: SaddleData, values: Floats, x: Floats) -> None:
 
 @kernel
 def refined(s: SaddleData, values: Floats, refinements: int) -> None:
-    """Solve for `s.x` in place, and refine away what the regularisation let slip."""
+    """Solve K x = b for `s.x` in place, and refine away the regularisation: x += (L D Lᵀ)⁻¹ (b − K x)."""
     size = s.pattern.size
     for i in range(s.loop_count):
         s.wanted[i] = s.x[s.row_place[s.loop_rows[i]]]
     substitute(s, values, s.x)
-    for _ in range(refinements if s.loop_count else 0):
+    if s.loop_count == 0:
+        return
+    for _ in range(refinements):
         fill(s.change, size)
         for i in range(s.loop_count):
             s.change[s.row_place[s.loop_rows[i]]] = s.wanted[i] - row_times(s, values, s.loop_rows[i], s.x)
@@ -155,6 +168,7 @@ def refined(s: SaddleData, values: Floats, refinements: int) -> None:
 
 @kernel
 def solve(s: SaddleData, values: Floats, x: Floats, refinements: int) -> None:
+    """(f, c) ← (v, λ) in x, in the caller's order, where M v + Gᵀλ = f and G v = c."""
     unknown = s.pattern.unknown
     for k in range(s.pattern.size):
         s.x[k] = x[unknown[k]]
@@ -167,6 +181,7 @@ def solve(s: SaddleData, values: Floats, x: Floats, refinements: int) -> None:
 def express_masked(s: SaddleData, values: Floats, out: Floats) -> None:
     """The rows that are off are Cᵀ times those that are on. With x = λ on the rows, this gives Cᵀ λ."""
     refined(s, values, s.refinements)
+    # The mask is a factor since it may be a symbol, which can't branch.
     for i in range(s.loop_count):
         out[i] = (1.0 - s.mask[s.loop_rows[i]]) * row_times(s, values, s.loop_rows[i], s.x)
 
@@ -174,32 +189,38 @@ def express_masked(s: SaddleData, values: Floats, out: Floats) -> None:
 @kernel
 def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
     """Share the multipliers λ with the rows that are off: least |λ − C μ|² + |μ|², by conjugate gradients."""
-    unknown, size = s.pattern.unknown, s.pattern.size
+    unknown = s.pattern.unknown
+    size = s.pattern.size
     fill(s.x, size)
     for row in range(s.row_count):
         s.x[s.row_place[row]] = x[unknown[s.row_place[row]]]
     express_masked(s, values, s.residual)
     fill(s.direction, s.loop_count)
-    before, first = 1.0, 0.0
-    for iteration in range(s.redundant + 5 * s.numeric):
-        left = 0.0
+    iterations = s.redundant
+    if s.numeric:
+        iterations += SPARE_ITERATIONS
+    previous_square = 1.0
+    first_square = 0.0
+    for iteration in range(iterations):
+        square = 0.0  # of the residual
         for i in range(s.loop_count):
-            left += s.residual[i] * s.residual[i]
-        first = left if iteration == 0 else first
-        if s.numeric and not left > 1e-28 * first:
+            square += s.residual[i] * s.residual[i]
+        if iteration == 0:
+            first_square = square
+        if s.numeric and not square > 1e-28 * first_square:
             break
         fill(s.x, size)
         for i in range(s.loop_count):
-            s.direction[i] = s.residual[i] + s.direction[i] * (left / before)
+            s.direction[i] = s.residual[i] + s.direction[i] * (square / previous_square)
             add_row(s, values, s.loop_rows[i], s.direction[i], s.x)
-        before = left + 1e-300
+        previous_square = square + 1e-300
         refined(s, values, s.refinements)
         curvature = 1e-300
         for i in range(s.loop_count):
             curvature += s.direction[i] * s.direction[i]
         for row in range(s.row_count):
             curvature += s.x[s.row_place[row]] * s.x[s.row_place[row]]
-        length = left / curvature
+        length = square / curvature
         for row in range(s.row_count):
             x[unknown[s.row_place[row]]] -= length * s.x[s.row_place[row]]
         for e in range(s.row_start[s.row_count]):
@@ -212,8 +233,12 @@ def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
 
 @kernel
 def loop_gram(s: SaddleData, values: Floats) -> None:
-    """The cosines between the loop rows, on the null space of the tree's rows. Masses play no part."""
-    p, count = s.pattern, s.loop_count
+    """gramᵢⱼ = gᵢ P gⱼᵀ / (|gᵢ| |gⱼ|) for the loop rows, where P projects on the null space of the tree's rows.
+
+    Both P and the norms are those of `metric`, so masses play no part.
+    """
+    p = s.pattern
+    count = s.loop_count
     load_rows(s, values)
     for k in range(p.size):
         s.active[k] = 1.0
@@ -238,7 +263,10 @@ def choose_rows(call: SaddleCall, t: float, values: Floats, out: Floats) -> int:
     If `redundant` is not negative, just so many are masked; at a singular pose the mask then stays as it was.
     """
     s = call.data
-    count, gram, chosen, rank = s.loop_count, s.gram, s.image, 0
+    count = s.loop_count
+    gram = s.gram
+    chosen = s.image  # free outside `least_norm`
+    rank = 0
     loop_gram(s, values)
     fill(chosen, count)
     while rank < count - max(s.redundant, 0):
@@ -253,8 +281,10 @@ def choose_rows(call: SaddleCall, t: float, values: Floats, out: Floats) -> int:
         rank += 1
         for i in range(count):
             ratio = gram[i * count + best] / gram[best * count + best]
-            for j in range(count if chosen[i] == 0 and ratio != 0 else 0):
-                gram[i * count + j] -= ratio * gram[best * count + j]
-    for i in range(count if s.redundant < 0 or rank == count - s.redundant else 0):
-        s.mask[s.loop_rows[i]] = chosen[i]
+            if chosen[i] == 0 and ratio != 0:
+                for j in range(count):
+                    gram[i * count + j] -= ratio * gram[best * count + j]
+    if s.redundant < 0 or rank == count - s.redundant:
+        for i in range(count):
+            s.mask[s.loop_rows[i]] = chosen[i]
     return count - rank

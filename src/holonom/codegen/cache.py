@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-import sys
 import tempfile
 import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+import platformdirs
 
 MAX_BYTES = 200_000_000
 _DIGEST_SIZE = 32
@@ -17,10 +18,7 @@ def cache_folder() -> Path:
     """The user's own cache folder, since what it holds is run. HOLONOM_CACHE overrides it."""
     if chosen := os.environ.get("HOLONOM_CACHE"):
         return Path(chosen)
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    return _usable(
-        Path(base or os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache"), "holonom")
-    )
+    return _usable(platformdirs.user_cache_path("holonom", appauthor=False, opinion=False))
 
 
 @cache
@@ -32,9 +30,11 @@ def _usable(folder: Path) -> Path:
             if os.access(folder, os.W_OK):
                 return folder
     with suppress(OSError, AttributeError):
-        (other := Path(tempfile.gettempdir(), f"holonom-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
-        if (status := other.lstat()).st_uid == os.getuid() and not status.st_mode & 0o077:
-            return other
+        temporary = Path(tempfile.gettempdir(), f"holonom-{os.getuid()}")
+        temporary.mkdir(mode=0o700, exist_ok=True)
+        status = temporary.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return temporary
     return folder if folder.is_absolute() else Path(os.devnull)
 
 

@@ -19,7 +19,8 @@ class Callback(Function):
             return np.ctypeslib.as_array((ctypes.c_double * count).from_address(address))
 
         def entry(_owner: int, t: float, y: int, out: int) -> int:
-            given, result = view(y, size).copy(), view(out, out_size)
+            given = view(y, size).copy()
+            result = view(out, out_size)
             result[:] = np.nan
             try:
                 if self.raised is None:

@@ -3,20 +3,25 @@
 Their machine code is cached here and not by Numba, so that a warm start never pays for importing it.
 """
 
+import sys
 from collections.abc import Callable
+from enum import EnumMeta
 from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar
+from types import FunctionType, ModuleType
+from typing import TypeVar, cast
+
+import numpy as np
 
 from holonom.codegen import native
+from holonom.codegen.digests import bridge_digest, instructions, nested_code
 from holonom.codegen.structs import Floats, Function, Struct, invoke
 
-AnyFunction = TypeVar("AnyFunction", bound=Callable[..., Any])
+Marked = TypeVar("Marked", bound=Callable[..., object])
 
-_kernels: set[Any] = set()
+_kernels: set[object] = set()
 
 
-def kernel(function: AnyFunction) -> AnyFunction:
+def kernel(function: Marked) -> Marked:
     """Mark a function that compiled code may call. Python can still call it, on floats or on symbols."""
     _kernels.add(function)
     return function
@@ -24,57 +29,81 @@ def kernel(function: AnyFunction) -> AnyFunction:
 
 @kernel
 def call(function: Function, t: float, y: Floats, out: Floats) -> int:
+    """out = function(t, y). Returns the function's status."""
     return invoke(function.code, function, t, y, out)
 
 
 @kernel
 def copy(source: Floats, target: Floats, size: int) -> None:
+    """target[:size] = source[:size]."""
     for i in range(size):
         target[i] = source[i]
 
 
 @kernel
 def fill(x: Floats, size: int) -> None:
+    """x[:size] = 0."""
     for i in range(size):
         x[i] = 0.0
 
 
 @cache
-def compiled(entry: Callable[[Any, float, Floats, Floats], int]) -> int:
-    """The address of a kernel that has the common signature. Its module may set VECTORIZE."""
-    functions, constants = _reach(entry)
-    owner = next(iter(entry.__annotations__.values()))
-    files = {function.__code__.co_filename for function in functions}
-    files |= {str(Path(__file__).with_name(name)) for name in ("numba_bridge.py", "native.py")}
-    identity = repr((entry.__name__, constants, _layout(owner), sorted(map(_source, files))))
+def compiled(entry: Callable[..., int]) -> int:
+    """The address of a kernel `status = entry(owner, t, y, out)`. Its module may set VECTORIZE."""
+    unit = CompilationUnit(cast(FunctionType, entry))
 
     def build() -> bytes:
         from holonom.codegen.numba_bridge import llvm_text
 
-        return native.object_code(llvm_text(entry, owner, functions), True, entry.__globals__.get("VECTORIZE", False))
+        return native.object_code(llvm_text(unit.entry, unit.owner, unit.functions), True, unit.vectorize)
 
-    return native.address_of(identity, build)
-
-
-def _reach(entry: Any) -> tuple[list[Any], list[tuple[str, Any]]]:
-    """The kernels that `entry` leads to, and the global numbers that they use."""
-    functions, constants = [entry], []
-    for function in functions:
-        for name in function.__code__.co_names:
-            found = function.__globals__.get(name)
-            if isinstance(found, int | float):
-                constants.append((name, found))
-            elif callable(found) and found in _kernels and found not in functions:
-                functions.append(found)
-    return functions, constants
+    return native.address_of(unit.identity, build)
 
 
-def _layout(kind: Any) -> Any:
+class CompilationUnit:
+    """An entry with the kernels that it leads to. `identity` holds all that decides their machine code."""
+
+    def __init__(self, entry: FunctionType) -> None:
+        self.entry = entry
+        self.owner: type[Struct] = next(iter(entry.__annotations__.values()))
+        self.vectorize: bool = entry.__globals__.get("VECTORIZE", False)
+        self.functions = [entry]
+        # The list grows as it is walked, since describing a kernel finds those that it calls.
+        described = [self._describe_kernel(function) for function in self.functions]
+        tools = (sys.implementation.cache_tag, bridge_digest())
+        self.identity = repr((tools, self.vectorize, _layout(self.owner), described))
+
+    def _describe_kernel(self, function: FunctionType) -> object:
+        names = [name for code in nested_code(function.__code__) for name in code.co_names]
+        cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
+        defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
+        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        # A kernel may also reach a value through its module, as in `records.MARGIN`.
+        for prefix, module in list(used.items()):
+            if isinstance(module, ModuleType) and module.__name__.startswith("holonom."):
+                used |= {f"{prefix}.{name}": vars(module)[name] for name in names if name in vars(module)}
+        values = self._describe_value((tuple(used.items()), cells, defaults))
+        return instructions(function.__code__, function.__doc__), values
+
+    def _describe_value(self, value: object) -> object:
+        """Numba freezes the values that a kernel uses into its code."""
+        if value is None or isinstance(value, str | int | float | complex | np.generic):
+            return value
+        if isinstance(value, tuple):
+            return getattr(value, "_fields", ()), [self._describe_value(item) for item in value]
+        if isinstance(value, np.ndarray):
+            return value.dtype.str, value.shape, value.tobytes()
+        if isinstance(value, EnumMeta):
+            return repr(value.__members__)
+        if isinstance(value, FunctionType) and value in _kernels:
+            if value not in self.functions:
+                self.functions.append(value)
+            return "kernel", self.functions.index(value)
+        # A module, a function that Numba knows, or a named tuple's class.
+        return getattr(value, "__name__", type(value).__name__), getattr(value, "_fields", ())
+
+
+def _layout(kind: type) -> object:
     if not issubclass(kind, Struct):
         return kind.__name__
     return [(name, _layout(field)) for name, field in kind.fields.items()]
-
-
-@cache
-def _source(file: str) -> bytes:
-    return Path(file).read_bytes()

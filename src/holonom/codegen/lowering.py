@@ -1,15 +1,13 @@
 """A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
 
-import hashlib
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
 
-from holonom.codegen import native
+from holonom.codegen import emitter, native
+from holonom.codegen.digests import source_digest
 from holonom.codegen.emitter import Emitter, Module
 from holonom.codegen.inlining import constants_function
 from holonom.codegen.program import Block, Call, Place, Stage
@@ -17,6 +15,7 @@ from holonom.codegen.structs import Floats, Function, Ints, Pointers
 
 LANES = 4
 _FEWEST_FOR_LANES = 8
+_OWN_SOURCE = source_digest(__file__, emitter.__file__)
 
 
 class Generated(Function):
@@ -54,7 +53,7 @@ class Compiled:
         plans = [self._plan(stage) for stage in stages]
         self._indices = np.frombuffer(b"".join(self._tables), np.int32)
         graphs = [stage.function.serialize() for stage in stages if isinstance(stage, Block)]
-        identity = repr((_own_source(), graphs, plans, lanes))
+        identity = repr((_OWN_SOURCE, graphs, plans, lanes))
         self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes).text(stages, plans)))
 
     def bind(self, work: np.ndarray, inputs: np.ndarray, values: Any = (), targets: Any = None) -> Generated:
@@ -87,12 +86,6 @@ class Compiled:
             self._tables[table] = self._index_count
             self._index_count += len(index)
         return Access(array, start, 0, self._tables[table])
-
-
-@cache
-def _own_source() -> str:
-    files = (Path(__file__).with_name(name) for name in ("lowering.py", "emitter.py", "native.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class _Writer:

@@ -4,16 +4,15 @@ The exact part is every number that the compiled code can reach from the driver,
 The portable part is the time, the Cartesian state and the controllers' queues, and serves any later one.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from holonom.codegen.digests import package_digest
 from holonom.codegen.structs import Complexes, Floats, Ints, Struct
 from holonom.errors import InputError
 from holonom.formats.archives import DAMAGE
@@ -88,7 +87,7 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
         else:
             numbers[key] = float(value).hex()
     about = {"format": FORMAT, "name": system.model.name, "model": fingerprint(system.model), "t": s.t}
-    about |= {"settings": described(settings), "actuated": list(system.model._actuated), "build": _build()}
+    about |= {"settings": described(settings), "actuated": list(system.model._actuated), "build": package_digest()}
     about |= {
         "arrays": {key: value.nbytes for key, value in arrays.items()},
         "numbers": numbers,
@@ -106,7 +105,7 @@ def restore(snapshot: Snapshot, driver: Driver, system: System, settings: Settin
     """Onto a driver that stands at the start. Returns what the user should be told."""
     about, told = snapshot._about, []
     try:
-        same = about["build"] == _build() and about["settings"] == described(settings)
+        same = about["build"] == package_digest() and about["settings"] == described(settings)
         if not (same and _restore_exactly(snapshot, driver)):
             _restore_state(snapshot, driver, system)
             told.append(INEXACT)
@@ -177,12 +176,6 @@ def _reach(label: str, root: Struct, seen: set[Any]) -> Iterator[tuple[str, Stru
             elif kind in (Floats, Ints, Complexes) and (place := (value.ctypes.data, value.nbytes)) not in seen:
                 seen.add(place)
                 yield f"{label} {k} {name}", struct, name
-
-
-@cache
-def _build() -> str:
-    files = sorted(Path(__file__).parent.parent.glob("*/**/*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _read(path: Path) -> Snapshot:

@@ -8,6 +8,7 @@ from mechanisms import G, free_fall, parallelogram, plane_model, rod_pendulum
 
 import holonom as hn
 from holonom.methods.catalogue import METHODS
+from holonom.methods.method import JointCoordinates
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(energy balance|constraints drifted)")
 
@@ -31,10 +32,10 @@ def disc():
 def variants():
     """Every method, by being registered, and the settings that change its equations."""
     for method in METHODS.values():
-        converged = {"iterations": 200} if method.family == "position-based" else {}
+        converged = {"iterations": 200} if method.reports_multipliers else {}
         yield pytest.param(method.orders, {"method": method.name, "options": converged}, id=method.name)
         extra = {}
-        if method.family == "explicit":
+        if method.joint_coordinates is JointCoordinates.PREFERRED:
             extra = {"none": {"stabilize": "none"}, "joint": {"coordinates": "joint"}}
             extra["baumgarte"] = {"stabilize": "baumgarte", "options": {"alpha": 2, "beta": 2}}
         for name, keys in extra.items():

@@ -13,12 +13,13 @@ from mechanisms import DATA, parallelogram, plane_model, rod_pendulum
 import holonom as hn
 from holonom.codegen import cache, native
 from holonom.methods.catalogue import METHODS
+from holonom.methods.method import Feature
 from holonom.simulation import recording
 
 COMMAND = [sys.executable, "-m", "holonom"]
 POSIX = pytest.mark.skipif(sys.platform != "linux", reason="it needs signals, limits and /proc")
 QUIET = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
-TOUCHING = [name for name, method in METHODS.items() if method.family in ("contact", "position-based")]
+TOUCHING = [name for name, method in METHODS.items() if Feature.CONTACT in method.honours]
 
 
 def heap():

@@ -17,7 +17,7 @@ from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import contact_needs
 from holonom.system.symbolic import Symbolic, any_columns
-from holonom.system.system import System, make_system
+from holonom.system.system import Form, System, make_system
 
 
 @dataclass(eq=False)
@@ -51,7 +51,7 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
         )
     tell(notes)
     assembled, has_tree = assemble_model(model), any(joint.type != "distance" for joint in model.joints.values())
-    system = make_system(assembled, "joint" if has_tree else "cartesian", "unrolled", "")
+    system = make_system(assembled, Form("joint" if has_tree else "cartesian", "unrolled"))
     system.reset()
     s, eq = Symbolic(system.equations, system.parameters), system.equations
     kept = [*indices(eq.state.controlled), *indices(eq.state.angles)]

@@ -78,8 +78,8 @@ class TangentFlow:
         )
         flow.size = flow.controlled = len(flow.unit)
         flow.rate, flow.share, flow.bound = self._compile(rate, spare=spare), 1e-2, 1e100
-        flow.projects, flow.tidies = bool(self._project), bool(self._tidy)
-        flow.project, flow.tidy = self._project or flow.rate, self._tidy or flow.rate
+        flow.projects, flow.normalizes = bool(self._project), bool(self._tidy)
+        flow.project, flow.normalize = self._project or flow.rate, self._tidy or flow.rate
         shown = self._shown if self._has_events else self._shown[:0, :]
         change = ca.jtimes(shown, ca.vertcat(s.t, s.y), ca.vertcat(1, rate))
         symbols = [s.t, s.y, s.inputs, s.p, column([]) if spare is None else spare]

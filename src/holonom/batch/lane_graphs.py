@@ -11,6 +11,7 @@ from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Block, Place, Stage, Store, column, entries, evaluate
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns, watchers
+from holonom.methods.explicit import Tableau
 from holonom.model.columns import find_column, is_reaction
 from holonom.simulation.settings import Settings
 from holonom.system.system import AUDIT_SIZE, System
@@ -28,7 +29,8 @@ class Form(NamedTuple):
 class LaneGraphs:
     """The system's inputs must be as at the start of a run."""
 
-    def __init__(self, system: System, settings: Settings, columns: Sequence[str]) -> None:
+    def __init__(self, system: System, settings: Settings, tableau: Tableau, columns: Sequence[str]) -> None:
+        self.tableau = tableau
         self.system, self.settings, self.columns, eq = system, settings, columns, system.equations
         self._slots: list[Any] = [0.0] * (EFFORTS + len(eq.layout.actuated))
         self._known: dict[Any, int] = {}

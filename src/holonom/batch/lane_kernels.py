@@ -5,7 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.simulation.driver_kernels import FINISHED, PAUSED, DriverData, add_row, drive
-from holonom.system.flow import CONVERGED, MOST_PROJECTIONS, NEARLY_CLOSED, REVIEW_DISTANCE
+from holonom.system.flow import Flow, read_lane, rechoose_rows, write_lane
 
 # What is reported of each run. The last four are those of `audit.suspects`.
 STATUS, END, CULPRIT, STEP, ERROR, SCALE, FIRST_ENERGY, DRIFT = range(8)
@@ -13,49 +13,23 @@ REPORT_SIZE = 8
 FLAGGED = 5  # a status: the run needs a stepper of its own
 
 
-class Reviewer(Function):
-    """Chooses each lane's redundant rows, by the same kernel as a single run does."""
+class LaneWatch(Function):
+    """Drops each lane in which an event that stops the run has fired, since the lanes share one clock."""
 
-    width: int
-    positions: int
-    rows: int
-    entries: int
-    unit: Floats
-    reviewed: Floats
-    matrices: Function
-    all_values: Floats
-    all_masks: Floats
-    choose: Function
-    values: Floats
-    mask: Floats
-
-
-class Keeper(Function):
-    """Stands in for the projection. Each lane takes the Newton steps that it would take alone, and no more."""
-
-    width: int
-    size: int
-    length: float
-    projects: int
-    project: Function
-    saved: Floats
-    report: Floats
-    settled: Floats
-    reviews: int
-    reviewer: Reviewer
-    watched: int
-    watch: Function
-    first: Floats
-    now: Floats
-    slack: Floats
-    flagged: Floats
+    flow: Flow
+    watched: int  # events
+    watch: Function  # out = the event functions, (watched, lanes)
+    slack: Floats  # (watched,) added to each event function, so that a joint may start on its limit
+    first: Floats  # (watched, lanes) the event functions at the start, with their slack
+    now: Floats  # (watched, lanes) scratch
 
 
 class Groups(Function):
     """Takes the runs in `which`, a group of `width` at a time. It can pause anywhere."""
 
     driver: DriverData
-    keeper: Keeper
+    keeper: LaneWatch
+    size: int
     width: int
     budget: int
     most_steps: int
@@ -80,69 +54,16 @@ class Groups(Function):
 
 
 @kernel
-def review(r: Reviewer, t: float, y: Floats, _out: Floats) -> int:
-    width, known = r.width, False
-    for lane in range(width):
-        moved = False
-        for i in range(r.positions):
-            moved |= abs(y[i * width + lane] - r.reviewed[i * width + lane]) > REVIEW_DISTANCE * r.unit[i]
-        if moved:
-            if not known:
-                call(r.matrices, t, y, y)
-                known = True
-            gather(r.all_values, r.values, r.entries, width, lane)
-            gather(r.all_masks, r.mask, r.rows, width, lane)
-            call(r.choose, t, r.values, y)
-            scatter(r.mask, r.all_masks, r.rows, width, lane)
-            copy_lane(y, r.reviewed, r.positions, width, lane)
-    return 0
-
-
-@kernel
-def gather(lanes: Floats, one: Floats, size: int, width: int, lane: int) -> None:
-    for i in range(size):
-        one[i] = lanes[i * width + lane]
-
-
-@kernel
-def scatter(one: Floats, lanes: Floats, size: int, width: int, lane: int) -> None:
-    for i in range(size):
-        lanes[i * width + lane] = one[i]
-
-
-@kernel
-def copy_lane(source: Floats, target: Floats, size: int, width: int, lane: int) -> None:
-    for i in range(size):
-        target[i * width + lane] = source[i * width + lane]
-
-
-@kernel
-def keep(k: Keeper, t: float, y: Floats, report: Floats) -> int:
-    width, left = k.width, k.width * k.projects
-    fill(k.settled, width)
-    report[0] = report[1] = 0.0
-    for attempt in range(MOST_PROJECTIONS):
-        if left == 0:
-            break
-        copy(y, k.saved, k.size * width * (left < width))
-        call(k.project, t, y, k.report)
-        for lane in range(width):
-            if k.settled[lane]:
-                copy_lane(k.saved, y, k.size, width, lane)
-            elif k.report[lane] < CONVERGED or k.flagged[lane]:
-                k.settled[lane], left = 1.0, left - 1
-            elif attempt == MOST_PROJECTIONS - 1 and not k.report[width + lane] < NEARLY_CLOSED * k.length:
-                if width == 1:
-                    report[0] = report[1] = np.inf
-                else:
-                    k.flagged[lane] = 1.0
-    if k.reviews:
-        review(k.reviewer, t, y, y)
-    if k.watched and width > 1:
-        call(k.watch, t, y, k.now)
-        for i in range(k.watched * width):
-            if not (k.now[i] + k.slack[i // width]) * k.first[i] > 0:
-                k.flagged[i % width] = 1.0
+def drop_crossed(w: LaneWatch, t: float, y: Floats, out: Floats) -> int:
+    """Drop the lanes where an event function has changed sign. To the driver this is an event that never fires."""
+    lanes = w.flow.lanes
+    call(w.watch, t, y, w.now)
+    for event in range(w.watched):
+        for lane in range(lanes):
+            at = event * lanes + lane
+            if not (w.now[at] + w.slack[event]) * w.first[at] > 0:
+                w.flow.dropped[lane] = 1
+    out[0] = 1.0
     return 0
 
 
@@ -152,23 +73,23 @@ def load(g: Groups) -> None:
     s = d.stepper
     for lane in range(width):
         run = g.which[min(g.next + lane, g.count - 1)]
-        scatter(shifted(g.states, run * k.size), s.y, k.size, width, lane)
-        scatter(shifted(g.numbers, run * g.slots), g.inputs, g.slots, width, lane)
+        write_lane(shifted(g.states, run * g.size), s.y, g.size, width, lane)
+        write_lane(shifted(g.numbers, run * g.slots), g.inputs, g.slots, width, lane)
     s.t = s.t_before = s.origin = 0.0
     s.taken, s.steps, s.restarted, s.h, d.filled, d.logged = 0, 0, 1, g.first_step, 0, 0
     d.last_row = 0.0
-    fill(s.peak, k.size * width)
-    fill(k.flagged, width)
+    fill(s.peak, g.size * width)
+    for lane in range(width):
+        s.flow.dropped[lane] = 0
     for i in range(g.reviewed_size):
         g.reviewed[i] = np.inf
-    if k.reviews:
-        review(k.reviewer, 0.0, s.y, s.y)
+    rechoose_rows(s.flow, 0.0, s.y)
     if k.watched:
         call(k.watch, 0.0, s.y, k.first)
         for i in range(k.watched * width):
             k.first[i] += k.slack[i // width]
             if k.slack[i // width] and k.first[i] < 0:
-                k.flagged[i % width] = 1.0
+                s.flow.dropped[i % width] = 1
         copy(k.first, d.before, d.watched)
     if d.times[0] <= 0:
         add_row(d, 0.0)
@@ -194,12 +115,12 @@ def audit(g: Groups, lane: int, report: Floats) -> None:
 
 @kernel
 def unload(g: Groups, status: int) -> None:
-    d, k, width = g.driver, g.keeper, g.width
+    d, width = g.driver, g.width
     s = d.stepper
     # A row at an event that stops the run lies between the times of the others.
     on_time = d.filled - (d.filled > 0 and d.rows[(d.filled - 1) * d.width] != d.times[d.filled - 1])
     for lane in range(min(width, g.count - g.next)):
-        run, flagged = g.which[g.next + lane], k.flagged[lane] != 0
+        run, flagged = g.which[g.next + lane], s.flow.dropped[lane] != 0
         for i in range(lane, s.flow.controlled * (width > 1), width):
             flagged |= not abs(s.y[i]) < 1e12 * s.flow.unit[i]
         report = shifted(g.reports, run * REPORT_SIZE)
@@ -217,7 +138,7 @@ def unload(g: Groups, status: int) -> None:
                 out[i] = np.nan
             g.last[column * g.runs + run] = own[(d.filled - 1) * d.width] if d.filled else np.nan
         if g.carries_on and not flagged:
-            gather(s.y, shifted(g.states, run * k.size), k.size, width, lane)
+            read_lane(s.y, shifted(g.states, run * g.size), g.size, width, lane)
 
 
 @kernel

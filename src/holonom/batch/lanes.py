@@ -13,11 +13,11 @@ from holonom.codegen.kernels import compiled
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage
 from holonom.codegen.structs import Function, aligned
-from holonom.methods.explicit import TABLEAUS, explicit_stepper
+from holonom.methods.explicit import explicit_stepper
 from holonom.simulation import setup
-from holonom.simulation.driver import Driver, next_budget
+from holonom.simulation.driver import Driver, Watched, next_budget
 from holonom.simulation.driver_kernels import PAUSED
-from holonom.system.flow import Flow
+from holonom.system.flow import Flow, RowChooser, blank_flow, choose_rows
 
 _MOST_CONTROLLED_STEPS = 200_000  # a run that takes more is left to `simulate`, which knows stiffness and chatter
 
@@ -44,8 +44,8 @@ class Lanes:
         self._reviewed = np.zeros(
             (len(graphs.forms), max(f.system.equations.positions for f in graphs.forms.values()) * width)
         )
-        keeper = self._keeper()
-        stepper = explicit_stepper(TABLEAUS[settings.method.name], self._flow(keeper), width)
+        stepper = explicit_stepper(graphs.tableau, self._flow(), width)
+        keeper = self._keeper(stepper.flow)
         stepper.start(0.0, np.zeros(stepper.flow.size), setup.step_settings(system, settings))
         self.driver = d = Driver(stepper, self._observer(), width * system.row_size(graphs.columns), times)
         self.watched = setup.watched_events(system, graphs.watched)
@@ -53,7 +53,12 @@ class Lanes:
         if width == 1 and self.watched:
             d.watch(keeper.watch, self.watched)
             d.data.log, d.data.log_capacity = np.empty((8 * len(self.watched), d.data.width + 1)), 8 * len(self.watched)
-        self._groups = g = kernels.Groups(code=compiled(kernels.run_groups), driver=d.data, keeper=keeper, width=width)
+        elif self.watched:
+            d.watch(keeper, [Watched("any lane", 0.0, False)])
+            d.data.log, d.data.log_capacity = np.empty((1, d.data.width + 1)), 1
+        self._groups = g = kernels.Groups(
+            code=compiled(kernels.run_groups), driver=d.data, keeper=keeper, width=width, size=system.equations.size
+        )
         g.inputs, g.slots, g.columns, g.first_step = self._inputs, graphs.slots, len(graphs.columns), stepper.h
         g.reviewed, g.reviewed_size = self._reviewed, self._reviewed.size * bool(system.assembled.redundancy.count)
         g.budget, g.most_steps = 1000, 2**62 if settings.dt else _MOST_CONTROLLED_STEPS
@@ -87,40 +92,37 @@ class Lanes:
     def _bound(self, name: str, work: np.ndarray | None = None) -> Function:
         return self._graphs.code(name, self._width).bind(self._inputs if work is None else work, self._inputs)
 
-    def _flow(self, keeper: kernels.Keeper) -> Flow:
+    def _flow(self) -> Flow:
         system, width, eq = self._graphs.system, self._width, self._graphs.system.equations
-        flow = Flow(size=eq.size * width, positions=eq.positions * width, controlled=eq.state.controlled.stop * width)
+        flow = blank_flow(eq.size, eq.positions, eq.state.controlled.stop, width)
         single = system.flow(self._graphs.settings.stabilize)
         flow.unit, flow.length, flow.share = np.repeat(eq.unit, width), single.length, single.share
         flow.least_speed, flow.bound = single.least_speed, single.bound if width == 1 else math.inf
-        flow.rate, flow.position_rate, flow.report = self._bound("rate"), self._bound("position rate"), np.zeros(2)
-        flow.projects, flow.project = bool(keeper.projects or keeper.reviews or keeper.watched * (width > 1)), keeper
-        flow.tidies, flow.tidy = self._graphs.has("tidy"), self._bound("tidy")
+        flow.rate, flow.position_rate = self._bound("rate"), self._bound("position rate")
+        flow.projects, flow.project = self._graphs.has("project"), self._bound("project")
+        if system.assembled.redundancy.count:
+            flow.has_redundant_rows, flow.row_chooser = 1, self._reviewer("own")
+        flow.normalizes, flow.normalize = self._graphs.has("tidy"), self._bound("tidy")
         return flow
 
-    def _keeper(self) -> kernels.Keeper:
-        graphs, width, system = self._graphs, self._width, self._graphs.system
-        k = kernels.Keeper(code=compiled(kernels.keep), width=width, size=system.equations.size, length=system.length)
-        k.projects, k.project, k.saved = graphs.has("project"), self._bound("project"), aligned(k.size * width)
-        k.report, k.settled, k.flagged = np.zeros((3, 2 * width))
-        k.watched, k.watch = len(graphs.watched), self._bound("watch")
-        k.first, k.now = np.zeros((2, k.watched * width))
-        if system.assembled.redundancy.count:
-            k.reviews, k.reviewer = 1, self._reviewer("own")
+    def _keeper(self, flow: Flow) -> kernels.LaneWatch:
+        k = kernels.LaneWatch(code=compiled(kernels.drop_crossed), flow=flow)
+        k.watched, k.watch = len(self._graphs.watched), self._bound("watch")
+        k.first, k.now = np.zeros((2, k.watched * self._width))
         return k
 
-    def _reviewer(self, key: str) -> kernels.Reviewer:
+    def _reviewer(self, key: str) -> RowChooser:
         form, width = self._graphs.forms[key], self._width
         eq = form.system.equations
-        r = kernels.Reviewer(code=compiled(kernels.review), width=width, positions=eq.positions, rows=eq.rows)
-        r.entries, r.unit, r.reviewed = len(eq.saddle.entries.a), eq.unit, self._reviewed[int(key == "twin")]
-        r.all_values, r.all_masks, r.values = (
+        r = RowChooser(code=compiled(choose_rows), lanes=width, positions=eq.positions, rows=eq.rows)
+        r.entries, r.unit, r.chosen_at = len(eq.saddle.entries.a), eq.unit, self._reviewed[int(key == "twin")]
+        r.values, r.masks, r.lane_values = (
             aligned(r.entries * width),
             self._inputs[form.mask * width :],
             np.zeros(r.entries),
         )
-        r.matrices, r.choose = self._bound(f"{key} matrices", r.all_values), (choose := eq.saddle.chooser().clone())
-        r.mask = choose.data.mask
+        r.matrices, r.choose = self._bound(f"{key} matrices", r.values), (choose := eq.saddle.chooser().clone())
+        r.lane_mask = choose.data.mask
         return r
 
     def _observer(self) -> Function:

@@ -18,6 +18,7 @@ from holonom.batch.ordinary import Ordinary
 from holonom.codegen.native import vector_width
 from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
+from holonom.methods.explicit import Explicit
 from holonom.model.columns import find_column, is_reaction
 from holonom.model.fingerprint import digest, fingerprint, has_functions
 from holonom.model.model import Model
@@ -87,10 +88,11 @@ class Plan:
         self.times = output_times(settings, len(self.columns) + 1)
         self.own_values = np.array([self.model.parameters[name] for name in self._names], float)
         self.graphs: LaneGraphs | None = None
-        self._local, self._starts = threading.local(), find_starts(system.assembled) if self._can_share() else None
-        if self._starts is not None:
-            setup.start_stepper(system, settings)
-            self.graphs = LaneGraphs(system, settings, self.columns)
+        self._local = threading.local()
+        self._starts = find_starts(system.assembled) if self._can_share() else None
+        stepper = setup.start_stepper(system, settings) if self._starts is not None else None
+        if isinstance(stepper, Explicit) and stepper.tableau is not None:
+            self.graphs = LaneGraphs(system, settings, stepper.tableau, self.columns)
             self._ordinary = Ordinary(system, uses_scales=bool(system.equations.rows or not settings.dt))
             self._varied = [list(system.assembled.in_symbols[1]).index(name) for name in self._names]
         self.width = vector_width() if self.graphs and settings.dt else 1
@@ -174,7 +176,7 @@ class Plan:
 
     def _can_share(self) -> bool:
         system, model = self.system, self.model
-        if self.settings.method.family != "explicit" or not system.unrolled:
+        if not self.settings.method.needs_only_flow or not system.unrolled:
             return False
         if len(system.assembled.mechanism.inline) < len(model.controllers):
             return False

@@ -76,7 +76,7 @@ class ContactProblem:
             system.length,
             math.sqrt(math.hypot(*mechanism.gravity) / system.length) or system.assembled.pace or 1.0,
         )
-        c.find_stops = system.twin.bind(stepping.stop_records(eq))
+        c.find_stops = system.in_cartesian.bind(stepping.stop_records(eq))
         if isinstance(system, JointSystem):
             _in_joint_coordinates(c, system)
         else:
@@ -133,7 +133,7 @@ class ContactProblem:
 
     def remarks(self) -> list[str]:
         c, said = self.contacts, list(self.shapes.notes)
-        c.find_stops(0.0, self.system.twin.start, c.records)
+        c.find_stops(0.0, self.system.in_cartesian.start, c.records)
         gaps = zip(self._stop_names, c.records[:: stepping.STOP_RECORD], strict=True)
         if outside := [name for name, gap in gaps if gap < -1e-6]:
             said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")

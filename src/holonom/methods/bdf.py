@@ -9,15 +9,16 @@ from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Place, Reader, Store
 from holonom.codegen.structs import Floats, shifted
 from holonom.equations.residuals import BY_RATE
-from holonom.methods.implicit import INDEX, Implicit, commit, prepare_implicit, weigh_for_newton
+from holonom.methods.implicit import INDEX, Implicit, commit, implicit_method, prepare_implicit, weigh_for_newton
+from holonom.methods.method import (
+    Option,
+)
 from holonom.methods.newton import Newton, iterate, make_newton, set_first_order
 from holonom.methods.stepper import (
     NO_CONVERGENCE,
     OK,
     ROUNDING,
     STEP_TOO_SMALL,
-    Method,
-    Option,
     accept,
     next_time,
     reach_of,
@@ -208,6 +209,6 @@ def _build_euler(problem: Any, flow: Flow, options: dict[str, Any]) -> Bdf:
 _ORDER = Option("the highest order", choices=(1, 2, 3, 4, 5))
 _LOW_INDEX = INDEX._replace(choices=(1, 2))
 BDF_METHODS = (
-    Method("implicit-euler", "implicit", (1, 1, 1), False, _build_euler, {"index": INDEX}, solves_odes=True),
-    Method("bdf", "implicit", (5, 5, 5), True, _build, {"index": _LOW_INDEX, "order": _ORDER}, solves_odes=True),
+    implicit_method("implicit-euler", 1, _build_euler, {"index": INDEX}, adaptive=False),
+    implicit_method("bdf", 5, _build, {"index": _LOW_INDEX, "order": _ORDER}, adaptive=True),
 )

@@ -9,10 +9,13 @@ from holonom.methods.bdf import BDF_METHODS
 from holonom.methods.event_driven import EVENT_DRIVEN
 from holonom.methods.explicit import EXPLICIT_METHODS
 from holonom.methods.geometric import GEOMETRIC_METHODS
+from holonom.methods.method import (
+    Feature,
+    Method,
+)
 from holonom.methods.newmark import NEWMARK_METHODS
 from holonom.methods.position_based import POSITION_BASED_METHODS
 from holonom.methods.radau import RADAU
-from holonom.methods.stepper import Method
 from holonom.methods.time_stepping import TIME_STEPPING_METHODS
 from holonom.model.names import listing, suggest
 from holonom.model.validation import contact_needs
@@ -45,24 +48,29 @@ def _bouncing(assembled: AssembledModel) -> list[str]:
     return [path for path, part in named if assembled.mechanism.number(getattr(part, "restitution", None))]
 
 
-_FEATURES: dict[str, Callable[[AssembledModel], list[str]]] = {
-    "contact": lambda assembled: contact_needs(assembled.model),
-    "armature": _with_armature,
-    "massless bodies": _massless,
-    "restitution": _bouncing,
+_PARTS_WITH: dict[Feature, Callable[[AssembledModel], list[str]]] = {
+    Feature.ARMATURE: _with_armature,
+    Feature.MASSLESS_BODIES: _massless,
+    Feature.RESTITUTION: _bouncing,
+    Feature.CONTACT: lambda assembled: contact_needs(assembled.model),
 }
 
 
-def lacked_by(method: Method) -> tuple[str, ...]:
-    return method.lacks + ("contact",) * (method.family not in ("contact", "position-based"))
+def lacked_by(method: Method) -> list[Feature]:
+    """The features for which the method refuses a model."""
+    lacked = set(Feature) - method.honours
+    if Feature.CONTACT in lacked:
+        # Nothing bounces under a smooth method: the run stops where a joint first reaches its limit.
+        lacked.discard(Feature.RESTITUTION)
+    return [feature for feature in Feature if feature in lacked]
 
 
-def able_to(feature: str) -> str:
-    needed = {feature, "contact"} if feature == "restitution" else {feature}
-    return ", ".join(name for name, method in METHODS.items() if needed.isdisjoint(lacked_by(method)))
+def able_to(feature: Feature) -> str:
+    """The names of the methods that honour a feature."""
+    return ", ".join(name for name, method in METHODS.items() if feature in method.honours)
 
 
 def check_honoured(method: Method, assembled: AssembledModel) -> None:
     for feature in lacked_by(method):
-        if parts := _FEATURES[feature](assembled):
+        if parts := _PARTS_WITH[feature](assembled):
             raise InputError(f"{method.name} can't honour {feature}: {listing(parts)}. Use one of: {able_to(feature)}.")

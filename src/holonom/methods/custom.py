@@ -9,7 +9,12 @@ from holonom.codegen.callbacks import Callback
 from holonom.errors import InputError
 from holonom.methods.equations import Equations
 from holonom.methods.explicit import with_attempt
-from holonom.methods.stepper import Method, Stepper
+from holonom.methods.method import (
+    JointCoordinates,
+    Method,
+    Stabilization,
+)
+from holonom.methods.stepper import Stepper
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
@@ -36,4 +41,15 @@ def custom_method(step: Callable[..., Any]) -> Method:
         stepper.callback = callback
         return stepper
 
-    return Method(name, "custom", (0, 0, 0), False, build)
+    return Method(
+        name,
+        "custom",
+        (0, 0, 0),
+        False,
+        build,
+        joint_coordinates=JointCoordinates.NEVER,
+        stabilization=Stabilization.BUILT_IN,
+        solves_odes=False,
+        needs_only_flow=False,
+        calls_python=True,
+    )

@@ -24,7 +24,10 @@ from holonom.contact.problem import ContactProblem
 from holonom.methods import contact_modes
 from holonom.methods.contact_modes import OPEN, SLIDING, STUCK, Modes, classify, find, look, mode_of, slip_of
 from holonom.methods.explicit import DOP853, explicit_stepper
-from holonom.methods.stepper import OK, Method, Stepper, StepSettings
+from holonom.methods.method import (
+    nonsmooth_method,
+)
+from holonom.methods.stepper import OK, Stepper, StepSettings
 from holonom.methods.time_stepping import ANTICIPATING, SWEEPS, ContactStepper, TimeStepper, solve_chosen, time_stepper
 from holonom.system.flow import Flow, project_state
 from holonom.system.system import System
@@ -223,4 +226,4 @@ def _build(system: System, flow: Flow, _options: dict[str, Any]) -> Stepper:
     return s
 
 
-EVENT_DRIVEN = Method("event-driven", "contact", (8, 8, 8), True, _build)
+EVENT_DRIVEN = nonsmooth_method("event-driven", 8, _build, adaptive=True)

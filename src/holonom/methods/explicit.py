@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,13 +12,15 @@ from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store
 from holonom.codegen.structs import Floats, Function, aligned, shifted
 from holonom.methods import dop853_table as table
+from holonom.methods.method import (
+    Method,
+)
 from holonom.methods.stepper import (
     DIVERGED,
     LEFT_MANIFOLD,
     OK,
     ROUNDING,
     STEP_TOO_SMALL,
-    Method,
     Stepper,
     accept,
     check_bounds,
@@ -86,6 +88,8 @@ class Explicit(Stepper):
     has_last_rate: int
     prepared: int
     last_level: float  # the logarithm of the last step's error
+
+    tableau = cast(Tableau | None, None)  # unless it has an attempt of its own
 
 
 @kernel
@@ -242,6 +246,7 @@ def explicit_stepper(tableau: Tableau, flow: Flow, lanes: int = 0) -> Explicit:
     rate = flow.position_rate if splits else flow.rate
     attempt, prepare, evaluate = (code.bind(work, work, (), [rate] * len(code.targets)) for code in programs.compiled)
     s = Explicit(step=compiled(step), interpolate=compiled(interpolate), flow=flow, work=work)
+    s.tableau = tableau
     s.attempt, s.prepare, s.evaluate = attempt, prepare, evaluate
     s.first_rate, s.last_rate = (work[programs.rates[k].index :] for k in (0, programs.end))
     s.error, s.estimates = work[programs.error.index :], len(tableau.errors)
@@ -256,6 +261,7 @@ def with_attempt(flow: Flow, attempt: Any) -> Explicit:
     The attempt's `control` will hold the step at 0, and at 2 whether y was set from outside.
     """
     s = explicit_stepper(EULER, flow)
+    s.tableau = None
     s.own_attempt, s.attempt, attempt.control = 1, attempt, s.work
     return s
 
@@ -265,8 +271,13 @@ def _method(name: str, order: int, tableau: Tableau) -> Method:
         return explicit_stepper(tableau, flow)
 
     adaptive, splits = bool(tableau.errors), not tableau.weights
-    return Method(name, "explicit", (order,) * 3, adaptive, build, splits=splits, solves_odes=True)
+    return Method(name, "explicit", (order,) * 3, adaptive, build, splits=splits)
 
 
-TABLEAUS = {"euler": EULER, "semi-implicit-euler": SEMI_IMPLICIT_EULER, "rk4": RK4, "dopri5": DOPRI5, "dop853": DOP853}
-EXPLICIT_METHODS = tuple(map(_method, TABLEAUS, (1, 1, 4, 5, 8), TABLEAUS.values()))
+EXPLICIT_METHODS = (
+    _method("euler", 1, EULER),
+    _method("semi-implicit-euler", 1, SEMI_IMPLICIT_EULER),
+    _method("rk4", 4, RK4),
+    _method("dopri5", 5, DOPRI5),
+    _method("dop853", 8, DOP853),
+)

@@ -24,7 +24,15 @@ from holonom.equations.groups import Group
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.methods.explicit import with_attempt
-from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of
+from holonom.methods.method import (
+    SMOOTH_FEATURES,
+    Feature,
+    JointCoordinates,
+    Method,
+    Option,
+    Stabilization,
+)
+from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Stepper, reach_of
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
@@ -224,6 +232,18 @@ def _build(midpoint: bool, system: System, flow: Flow, options: dict[str, Any]) 
 
 _OPTIONS = {"order": Option("by composition of steps", choices=(2, 4, 6))}
 GEOMETRIC_METHODS = tuple(
-    Method(name, "geometric", (2, 2, 2), False, partial(_build, midpoint), _OPTIONS, lacks=("armature",))
+    Method(
+        name,
+        "geometric",
+        (2, 2, 2),
+        False,
+        partial(_build, midpoint),
+        _OPTIONS,
+        honours=SMOOTH_FEATURES - {Feature.ARMATURE},
+        joint_coordinates=JointCoordinates.NEVER,
+        stabilization=Stabilization.BUILT_IN,
+        solves_odes=False,
+        needs_only_flow=False,
+    )
     for name, midpoint in (("rattle", False), ("variational", True))
 )

@@ -1,10 +1,17 @@
 """What the BDF and Radau steppers share."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from holonom.codegen.kernels import copy, kernel
 from holonom.codegen.structs import Floats
-from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Option, Stepper, check_bounds, reach_of, weigh
+from holonom.methods.method import (
+    JointCoordinates,
+    Method,
+    Option,
+    Stabilization,
+)
+from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Stepper, check_bounds, reach_of, weigh
 from holonom.system.flow import Flow, project_state
 from holonom.system.implicit_form import Dae, implicit_form
 from holonom.system.system import System
@@ -17,6 +24,24 @@ _AT_A_FIXED_STEP = 1e-14  # Newton's tolerance where there is no tol
 class Implicit(Stepper):
     dae: Dae
     strictness: float  # Newton's tolerance, over that of the step
+
+
+def implicit_method(
+    name: str, order: int, build: Callable[..., Stepper], options: Mapping[str, Option], *, adaptive: bool
+) -> Method:
+    """The record of a method that solves the Dae by Newton's method."""
+    return Method(
+        name,
+        "implicit",
+        (order, order, order),
+        adaptive,
+        build,
+        options,
+        joint_coordinates=JointCoordinates.NEVER,
+        stabilization=Stabilization.BY_INDEX,
+        needs_only_flow=False,
+        stiff_springs_as_unknowns=True,
+    )
 
 
 def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, Any], strictness: float) -> Dae:

@@ -4,6 +4,7 @@ The unknowns are the algorithmic accelerations a and the multipliers. That scale
 M + γ h C + β h² K, which stays well conditioned as the step shrinks.
 """
 
+from functools import partial
 from typing import Any
 
 import casadi as ca
@@ -23,8 +24,14 @@ from holonom.equations.residuals import (
 )
 from holonom.linalg import algebra as alg
 from holonom.methods.explicit import with_attempt
+from holonom.methods.method import (
+    JointCoordinates,
+    Method,
+    Option,
+    Stabilization,
+)
 from holonom.methods.newton import Newton, iterate, make_newton
-from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Method, Option, Stepper, reach_of, weigh
+from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Stepper, reach_of, weigh
 from holonom.system.flow import Flow
 from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
@@ -191,9 +198,17 @@ _NEWMARK_OPTIONS = {
     "index": _ONLY_INDEX,
 }
 _ALPHA_OPTIONS = {"spectral_radius": _RADIUS, "rho": _RADIUS._replace(meaning="the same"), "index": _ONLY_INDEX}
+_structural = partial(
+    Method,
+    joint_coordinates=JointCoordinates.NEVER,
+    stabilization=Stabilization.BUILT_IN,
+    solves_odes=False,
+    needs_only_flow=False,
+    stiff_springs_as_unknowns=True,
+)
 NEWMARK_METHODS = (
-    Method("newmark", "structural", (1, 1, 1), False, _newmark, _NEWMARK_OPTIONS, doubts=_newmark_doubts),
-    Method(
+    _structural("newmark", "structural", (1, 1, 1), False, _newmark, _NEWMARK_OPTIONS, doubts=_newmark_doubts),
+    _structural(
         "generalized-alpha", "structural", (2, 2, 2), False, _generalized_alpha, _ALPHA_OPTIONS, doubts=_alpha_doubts
     ),
 )

@@ -26,8 +26,15 @@ from holonom.equations.scope import Frame
 from holonom.equations.terms import Load
 from holonom.linalg import algebra as alg
 from holonom.methods.explicit import with_attempt
+from holonom.methods.method import (
+    Feature,
+    JointCoordinates,
+    Method,
+    Option,
+    Stabilization,
+)
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
-from holonom.methods.stepper import Method, Option, Stepper
+from holonom.methods.stepper import Stepper
 from holonom.methods.time_stepping import ANTICIPATING, time_stepper
 from holonom.system.flow import Flow
 from holonom.system.system import System
@@ -241,7 +248,12 @@ POSITION_BASED_METHODS = tuple(
         False,
         partial(_build, name == "xpbd"),
         _COUNTS | options,
-        lacks=("armature", "massless bodies"),
+        honours=frozenset({Feature.CONTACT, Feature.RESTITUTION}),
+        joint_coordinates=JointCoordinates.NEVER,
+        stabilization=Stabilization.BUILT_IN,
+        solves_odes=False,
+        needs_only_flow=False,
+        reports_multipliers=True,
         doubts=_doubts,
     )
     for name, options in (("pbd", _PBD), ("xpbd", _XPBD))

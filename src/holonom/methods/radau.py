@@ -7,14 +7,13 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, shifted
 from holonom.linalg.lu import ComplexFactors, RealFactors, factor_lu, factors_for, solve_lu, substitute_lu
-from holonom.methods.implicit import INDEX, Implicit, commit, prepare_implicit, weigh_for_newton
+from holonom.methods.implicit import INDEX, Implicit, commit, implicit_method, prepare_implicit, weigh_for_newton
 from holonom.methods.newton import CONVERGED, FAILED, MOST_ITERATIONS, judge, set_first_order
 from holonom.methods.stepper import (
     NO_CONVERGENCE,
     OK,
     ROUNDING,
     STEP_TOO_SMALL,
-    Method,
     accept,
     next_time,
     reach_of,
@@ -273,4 +272,4 @@ def _build(problem: Any, flow: Flow, options: dict[str, Any]) -> Radau:
     return s
 
 
-RADAU = Method("radau", "implicit", (5, 5, 5), True, _build, {"index": INDEX}, solves_odes=True)
+RADAU = implicit_method("radau", 5, _build, {"index": INDEX}, adaptive=True)

@@ -1,56 +1,73 @@
 """What every method gives the driver, and the control of the step that they share."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
+from holonom.codegen.callbacks import Callback
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Code, Floats, Function, Struct, aligned
+from holonom.methods.method import Method as Method  # users' own methods import these two from here
+from holonom.methods.method import Option as Option
 from holonom.system.flow import Flow
 
-OK, DIVERGED, STEP_TOO_SMALL, LEFT_MANIFOLD, NO_CONVERGENCE = 0, -1, -2, -3, -4
+# How a step ended.
+OK = 0
+DIVERGED = -1
+STEP_TOO_SMALL = -2
+LEFT_MANIFOLD = -3
+NO_CONVERGENCE = -4
+
 ROUNDING = 2.2e-16
+SAME_TIME = 1e-7  # times that differ by less than this share of a fixed step are the same
+
+
+@dataclass(frozen=True)
+class StepSettings:
+    dt: float | None  # the fixed step, in s
+    tol: float | None  # the relative error that a controlled step may make
+    span: float  # the length of the run, in s
+    max_step: float  # in s
+    time_scale: float = math.inf  # of the motion, in s. With it, the first step doesn't depend on when the run ends
 
 
 class Stepper(Struct):
-    """`step(limit)` takes one step that doesn't pass `limit`. `interpolate(t, out=)` gives y within that step."""
+    """A method at work on one Flow. Times are in s."""
 
-    step: Code
-    interpolate: Code
+    step: Code  # step(limit) takes one step that doesn't pass the time `limit`, and returns how it ended
+    interpolate: Code  # interpolate(t, out=) gives y at a time within the last step
     flow: Flow
-    t: float
-    y: Floats
-    t_before: float
-    y_before: Floats
-    restarted: int  # y was set from outside, so nothing that was worked out from it still holds
-    dt: float  # 0 under error control
-    origin: float  # fixed steps count from here, so that their times gather no rounding
-    taken: int
-    h: float  # the next step to try
-    max_step: float
-    tol: float
-    peak: Floats  # the largest size that each velocity has had, in its unit
-    weight: Floats
-    lands_on_rows: int  # its interpolant can't resolve what the rows show
-    steps: int
-    rejected: int
-    evaluations: int
-    culprit: int  # the state that limited or spoilt the last attempt
+    t: float  # the end of the last step
+    y: Floats  # (size,) the state at t
+    t_before: float  # the start of the last step
+    y_before: Floats  # (size,) the state at t_before
+    restarted: int  # 1 if y was set from outside, so that nothing that was worked out from it still holds
+    dt: float  # the fixed step, or 0 under error control
+    origin: float  # fixed steps count from this time, so that their ends gather no rounding
+    taken: int  # whole fixed steps since the origin
+    h: float  # the next step to try under error control
+    max_step: float  # the longest step under error control
+    tol: float  # the relative error that a step may make
+    peak: Floats  # (size,) the largest size that each velocity has had, over its unit, in 1/s
+    weight: Floats  # (size,) one over the error that each state may have in this step
+    lands_on_rows: int  # 1 if steps must end at the rows' times, since the interpolant can't resolve what they show
+    steps: int  # accepted so far
+    rejected: int  # attempts that were thrown away
+    evaluations: int  # of the equations
+    culprit: int  # the index of the state that limited or spoilt the last attempt
 
-    callback = cast(Any, None)  # the Python that it calls, if any
+    callback = cast(Callback | None, None)  # the Python that it calls. An annotation would make this a field
 
-    def start(self, t: float, y: np.ndarray, settings: "StepSettings") -> None:
-        flow = self.flow
+    def start(self, t: float, y: np.ndarray, settings: StepSettings) -> None:
+        """Begin a run at (t, y)."""
         if self.y is None:
-            self.y, self.y_before, self.peak, self.weight = (aligned(flow.size) for _ in range(4))
-        self.dt, self.tol = settings.dt or 0.0, settings.tol or 0.0
-        self.h, self.max_step = (
-            min(1e-4 * min(settings.span, settings.time_scale), settings.max_step),
-            settings.max_step,
-        )
+            self.y, self.y_before, self.peak, self.weight = (aligned(self.flow.size) for _ in range(4))
+        self.dt = settings.dt or 0.0
+        self.tol = settings.tol or 0.0
+        self.max_step = settings.max_step
+        self.h = min(1e-4 * min(settings.span, settings.time_scale), settings.max_step)
         self.steps = self.rejected = self.evaluations = 0
         self.peak[:] = 0.0
         self.place(t, y)
@@ -60,50 +77,11 @@ class Stepper(Struct):
         return columns
 
     def place(self, t: float, y: np.ndarray) -> None:
+        """Set the time and the state from outside."""
         self.t = self.t_before = self.origin = t
-        self.y[:], self.taken, self.restarted = y, 0, 1
-
-
-@dataclass(frozen=True)
-class StepSettings:
-    dt: float | None
-    tol: float | None
-    span: float
-    max_step: float
-    time_scale: float = math.inf  # of the motion. With it, the first step doesn't depend on when the run ends
-
-
-class Option(NamedTuple):
-    """A number from `low` to `high`, or one of `choices`."""
-
-    meaning: str
-    low: float = 0.0
-    high: float = math.inf
-    choices: tuple[float, ...] = ()
-    whole: bool = False
-
-
-@dataclass(frozen=True)
-class Method:
-    """`orders` are those of positions, velocities and reactions, on a constrained model with the default options.
-
-    `build` gets the problem (a System, or a plain ODE), the Flow and the options. `lacks` names what it can't honour.
-    """
-
-    name: str
-    family: str
-    orders: tuple[int, int, int]
-    adaptive: bool
-    build: Callable[[Any, Flow, dict[str, Any]], Stepper]
-    options: Mapping[str, Option] = field(default_factory=dict)
-    splits: bool = False  # it treats positions and velocities apart
-    solves_odes: bool = False
-    lacks: tuple[str, ...] = ()
-    doubts: Callable[[Any, dict[str, Any]], list[str]] = lambda _system, _options: []  # warnings for the user
-
-    @property
-    def order(self) -> int:
-        return self.orders[0]
+        self.y[:] = y
+        self.taken = 0
+        self.restarted = 1
 
 
 @kernel
@@ -111,23 +89,25 @@ def next_time(s: Stepper, limit: float) -> float:
     """Where the next attempt ends. A step that would all but reach the limit is stretched to it."""
     if s.dt > 0:
         t = s.origin + (s.taken + 1) * s.dt
-        return limit if t > limit - 1e-7 * s.dt else t
+        return limit if t > limit - SAME_TIME * s.dt else t
     h = min(s.h, s.max_step)
     return limit if s.t + 1.01 * h > limit else s.t + h
 
 
 @kernel
 def accept(s: Stepper, t: float) -> None:
-    s.t_before, s.t = s.t, t
+    """Move the clock to t, the end of a step whose state is in y."""
+    s.t_before = s.t
+    s.t = t
     s.steps += 1
     # A step that was cut short leaves the fixed times as they are.
-    if t >= s.origin + (s.taken + 1 - 1e-7) * s.dt:
+    if t >= s.origin + (s.taken + 1 - SAME_TIME) * s.dt:
         s.taken += 1
 
 
 @kernel
 def reach_of(flow: Flow, y: Floats) -> float:
-    """How far the positions are from zero, in typical moves, which is how many times coarser their rounding is."""
+    """max(1, maxᵢ |qᵢ| / unitᵢ − 20): how many times coarser the positions' rounding is than near the origin."""
     reach = 1.0
     for i in range(flow.positions):
         reach = max(reach, abs(y[i]) / flow.unit[i] - 20)
@@ -136,10 +116,10 @@ def reach_of(flow: Flow, y: Floats) -> float:
 
 @kernel
 def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
-    """One over the error that each state may have in the step from `y_before` to `y`.
+    """weightᵢ = 1 / (tol · scaleᵢ + roundingᵢ), for the step of length h from `y_before` to `y`.
 
-    Positions are judged by the size of a typical part, and velocities by the largest that they have had. Nothing is
-    asked below the relative `noise`, which in positions that constraints tie together is `reach` times as large.
+    A position's scale is its unit, and a velocity's the largest that it has been. Nothing is asked below the relative
+    `noise`, which in positions that constraints tie together is `reach` times as large.
     """
     flow, y = s.flow, s.y
     fastest = 0.0
@@ -150,37 +130,42 @@ def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
     for i in range(flow.positions):
         s.weight[i] = 1 / ((tol + noise * (reach - 1)) * flow.unit[i] + noise * abs(y[i]))
     # A velocity's error counts for nothing if it can't move a position by more than rounding within the step.
-    unseen = noise * reach / h if flow.positions else 0.0
+    negligible = noise * reach / h if flow.positions else 0.0
     for i in range(flow.positions, flow.controlled):
-        s.weight[i] = 1 / (
-            max(tol, noise) * max(abs(y[i]), flow.unit[i] * max(s.peak[i], least)) + unseen * flow.unit[i] + 1e-300
-        )
+        scale = max(abs(y[i]), flow.unit[i] * max(s.peak[i], least))
+        s.weight[i] = 1 / (max(tol, noise) * scale + negligible * flow.unit[i] + 1e-300)
 
 
 @kernel
 def weighted_norm(s: Stepper, error: Floats) -> float:
-    """The largest weighted error, or infinity if any is not a number. It notes whose that is."""
+    """maxᵢ |errorᵢ| weightᵢ, or infinity if any is not a number. That i becomes the culprit."""
     largest = 0.0
     for i in range(s.flow.controlled):
         size = abs(error[i]) * s.weight[i]
         if not size <= largest:
-            largest, s.culprit = size, i
-            if size != size:
+            largest = size
+            s.culprit = i
+            if np.isnan(size):
                 return np.inf
     return largest
 
 
 @kernel
 def step_too_small(s: Stepper) -> bool:
+    """Whether t + h can hardly be told from t."""
     return s.h < 8 * ROUNDING * abs(s.t) or s.h < 1e-100
 
 
 @kernel
 def check_bounds(s: Stepper) -> int:
+    """DIVERGED if maxᵢ |yᵢ| / unitᵢ passes the flow's bound, and otherwise OK. That i becomes the culprit."""
     largest = 0.0
     for i in range(s.flow.controlled):
         size = abs(s.y[i]) / s.flow.unit[i]
-        size = size if size == size else 1e305 + min(abs(s.y_before[i]) / s.flow.unit[i], 1e12) * 1e292
+        if np.isnan(size):
+            # NaN spreads to every state, so among those blame the one that was largest before the step.
+            size = 1e305 + min(abs(s.y_before[i]) / s.flow.unit[i], 1e12) * 1e292
         if size > largest:
-            largest, s.culprit = size, i
+            largest = size
+            s.culprit = i
     return DIVERGED if largest > s.flow.bound else OK

@@ -30,17 +30,13 @@ from holonom.contact.contacts import (
 from holonom.contact.impulses import TOO_MANY
 from holonom.contact.problem import ContactProblem
 from holonom.equations import stepping
-from holonom.methods.stepper import (
-    LEFT_MANIFOLD,
-    OK,
-    Method,
+from holonom.methods.method import (
+    ALL_FEATURES,
+    Feature,
     Option,
-    Stepper,
-    StepSettings,
-    accept,
-    check_bounds,
-    next_time,
+    nonsmooth_method,
 )
+from holonom.methods.stepper import LEFT_MANIFOLD, OK, Stepper, StepSettings, accept, check_bounds, next_time
 from holonom.system.flow import Flow, project_state, rechoose_rows
 from holonom.system.system import System
 
@@ -332,15 +328,9 @@ _MOREAU = {
     "iterations": Option(f"the most sweeps over a large island, {SWEEPS} by default", 1, 1e6, whole=True),
 }
 TIME_STEPPING_METHODS = (
-    Method(
-        "stewart-trinkle",
-        "contact",
-        (1, 1, 1),
-        False,
-        partial(_build, STEWART_TRINKLE),
-        _FACETS,
-        lacks=("restitution",),
+    nonsmooth_method(
+        "stewart-trinkle", 1, partial(_build, STEWART_TRINKLE), _FACETS, honours=ALL_FEATURES - {Feature.RESTITUTION}
     ),
-    Method("anitescu-potra", "contact", (1, 1, 1), False, partial(_build, ANITESCU_POTRA), _FACETS),
-    Method("moreau-jean", "contact", (1, 1, 1), False, partial(_build, MOREAU), _MOREAU),
+    nonsmooth_method("anitescu-potra", 1, partial(_build, ANITESCU_POTRA), _FACETS),
+    nonsmooth_method("moreau-jean", 1, partial(_build, MOREAU), _MOREAU),
 )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from holonom.methods.method import Stabilization
 from holonom.methods.time_stepping import ContactStepper
 from holonom.simulation.driver import Driver
 from holonom.simulation.settings import Settings
@@ -69,7 +70,7 @@ def doubts(
     unbalanced, drifted = suspects(system, error, scale, first_energy, drift)
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
     found = [f"The energy balance is off by {error:.2g} J: distrust this run. {remedy}"] if unbalanced else []
-    if settings.stabilize != "projection" and settings.method.family == "explicit":
+    if settings.stabilize != "projection" and settings.method.stabilization is Stabilization.CHOSEN:
         remedy = 'Use stabilize = "projection".'
     return found + [f"The constraints drifted by {drift:.2g}. {remedy}"] * bool(drifted)
 

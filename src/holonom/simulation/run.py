@@ -10,6 +10,7 @@ import numpy as np
 from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.formats.files import as_path, check_writable
 from holonom.formats.tables import check_table_path
+from holonom.methods.method import Method
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.controllers import as_names
@@ -142,7 +143,13 @@ def _plain(value: Any) -> Any:
     """A setting as JSON can hold it."""
     if isinstance(value, Mapping):
         return {key: _plain(entry) for key, entry in value.items()}
-    return value if value is None or isinstance(value, str) else None if callable(value) else float(value)
+    return (
+        value
+        if value is None or isinstance(value, str)
+        else None
+        if callable(value) or isinstance(value, Method)
+        else float(value)
+    )
 
 
 def _run(
@@ -231,7 +238,7 @@ def _verify(
     model: Model, settings: Settings, result: Result, label: str | None
 ) -> tuple[Verification | None, BaseException | None]:
     """At the tightest tolerances a looser run has to serve, and overstates the error."""
-    own, touching = settings.tol or 1.0, settings.method.family == "contact"
+    own, touching = settings.tol or 1.0, settings.method.nonsmooth
     tol = max(min(1e-12, own / 1000), 1e-14) if own > 1e-13 else 30 * own
     keys: dict[str, Any] = {"method": "event-driven" if touching else "auto", "coordinates": "auto", "tol": tol}
     keys |= {"stabilize": None if touching else "projection", "until": settings.until}

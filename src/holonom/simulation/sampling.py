@@ -68,7 +68,7 @@ def sampled_control(system: System, stepper: Stepper, source: str) -> tuple[Func
             callbacks.append(law := called_back(name, controller, Readings(system, stepper.observing, source)))
         c = Sampled(code=compiled(tick), law=law, period=period, delay=delay, count=len(controller.joints))
         c.per_second = round(1 / period) * (abs(1 / period - round(1 / period)) < 1e-13 / period)
-        c.efforts, c.twin_efforts = (own.efforts_from(controller.joints[0]) for own in (system, system.twin))
+        c.efforts, c.twin_efforts = (own.efforts_from(controller.joints[0]) for own in (system, system.in_cartesian))
         c.depth, shortest = math.ceil(delay / period) + 2, min(shortest, period)
         c.queue = np.zeros(c.depth * c.count)
         stages.append(Call(c, Place("y", 0), Place("out", 0)))

@@ -11,7 +11,7 @@ from holonom import limits
 from holonom.errors import InputError
 from holonom.methods.catalogue import find_method
 from holonom.methods.custom import custom_method
-from holonom.methods.stepper import Method, Option
+from holonom.methods.method import JointCoordinates, Method, Option, Stabilization
 from holonom.model import parts
 from holonom.model.model import Model
 from holonom.model.names import listing, suggest
@@ -50,7 +50,7 @@ class Settings:
     @property
     def row_source(self) -> str:
         """Where the accelerations and multipliers of the rows come from; see `Columns`."""
-        return "reported" if self.method.family == "position-based" else "baumgarte" * (self.stabilize == "baumgarte")
+        return "reported" if self.method.reports_multipliers else "baumgarte" * (self.stabilize == "baumgarte")
 
     @property
     def may_turn_implicit(self) -> bool:
@@ -64,7 +64,7 @@ class Settings:
 
 def resolve_settings(model: Model, method: Any = None, stepwise: bool = False, **given: Any) -> Settings:
     """With `stepwise` the run can't begin again under another method, so `auto` must allow for limits at once."""
-    own = custom_method(method) if callable(method) else None
+    own = method if isinstance(method, Method) else custom_method(method) if callable(method) else None
     stated = make_record(parts.RunSettings, "run", given | {"method": own.name if own else method}).stated()
     written = model.run.stated()
     if any(stated.get(key, written.get(key)) != written.get(key) for key in ("method", "stabilize")):
@@ -94,7 +94,7 @@ def resolve_settings(model: Model, method: Any = None, stepwise: bool = False, *
     )
     options = dict(_option(method, known, key, value, parameters) for key, value in asked.items())
     stabilize, coordinates = _stabilization(method, options, merged.get("stabilize")), merged.get("coordinates", "auto")
-    if coordinates == "joint" and method.family not in ("explicit", "contact"):
+    if coordinates == "joint" and method.joint_coordinates is JointCoordinates.NEVER:
         notes.append(f"{method.name} works in Cartesian coordinates, so those were used and not joint ones.")
     if coordinates == "auto" and stabilize != "projection":
         coordinates = "cartesian"  # whoever asks for these wants to see the drift, and a tree of joints has none
@@ -117,7 +117,7 @@ def _pick(model: Model, dt: float | None, with_limits: bool) -> tuple[Method, st
 
 
 def _takes_stabilize(method: Method, options: dict[str, Any]) -> bool:
-    return method.family == "explicit" or options.get("index") == 1
+    return method.stabilization is Stabilization.CHOSEN or options.get("index") == 1
 
 
 def _stabilization(method: Method, options: dict[str, Any], asked: str | None) -> str:
@@ -125,9 +125,9 @@ def _stabilization(method: Method, options: dict[str, Any], asked: str | None) -
         if asked is not None:
             raise InputError(f"stabilize: {method.name} holds the constraints by itself. Leave stabilize out.")
         # At index 2 the steps are on the manifold, and projection only puts the rows between them there too.
-        at_index_two = method.family == "implicit" and options.get("index", 2) == 2
-        return "projection" if at_index_two or method.family == "contact" else "none"
-    if asked == "baumgarte" and method.family != "explicit":
+        at_index_two = method.stabilization is Stabilization.BY_INDEX and options.get("index", 2) == 2
+        return "projection" if at_index_two or method.stabilization is Stabilization.PROJECTION else "none"
+    if asked == "baumgarte" and method.stabilization is not Stabilization.CHOSEN:
         raise InputError(f"stabilize: at index 1, {method.name} takes projection or none.")
     return asked or "projection"
 

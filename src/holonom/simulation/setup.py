@@ -12,6 +12,7 @@ from holonom.assembly.model import assemble_model
 from holonom.codegen.structs import Function
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
+from holonom.methods.method import Feature, JointCoordinates
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model, require_model
@@ -21,7 +22,7 @@ from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
-from holonom.system.system import System, make_system
+from holonom.system.system import Form, System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
 # What has been compiled for each model. A run takes it out, so that no two share its memory.
@@ -33,16 +34,9 @@ def take_system(model: Model, settings: Settings) -> System:
     if assembled is None or revision != model._revision:
         assembled, systems = assemble_model(model), {}
     check_honoured(settings.method, assembled)
-    family, style = settings.method.family, settings.options.get("compile", "auto")
-    stopped = family == "position-based" and may_touch(model)
-    purpose = "contact" if family == "contact" or stopped else "implicit" * (family in ("implicit", "structural"))
-    # All but the explicit methods work on arrays, so unrolling would only speed up their rows.
-    style = "looped" if purpose == "contact" else style if family == "explicit" else style.replace("auto", "looped")
-    key = (settings.coordinates if family == "explicit" else "cartesian", style, purpose)
-    if family == "contact" and settings.coordinates == "joint":
-        key = ("joint", "unrolled", purpose)
+    key = _form_for(model, settings)
     if key not in systems:
-        systems[key] = make_system(assembled, *key)
+        systems[key] = make_system(assembled, key)
     systems[key].siblings = systems
     if settings.coordinates == "joint" and assembled.called_back:
         settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
@@ -50,6 +44,24 @@ def take_system(model: Model, settings: Settings) -> System:
         longest, every = systems[key].kept("contact step", partial(_contact_step, systems[key])), settings.every
         settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
     return systems[key]
+
+
+def _form_for(model: Model, settings: Settings) -> Form:
+    """The form of the equations that the method works on."""
+    method = settings.method
+    if method.joint_coordinates is JointCoordinates.PREFERRED:
+        coordinates = settings.coordinates
+    elif method.joint_coordinates is JointCoordinates.ON_REQUEST and settings.coordinates == "joint":
+        coordinates = "joint"
+    else:
+        coordinates = "cartesian"
+    contact = method.nonsmooth or (Feature.CONTACT in method.honours and may_touch(model))
+    style = settings.options.get("compile", "auto")
+    if contact:
+        style = "unrolled" if coordinates == "joint" else "looped"
+    elif style == "auto" and not method.needs_only_flow:
+        style = "looped"  # the method works on arrays, so unrolling would only speed up its rows
+    return Form(coordinates, style, contact, method.stiff_springs_as_unknowns)
 
 
 def _contact_step(system: System) -> float:
@@ -78,9 +90,7 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     system.kept("start is finite", lambda: system.check_start(flow))
     own = {key: value for key, value in settings.options.items() if key in method.options}
     build = partial(method.build, system, flow, own)
-    stepper = (
-        build() if method.family == "custom" else system.kept((method.name, settings.stabilize, *own.items()), build)
-    )
+    stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *own.items()), build)
     if settings.row_source == "reported":
         system.report_exact_multipliers(0.0, system.start)
     stepper.start(0.0, system.start, step_settings(system, settings))
@@ -144,4 +154,4 @@ def watch_events(system: System, driver: Driver, function: Function | None = Non
 
 
 def limit_reached(path: str, t: float) -> str:
-    return f"The run stopped at t = {t:.6g}: {path} reached a limit, which needs one of: {able_to('contact')}."
+    return f"The run stopped at t = {t:.6g}: {path} reached a limit, which needs one of: {able_to(Feature.CONTACT)}."

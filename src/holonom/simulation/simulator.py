@@ -130,7 +130,7 @@ class Simulator:
             raise InputError(f"{joint}.effort can't be set, since controllers.{name} supplies it.")
         if joint not in model._actuated:
             self._take_efforts()
-        for system in (self._system, self._system.twin):
+        for system in (self._system, self._system.in_cartesian):
             system.efforts_from(joint)[0] = value
         self._stepper.restarted |= not isinstance(self._stepper, ContactStepper)
         self._readings.forget()

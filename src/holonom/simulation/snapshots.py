@@ -139,7 +139,7 @@ def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
         y[system.equations.state.contact_work] = arrays["contact works"]
     s.place(snapshot.t, y)
     for joint, effort in snapshot._about["efforts"].items():
-        for own in (system, system.twin):
+        for own in (system, system.in_cartesian):
             own.efforts_from(joint)[0] = effort
     for k, c in enumerate(_controllers(driver)):
         (c.sampled, c.applied), c.queue[:] = np.abs(arrays[f"controller {k}"][:2]), arrays[f"controller {k}"][2:]

@@ -17,7 +17,7 @@ from holonom.errors import InputError
 from holonom.linalg.algebra import times
 from holonom.linalg.lu import combination
 from holonom.linalg.pattern import find_pattern, minimum_degree
-from holonom.system.flow import Flow
+from holonom.system.flow import blank_flow
 from holonom.system.implicit_form import Dae
 
 
@@ -51,7 +51,11 @@ class PlainOde:
                 f"f can't be compiled ({error}), so it is called in Python, which is far slower. {ADVICE}"
             )
             rate = self.callback = Callback(self._f, size, size)
-        self.flow = Flow(size=size, controlled=size, unit=np.ones(size), share=1e-6, bound=1e150, rate=rate)
+        self.flow = blank_flow(size, 0, size)
+        self.flow.unit = np.ones(size)
+        self.flow.share = 1e-6
+        self.flow.bound = 1e150
+        self.flow.rate = rate
         self.flow.position_rate, self.flow.least_speed = rate, 0.0 if start.any() else 1e-9
 
     def implicit_form(self) -> Dae:

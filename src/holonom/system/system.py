@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from holonom.model.names import listing
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
-from holonom.system.flow import Flow, Review, run_review
+from holonom.system.flow import DIVERGED_BEYOND, Flow, RowChooser, blank_flow, choose_rows
 from holonom.system.readings import Readings, called_back
 from holonom.system.redundancy import not_unique
 
@@ -34,12 +34,20 @@ AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
 AUDIT_SIZE = len(AUDIT) + 4  # and the work of drives, dampers, impacts and friction
 
 
-def make_system(assembled: AssembledModel, coordinates: str, style: str, purpose: str) -> "System":
-    """`purpose` is "implicit", "contact", or empty."""
-    tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, coordinates, style)
-    stiff = choice.very_stiff(assembled) if purpose == "implicit" else []
-    extras = Extras(tuple(stiff), contact=purpose == "contact")
-    return JointSystem(assembled, tree, extras) if tree else System(assembled, style, extras)
+class Form(NamedTuple):
+    """Which equations of a model are wanted."""
+
+    coordinates: str  # "auto", "joint" or "cartesian"
+    style: str  # "auto", "unrolled" or "looped"
+    contact: bool = False
+    stiff_springs_as_unknowns: bool = False
+
+
+def make_system(assembled: AssembledModel, form: Form) -> "System":
+    tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
+    stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
+    extras = Extras(tuple(stiff), contact=form.contact)
+    return JointSystem(assembled, tree, extras) if tree else System(assembled, form.style, extras)
 
 
 class System:
@@ -94,7 +102,7 @@ class System:
         return not all(is_kinematic(*find_column(self.model, name)[1:]) for name in columns)
 
     @cached_property
-    def twin(self) -> "System":
+    def in_cartesian(self) -> "System":
         """The same model in Cartesian coordinates."""
         return self
 
@@ -135,8 +143,8 @@ class System:
         self.equations.mask[:] = self._first_mask
         for joint in list(self.equations.layout.actuated)[:1]:
             self.efforts_from(joint)[:] = 0.0
-        for flow in self._flows.values():
-            flow.reviewed[:] = self.start[: flow.positions]
+        if "row_chooser" in self.__dict__:
+            self.row_chooser.chosen_at[:] = self.start[self.equations.state.positions]
 
     def set_baumgarte(self, alpha: float, beta: float) -> None:
         self.equations.inputs[self.equations.baumgarte.index :][:2] = alpha, beta
@@ -151,7 +159,7 @@ class System:
         if stabilize == "projection" and constrained:
             flow.projects, flow.project = 1, self.kept("project", lambda: self.compile(equations.projection()))
         if tidying := self.kept("tidying", equations.tidying):
-            flow.tidies, flow.tidy = 1, self.kept("tidy", lambda: self.compile(tidying))
+            flow.normalizes, flow.normalize = 1, self.kept("tidy", lambda: self.compile(tidying))
         return flow
 
     def observer(self, columns: tuple[str, ...], source: str) -> Function:
@@ -212,14 +220,29 @@ class System:
     def _blank_flow(self, key: str) -> Flow:
         if key in self._flows:
             return self._flows[key]
-        equations, entries = self.equations, self.equations.saddle.entries
-        flow = Flow(size=equations.size, positions=equations.positions, controlled=equations.state.controlled.stop)
-        flow.unit, flow.length, flow.share, flow.bound = equations.unit, self.length, 0.1, 1e12
-        flow.reviewed, flow.report = self.start[: equations.positions].copy(), np.zeros(2)
+        equations = self.equations
+        flow = blank_flow(equations.size, equations.positions, equations.state.controlled.stop)
+        flow.unit = equations.unit
+        flow.length = self.length
+        flow.share = 0.1
+        flow.bound = DIVERGED_BEYOND
         if self.assembled.redundancy.count:
-            flow.reviews, flow.choose, flow.matrices = 1, equations.saddle.chooser(), self.matrices
-            flow.values = equations.work[entries.values.index :]
+            flow.has_redundant_rows = 1
+            flow.row_chooser = self.row_chooser
         return self._flows.setdefault(key, flow)
+
+    @cached_property
+    def row_chooser(self) -> RowChooser:
+        equations, entries = self.equations, self.equations.saddle.entries
+        chooser = RowChooser(code=compiled(choose_rows), lanes=1, positions=equations.positions, rows=equations.rows)
+        chooser.entries = len(entries.a)
+        chooser.unit = equations.unit
+        chooser.chosen_at = self.start[equations.state.positions].copy()
+        chooser.matrices = self.matrices
+        chooser.choose = equations.saddle.chooser()
+        chooser.values = chooser.lane_values = equations.work[entries.values.index :]
+        chooser.masks = chooser.lane_mask = equations.mask
+        return chooser
 
     @cached_property
     def matrices(self) -> Function:
@@ -244,7 +267,7 @@ class JointSystem(System):
         tree, cartesian = self._conversion.tree, self.assembled.cartesian
         equations = JointSpace(tree if mechanism is tree.mechanism else Tree(mechanism), cartesian.weights, self.extras)
         if self.extras.contact:
-            self.cartesian = self.twin.cartesian
+            self.cartesian = self.in_cartesian.cartesian
         if equations.rows:
             # On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates.
             ends = dict(
@@ -269,11 +292,11 @@ class JointSystem(System):
 
     def reset(self) -> None:
         super().reset()
-        if "twin" in self.__dict__:
-            self.twin.reset()
+        if "in_cartesian" in self.__dict__:
+            self.in_cartesian.reset()
 
     @cached_property
-    def twin(self) -> System:
+    def in_cartesian(self) -> System:
         twin = System(self.assembled, "looped" if self.extras.contact else "auto", self.extras)
         twin.reset()
         return twin
@@ -286,10 +309,11 @@ class JointSystem(System):
 
     @cached_property
     def _first_mask(self) -> np.ndarray:
-        flow = self._blank_flow("none")
-        for pose in reversed(self.assembled.redundancy.poses if flow.reviews else ()):
-            flow.matrices(0.0, self.from_cartesian(pose), None)
-            flow.choose(0.0, flow.values, None)
+        if self.assembled.redundancy.count:
+            chooser = self.row_chooser
+            for pose in reversed(self.assembled.redundancy.poses):
+                chooser.matrices(0.0, self.from_cartesian(pose), None)
+                chooser.choose(0.0, chooser.values, None)
         return self.equations.mask.copy()
 
     @cached_property
@@ -301,14 +325,15 @@ class JointSystem(System):
         layout, y, out = self.equations.layout, Place("y", 0), Place("out", 0)
         if self.extras.contact:
             # The forces of contact are inputs of the twin's equations only.
-            first, rest = Call(self.lift, y, layout.y), self.twin._observer(columns, source)
+            first, rest = Call(self.lift, y, layout.y), self.in_cartesian._observer(columns, source)
         else:
             reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
             own = self.row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
             if not any(reactions):
                 return self.compile(own)
             first = Call(self.compile(own, range(layout.y.index, layout.y.index + layout.size)), y, out)
-            rest = self.twin.compile(Columns(self.twin.equations, reactions, len(columns) + AUDIT_SIZE).stages())
-        review = Review(code=compiled(run_review), flow=self.twin._blank_flow("none"))
-        reviewing = [Call(review, layout.y, out)] if self.assembled.redundancy.count else []
+            rest = self.in_cartesian.compile(
+                Columns(self.in_cartesian.equations, reactions, len(columns) + AUDIT_SIZE).stages()
+            )
+        reviewing = [Call(self.in_cartesian.row_chooser, layout.y, out)] if self.assembled.redundancy.count else []
         return self.bind([first, *reviewing, Call(rest, layout.y, out)])

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from holonom import notebook
 from holonom.errors import HolonomError, HolonomWarning, InputError, SimulationError
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ _HOMES = {
     "view.animation": ("animate",),
     "view.live": ("live",),
 }
+
+notebook.PROVIDERS.append("holonom.view.notebook")
 
 
 def __getattr__(name: str) -> Any:

@@ -85,7 +85,7 @@ class Geometry:
         """A point and a triad for each, from the node's centre of mass."""
         (node, _, _, shape), mechanism = self.shapes[index], self.mechanism
         if node < 0:
-            return [(alg.pad(mechanism.value(shape.point)), mechanism._triad(shape.normal))]
+            return [(alg.pad(mechanism.value(shape.point)), mechanism.triad(shape.normal))]
         if getattr(shape, "type", "") != "box":
             return []
         (center, axes), size, found = self._placed(index), mechanism.value(shape.size), list[Any]()

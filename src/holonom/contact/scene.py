@@ -177,7 +177,7 @@ class SceneBuilder:
     def _mesh(self, owner: int, shape: Any) -> hulls.Polytope:
         from scipy.spatial import QhullError
 
-        from holonom.model.meshes import load_mesh
+        from holonom.parts.shapes.mesh_files import load_mesh
 
         scale = np.broadcast_to(self.mechanism.number(shape.scale) or 1.0, 3)
         try:

@@ -119,7 +119,7 @@ class Cartesian(Formulation):
         n, nodes = self.numbering, len(self.bound)
         components = Components(nodes)
         # Joints with many rows go into the tree first, which leaves the fewest rows to close loops.
-        joints = [i for i in np.argsort(-n.sizes, kind="stable").tolist() if n.links[i].law == "joint"]
+        joints = [i for i in np.argsort(-n.sizes, kind="stable").tolist() if n.links[i].is_joint]
         self.tree = {i for i in joints if components.join(*n.links[i].nodes)}
         loops = [i for i in range(len(n.links)) if i not in self.tree]
         weak = set(np.flatnonzero(self.weights.deficient).tolist())

@@ -1,8 +1,7 @@
-"""What a law is given: its frames, its data, and the values of its live keys."""
+"""What a law is given: its frames, its data, and its live keys. `parts.stages.Context` says what each method does."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -10,11 +9,13 @@ from holonom.codegen.program import Place
 from holonom.codegen.symbols import Scalar, is_number
 from holonom.equations.mechanism import Element
 from holonom.equations.scope import Frame, Scope
-from holonom.equations.terms import Load, Stop, Terms
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
 from holonom.errors import InputError
+from holonom.linalg.algebra import Vec
 from holonom.model.columns import find_column
 from holonom.model.rules import check_live_name
+from holonom.parts.element import Datum
+from holonom.parts.terms import Load, Stop, Terms
 
 Law = Callable[["Context"], Terms]
 
@@ -34,12 +35,28 @@ class Context:
         return [self.scope.frame(nodes) for nodes in np.array([e.nodes for e in self.elements], int).T]
 
     def terms(self) -> Terms:
-        return self._laws[self.elements[0].law](self)
+        first = self.elements[0]
+        return self._laws[first.law](self) if first.kind is None else first.kind.law(self)
 
-    def winding(self) -> Scalar:
+    @property
+    def speeds(self) -> list[Scalar]:
+        return self.scope.speeds
+
+    def rate(self, values: Sequence[Scalar]) -> list[Scalar]:
+        return self.scope.rate(values)
+
+    def tree_coordinate(self) -> Vec | None:
+        if self.elements[0].name not in self.scope.layout.tree:
+            return None
+        return self.scope.coordinate([element.name for element in self.elements])
+
+    def joint_columns(self, name: str) -> dict[str, Scalar]:
+        return self.other(self.scope.mechanism.by_path[f"joints.{name}"]).columns
+
+    def running_angle(self) -> Scalar:
         return self.scope.reader.read(self.scope.layout.winding([element.name for element in self.elements]))
 
-    def carried(self) -> Scalar:
+    def spring_force(self) -> Scalar:
         """The state that holds a very stiff spring's force, if this part has one."""
         places = self.scope.layout.state.spring_force_of
         if self.path not in places:
@@ -57,7 +74,7 @@ class Context:
             normals.append(forces[0])
         return normals
 
-    def live(self, key: str, size: int = 0) -> Any:
+    def live(self, key: str, size: int = 0) -> Datum:
         """A live key's value: a scalar, or a tuple of `size` of them."""
         written = self.elements[0].live.get(key)
         if written is None:
@@ -85,8 +102,10 @@ class Context:
             effort = self.scope.reader.read(self.scope.layout.effort([element.name for element in self.elements]))
         if "controller" in self.elements[0].live and not self._geometry_only:
             name, place = self.elements[0].live["controller"]
+            law = self.scope.mechanism.laws[name]
+            assert not isinstance(law, str)
             try:
-                effort = effort + self.scope.mechanism.laws[name].efforts(self.lookup)[place]
+                effort = effort + law.efforts(self.lookup)[place]
             except InputError as error:
                 raise InputError(f"controllers.{name}: {error}") from None
         return effort

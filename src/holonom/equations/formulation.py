@@ -143,7 +143,7 @@ class Formulation(ABC):
     def winding_stages(self, array: str, key: str) -> list[Stage]:
         stages = []
         for group in self.parts:
-            if group.law == "joint" and group.elements[0].name in self.state.angle_of:
+            if group.elements[0].is_joint and group.elements[0].name in self.state.angle_of:
                 place = Place(array, np.array([self.state.angle_of[element.name] for element in group.elements]))
                 stages += group.reader.block([Store(group.terms.columns[key], place)])
         return stages

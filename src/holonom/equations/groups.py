@@ -87,6 +87,7 @@ def make_groups(mechanism: Mechanism, layout: Layout, elements: Sequence[Element
     for i, element in enumerate(elements):
         ends = tuple([kinds[node] for node in element.nodes])
         tag = (element.name in layout.tree or element.path in layout.state.spring_force_of) if tags is None else tags[i]
-        key = (element.law, element.variant, ends, tuple(element.live.items()), tag)
+        stops = tuple([setting.name for setting in element.stop_settings])
+        key = (element.law, element.kind, element.variant, stops, ends, tuple(element.live.items()), tag)
         found.setdefault(key, []).append(element)
     return [Group(mechanism, layout, members) for members in found.values()]

@@ -28,12 +28,12 @@ class Layout:
         self.position_start = offsets(self.dimensions + attitude * self.is_body)
         self.velocity_start = offsets(self.dimensions + spin * self.is_body)
         self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
-        turning = [e.name for e in mechanism.elements if e.law == "joint" and e.variant[0] in ("revolute", "screw")]
+        turning = [e.name for e in mechanism.elements if e.is_joint and e.joint.turns]
         self.state = StateLayout(self.positions, self.velocities, () if mechanism.flat else turning, extras)
         self.size = self.state.size
         # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, and of each plane.
         self.has_contact = extras.contact
-        counts = {e.path: len(e.stops) for e in mechanism.elements if self.has_contact and e.law == "joint"}
+        counts = {e.path: len(e.stop_settings) for e in mechanism.elements if self.has_contact and e.is_joint}
         self.first_stop = dict(zip(counts, offsets(np.array(list(counts.values()), int)).tolist(), strict=False))
         self.stops, self.planes = sum(counts.values()), list(mechanism.model.planes)
         sizes = (self.velocities * self.has_contact, 3 * self.stops, 3 * len(self.planes))

@@ -10,10 +10,10 @@ from holonom.codegen.program import Place, Stage, Store, column, each, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
-from holonom.equations.terms import components
 from holonom.linalg import algebra as alg
 from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic, is_reaction
 from holonom.model.parts import Plane
+from holonom.parts.terms import components
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
 

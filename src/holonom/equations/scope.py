@@ -1,53 +1,19 @@
 """The symbols that a group of like elements works with, and their rates of change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import Place, Reader, column, entries
-from holonom.codegen.symbols import Scalar
+from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Element, Mechanism
 from holonom.linalg import algebra as alg
-from holonom.linalg.algebra import Mat, Vec
-
-
-@dataclass
-class Frame:
-    """A moving node. `nodes` says which one it is for each instance; the ground has none."""
-
-    nodes: Any = None
-    center: Vec = alg.ZERO
-    velocity: Vec = alg.ZERO
-    rotation: Mat = alg.IDENTITY
-    local_spin: Vec = alg.ZERO
-    attitude: Vec = (0.0,)  # the angle in the plane, or the quaternion
-    attitude_rate: Vec = ()
-    pose: Vec = ()  # its part of q
-    pose_rate: Vec = ()
-    speeds: list[Any] = field(default_factory=list)  # its part of v
-    first_speed: Any = None  # where that part starts, for each instance
-
-    @property
-    def turns(self) -> bool:
-        return self.rotation is not alg.IDENTITY
-
-    @property
-    def spin(self) -> Vec:
-        return alg.apply(self.rotation, self.local_spin)
-
-    def turned(self, local: Vec) -> Vec:
-        return alg.apply(self.rotation, local)
-
-    def point(self, arm: Vec) -> Vec:
-        return alg.add(self.center, self.turned(arm))
-
-    def point_velocity(self, arm: Vec) -> Vec:
-        return alg.add(self.velocity, self.turned(alg.cross(self.local_spin, arm)))
+from holonom.linalg.algebra import Vec
+from holonom.parts.element import Datum
+from holonom.parts.frame import Frame
 
 
 class Scope:
@@ -58,11 +24,11 @@ class Scope:
         self.reader = Reader(count)
         self.time = self.reader.read(Place("t", 0))
         self.frames: dict[bytes, Frame] = {}
-        self._coordinates: list[Any] = [self.time]
+        self._coordinates: list[Scalar] = [self.time]
         self._rates: list[Scalar] = [1.0]
 
     @property
-    def speeds(self) -> list[Any]:
+    def speeds(self) -> list[Scalar]:
         return [speed for frame in self.frames.values() for speed in frame.speeds]
 
     @property
@@ -74,13 +40,13 @@ class Scope:
         """The time derivatives of `values`, with v held."""
         return entries(ca.jtimes(column(values), column(self._coordinates), column(self._rates))) if values else []
 
-    def slopes(self, values: Any) -> Any:
+    def slopes(self, values: Symbol) -> Symbol:
         """How a column of values changes with a small move along each speed."""
         coordinates, rates = column(self._coordinates[1:]), column(self._rates[1:])
         return ca.jacobian(values, coordinates) @ ca.jacobian(rates, column(self.speeds))
 
     def data(self, elements: Sequence[Element]) -> SimpleNamespace:
-        def symbols(values: Sequence[Any]) -> Any:
+        def symbols(values: Sequence[Datum]) -> Datum:
             if not isinstance(values[0], tuple):
                 return self.reader.constant(values)
             return tuple(map(symbols, zip(*values, strict=True)))

@@ -9,8 +9,8 @@ from holonom.codegen.symbols import Scalar, is_zero
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
-from holonom.equations.terms import Load
 from holonom.linalg.algebra import ZERO
+from holonom.parts.terms import Load
 
 STOP_RECORD = 43
 

@@ -123,7 +123,7 @@ class Tree:
         self._add(child, self.link_of[parent], offset, stages)
         self._anchor[child] = end
         if kind in SCALAR_JOINTS:
-            self.links[-1].joint, self.links[-1].lead = joint.name, joint.data["pitch"] / math.tau
+            self.links[-1].joint, self.links[-1].lead = joint.name, joint.data.get("pitch", 0.0) / math.tau
 
     def _add(self, node: int, parent: int, offset: Vec, stages: list[tuple[str, Vec]]) -> None:
         for kind, axis in stages:

@@ -23,7 +23,6 @@ from holonom.equations.cartesian import accelerated
 from holonom.equations.formulation import turned_by
 from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
-from holonom.equations.terms import Load
 from holonom.linalg import algebra as alg
 from holonom.methods.explicit import with_attempt
 from holonom.methods.method import (
@@ -36,6 +35,7 @@ from holonom.methods.method import (
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
 from holonom.methods.stepper import Stepper
 from holonom.methods.time_stepping import ANTICIPATING, time_stepper
+from holonom.parts.terms import Load
 from holonom.system.flow import Flow
 from holonom.system.system import System
 

@@ -1,15 +1,15 @@
 """Which columns each part has, and what must be known to work each out."""
 
-from typing import Any
-
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.model import Model
 from holonom.model.names import suggest
+from holonom.parts.kind import Force, Kind, force_columns
 
+Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MODEL
 WHOLE_MODEL = ("energy", "momentum", "drift")
 ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
-REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier"})
+REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier", "tension"})
 VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
     **dict.fromkeys(("x", "y", "z", "length"), "m"),
@@ -25,11 +25,10 @@ _TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s
 _SLIDING_UNITS = {"position": "m", "velocity": "m/s", "acceleration": "m/s²", "effort": "N"}
 
 
-def suffixes(part: Any, dimensions: int) -> list[str]:
+def suffixes(part: Owner, dimensions: int) -> list[str]:
     """The columns of a part, or of one of WHOLE_MODEL, without the name in front."""
     along, about = ("xy", "z") if dimensions == 2 else ("xyz", "xyz")
     point = [prefix + axis for prefix in ("", "v", "a") for axis in along]
-    force = ["f" + axis for axis in along]
     if isinstance(part, str):
         momentum = [*along, *("l" + axis for axis in about)]
         whole = {"energy": ["kinetic", "potential", "total"], "momentum": momentum, "drift": ["position", "velocity"]}
@@ -39,35 +38,31 @@ def suffixes(part: Any, dimensions: int) -> list[str]:
     if isinstance(part, parts.Body):
         attitude = ["angle"] if dimensions == 2 else ["qw", "qx", "qy", "qz", "roll", "pitch", "yaw"]
         return point + attitude + [prefix + axis for prefix in ("w", "alpha") for axis in about]
-    if isinstance(part, parts.Joint):
-        own = ["position", "velocity", "acceleration", "effort"] if part.type in parts.SCALAR_JOINTS else []
-        own = ["length", "tension"] if part.type in ("distance", "rope") else own
-        return own + force + ["t" + axis for axis in about]
-    if isinstance(part, parts.Spring):
-        return ["length", "tension"]
-    if isinstance(part, parts.Equation | parts.Gear):
-        return ["multiplier"]
-    return force if isinstance(part, parts.Rolling | parts.Plane) else []
+    if isinstance(part, Kind):
+        return part.columns(dimensions)
+    return force_columns(dimensions) if isinstance(part, parts.Plane) else []
 
 
 def all_columns(model: Model) -> list[str]:
-    owners = [(name, part) for _, name, part in model.parts()] + [(name, name) for name in WHOLE_MODEL]
+    owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()] + [
+        (name, name) for name in WHOLE_MODEL
+    ]
     return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
 
 
 def main_positions(model: Model) -> list[str]:
     """The columns that best tell where a mechanism is: its joints and points, or else its bodies."""
     axes = "xyz"[: model.dimensions]
-    joints = [f"{name}.position" for name, joint in model.joints.items() if joint.type in parts.SCALAR_JOINTS]
+    joints = [f"{name}.position" for name, joint in model.joints.items() if joint.has_position]
     points = [f"{name}.{axis}" for name in (*model.particles, *model.probes) for axis in axes]
     return joints + points or [f"{name}.{axis}" for name in model.bodies for axis in axes]
 
 
-def find_column(model: Model, column: str) -> tuple[str, Any, str]:
+def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
     """The (name, part, suffix) of a column. The part of a whole-model column is its name."""
     name, _, suffix = column.rpartition(".")
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
-    owners = [name] if name in WHOLE_MODEL else [table[name] for table in tables if name in table]
+    owners: list[Owner] = [name] if name in WHOLE_MODEL else [table[name] for table in tables if name in table]
     for part in owners:
         if suffix in suffixes(part, model.dimensions):
             return name, part, suffix
@@ -77,20 +72,20 @@ def find_column(model: Model, column: str) -> tuple[str, Any, str]:
     raise InputError(f'there is no column "{column}". {suggest(column, all_columns(model))}')
 
 
-def is_reaction(part: Any, suffix: str) -> bool:
-    return suffix in REACTIONS or (suffix == "tension" and not isinstance(part, parts.Spring))
+def is_reaction(part: Owner, suffix: str) -> bool:
+    return suffix in REACTIONS and not isinstance(part, Force)
 
 
-def is_kinematic(part: Any, suffix: str) -> bool:
+def is_kinematic(part: Owner, suffix: str) -> bool:
     """Whether positions and velocities alone decide the column."""
     return suffix not in ACCELERATIONS and not is_reaction(part, suffix)
 
 
-def unit_of(part: Any, suffix: str) -> str:
+def unit_of(part: Owner, suffix: str) -> str:
     if part == "momentum":
         return "kg m²/s" if suffix.startswith("l") else "kg m/s"
     if isinstance(part, str):
         return "J" if part == "energy" else ""
-    if suffix in _TURNING_UNITS:
-        return (_SLIDING_UNITS if part.type == "prismatic" else _TURNING_UNITS)[suffix]
+    if isinstance(part, parts.Joint) and suffix in _TURNING_UNITS:
+        return (_TURNING_UNITS if part.turns else _SLIDING_UNITS)[suffix]
     return _UNITS.get(suffix, "")

@@ -9,6 +9,7 @@ from typing import Any
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.names import suggest
+from holonom.parts.registry import scalar_joint_names
 
 SAMPLES_PER_DELAY = 50  # of a continuous controller that has a delay
 _LONGEST_DELAY = 1e6  # in periods
@@ -87,8 +88,8 @@ def check_drivable(where: str, joints: Mapping[str, parts.Joint], names: Sequenc
 def check_scalar(where: str, joints: Mapping[str, parts.Joint], name: str) -> None:
     if not isinstance(name, str) or name not in joints:
         raise InputError(f'{where}: there is no joint "{name}". {suggest(name, joints)}')
-    if joints[name].type not in parts.SCALAR_JOINTS:
-        raise InputError(f"{where}: {name} has no one position. Name a revolute, prismatic or screw joint.")
+    if not joints[name].has_position:
+        raise InputError(f"{where}: {name} has no one position. Name a {scalar_joint_names()} joint.")
 
 
 def _is_number(value: Any) -> bool:

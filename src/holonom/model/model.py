@@ -13,6 +13,9 @@ from holonom.model.controllers import Controller, make_controller
 from holonom.model.names import RESERVED, as_mapping, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
+from holonom.notebook import html_of
+from holonom.parts.keys import Written
+from holonom.parts.kind import Constraint, Force
 
 
 def _table(name: str) -> Any:
@@ -28,8 +31,8 @@ class Model(Builders):
     particles: Mapping[str, parts.Particle] = _table("particles")
     bodies: Mapping[str, parts.Body] = _table("bodies")
     joints: Mapping[str, parts.Joint] = _table("joints")
-    forces: Mapping[str, Any] = _table("forces")
-    constraints: Mapping[str, Any] = _table("constraints")
+    forces: Mapping[str, Force] = _table("forces")
+    constraints: Mapping[str, Constraint] = _table("constraints")
     planes: Mapping[str, parts.Plane] = _table("planes")
     probes: Mapping[str, parts.Probe] = _table("probes")
     events: Mapping[str, parts.Event] = _table("events")
@@ -39,7 +42,7 @@ class Model(Builders):
         self,
         name: str = "model",
         dimensions: int = 3,
-        gravity: Any = None,
+        gravity: Written = None,
         parameters: Mapping[str, float | str] | None = None,
     ) -> None:
         if str(dimensions) not in ("2", "3", "2.0", "3.0"):
@@ -77,11 +80,11 @@ class Model(Builders):
         return MappingProxyType(self._controllers)
 
     @property
-    def gravity(self) -> Any:
+    def gravity(self) -> Written:
         return self._gravity
 
     @gravity.setter
-    def gravity(self, value: Any) -> None:
+    def gravity(self, value: Written) -> None:
         try:
             self._gravity = None if value is None else parts.to_vector(value)
         except ValueError as error:
@@ -99,32 +102,32 @@ class Model(Builders):
             raise InputError(f'parameters.{name}: "{name}" has a fixed meaning in expressions. Choose another name.')
         self._set_parameter(name, value)
 
-    def add_particle(self, name: str, /, **keys: Any) -> str:
+    def add_particle(self, name: str, /, **keys: Written) -> str:
         """Add a point mass. Like the other `add_` methods, this returns the name."""
         return self.add("particles", name, keys)
 
-    def add_body(self, name: str, /, **keys: Any) -> str:
+    def add_body(self, name: str, /, **keys: Written) -> str:
         return self.add("bodies", name, keys)
 
-    def add_joint(self, name: str, /, type: str | None = None, **keys: Any) -> str:
+    def add_joint(self, name: str, /, type: str | None = None, **keys: Written) -> str:
         return self.add("joints", name, {"type": type, **keys})
 
-    def add_force(self, name: str, /, type: str = "force", **keys: Any) -> str:
+    def add_force(self, name: str, /, type: str = "force", **keys: Written) -> str:
         return self.add("forces", name, {"type": type, **keys})
 
-    def add_spring(self, name: str, /, **keys: Any) -> str:
+    def add_spring(self, name: str, /, **keys: Written) -> str:
         return self.add("forces", name, {"type": "spring", **keys})
 
-    def add_constraint(self, name: str, /, type: str = "equation", **keys: Any) -> str:
+    def add_constraint(self, name: str, /, type: str = "equation", **keys: Written) -> str:
         return self.add("constraints", name, {"type": type, **keys})
 
-    def add_plane(self, name: str, /, **keys: Any) -> str:
+    def add_plane(self, name: str, /, **keys: Written) -> str:
         return self.add("planes", name, keys)
 
-    def add_probe(self, name: str, /, **keys: Any) -> str:
+    def add_probe(self, name: str, /, **keys: Written) -> str:
         return self.add("probes", name, keys)
 
-    def add_event(self, name: str, /, **keys: Any) -> str:
+    def add_event(self, name: str, /, **keys: Written) -> str:
         return self.add("events", name, keys)
 
     def add_controller(
@@ -149,7 +152,7 @@ class Model(Builders):
         self._changed()
         return name
 
-    def add(self, table: str, name: str, keys: Mapping[str, Any]) -> str:
+    def add(self, table: str, name: str, keys: Mapping[str, Written]) -> str:
         """Add a part to any table of the model file."""
         if table not in TABLES:
             raise InputError(f'There is no table "{table}". {suggest(table, TABLES)}')
@@ -168,10 +171,11 @@ class Model(Builders):
         self._changed()
         return name
 
-    def update(self, table: str, name: str, keys: Mapping[str, Any]) -> None:
+    def update(self, table: str, name: str, keys: Mapping[str, Written]) -> None:
         """Add a part, or change these keys of the one that has this name."""
         if name in self._tables.get(table, ()):
-            self._tables[table][name] = make_part(table, name, self._tables[table][name].stated() | dict(keys))
+            old = self._tables[table][name]
+            self._tables[table][name] = make_part(table, name, old.stated() | dict(keys), old)
             self._changed()
         else:
             self.add(table, name, keys)
@@ -188,16 +192,16 @@ class Model(Builders):
                 return
         raise InputError(f'The model has no part "{path}". {suggest(path, (name for _, name, _ in self.parts()))}')
 
-    def set_run(self, **keys: Any) -> None:
+    def set_run(self, **keys: Written) -> None:
         """Set defaults for runs: the keys of the `run` table."""
         self._run = make_record(parts.RunSettings, "run", {**self._run.stated(), **keys})
 
-    def set_contact(self, **keys: Any) -> None:
+    def set_contact(self, **keys: Written) -> None:
         """Turn contact on, with these default coefficients."""
         self._contact = make_record(parts.Contact, "contact", {**(self._contact or parts.Contact()).stated(), **keys})
         self._changed()
 
-    def set(self, path: str, value: Any) -> None:
+    def set(self, path: str, value: Written) -> None:
         """Change a parameter, or any value by its path: `crank.mass`, `bob.position.x`, `crank.shape.length`."""
         head, *rest = path.split(".")
         if path in self.parameters:
@@ -230,14 +234,12 @@ class Model(Builders):
         return f"<Model {self.name!r}, {self.dimensions}D, {counts or 'empty'}>"
 
     def _repr_html_(self) -> str:
-        from holonom.view.notebook import show_model
-
-        return show_model(self)
+        return html_of(self)
 
     def _changed(self) -> None:
         self._revision += 1
 
-    def _set_parameter(self, name: str, value: Any) -> None:
+    def _set_parameter(self, name: str, value: Written) -> None:
         try:
             number = parts.to_number(value)
         except ValueError as error:
@@ -256,7 +258,7 @@ class Model(Builders):
                     if name in self._tables[table] and (start == 0 or steps[0] == table):
                         yield table, name, steps[end:]
 
-    def _set_key(self, path: str, value: Any) -> None:
+    def _set_key(self, path: str, value: Written) -> None:
         found = [match for match in self._matches(path) if match[2]]
         if not found:
             known = [*self.parameters, *(f"{name}.{key}" for _, name, part in self.parts() for key in part.stated())]
@@ -267,7 +269,7 @@ class Model(Builders):
         self.update(table, name, keys)
 
 
-def _replaced(old: Any, steps: list[str], value: Any, dimensions: int, path: str) -> Any:
+def _replaced(old: Written, steps: list[str], value: Written, dimensions: int, path: str) -> Written:
     """`old` with the entry that `steps` lead to replaced by `value`."""
     if not steps:
         return value

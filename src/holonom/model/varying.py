@@ -1,12 +1,13 @@
 """Any number of a model as a parameter, so that compiled code can take it as an input."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
+from holonom.parts.keys import Rule, Written
+from holonom.parts.record import rules_of
 
 
 def with_parameters(model: Model, paths: Sequence[str]) -> tuple[Model, list[str]]:
@@ -34,8 +35,8 @@ def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
     marked.set(path, mark)
     pairs = [(a[2], b[2]) for a, b in zip(model.parts(), marked.parts(), strict=True) if a[2] is not b[2]]
     for old, new in [*pairs, (model.gravity, marked.gravity), (model.contact, marked.contact)]:
-        for key, found in _replaced_by(mark, old, new, ""):
-            if found is None and key in _NO_DEFAULT:
+        for rule, found in _replaced_by(mark, old, new, Rule()):
+            if found is None and not rule.defaults_to_zero:
                 raise InputError(f"{path}: the model doesn't state it, so it has no value to vary. State it first.")
             if isinstance(found, tuple) or callable(found):
                 raise InputError(f"{path}: is not one number. Name an entry of it, such as {path}.x.")
@@ -43,13 +44,13 @@ def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
     raise InputError(f"{path}: is not a number of the mechanism. Name a parameter, or a value such as crank.mass.")
 
 
-_NO_DEFAULT = {"mass", "density", "inertia", "length", "rest_length", "max_length", "scale", "limits", "radius"}
-
-
-def _replaced_by(mark: str, old: Any, new: Any, key: str) -> list[tuple[str, Any]]:
+def _replaced_by(mark: str, old: Written, new: Written, rule: Rule) -> list[tuple[Rule, Written]]:
+    """The rule of the key in which `new` holds the mark, and what `old` holds there."""
     if isinstance(new, parts.Part):
-        return [x for k, value in new.stated().items() for x in _replaced_by(mark, getattr(old, k, None), value, k)]
+        rules = rules_of(type(new))
+        changes = ((getattr(old, key, None), value, rules.get(key, rule)) for key, value in new.stated().items())
+        return [found for change in changes for found in _replaced_by(mark, *change)]
     if isinstance(new, tuple):
         olds = old if isinstance(old, tuple) else (None,) * len(new)
-        return [x for was, now in zip(olds, new, strict=False) for x in _replaced_by(mark, was, now, key)]
-    return [(key, old)] if isinstance(new, str) and new == mark else []
+        return [found for was, now in zip(olds, new, strict=False) for found in _replaced_by(mark, was, now, rule)]
+    return [(rule, old)] if isinstance(new, str) and new == mark else []

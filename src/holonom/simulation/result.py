@@ -12,6 +12,7 @@ from holonom.formats import tables
 from holonom.formats.files import as_path
 from holonom.model.model import Model
 from holonom.model.names import listing
+from holonom.notebook import html_of
 from holonom.simulation.period import find_period
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
@@ -51,9 +52,7 @@ class Result(Table):
         )
 
     def _repr_html_(self) -> str:
-        from holonom.view.notebook import show_result
-
-        return show_result(self)
+        return html_of(self)
 
     def period(self, column: str) -> float:
         """The period with which a column oscillates, from the times of its peaks."""

@@ -90,5 +90,5 @@ def _joint_motion(joint: Element, first: Pose, amount: float) -> Pose:
     if joint.variant[0] == "prismatic":
         return Pose(alg.scale(amount, axis))
     pivot = Pose(first.moved(joint.data["arms"][0]))
-    slide = alg.scale(amount * joint.data["pitch"] / math.tau, axis)
+    slide = alg.scale(amount * joint.data.get("pitch", 0.0) / math.tau, axis)
     return pivot @ Pose(slide, alg.turn(axis, amount), amount * axis[2]) @ pivot.inverse()

@@ -10,11 +10,14 @@ import numpy as np
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.linalg.pose import quaternion_of
 from holonom.model.inertia import orientation
 from holonom.model.parts import Shape
+from holonom.parts import picture
+from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.view import solids
-from holonom.view.geometry import inverse, rotate, z_to
+from holonom.view.geometry import Vector, inverse, rotate, z_to
 from holonom.view.motion import Frame
 from holonom.view.pieces import Color, Pieces, Point
 
@@ -34,22 +37,18 @@ class Drawing:
         self.traced: list[Point] = []
         self._held: dict[int, list[Any]] = defaultdict(list)  # the points of each node that something is tied to
         self._parts: list[Any] = [*mechanism.model.particles.values(), *mechanism.model.bodies.values()]
-        self._is_robot = any(
-            shape.type == "mesh" or shape.color
-            for b in mechanism.model.bodies.values()
-            for shape in b.visual or b.shape
-        )
+        shapes = [shape for body in mechanism.model.bodies.values() for shape in body.visual or body.shape]
+        self._is_robot = any(self._is_mesh(shape) or shape.color for shape in shapes)
         self._ball = solids.sphere(24 if len(self._parts) < _MOST_ROUND else 8)
-        springs = [e for e in mechanism.elements if e.law == "spring"]
-        self.cloth = (
-            _cloth([self._ends(e) for e in springs], len(mechanism.model.particles))
-            if len(springs) > _MOST_COILS
-            else None
-        )
-        self._add_springs(springs)
+        pictures = [(e, e.kind.picture(e, self.flat)) for e in mechanism.elements if e.kind is not None]
+        coils = [self._ends(e) for e, pieces in pictures for piece in pieces if isinstance(piece, picture.Coil)]
+        self._coil_count = len(coils)
+        self.cloth = _cloth(coils, len(mechanism.model.particles)) if len(coils) > _MOST_COILS else None
+        for element, pieces in pictures:
+            self._add_part(element, pieces)
         for element in mechanism.elements:
-            if element.law in ("joint", "rolling", "probe"):
-                getattr(self, f"_add_{element.law}")(element)
+            if element.table == "probes":
+                self._add_probe(element)
         self._add_particles()
         for node in range(len(mechanism.model.particles), mechanism.node_count):
             self._add_body(node)
@@ -58,7 +57,7 @@ class Drawing:
             self.pieces.fix(solids.box(), (GROUND_INDEX, point - 3 * gauge * _Z * self.flat), size, DARK)
 
     def _ends(self, element: Element) -> list[Point]:
-        arms = element.data.get("arms") or (element.data["arm"],)
+        arms = element.arms
         return [(i, alg.add(arm, self.mechanism.nodes[i].center)) for i, arm in zip(element.nodes, arms, strict=True)]
 
     def _tie(self, element: Element) -> list[Point]:
@@ -66,42 +65,48 @@ class Drawing:
             self._held[node].append(point)
         return ends
 
+    def _geometry(self, shape: Shape) -> Geometry:
+        return shape.geometry(self.mechanism.model.dimensions, self.mechanism.value)
+
+    def _is_mesh(self, shape: Shape) -> bool:
+        return self._geometry(shape).primitive is Primitive.TRIANGLES
+
     def _color(self, node: int) -> Color:
         shapes = (*getattr(self._parts[node], "visual", ()), *getattr(self._parts[node], "shape", ()))
-        return (205, 208, 214) if any(shape.type == "mesh" for shape in shapes) else PALETTE[node % len(PALETTE)]
+        return (205, 208, 214) if any(map(self._is_mesh, shapes)) else PALETTE[node % len(PALETTE)]
 
-    def _add_springs(self, springs: Sequence[Element]) -> None:
-        for spring in springs:
-            first, second = self._tie(spring)
-            if len(springs) <= _MOST_COILS:
-                radius = min(2.2 * self.gauge, 0.12 * spring.data["length"] or np.inf)
-                self.pieces.span(solids.coil(), first, second, radius, (105, 113, 126))
-            elif not self.cloth or len(springs) <= _MOST_THREADS_ON_CLOTH:
-                self.pieces.span(solids.thread(), first, second, 0.25 * self.gauge, (40, 85, 135))
-
-    def _add_joint(self, joint: Element) -> None:
-        kind, g = joint.variant[0], self.gauge
-        if self._is_robot and kind not in ("distance", "rope"):
+    def _add_part(self, element: Element, pieces: Sequence[picture.Piece]) -> None:
+        """A robot's own shapes show its joints."""
+        if element.is_joint and self._is_robot and not element.joint.ends_apart:
             return
-        first, second = self._tie(joint)
-        if kind == "distance":
-            self.pieces.span(solids.cylinder(12), first, second, 0.45 * g, STEEL)
-        elif kind == "rope":
-            self.ropes.append((first, second, joint.data["length"]))
-        elif kind in ("prismatic", "cylindrical", "screw"):
-            self._add_rail(first, second, np.array(joint.data["triads"][0][2]))
-            self._pin(second, joint.data["triads"][1][2], 1.7 * g, 5 * g)
-        elif kind == "revolute" or (self.flat and kind == "spherical"):
-            self._pin(second, _Z if self.flat else joint.data["triads"][1][2], 1.35 * g, (16 if self.flat else 6) * g)
-        elif kind == "universal":
-            for end, axis in zip((first, second), joint.data["axes"], strict=True):
-                self._pin(end, axis, 0.9 * g, 6 * g)
-        elif kind == "planar":
-            self._pin(second, joint.data["triads"][1][2], 4 * g, 0.5 * g)
-        elif kind == "spherical":
-            self.pieces.fix(self._ball, second, 1.9 * g, (225, 228, 232))
+        if not element.is_joint and not pieces:
+            return
+        ends, gauge = self._tie(element) if len(element.nodes) == 2 else self._ends(element), self.gauge
+        for piece in pieces:
+            match piece:
+                case picture.Pin(end, axis, radius, length):
+                    self._pin(ends[end], axis, radius * gauge, length * gauge)
+                case picture.Ball(end, radius):
+                    self.pieces.fix(self._ball, ends[end], radius * gauge, (225, 228, 232))
+                case picture.Rail(axis):
+                    self._add_rail(ends[0], ends[1], np.array(axis))
+                case picture.Strut(radius):
+                    self.pieces.span(solids.cylinder(12), ends[0], ends[1], radius * gauge, STEEL)
+                case picture.Cord(length):
+                    self.ropes.append((ends[0], ends[1], length))
+                case picture.Coil(length):
+                    self._add_coil(ends[0], ends[1], length)
+                case picture.Wheel(axis, radius):
+                    self._add_wheel(ends[0], axis, radius)
 
-    def _pin(self, at: Point, axis: Any, radius: float, length: float) -> None:
+    def _add_coil(self, first: Point, second: Point, length: float) -> None:
+        if self._coil_count <= _MOST_COILS:
+            radius = min(2.2 * self.gauge, 0.12 * length or np.inf)
+            self.pieces.span(solids.coil(), first, second, radius, (105, 113, 126))
+        elif not self.cloth or self._coil_count <= _MOST_THREADS_ON_CLOTH:
+            self.pieces.span(solids.thread(), first, second, 0.25 * self.gauge, (40, 85, 135))
+
+    def _pin(self, at: Point, axis: Vector, radius: float, length: float) -> None:
         self.pieces.fix(solids.cylinder(), at, (radius, radius, length), (225, 228, 232), z_to(axis))
         self.pieces.fix(solids.cylinder(), at, (0.55 * radius, 0.55 * radius, 1.15 * length), DARK, z_to(axis))
 
@@ -115,8 +120,8 @@ class Drawing:
         self.pieces.bar(solids.cylinder(12), first[0], ends[0], ends[1], 0.6 * self.gauge, STEEL)
         self._held[first[0]][-1:] = ends if first[0] == GROUND_INDEX else [first[1]]
 
-    def _add_rolling(self, disc: Element) -> None:
-        (node, center), radius, turn = self._ends(disc)[0], disc.data["radius"], z_to(disc.data["axis"])
+    def _add_wheel(self, at: Point, axis: Vec, radius: float) -> None:
+        (node, center), turn = at, z_to(axis)
         self._held[node].append(None)
         if not (self._parts[node].visual or self._parts[node].shape):
             self.pieces.fix(solids.tyre(), (node, center), radius, DARK, turn)
@@ -174,10 +179,10 @@ class Drawing:
         value = self.mechanism.value
         return np.array(alg.pad(value(shape.position)), float), np.array(orientation(shape, value), float)
 
-    def _links(self, center: Any, points: Sequence[Any], shapes: Sequence[Shape]) -> list[tuple[Any, Any]]:
+    def _links(self, center: Vector, points: Sequence[Vector], shapes: Sequence[Shape]) -> list[tuple[Vector, Vector]]:
         """From the shape that holds the centre of mass to each point outside all shapes, or else from that centre."""
 
-        def holders(point: Any) -> list[Shape]:
+        def holders(point: Vector) -> list[Shape]:
             return [shape for shape in shapes if np.linalg.norm(self._within(shape, point) - point) <= 1.5 * self.gauge]
 
         outside = [point for point in points if not holders(point)]
@@ -185,46 +190,49 @@ class Drawing:
             return [(self._within(main[0], point, 0.7), point) for point in outside]
         return [(center, point) for point in (*(self._placement(shape)[0] for shape in shapes), *outside)]
 
-    def _within(self, shape: Shape, point: Any, share: float = 1.0) -> np.ndarray:
+    def _within(self, shape: Shape, point: Vector, share: float = 1.0) -> np.ndarray:
         """The nearest point in this share of the shape's bounding box."""
-        (at, turn), value = self._placement(shape), self.mechanism.value
-        half = np.divide(alg.pad(value(shape.size)), 2) + (value(shape.radius) or 0.0)
-        half[0 if shape.type == "rod" or self.flat else 2] += (value(shape.length) or 0.0) / 2
+        (at, turn), geometry = self._placement(shape), self._geometry(shape)
+        half = np.array(alg.pad(geometry.half_edges or None)) + geometry.radius
+        half[geometry.axis] += geometry.half_length
         return at + rotate(turn, np.clip(rotate(inverse(turn), point - at), -share * half, share * half))
 
     def _add_shape(self, node: int, shape: Shape) -> bool:
-        value, (at, turn), g, fix = self.mechanism.value, self._placement(shape), self.gauge, self.pieces.fix
-        color: Any = self._color(node) if shape.color is None else tuple(255 * np.clip(value(shape.color)[:3], 0, 1))
-        radius, length = value(shape.radius) or g, value(shape.length) or 0.0
-        at, thick = at + g * _Z * (node % 3) * self.flat, 2 * g * self.flat
-        if shape.type == "mesh":
+        """False if it can't be drawn."""
+        (at, turn), geometry, fix = self._placement(shape), self._geometry(shape), self.pieces.fix
+        color = self._color(node)
+        if shape.color is not None:
+            color = tuple(255 * np.clip(self.mechanism.value(shape.color)[:3], 0, 1))
+        radius, thickness = geometry.radius or self.gauge, 0.0
+        if self.flat:
+            at, thickness = at + self.gauge * _Z * (node % 3), 2 * self.gauge
+        if geometry.primitive is Primitive.TRIANGLES:
             try:
-                fix(solids.from_file(str(shape.file)), (node, at), value(shape.scale) or 1.0, color, turn)
+                fix(solids.from_file(geometry.file), (node, at), geometry.scale, color, turn)
             except InputError as error:
                 self.notes.append(f"{self.mechanism.nodes[node].name} is drawn without a mesh: {error}")
                 return False
-        elif shape.type == "box":
-            fix(solids.box(), (node, at - thick * _Z), np.add(alg.pad(value(shape.size)), thick * _Z), color, turn)
-        elif shape.type in ("rod", "capsule"):
-            half = rotate(turn, _X if shape.type == "rod" or self.flat else _Z) * length / 2
+        elif geometry.primitive is Primitive.CUBOID:
+            edges = 2 * np.array(alg.pad(geometry.half_edges)) + thickness * _Z
+            fix(solids.box(), (node, at - thickness * _Z), edges, color, turn)
+        elif geometry.primitive is Primitive.ROUND and geometry.half_length:
+            half = rotate(turn, np.eye(3)[geometry.axis]) * geometry.half_length
             self.pieces.bar(solids.cylinder(), node, at - half, at + half, radius, color)
             for end in (at - half, at + half):
                 fix(self._ball, (node, end), radius, color)
+        elif geometry.primitive is Primitive.ROUND and not self.flat:
+            fix(self._ball, (node, at), radius, color, turn)
+            self._add_stripe((node, at), turn, radius, None)
         else:
-            round_ = shape.type == "sphere" and not self.flat
-            fix(
-                self._ball if round_ else solids.cylinder(),
-                (node, at),
-                (radius, radius, radius if round_ else thick or length),
-                color,
-                turn,
-            )
-            if not self._is_robot and len(self._parts) < _MOST_ROUND:
-                self._add_stripe((node, at), turn, radius, None if round_ else thick or length)
+            length = thickness or 2 * geometry.half_length
+            fix(solids.cylinder(), (node, at), (radius, radius, length), color, turn)
+            self._add_stripe((node, at), turn, radius, length)
         return True
 
     def _add_stripe(self, at: Point, turn: np.ndarray, radius: float, length: float | None) -> None:
         """It shows that a round thing spins."""
+        if self._is_robot or len(self._parts) >= _MOST_ROUND:
+            return
         if length is None:
             self.pieces.fix(
                 solids.cylinder(),

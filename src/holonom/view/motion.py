@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from holonom.equations.mechanism import Mechanism
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model
+from holonom.parts.element import Element
+from holonom.parts.kind import Force
 from holonom.simulation.simulator import Simulator
 from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import NO_TURN, about_z, rotate, unit
@@ -92,20 +94,25 @@ def _arrows(sim: Simulator, mechanism: Mechanism, frame: Frame) -> np.ndarray:
             np.einsum("ij,ijk->ik", impulses, ways) * (c.chosen[c.stops :][:count, None] != 0) / (c.duration or np.inf)
         )
         found.append(np.stack([points[:count], pushes], axis=1))
-    for e in [e for e in mechanism.elements if e.law in ("joint", "spring", "force")][:_MOST_ARROWS]:
-        arms = e.data.get("arms") or (e.data["arm"],)
-        ends = frame.world(np.array(e.nodes), np.add(arms, [mechanism.nodes[i].center for i in e.nodes]))
+    for e in [e for e in mechanism.elements if _has_arrow(e)][:_MOST_ARROWS]:
+        ends = frame.world(np.array(e.nodes), np.add(e.arms, [mechanism.nodes[i].center for i in e.nodes]))
         force = np.zeros(3)
-        if e.law == "joint":
+        if e.is_joint:
             force[: len(axes)] = [sim[f"{e.name}.f{axis}"] for axis in axes]
-        elif e.law == "spring":
-            force = sim[f"{e.name}.tension"] * unit(ends[0] - ends[1])
-        else:
-            force[: len(axes)] = _applied(sim, mechanism, e.data.get("value") or e.live["value"])
+        elif key := cast(type[Force], e.kind).arrow:
+            force[: len(axes)] = _applied(sim, mechanism, e.data.get(key) or e.live[key])
             force = rotate(frame.turns[e.nodes[0]], force) if "local" in e.variant else force
+        else:
+            force = sim[f"{e.name}.tension"] * unit(ends[0] - ends[1])
         found.append(np.array([[ends[-1], force]]))
     arrows = np.nan_to_num(np.concatenate(found))
     return arrows[np.argsort(-np.linalg.norm(arrows[:, 1], axis=1))[:_MOST_ARROWS]]
+
+
+def _has_arrow(element: Element) -> bool:
+    if element.kind is not None and issubclass(element.kind, Force):
+        return bool(element.kind.arrow) or "tension" in element.kind.columns(3)
+    return element.is_joint
 
 
 def _applied(sim: Simulator, mechanism: Mechanism, written: object) -> np.ndarray:

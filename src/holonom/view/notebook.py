@@ -8,6 +8,7 @@ from collections.abc import Callable
 from holonom.assembly.model import assemble_model
 from holonom.errors import HolonomError
 from holonom.model.model import Model
+from holonom.notebook import display
 from holonom.simulation.report import check
 from holonom.simulation.result import Result
 from holonom.view import films, sources
@@ -19,6 +20,7 @@ _SECONDS = 6.0  # of the longest animation
 _MOST_TRIANGLES = 10_000_000  # in all its frames
 
 
+@display.register
 def show_model(model: Model) -> str:
     def picture() -> str:
         assembled, stream = assemble_model(model), io.BytesIO()
@@ -30,6 +32,7 @@ def show_model(model: Model) -> str:
     return _text(repr(model)) + _attempt(picture)
 
 
+@display.register
 def show_result(result: Result) -> str:
     def plot() -> str:
         from matplotlib import pyplot

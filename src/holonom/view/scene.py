@@ -10,6 +10,8 @@ from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import quaternion_of
 from holonom.model.model import Model
+from holonom.parts.element import Element
+from holonom.parts.picture import Floor
 from holonom.view import solids
 from holonom.view.drawing import Drawing
 from holonom.view.geometry import NO_TURN, rotate, unit
@@ -33,6 +35,11 @@ class Camera(NamedTuple):
         return float(max(self.half[1], self.half[0] / aspect) / math.tan(self.fov / 2))
 
 
+def _is_track(element: Element) -> bool:
+    """A slider lets what it carries travel far."""
+    return element.is_joint and element.joint.has_position and not element.joint.turns
+
+
 class Scene:
     """The frames are a sample of the motion. A vehicle that travels far is followed, and anything else is framed."""
 
@@ -42,10 +49,16 @@ class Scene:
         sample = [frames[i] for i in np.unique(np.linspace(0, len(frames) - 1, _SAMPLES).astype(int))]
         sample = [frame for frame in sample if np.isfinite(frame.origins).all()] or sample[:1]
         self.up = -unit(np.array(mechanism.gravity)) if any(mechanism.gravity) else np.eye(3)[model.dimensions - 1]
-        parts, value = [*model.planes.values(), *model.constraints.values()], mechanism.value
-        pairs = {
-            (alg.pad(value(p.point)), alg.unit(alg.pad(value(p.normal)))): 0 for p in parts if hasattr(p, "normal")
-        }
+        value = mechanism.value
+        floors = [Floor(alg.pad(value(p.point)), alg.unit(alg.pad(value(p.normal)))) for p in model.planes.values()]
+        self._floors = [
+            piece
+            for e in mechanism.elements
+            if e.kind is not None and e.table == "constraints"
+            for piece in e.kind.picture(e, mechanism.flat)
+            if isinstance(piece, Floor)
+        ]
+        pairs = dict.fromkeys(floors + self._floors)
         self._surfaces = [(np.array(point, float), np.array(normal, float)) for point, normal in pairs]
         still = np.array([np.hstack([frame.origins / mechanism.length, frame.turns]) for frame in sample])
         moves = np.ptp(still, axis=0).max(axis=1) > 1e-6
@@ -126,12 +139,12 @@ class Scene:
 
     def _travels(self, frames: Sequence[Frame]) -> bool:
         elements = self.mechanism.elements
-        holds = [e for e in elements if e.law in ("joint", "spring") and e.variant[:1] != ("prismatic",)]
+        holds = [e for e in elements if len(e.nodes) == 2 and not _is_track(e)]
         tied = bool((np.isin(np.array([e.nodes for e in holds]).reshape(-1, 2), self._moving).sum(axis=1) == 1).any())
         size = max(float(np.linalg.norm(np.ptp(frames[0].origins[self._moving], axis=0))), self.mechanism.length)
         path = np.array([frame.origins[self._moving].mean(axis=0) for frame in frames])
         path -= np.outer(path @ self.up, self.up) * bool(self._surfaces)
-        whole = any(e.law in ("joint", "rolling") for e in elements) or not (
+        whole = bool(self.mechanism.model.joints or self._floors) or not (
             self.mechanism.model.particles or self._surfaces
         )
         return bool(whole and not tied and np.linalg.norm(np.ptp(path, axis=0)) > 4 * size)

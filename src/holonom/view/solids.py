@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from holonom.model.meshes import load_mesh
+from holonom.parts.shapes.mesh_files import load_mesh
 from holonom.view.geometry import unit
 
 _AROUND = 24

@@ -13,9 +13,10 @@ from holonom.formats.mjcf.document import Document, choice
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
-from holonom.model.inertia import MassProperties, combine, mesh_solid, placed, solid_of
+from holonom.model.inertia import MassProperties, combine, placed
 from holonom.model.names import suggest
-from holonom.model.parts import Shape
+from holonom.parts.registry import SHAPES
+from holonom.parts.shapes.mesh import Mesh
 
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}
 _SIZES |= {"plane": 0, "hfield": 0, "sdf": 0}
@@ -113,21 +114,21 @@ class Geoms:
             raise geom.error(f"gives {body} its mass, but its shape can't be read. Give the body an <inertial>.")
         if geom.get("shellinertia") == "true":
             self.remark("Shells are taken as solids", body)
-        shape = Shape(**keys)
-        solid = self._mesh_solid(geom, shape) if shape.type == "mesh" else solid_of(shape, 3, _plain)
+        shape = SHAPES.make("geom", keys)
+        solid = self._mesh_solid(geom, shape) if isinstance(shape, Mesh) else shape.solid(3, _plain)
         if self.kind(geom) == "ellipsoid":
             # Beside its box, an ellipsoid has π/6 of the volume and 3/5 of the inertia for each unit of mass.
             solid = MassProperties(solid.mass * math.pi / 6, alg.ZERO, tuple(alg.scale(0.6, r) for r in solid.inertia))
         return placed(shape, solid, geom.number("mass", density * solid.mass), _plain)
 
-    def _mesh_solid(self, geom: Tag, shape: Shape) -> MassProperties:
+    def _mesh_solid(self, geom: Tag, shape: Mesh) -> MassProperties:
         way = self.meshes[geom.text("mesh")].get("inertia", "legacy")
         try:
-            hull = mesh_solid(shape, _plain, hull=True)
+            hull = shape.solid(3, _plain, hull=True)
         except InputError as error:
             raise geom.error(f"gives its body mass, but {error}") from None
         try:
-            exact = hull if way == "convex" else mesh_solid(shape, _plain)
+            exact = hull if way == "convex" else shape.solid(3, _plain)
         except InputError:
             self.remark("Meshes that aren't closed have the mass of their convex hull", geom.text("mesh"))
             return hull

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from holonom.codegen.symbols import Scalar
 from holonom.linalg.algebra import ZERO, Vec
 
+TINY = 1e-200  # under a root, it keeps the direction of a vector of no length at zero instead of NaN
+
 
 class Row(NamedTuple):
     """A constraint: `position` = 0 if it is holonomic, or else `rate` = 0, linear in the velocities."""

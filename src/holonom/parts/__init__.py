@@ -1,0 +1,22 @@
+"""The kinds of part, a file to each. The names here are those that a kind of one's own is written with."""
+
+from holonom.parts.joints.kind import AxialJoint, Freedom, Joint
+from holonom.parts.joints.scalar import ScalarJoint
+from holonom.parts.kind import Constraint, Force
+from holonom.parts.registry import register
+from holonom.parts.shapes.kind import Shape
+from holonom.parts.terms import Load, Row, Terms
+
+__all__ = [
+    "AxialJoint",
+    "Constraint",
+    "Force",
+    "Freedom",
+    "Joint",
+    "Load",
+    "Row",
+    "ScalarJoint",
+    "Shape",
+    "Terms",
+    "register",
+]

@@ -1,0 +1,1 @@
+"""The kinds of constraint, a file to each."""

@@ -1,0 +1,1 @@
+"""The kinds of force, a file to each."""

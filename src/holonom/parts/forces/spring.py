@@ -1,0 +1,66 @@
+"""The spring and damper between two points."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.parts.element import Datum, Element
+from holonom.parts.keys import (
+    Amount,
+    Names,
+    Points,
+    Resistance,
+    Written,
+)
+from holonom.parts.kind import Force
+from holonom.parts.picture import Coil, Piece
+from holonom.parts.stages import Checking, Context, Dice, Placing
+from holonom.parts.terms import TINY, Load, Terms
+
+
+class Spring(Force):
+    """A linear spring and damper along the line between two points."""
+
+    name = "spring"
+    is_spring = True
+
+    between: Names
+    points: Annotated[Points, "local"] = None
+    stiffness: Resistance = None
+    damping: Resistance = None
+    rest_length: Annotated[Amount, "by default as written"] = None
+
+    def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
+        model.check_between(where, self.between, self.points)
+        if self.stiffness is None and self.damping is None:
+            raise InputError(f"{where}: has neither stiffness nor damping. Add one of them.")
+
+    def place(self, element: Element, mechanism: Placing) -> None:
+        span = mechanism.place_between(element, self.between, self.points)
+        element.data["length"] = alg.norm(span) if self.rest_length is None else mechanism.value(self.rest_length)
+        element.data["stiffness"] = mechanism.or_zero(self.stiffness)
+        element.data["damping"] = mechanism.or_zero(self.damping)
+
+    @classmethod
+    def law(cls, c: Context) -> Terms:
+        (first, second), (a, b) = c.frames, c.data.arms
+        span = alg.sub(second.point(b), first.point(a))
+        length = alg.sqrt(alg.dot(span, span) + TINY)
+        rate = alg.dot(alg.scale(1 / length, span), alg.sub(second.point_velocity(b), first.point_velocity(a)))
+        stretch = length - c.data.length
+        load = Load(rate, elastic=-c.data.stiffness * stretch, damper=-c.data.damping * rate, carried=c.spring_force())
+        columns = {"length": length, "tension": -load.force}
+        return Terms(loads=[load], potential=c.data.stiffness * stretch**2 / 2, columns=columns)
+
+    @classmethod
+    def columns(cls, dimensions: int) -> list[str]:
+        return ["length", "tension"]
+
+    @classmethod
+    def picture(cls, element: Element, flat: bool) -> list[Piece]:
+        return [Coil(element.data["length"])]
+
+    @classmethod
+    def example(cls, dice: Dice) -> dict[str, Written] | None:
+        return {"between": dice.bodies, "points": [dice.vector(), dice.vector()], "stiffness": 9, "damping": 0.2}

@@ -1,0 +1,1 @@
+"""The kinds of joint, a file to each."""

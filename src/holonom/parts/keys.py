@@ -1,0 +1,158 @@
+"""What a key of a part may hold. Its annotation converts what was written, and carries the `Rule` that checks it.
+
+Text after the type is the key's meaning in the reference: `axis: Annotated[Axis, "world, as written"] = None`.
+"""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, Any, Literal, TypeAlias, cast
+
+from pydantic import BeforeValidator, PlainValidator
+
+from holonom.model.expressions import parse
+from holonom.model.names import GROUND
+
+# As the user wrote it: a number, an expression, a function, or nested tuples of those. None if it was left out.
+Written: TypeAlias = Any
+# Turns what was written into numbers or symbols, with the same nesting.
+Evaluate: TypeAlias = Callable[[Written], Any]
+
+
+class Form(Enum):
+    NUMBER = auto()
+    VECTOR = auto()  # an entry for each dimension
+    AXIS = auto()  # a vector, which in the plane may have a z too
+    SPIN = auto()  # one number in the plane, and a vector in space
+    VECTORS = auto()  # two vectors
+    INTERVAL = auto()
+    ANGLE = auto()  # in the plane only
+    RPY = auto()
+    QUATERNION = auto()
+    COLOR = auto()
+    FACTORS = auto()  # one number, or in space one for each axis
+    INERTIA = auto()  # the same, or in space a matrix
+    NAMES = auto()  # two names
+
+
+class Bounds(Enum):
+    ANY = auto()
+    POSITIVE = auto()
+    NOT_NEGATIVE = auto()
+    RESISTING = auto()  # a negative value is allowed, with a warning
+    DIRECTION = auto()  # not of zero length
+    SHARE = auto()  # from 0 to 1
+    SIGN = auto()  # -1, 0 or 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    form: Form = Form.NUMBER
+    bounds: Bounds = Bounds.ANY
+    live: bool = False  # it may use t and columns, or be a Python function
+    of_time_only: bool = False  # live, but with no columns
+    defaults_to_zero: bool = True  # if not, a key that was left out has no value to vary
+    may_be_huge: bool = False  # as a way to say that there is no limit
+
+
+def to_number(value: object) -> float | str:
+    """A finite float, or the text of an expression that uses names."""
+    if isinstance(value, str):
+        expression = parse(value)
+        return value if expression.names else expression.number(float)
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
+        raise ValueError(f"{_shown(value)} is not a number. Write a number, or an expression in quotes.")
+    if not -1e300 < cast(float, value) < 1e300:
+        raise ValueError(f"{_shown(value)} is not a finite number. Write a finite one.")
+    return float(cast(float, value))
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, int) and abs(value) > 1e300:
+        return str(math.inf)
+    return repr(value)[:60]
+
+
+def _to_tuple(value: Written, entry: Callable[[Written], Written]) -> tuple[Written, ...]:
+    if isinstance(value, str | dict) or not hasattr(value, "__iter__") or getattr(value, "ndim", 1) == 0:
+        raise ValueError(f"{_shown(value)} is not a list. Write its entries in square brackets.")
+    return tuple(map(entry, value))
+
+
+def to_vector(value: Written) -> tuple[float | str, ...]:
+    return _to_tuple(value, to_number)
+
+
+def _to_tensor(value: Written, depth: int) -> Written:
+    """A number, a vector or a matrix."""
+    if depth == 0 or isinstance(value, str) or not hasattr(value, "__iter__"):
+        return to_number(value)
+    return _to_tuple(value, lambda entry: _to_tensor(entry, depth - 1))
+
+
+def _pair_of(entry: Callable[[Written], Written]) -> PlainValidator:
+    def convert(value: Written) -> tuple[Written, ...]:
+        pair = _to_tuple(value, entry)
+        if len(pair) != 2:
+            raise ValueError(f"needs two entries, not {len(pair)}.")
+        return pair
+
+    return PlainValidator(convert)
+
+
+def _to_name(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{_shown(value)} is not a name. Write the name in quotes.")
+    return GROUND if value.lower() == GROUND else value
+
+
+def fold(value: Written) -> Written:
+    """Fixed words ignore letter case."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _or_function(convert: Callable[[Written], Written]) -> PlainValidator:
+    return PlainValidator(lambda value: value if callable(value) else convert(value))
+
+
+_NUMBER = PlainValidator(to_number)
+_VECTOR = PlainValidator(to_vector)
+_TENSOR = PlainValidator(lambda value: _to_tensor(value, 2))
+_LIVE_TENSOR = _or_function(lambda value: _to_tensor(value, 1))
+Word = BeforeValidator(fold)
+
+Number = Annotated[Written, _NUMBER, Rule()]
+Positive = Annotated[Written, _NUMBER, Rule(bounds=Bounds.POSITIVE, defaults_to_zero=False)]
+Longest = Annotated[Written, _NUMBER, Rule(bounds=Bounds.POSITIVE, defaults_to_zero=False, may_be_huge=True)]
+NotNegative = Annotated[Written, _NUMBER, Rule(bounds=Bounds.NOT_NEGATIVE)]
+Amount = Annotated[Written, _NUMBER, Rule(bounds=Bounds.NOT_NEGATIVE, defaults_to_zero=False)]
+Resistance = Annotated[Written, _NUMBER, Rule(bounds=Bounds.RESISTING)]
+Share = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SHARE)]
+Sign = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SIGN)]
+Angle = Annotated[Written, _NUMBER, Rule(Form.ANGLE)]
+
+Vector = Annotated[Written, _VECTOR, Rule(Form.VECTOR)]
+Edges = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.POSITIVE)]
+Direction = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.DIRECTION)]
+Axis = Annotated[Written, _VECTOR, Rule(Form.AXIS, Bounds.DIRECTION)]
+Rpy = Annotated[Written, _VECTOR, Rule(Form.RPY)]
+Quaternion = Annotated[Written, _VECTOR, Rule(Form.QUATERNION, Bounds.DIRECTION)]
+Color = Annotated[Written, _VECTOR, Rule(Form.COLOR)]
+Spin = Annotated[Written, _TENSOR, Rule(Form.SPIN)]
+Factors = Annotated[Written, _TENSOR, Rule(Form.FACTORS, defaults_to_zero=False)]
+Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False)]
+
+Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS)]
+Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
+Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]
+
+Live = Annotated[Written, _or_function(to_number), Rule(live=True)]
+OfTime = Annotated[Written, _or_function(to_number), Rule(live=True, of_time_only=True)]
+LiveVector = Annotated[Written, _LIVE_TENSOR, Rule(Form.VECTOR, live=True)]
+LiveSpin = Annotated[Written, _LIVE_TENSOR, Rule(Form.SPIN, live=True)]
+
+Name = Annotated[str, PlainValidator(_to_name)]
+Names = Annotated[Written, _pair_of(_to_name), Rule(Form.NAMES)]
+Axes = Annotated[Literal["world", "local"], Word]

@@ -1,0 +1,101 @@
+"""What every kind of part says of itself. A kind is one class in one file, and one line in `registry`.
+
+A part is an instance of its kind: the record of its keys. Code that has an `Element` finds the class as `element.kind`.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pydantic import ConfigDict
+
+from holonom.errors import InputError
+from holonom.parts.element import Datum, Element
+from holonom.parts.keys import Written
+from holonom.parts.picture import Piece
+from holonom.parts.record import Part
+from holonom.parts.stages import Checking, Context, Dice, Placing
+from holonom.parts.terms import Terms
+
+
+class Typed(Part):
+    """A record whose `type` chooses its class."""
+
+    name: ClassVar[str]  # its `type` in a file
+    synonyms: ClassVar[tuple[str, ...]] = ()
+
+    type: str
+
+    @classmethod
+    def needs(cls, dimensions: int) -> set[str]:
+        """The keys that it must have by the time the model runs, beyond those that have no default."""
+        return set()
+
+    def check_keys(self, where: str, dimensions: int) -> None:
+        for key in sorted(self.model_extra or ()):
+            raise InputError(f"{where}.{key}: the type {self.name} has no {key}. Remove it, or change the type.")
+        for key in sorted(self.needs(dimensions) - self.model_fields_set):
+            raise InputError(f"{where}: the type {self.name} needs {key}. Add it.")
+
+    def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
+        """Raise an InputError for what each key's own rule can't see. `values` holds the constant keys as floats."""
+
+    @classmethod
+    def example(cls, dice: Dice) -> dict[str, Written] | None:
+        """The keys of a random part, which enrols the kind in the property tests. None where it doesn't fit."""
+        return None
+
+
+class Retypable(Typed):
+    """A joint or a shape. While its type is being changed it may hold the keys of another kind of its family."""
+
+    model_config = ConfigDict(extra="allow")
+    family_keys: ClassVar[dict[str, Written]]  # of all the kinds in its registry, with their defaults
+
+    def __getattr__(self, key: str) -> Written:
+        """A key of another kind reads as not stated, so that `joint.limits` may be asked of any joint."""
+        if key in self.family_keys:
+            return (self.model_extra or {}).get(key, self.family_keys[key])
+        return super().__getattr__(key)  # type: ignore[misc]
+
+
+class Kind(Typed):
+    """A joint, a force or a constraint: a part that has a law."""
+
+    # Its first load is that of a linear spring and damper, with data["stiffness"] and data["damping"].
+    is_spring: ClassVar[bool] = False
+
+    def place(self, element: Element, mechanism: Placing) -> None:
+        """Give the element its nodes, and the data that the law needs."""
+        raise NotImplementedError
+
+    @classmethod
+    def law(cls, c: Context) -> Terms:
+        """State the geometry once, on symbols. Jacobians, reactions and every method follow from it."""
+        raise NotImplementedError
+
+    @classmethod
+    def columns(cls, dimensions: int) -> list[str]:
+        """The names of its columns, without the part's name in front."""
+        return []
+
+    @classmethod
+    def picture(cls, element: Element, flat: bool) -> list[Piece]:
+        return []
+
+
+class Force(Kind):
+    """Its law has loads, and no rows."""
+
+    arrow: ClassVar[str] = ""  # the live key that holds its force, if that is drawn as an arrow
+
+
+class Constraint(Kind):
+    """Its law has rows, on any number of bodies."""
+
+
+def force_columns(dimensions: int) -> list[str]:
+    return ["fx", "fy", "fz"][:dimensions]
+
+
+def torque_columns(dimensions: int) -> list[str]:
+    return ["tz"] if dimensions == 2 else ["tx", "ty", "tz"]

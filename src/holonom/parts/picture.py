@@ -1,0 +1,62 @@
+"""What a part looks like, as data that `view` turns into meshes.
+
+An `end` is 0 for a part's first point and 1 for its second, and an axis is local to that end's body. Sizes in *gauges*
+are multiples of the radius with which links are drawn.
+"""
+
+from typing import NamedTuple
+
+from holonom.linalg.algebra import Vec
+
+
+class Pin(NamedTuple):
+    end: int
+    axis: Vec
+    radius: float  # in gauges
+    length: float  # in gauges
+
+
+class Ball(NamedTuple):
+    end: int
+    radius: float  # in gauges
+
+
+class Rail(NamedTuple):
+    """On the first body, as far as the second end travels along it."""
+
+    axis: Vec
+
+
+class Strut(NamedTuple):
+    """A straight bar between the two ends."""
+
+    radius: float  # in gauges
+
+
+class Cord(NamedTuple):
+    """Between the two ends. It sags when they are nearer than its length."""
+
+    length: float  # in m
+
+
+class Coil(NamedTuple):
+    """Between the two ends. Many of them are drawn as threads, or as a cloth."""
+
+    length: float  # at rest, in m
+
+
+class Wheel(NamedTuple):
+    """About the part's point, on a body that has no shape."""
+
+    axis: Vec
+    radius: float  # in m
+
+
+class Floor(NamedTuple):
+    """A plane, in world axes."""
+
+    point: Vec
+    normal: Vec
+
+
+Piece = Pin | Ball | Rail | Strut | Cord | Coil | Wheel | Floor

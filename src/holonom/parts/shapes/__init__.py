@@ -1,0 +1,1 @@
+"""The kinds of shape, a file to each."""

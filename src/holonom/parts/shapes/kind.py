@@ -1,0 +1,74 @@
+"""What a kind of shape says of itself: its mass properties, and its geometry for collision and for drawing."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import ClassVar, NamedTuple
+
+from holonom.codegen.symbols import Scalar
+from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Mat, Vec
+from holonom.parts.element import Datum
+from holonom.parts.keys import Amount, Angle, Color, Evaluate, Quaternion, Rpy, Vector, Written
+from holonom.parts.kind import Retypable
+from holonom.parts.stages import Checking
+
+
+class MassProperties(NamedTuple):
+    mass: Scalar
+    center: Vec  # in local axes
+    inertia: Mat  # about the centre, in local axes
+
+
+def centred(measure: Scalar, moments: Vec) -> MassProperties:
+    """Of a solid whose centroid is its origin, and whose axes are principal."""
+    return MassProperties(measure, alg.ZERO, alg.diagonal(moments))
+
+
+class Primitive(Enum):
+    """What collision and drawing know."""
+
+    CUBOID = auto()
+    ROUND = auto()  # all within a radius of a segment: a ball, a capsule, a disc in the plane, or a bare segment
+    CYLINDER = auto()
+    TRIANGLES = auto()
+
+
+class Geometry(NamedTuple):
+    """About the shape's own origin, in its own axes. Its entries are numbers or symbols, as `value` gives them."""
+
+    primitive: Primitive
+    half_edges: Vec = ()  # of a cuboid, one for each dimension
+    radius: Scalar = 0.0
+    half_length: Scalar = 0.0  # of the segment, or of the cylinder
+    axis: int = 2  # along which that lies: 0 for x, and 2 for z
+    file: str = ""  # of the triangles
+    scale: Vec = (1.0, 1.0, 1.0)  # of the triangles
+
+
+class Shape(Retypable):
+    """A solid, placed in its body's local axes. It may carry its own mass or density."""
+
+    has_volume: ClassVar[bool] = True  # if not, its density is per length
+    family_keys: ClassVar[dict[str, Written]] = {}
+
+    position: Vector = None
+    angle: Angle = None
+    quaternion: Quaternion = None
+    rpy: Rpy = None
+    mass: Amount = None
+    density: Amount = None
+    color: Color = None
+
+    def solid(self, dimensions: int, value: Evaluate) -> MassProperties:
+        """Its length, area or volume, its centroid, and its inertia per unit mass."""
+        raise NotImplementedError
+
+    def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
+        raise NotImplementedError
+
+    def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
+        self.at_most_one(where, "mass", "density")
+        self.at_most_one(where, "quaternion", "rpy")
+        if values.get("radius") == 0:
+            raise InputError(f"{where}.radius: is zero. Give it a size, or use a rod or a particle.")

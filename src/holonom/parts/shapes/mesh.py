@@ -1,0 +1,51 @@
+"""The triangle mesh."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
+from holonom.parts.element import Datum
+from holonom.parts.keys import (
+    Evaluate,
+    Factors,
+)
+from holonom.parts.shapes.kind import Geometry, MassProperties, Primitive, Shape
+from holonom.parts.shapes.mesh_files import mesh_moments
+from holonom.parts.stages import Checking
+
+
+class Mesh(Shape):
+    """In 3D only. It must be closed to give a mass."""
+
+    name = "mesh"
+
+    file: Annotated[str | None, "relative to the model file"] = None
+    scale: Factors = None
+
+    @classmethod
+    def needs(cls, dimensions: int) -> set[str]:
+        return {"file"}
+
+    def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
+        super().check(where, values, model)
+        if model.dimensions == 2:
+            raise InputError(f"{where}: a mesh needs dimensions = 3. In 2D, build the body from boxes and discs.")
+
+    def solid(self, dimensions: int, value: Evaluate, hull: bool = False) -> MassProperties:
+        """With `hull`, that of its convex hull."""
+        volume, center, second = mesh_moments(str(self.file), hull)
+        k = self._factors(value)
+        spread = [[k[i] * k[j] * second[i][j] for j in range(3)] for i in range(3)]
+        trace = spread[0][0] + spread[1][1] + spread[2][2]
+        inertia = tuple(tuple((trace if i == j else 0.0) - spread[i][j] for j in range(3)) for i in range(3))
+        stretch = alg.sqrt((k[0] * k[1] * k[2]) ** 2)
+        return MassProperties(volume * stretch, tuple(a * b for a, b in zip(k, center, strict=True)), inertia)
+
+    def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
+        return Geometry(Primitive.TRIANGLES, file=str(self.file), scale=self._factors(value))
+
+    def _factors(self, value: Evaluate) -> Vec:
+        factors = value(1.0 if self.scale is None else self.scale)
+        return factors if isinstance(factors, tuple) else (factors,) * 3

@@ -1,24 +1,25 @@
-"""4,096 runs of the 7-link chain from random starts, for 200 RK4 steps, with the state kept at every step.
+"""4,096 runs of the bent 7-link chain from random starts, for 200 RK4 steps, with the state kept at every step.
 
 Holonom's time includes checking and assembling each run, and its energy balance. The error is from MuJoCo's last state.
 """
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 from chain import STEP, angles, chain, mujoco_chain
 from measure import Row, Timing, timed
 
 import holonom as hn
+from holonom.batch.results import Sweep
 
 RUNS, STEPS = 4096, 200
-STARTS = angles(7) + np.random.default_rng(0).uniform(-0.1, 0.1, (RUNS, 7))
+STARTS = np.random.default_rng(0).uniform(-0.1, 0.1, (RUNS, 7))  # from the bent pose
+BENT = np.concatenate([angles(7), np.zeros(7)])  # that pose at rest, as MuJoCo's state
 COLUMNS = [f"link{i}.{key}" for key in ("position", "velocity") for i in range(7)]
 
 
-def sweep(workers: int) -> tuple[float, Any]:
+def sweep(workers: int) -> tuple[float, Sweep]:
     model, values = chain(7), dict(zip(COLUMNS, STARTS.T, strict=False))
     return timed(
         lambda: hn.sweep(model, values, STEPS * STEP, dt=STEP, columns=COLUMNS, workers=workers, progress=False)
@@ -28,9 +29,11 @@ def sweep(workers: int) -> tuple[float, Any]:
 def rollout() -> tuple[float, np.ndarray]:
     from mujoco import rollout
 
-    start = np.hstack([np.zeros((RUNS, 1)), STARTS, 0 * STARTS])
+    start = np.hstack([np.zeros((RUNS, 1)), angles(7) + STARTS, 0 * STARTS])
     states = np.ones((RUNS, STEPS, 15))  # touched now, so that page faults are not timed
-    return timed(lambda: rollout.rollout(*mujoco_chain(7), start, nstep=STEPS, state=states))[0], states[:, -1, 1:]
+    return timed(lambda: rollout.rollout(*mujoco_chain(7), start, nstep=STEPS, state=states))[0], states[
+        :, -1, 1:
+    ] - BENT
 
 
 def holonom() -> Timing:
@@ -49,4 +52,4 @@ def more() -> str:
 
 
 def rows() -> list[Row]:
-    return [Row("4,096 runs of the 7-link chain", "MuJoCo", 15, holonom, lambda: Timing(rollout()[0], math.nan))]
+    return [Row("4,096 runs of the bent 7-link chain", "MuJoCo", 15, holonom, lambda: Timing(rollout()[0], math.nan))]

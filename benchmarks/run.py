@@ -4,11 +4,10 @@ import importlib
 import math
 import os
 import sys
-import warnings
 
 from measure import Timing, best
 
-WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "cloth", "ensemble", "contact", "first_result")
+WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "robots", "cloth", "ensemble", "contact", "first_result")
 
 
 def cells(timing: Timing) -> str:
@@ -20,7 +19,6 @@ def cells(timing: Timing) -> str:
 def main(names: list[str]) -> None:
     if unknown := set(names) - set(WORKLOADS):
         sys.exit(f"There is no workload {', '.join(unknown)}. Choose from: {', '.join(WORKLOADS)}.")
-    warnings.filterwarnings("ignore", "The contact solver")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     print("| Workload | Holonom | Error | Peer | Time | Error | Times faster | Must |\n" + "| --- " * 8 + "|")
     for name in names or WORKLOADS:

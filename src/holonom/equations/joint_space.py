@@ -7,7 +7,6 @@ they work out is carried back along the tree. These programs can only be unrolle
 import itertools
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -19,13 +18,17 @@ from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import make_groups
 from holonom.equations.kinematics import REST, Motion, Spatial, plus
 from holonom.equations.layout import Layout
+from holonom.equations.links import Link
 from holonom.equations.numbering import Numbering
 from holonom.equations.state import NO_EXTRAS, Extras, StateLayout, indices
-from holonom.equations.tree import Link, Tree
+from holonom.equations.tree import Tree
 from holonom.equations.weights import Weights
 from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.linalg.pattern import Pattern, find_pattern
 from holonom.linalg.saddle import SaddleEntries
+
+_LinkLaw = Callable[[Link, Vec, Vec], Vec]  # from a link, its positions and its speeds, to a value for each position
 
 
 class JointSpace(Formulation):
@@ -37,8 +40,8 @@ class JointSpace(Formulation):
         self.positions, self.velocities = tree.positions, tree.velocities
         self.state = StateLayout(tree.positions, tree.velocities, closing_hinges(tree, layout), extras)
         self.size = self.state.size
-        links = [link for link in tree.links for _ in range(4 if link.kind == "ball" else 1)]
-        links += [link for link in tree.links for _ in link.columns]
+        links = [link for link in tree.links for _ in link.positions]
+        links += [link for link in tree.links for _ in link.speeds]
         self.unit = np.array([weights.length if link.kind == "slide" else 1.0 for link in links])
         self.owners = np.array([link.node for link in links], int)
 
@@ -57,13 +60,13 @@ class JointSpace(Formulation):
         self.matrices = [*self.frames, *entries, Recursion(self._fill_matrices)]
 
     def position_rate(self) -> list[Stage]:
-        def rate(link: Link, q: Any, v: Any) -> Any:
+        def rate(link: Link, q: Vec, v: Vec) -> Vec:
             return alg.compose(q, (0.0, *alg.scale(0.5, v))) if link.kind == "ball" else v
 
         return self._each_link(self.tree.links, "out", Place("y", self.positions), rate)
 
     def displacement(self) -> list[Stage]:
-        def moved(link: Link, q: Any, move: Any) -> Any:
+        def moved(link: Link, q: Vec, move: Vec) -> Vec:
             return turned_by(q, move) if link.kind == "ball" else (q[0] + move[0],)
 
         return self._each_link(self.tree.links, "y", self.solution, moved)
@@ -97,11 +100,11 @@ class JointSpace(Formulation):
         balls = [link for link in self.tree.links if link.kind == "ball"]
         return self._each_link(balls, "y", Place("y", self.positions), lambda _link, q, _v: normalized(q))
 
-    def _each_link(self, links: list[Link], array: str, speeds: Place, law: Callable[..., Any]) -> list[Stage]:
+    def _each_link(self, links: list[Link], array: str, speeds: Place, law: _LinkLaw) -> list[Stage]:
         def run(memory: Memory) -> None:
             for link in links:
-                q = tuple(memory["y"][link.q + k] for k in range(4 if link.kind == "ball" else 1))
-                v = tuple(View(memory, speeds)[link.v + k] for k in range(len(link.columns)))
+                q = tuple(memory["y"][k] for k in link.positions)
+                v = tuple(View(memory, speeds)[k] for k in link.speeds)
                 memory[array].update(enumerate(law(link, q, v), link.q))
 
         return [Recursion(run)] if links else []
@@ -195,7 +198,7 @@ class JointSpace(Formulation):
         for k, needed in enumerate(recursions.inverse_dynamics(motion, self.mechanism.gravity, applied, steady)):
             solution[k] = efforts.get(k, 0.0) - needed
 
-    def _spread(self, memory: Memory, rates: Any = None) -> None:
+    def _spread(self, memory: Memory, rates: list[Scalar] | None = None) -> None:
         """From v' to the accelerations of the groups' speeds, at `x`."""
         motion, start = memory["motion"], self.layout.velocity_start.tolist()
         rates = rates or [View(memory, self.solution)[k] for k in range(self.velocities)]
@@ -210,7 +213,7 @@ class JointSpace(Formulation):
         n, tree = self.numbering, self.tree
 
         def carrying(link: int) -> list[int]:
-            return [k for found in tree.ancestors(link) for k in range(found.v, found.v + len(found.columns))]
+            return [k for found in tree.ancestors(link) for k in found.speeds]
 
         reach = [carrying(tree.link_of[node]) for node in self._node_of] + [[k] for k in self._scalar_speeds]
         pairs = {(i, j) for link in range(len(tree.links)) for i in carrying(link)[:3] for j in carrying(link)}
@@ -237,7 +240,7 @@ def closing_hinges(tree: Tree, layout: Layout) -> list[str]:
     return [name for name in layout.state.angle_of if name not in tree.scalar]
 
 
-def _defer(memory: Memory, place: Place, size: int, values: Callable[[], Any]) -> None:
+def _defer(memory: Memory, place: Place, size: int, values: Callable[[], Vec]) -> None:
     """Most models never need a link's pose in the world, so it is left to be worked out when read."""
     once = cache(values)
     for k in range(size):

@@ -1,15 +1,17 @@
 """The spanning tree of joint coordinates.
 
-Every link's axes are the world's in the pose as written, and its origin is at its joint. So a joint is a turn or a
-slide along the axis that the user wrote, with no constant rotation beside it. A joint of several freedoms is a series
-of massless links, and bodies that are welded together share one link.
+A joint of several freedoms is a series of massless links, and bodies that are welded together share one link. The
+links are laid out in world axes in the pose as written, where every position is zero. Then each gets its own frame.
 """
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from holonom.codegen.symbols import Scalar
+from holonom.equations.link_frames import Cargo, LinkFrame, choose_frames, length_in, rotation_in
+from holonom.equations.links import Link
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
@@ -21,27 +23,19 @@ _FREEDOMS = {"fixed": 0, "revolute": 1, "prismatic": 1, "screw": 1, "cylindrical
 _FREEDOMS |= {"spherical": 3, "planar": 3}
 
 
-@dataclass
-class Link:
-    parent: int
-    kind: str  # "turn", "slide" or "ball"
-    axis: Vec
-    node: int  # that which its joint carries
-    offset: Vec = alg.ZERO  # from the parent's origin, at zero
-    lead: Scalar = 0.0  # the slide for each radian of a turn
-    joint: str | None = None  # if the link's coordinate is that joint's position
-    q: int = 0
-    v: int = 0
-    mass: Scalar = 0.0
-    moment: Vec = alg.ZERO  # mass times centre
-    inertia: Mat = field(default=(alg.ZERO,) * 3)  # about the origin
+class Seat(NamedTuple):
+    """Where a body or a particle sits in the frame of its link."""
 
-    @property
-    def columns(self) -> list[tuple[Vec, Vec]]:
-        """The (angular, linear) velocity for a unit of each of its speeds, in its own axes."""
-        if self.kind == "ball":
-            return [(axis, alg.ZERO) for axis in alg.IDENTITY]
-        return [(alg.ZERO, self.axis) if self.kind == "slide" else (self.axis, alg.scale(self.lead, self.axis))]
+    center: Vec  # of mass, m
+    rotation: Mat  # from its own axes to the link's
+
+
+class LinkMass(NamedTuple):
+    """The mass of all that a link carries rigidly, in the link's frame."""
+
+    mass: Scalar = 0.0  # kg
+    moment: Vec = alg.ZERO  # mass times centre, kg m
+    inertia: Mat = (alg.ZERO, alg.ZERO, alg.ZERO)  # about the origin, kg m²
 
 
 class Tree:
@@ -56,8 +50,42 @@ class Tree:
         self._grow()
         written = (node.to_world(node.center) for node in mechanism.nodes)
         self.center = [alg.offset(anchor, center) for anchor, center in zip(self._anchor, written, strict=True)]
-        self._weigh()
         self.scalar = {link.joint: link for link in self.links if link.joint is not None}
+
+    @cached_property
+    def frames(self) -> list[LinkFrame]:
+        """Each link's frame, and last the ground's."""
+        nodes = self.mechanism.nodes
+        carried = (link.node for link in self.links)
+        return choose_frames(
+            self.links, [Cargo(nodes[i].rotation, self.center[i], self._remoteness(i)) for i in carried]
+        )
+
+    @cached_property
+    def seats(self) -> list[Seat]:
+        """One for each node."""
+        seats = []
+        for i, node in enumerate(self.mechanism.nodes):
+            frame = self.frames[self.link_of[i]]
+            center = length_in(frame.axes, self.center[i], self._remoteness(i), alg.scale(-1.0, frame.shift))
+            seats.append(Seat(center, rotation_in(frame.axes, node.rotation)))
+        return seats
+
+    @cached_property
+    def masses(self) -> list[LinkMass]:
+        """One for each link."""
+        pieces: dict[int, list[MassProperties]] = {}
+        for i, node in enumerate(self.mechanism.nodes[:-1]):
+            seat = self.seats[i]
+            inertia = alg.rotate_tensor(seat.rotation, self.mechanism.elements[i].data.get("inertia", node.inertia))
+            pieces.setdefault(self.link_of[i], []).append(MassProperties(node.mass, seat.center, inertia))
+        pieces.pop(GROUND_INDEX, None)
+        masses = [LinkMass()] * len(self.links)
+        for index, own in pieces.items():
+            mass, center, inertia = combine(own)
+            about_origin = alg.add_matrices(inertia, alg.offset_inertia(mass, center))
+            masses[index] = LinkMass(mass, alg.scale(mass, center), alg.symmetric(about_origin))
+        return masses
 
     def ancestors(self, index: int) -> list[Link]:
         """The link, and those between it and the ground."""
@@ -133,13 +161,5 @@ class Tree:
             parent, offset = len(self.links) - 1, alg.ZERO
         self.link_of[node] = parent
 
-    def _weigh(self) -> None:
-        pieces: dict[int, list[MassProperties]] = {}
-        for i, node in enumerate(self.mechanism.nodes[:-1]):
-            inertia = alg.rotate_tensor(node.rotation, self.mechanism.elements[i].data.get("inertia", node.inertia))
-            pieces.setdefault(self.link_of[i], []).append(MassProperties(node.mass, self.center[i], inertia))
-        pieces.pop(GROUND_INDEX, None)
-        for index, own in pieces.items():
-            link, (mass, center, inertia) = self.links[index], combine(own)
-            link.mass, link.moment = mass, alg.scale(mass, center)
-            link.inertia = alg.add_matrices(inertia, alg.offset_inertia(mass, center))
+    def _remoteness(self, node: int) -> float:
+        return max((abs(x) for x in self._anchor[node] if alg.is_number(x)), default=0.0)

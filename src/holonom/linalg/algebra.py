@@ -1,7 +1,7 @@
 """Three-vectors, 3x3 matrices and quaternions as tuples. The entries may be floats or CasADi scalars."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 from holonom.codegen.symbols import Scalar, is_number, is_zero
 
@@ -13,7 +13,8 @@ IDENTITY: Mat = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 NO_TURN: Vec = (1.0, 0.0, 0.0, 0.0)
 
 
-def _either(name: str) -> Any:
+def _either(name: str) -> Callable[..., Scalar]:
+    """The function of this name from `math` for numbers, and from CasADi for symbols."""
     plain = getattr(math, name)
 
     def function(*arguments: Scalar) -> Scalar:
@@ -32,12 +33,22 @@ sin, cos, sqrt, atan2, floor = map(_either, ("sin", "cos", "sqrt", "atan2", "flo
 def times(a: Scalar, b: Scalar) -> Scalar:
     """a * b. Literal zeros and ones are folded here, which spares most of the calls into CasADi."""
     if type(a) is float:
-        return 0.0 if a == 0.0 else b if a == 1.0 else 0.0 if type(b) is float and b == 0.0 else a * b
-    return a * b if type(b) is not float else 0.0 if b == 0.0 else a if b == 1.0 else a * b
+        if a == 0.0:
+            return 0.0
+        if a == 1.0:
+            return b
+    if type(b) is float:
+        if b == 0.0:
+            return 0.0
+        if b == 1.0:
+            return a
+    return a * b
 
 
 def plus(a: Scalar, b: Scalar) -> Scalar:
-    return b if type(a) is float and a == 0.0 else a if type(b) is float and b == 0.0 else a + b
+    if type(a) is float and a == 0.0:
+        return b
+    return a if type(b) is float and b == 0.0 else a + b
 
 
 def minus(a: Scalar, b: Scalar) -> Scalar:
@@ -66,6 +77,22 @@ def cross(a: Vec, b: Vec) -> Vec:
         minus(times(a[2], b[0]), times(a[0], b[2])),
         minus(times(a[0], b[1]), times(a[1], b[0])),
     )
+
+
+def add_cross(base: Vec, a: Vec, b: Vec) -> Vec:
+    """base + a × b, a product at a time, so that each is one fused multiply-add."""
+    return (
+        minus(plus(base[0], times(a[1], b[2])), times(a[2], b[1])),
+        minus(plus(base[1], times(a[2], b[0])), times(a[0], b[2])),
+        minus(plus(base[2], times(a[0], b[1])), times(a[1], b[0])),
+    )
+
+
+def add_applied(base: Vec, m: Mat, a: Vec) -> Vec:
+    """base + m a, a product at a time."""
+    for column, amount in zip(transpose(m), a, strict=True):
+        base = add(base, scale(amount, column))
+    return base
 
 
 def norm(a: Vec) -> Scalar:
@@ -105,6 +132,11 @@ def inverse(m: Mat) -> Mat:
 
 def add_matrices(a: Mat, b: Mat) -> Mat:
     return tuple(map(add, a, b))
+
+
+def symmetric(m: Mat) -> Mat:
+    """Built from the upper triangle, so that the work for the lower one falls away."""
+    return (m[0], (m[0][1], m[1][1], m[1][2]), (m[0][2], m[1][2], m[2][2]))
 
 
 def diagonal(a: Vec) -> Mat:

@@ -29,7 +29,7 @@ def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
         return int(scale * (400 * len(tree.links) + others))
     depths = [0] * (len(tree.links) + 1)
     for i, link in enumerate(tree.links):
-        depths[i] = depths[link.parent] + len(link.columns)
+        depths[i] = depths[link.parent] + len(link.speeds)
     recursions = 350 * len(tree.links) + 25 * sum(depths) + 50 * rows * max(depths) + 200 * len(closing) + others
     return int(scale * recursions + sum(depth**2 for depth in depths) + (rows + max(depths)) ** 2 * (rows + 6))
 

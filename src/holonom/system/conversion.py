@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from holonom.equations.joint_space import closing_hinges
-from holonom.equations.kinematics import Motion, Moving
+from holonom.equations.kinematics import Ground, Motion, Moving
 from holonom.equations.layout import Layout
+from holonom.equations.links import Link
 from holonom.equations.state import indices as state_indices
-from holonom.equations.tree import Link, Tree
+from holonom.equations.tree import Tree
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.linalg.pose import Pose
@@ -41,19 +41,21 @@ class Conversion:
         motion = Motion(tree, q, v)
         for node, group in itertools.groupby(enumerate(tree.links), lambda entry: entry[1].node):
             indices, links = zip(*group, strict=True)
-            parent = motion.links[links[0].parent]
+            parent = motion.link(links[0].parent)
             self._find_positions(links, parent, poses[node], state, q)
             self._find_speeds(motion, indices, state, q, v)
-            for key in ("origin", "quaternion", "angle"):
-                motion.carrier(node, key)
+            motion.carrier(node, "rotation", "origin", "quaternion", "angle")
         return np.concatenate([q, v, state[self._extra]])
 
-    def _find_positions(self, links: tuple[Link, ...], parent: Moving, pose: Pose, state: np.ndarray, q: Any) -> None:
+    def _find_positions(
+        self, links: tuple[Link, ...], parent: Moving | Ground, pose: Pose, state: np.ndarray, q: list[float]
+    ) -> None:
         index = links[0].node
         node = self.tree.mechanism.nodes[index]
         own = alg.compose(pose.quaternion, alg.conjugate(node.quaternion))
         origin = alg.sub(pose.point, alg.apply(alg.rotation_of(own), self.tree.center[index]))
-        slide = alg.sub(alg.unapply(parent.rotation, alg.sub(origin, parent.origin)), links[0].offset)
+        reach = alg.unapply(alg.rotation_of(parent.quaternion), alg.sub(origin, parent.joint_point))
+        slide = alg.sub(reach, links[0].offset)
         left: Vec = alg.compose(alg.conjugate(parent.quaternion), own)
         for link, following in itertools.zip_longest(links, links[1:]):
             if link.kind == "slide":
@@ -74,15 +76,17 @@ class Conversion:
                 q[link.q] = math.atan2(alg.dot(link.axis, alg.cross(was, now)), alg.dot(was, now))
                 left = alg.compose(alg.turn(link.axis, -q[link.q]), left)
 
-    def _find_speeds(self, motion: Motion, indices: tuple[int, ...], state: np.ndarray, q: Any, v: Any) -> None:
+    def _find_speeds(
+        self, motion: Motion, indices: tuple[int, ...], state: np.ndarray, q: list[float], v: list[float]
+    ) -> None:
         """A node's twist is linear in the speeds of the joint that carries it."""
         links = [self.tree.links[i] for i in indices]
-        node, first, end = links[0].node, links[0].v, links[-1].v + len(links[-1].columns)
+        node, first, end = links[0].node, links[0].v, links[-1].speeds.stop
 
         def twist(speeds: np.ndarray) -> np.ndarray:
             v[first:end] = speeds.tolist()
             for i, link in zip(indices, links, strict=True):
-                motion.links[i] = Moving(link, motion.links[link.parent], q, v)
+                motion.links[i] = Moving(link, self.tree.frames[i], motion.link(link.parent), q, v)
             return np.array(motion.twist(node))
 
         carried = twist(np.zeros(end - first))

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import holonom as hn
+from holonom.parts.registry import FORCES, JOINTS, SHAPES
 
 DATA = Path(__file__).parent / "data"
 G = 9.81
@@ -94,39 +95,52 @@ def free_fall(**keys):
     return model
 
 
+class Dice:
+    """What a kind draws its example from; see `holonom.parts.stages.Dice`."""
+
+    def __init__(self, seed, dimensions):
+        self.rng, self.dimensions = np.random.default_rng(seed), dimensions
+        self.bodies, self.body, self.scalar_joints = (), "", []
+
+    def vector(self):
+        return self.rng.uniform(-1, 1, self.dimensions).tolist()
+
+    def number(self, low, high):
+        return self.rng.uniform(low, high)
+
+    def pick(self, kinds):
+        """The type and the keys of an example of any of these kinds that fits."""
+        examples = [{"type": kind.name, **keys} for kind in kinds if (keys := kind.example(self)) is not None]
+        return examples[self.rng.integers(len(examples))]
+
+
+def add_random_body(model, name, dice):
+    turn = {"angle": dice.number(-3, 3)} if model.dimensions == 2 else {"rpy": np.multiply(3, dice.vector())}
+    shape, center = dice.pick(kind for kind in SHAPES if kind.has_volume), np.divide(dice.vector(), 5)
+    keys = {"mass": dice.number(0.5, 2), "shape": shape, "position": dice.vector(), "center_of_mass": center}
+    return model.add_body(name, **keys, **turn)
+
+
 def random_mechanism(seed, dimensions, bodies=3, loop=False):
-    """A tree of random bodies, joints, springs and drives, with a distance joint to close a loop if asked."""
-    rng = np.random.default_rng(seed)
-
-    def vector(size=dimensions):
-        return rng.uniform(-1, 1, size)
-
-    model, flat, names = hn.Model(dimensions=dimensions, gravity=5 * vector()), dimensions == 2, ["ground"]
-    kinds = ["revolute", "prismatic", "spherical", "distance", "fixed", None]
-    kinds += [] if flat else ["cylindrical", "screw", "universal", "planar"]
+    """A tree of the registry's shapes, joints and forces, with a distance joint to close a loop if asked."""
+    dice = Dice(seed, dimensions)
+    model, names = hn.Model(dimensions=dimensions, gravity=np.multiply(5, dice.vector())), ["ground"]
     for i in range(bodies):
-        turn = {"angle": 3 * vector()[0]} if flat else {"rpy": 3 * vector()}
-        shape = {"type": "box", "size": rng.uniform(0.2, 1, dimensions)}
-        model.add_body(
-            f"b{i}", mass=rng.uniform(0.5, 2), shape=shape, position=vector(), center_of_mass=vector() / 5, **turn
-        )
-        kind = kinds[rng.integers(len(kinds))] if i or not loop else "spherical"
-        between = list(rng.permutation([names[rng.integers(len(names))], f"b{i}"]))
-        keys = {"points": [vector(), vector()]} if kind == "distance" else {"at": vector()}
-        if kind in ("prismatic", "cylindrical", "screw", "planar") or (kind == "revolute" and not flat):
-            keys["axis"] = vector()
-        if kind in ("revolute", "prismatic", "screw"):
-            keys |= {"stiffness": 2, "damping": 0.1, "effort": "sin(3 * t)", "armature": 0.05 * rng.integers(2)}
-            keys |= {"velocity": None if loop else vector()[0], "pitch": 0.5 if kind == "screw" else None}
-        if kind == "universal":
-            keys["axes"] = [first := vector(), np.cross(first, vector())]
-        if kind is not None:
-            model.add_joint(f"j{i}", kind, between=between, **keys)
-        names.append(f"b{i}")
-    model.add_spring("spring", between=["ground", names[-1]], points=[vector(), vector()], stiffness=9, damping=0.2)
-    model.add_force("push", on=names[1], point=vector(), value=vector(), frame="local")
+        parent = names[dice.rng.integers(len(names))]
+        names.append(add_random_body(model, f"b{i}", dice))
+        dice.bodies = dice.rng.permutation([parent, names[-1]]).tolist()
+        keys = dice.pick([JOINTS["spherical"]] if loop and i == 0 else JOINTS)
+        model.add("joints", f"j{i}", keys | ({"velocity": None} if loop else {}))
+        # What would need a contact method leaves its body free.
+        if model.joints[f"j{i}"].needs_contact():
+            model.remove(f"j{i}")
+    dice.bodies, dice.body = ["ground", names[-1]], names[1]
+    model.add("forces", "spring", dice.pick([FORCES["spring"]]))
+    model.add("forces", "push", dice.pick([FORCES["force"]]))
+    model.add("forces", "load", dice.pick(FORCES))
     if loop:
-        model.add_joint("strut", "distance", between=["ground", names[-1]], points=[2 * vector(), vector()])
+        points = [np.multiply(2, dice.vector()), dice.vector()]
+        model.add_joint("strut", "distance", between=dice.bodies, points=points)
     return model
 
 

@@ -1,4 +1,4 @@
-"""The manual's code runs, and its tables are those of the method records."""
+"""The manual's code runs, and its tables are those of the methods and the kinds of part."""
 
 import re
 import runpy
@@ -31,9 +31,10 @@ def test_the_readme(capsys):
     assert capsys.readouterr().out.startswith("1.93333")
 
 
-def test_the_tables_of_methods_are_current():
-    text = (ROOT / "docs/methods.md").read_text("utf-8")
-    assert runpy.run_path(str(ROOT / "docs/make_methods.py"))["rewritten"](text) == text
+@pytest.mark.parametrize(("page", "maker"), [("methods", "methods"), ("model", "reference")])
+def test_the_generated_tables_are_current(page, maker):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    assert runpy.run_path(str(ROOT / f"docs/make_{maker}.py"))["rewritten"](text) == text
 
 
 @pytest.mark.parametrize("page", ["analysis", "sweeps", "seeing"])
@@ -57,6 +58,6 @@ def test_the_commands_for_a_long_run(cli, tmp_path, monkeypatch):
 
 
 def test_the_method_that_the_manual_adds_has_its_order(monkeypatch):
-    exec(blocks("docs/extending.md", "python")[0], names := {})
+    exec(blocks("docs/extending.md", "python")[1], names := {})
     monkeypatch.setitem(METHODS, "heun", names["HEUN"])
     assert hn.compare(hn.load("pendulum"), ["heun"], until=2, dt=0.01).rows[-1].order == pytest.approx(2, abs=0.1)

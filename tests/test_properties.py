@@ -41,8 +41,8 @@ def test_energy_balances_and_joints_stay_closed(seed, dimensions, loop):
 @given(seeds)
 def test_the_ground_reactions_are_what_changes_the_momentum(seed):
     model = random_mechanism(seed, 3, loop=True)
-    model.remove("spring")
-    model.remove("push")
+    for name in list(model.forces):
+        model.remove(name)
     for name, body in model.bodies.items():
         model.add_probe(f"center {name}", on=name, point=body.center_of_mass)
     result = hn.simulate(model, 0.2, every=0.1, options={"compile": "looped"})

@@ -1,7 +1,7 @@
 """Cartesian coordinates: every body is free and every joint is rows. The cost is linear in the model's size."""
 
 from collections.abc import Sequence
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -136,7 +136,7 @@ class Cartesian(Formulation):
         return entries, find_pattern(starts[:-1], np.diff(starts), edges, order)
 
 
-def accelerated(node: Any, forces: alg.Vec, dimensions: int) -> alg.Vec:
+def accelerated(node: SimpleNamespace, forces: alg.Vec, dimensions: int) -> alg.Vec:
     """M⁻¹ f for one node, given its `mass` and `inertia`."""
     linear, torque = alg.scale(1 / node.mass, forces[:dimensions]), forces[dimensions:]
     if len(torque) == 3:

@@ -5,7 +5,8 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import NamedTuple
 
 import casadi as ca
 
@@ -57,7 +58,7 @@ def check_count(name: str, controller: Controller, count: int) -> None:
         )
 
 
-def _keeps_state(law: Any) -> bool:
+def _keeps_state(law: object) -> bool:
     """A traced function runs only once, so one that integrates or logs in Python must not be traced."""
     for code in _reach(law):
         for step in dis.get_instructions(code):
@@ -69,9 +70,9 @@ def _keeps_state(law: Any) -> bool:
     return False
 
 
-def _reach(law: Any) -> Iterator[Any]:
+def _reach(law: object) -> Iterator[CodeType]:
     """The code of a callable, and of the user's functions and methods that it names."""
-    waiting, seen = [law], dict[int, Any]()
+    waiting, seen = [law], dict[int, object]()
     while waiting:
         found = waiting.pop()
         if id(found) in seen or str(getattr(found, "__module__", "numpy")).partition(".")[0] in _TRUSTED:

@@ -43,17 +43,22 @@ class Formulation(ABC):
     matrices: list[Stage]  # the values of M and G
 
     def _allocate(self, entries: SaddleEntries, pattern: Pattern) -> None:
-        work, inputs, velocities = self.layout.work, self.layout.inputs, self.velocities
-        self.rows, self.groups, self.power = entries.rows, self.nodes + self.parts, work.take(2)
-        sizes = (self.rows, velocities + self.rows, 2, velocities)
-        mask, mobility, self.baumgarte, self._per_unit = map(inputs.take, sizes)
-        self.mask_place, self.mobility_place = mask, mobility
+        work, inputs = self.layout.work, self.layout.inputs
+        self.rows = entries.rows
+        self.groups = self.nodes + self.parts
+        self.power = work.take(2)  # of drives and of dampers, in W
+        self.mask_place = mask = inputs.take(self.rows)  # 1 for each row that is on, and 0 for one that is redundant
+        self.mobility_place = mobility = inputs.take(self.velocities + self.rows)
+        self.baumgarte = inputs.take(2)  # α and β, in 1/s
+        self._per_unit = inputs.take(self.velocities)  # one over a typical move along each speed
         self.reported = inputs.take(self.rows)  # −λ, from a method that has constraint forces of its own
+
         self.work, self.inputs = np.zeros(work.size), np.zeros(inputs.size)
         self.mask = self.inputs[mask.index :][: self.rows]
-        self.mask[:], self.inputs[self._per_unit.index :][:velocities] = 1, 1 / self.unit[self.positions :]
+        self.mask[:] = 1
+        self.inputs[self._per_unit.index :][: self.velocities] = 1 / self.unit[self.state.speeds]
         self.saddle = Saddle(entries, pattern, self.inputs, mask, mobility)
-        self.saddle.data.metric = np.concatenate([self.unit[self.positions :] ** 2, np.zeros(self.rows)])
+        self.saddle.data.metric = np.concatenate([self.unit[self.state.speeds] ** 2, np.zeros(self.rows)])
         # Of rows that repeat each other, the holonomic ones should stay on, or nothing would hold their positions.
         self.saddle.data.preference = np.where(self.numbering.holonomic, 1.0, 1e-4)[entries.loop_rows]
 

@@ -1,14 +1,13 @@
 """Elements that share a law, with the derivatives that the equations need of them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import column, entries
-from holonom.codegen.symbols import Scalar, is_zero
+from holonom.codegen.symbols import Scalar, Symbol, is_zero
 from holonom.equations.context import Context
 from holonom.equations.laws import LAWS
 from holonom.equations.layout import Layout
@@ -71,18 +70,20 @@ class Group:
         """The values with v = 0."""
         return entries(ca.substitute(column(values), self.speeds, ca.SX.zeros(self.speeds.shape)))
 
-    def _slopes(self, values: Sequence[Scalar]) -> Any:
+    def _slopes(self, values: Sequence[Scalar]) -> Symbol:
         return ca.jacobian(column(values), self.speeds) if values else ca.SX(0, self.speeds.numel())
 
 
-def nonzeros(matrix: Any) -> list[tuple[int, int, Scalar]]:
+def nonzeros(matrix: Symbol) -> list[tuple[int, int, Scalar]]:
     found = zip(*matrix.sparsity().get_triplet(), matrix.nonzeros(), strict=True)
     return [(i, j, value) for i, j, value in found if not value.is_zero()]
 
 
-def make_groups(mechanism: Mechanism, layout: Layout, elements: Sequence[Element], tags: Any = None) -> list[Group]:
+def make_groups(
+    mechanism: Mechanism, layout: Layout, elements: Sequence[Element], tags: Sequence[bool] | None = None
+) -> list[Group]:
     """Groups in the order in which they first occur. Elements with different `tags` are kept apart."""
-    found: dict[Any, list[Element]] = {}
+    found: dict[Hashable, list[Element]] = {}
     kinds = [node.kind for node in mechanism.nodes]
     for i, element in enumerate(elements):
         ends = tuple([kinds[node] for node in element.nodes])

@@ -5,7 +5,6 @@ velocity in local axes in v.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from holonom.codegen.program import Allocator, Place
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.state import NO_EXTRAS, Extras, StateLayout
 from holonom.linalg.pattern import offsets
+from holonom.parts.frame import Indices
 
 
 class Layout:
@@ -25,34 +25,42 @@ class Layout:
         self.work, self.inputs = Allocator("work"), Allocator("inputs")
         self.is_body = np.array([node.kind == "body" for node in mechanism.nodes[:-1]])
         attitude, spin, rotation = (1, 1, 2) if mechanism.flat else (4, 3, 9)
-        self.position_start = offsets(self.dimensions + attitude * self.is_body)
-        self.velocity_start = offsets(self.dimensions + spin * self.is_body)
+        self.position_start = offsets(self.dimensions + np.where(self.is_body, attitude, 0))
+        self.velocity_start = offsets(self.dimensions + np.where(self.is_body, spin, 0))
         self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
         turning = [e.name for e in mechanism.elements if e.is_joint and e.joint.turns]
         self.state = StateLayout(self.positions, self.velocities, () if mechanism.flat else turning, extras)
         self.size = self.state.size
         # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, and of each plane.
         self.has_contact = extras.contact
-        counts = {e.path: len(e.stop_settings) for e in mechanism.elements if self.has_contact and e.is_joint}
-        self.first_stop = dict(zip(counts, offsets(np.array(list(counts.values()), int)).tolist(), strict=False))
-        self.stops, self.planes = sum(counts.values()), list(mechanism.model.planes)
-        sizes = (self.velocities * self.has_contact, 3 * self.stops, 3 * len(self.planes))
-        self.applied, self.stop_forces, self.plane_forces = map(self.inputs.take, sizes)
+        self.first_stop: dict[str, int] = {}  # by the joint's path
+        self.stops = 0
+        if self.has_contact:
+            for element in mechanism.elements:
+                if element.is_joint:
+                    self.first_stop[element.path] = self.stops
+                    self.stops += len(element.stop_settings)
+        self.planes = list(mechanism.model.planes)
+        self.applied = self.inputs.take(self.velocities if self.has_contact else 0)
+        self.stop_forces = self.inputs.take(3 * self.stops)
+        self.plane_forces = self.inputs.take(3 * len(self.planes))
         self.actuated = mechanism.actuated
         self.efforts = self.inputs.take(len(self.actuated))
-        self.y = Place("y", 0) if tree is None else self.work.take(self.size)
+
+        self.y = Place("y", 0) if tree is None else self.work.take(self.size)  # where the Cartesian state lies
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))
         # The rotation of each body is worked out once for all its joints: cosine and sine, or nine entries.
-        self._rotations = self.work.take(rotation * int(self.is_body.sum())) + offsets(rotation * self.is_body)
+        rotation_sizes = np.where(self.is_body, rotation, 0)
+        self._rotations = self.work.take(int(rotation_sizes.sum())) + offsets(rotation_sizes)
 
-    def pose(self, nodes: Any) -> Place:
+    def pose(self, nodes: Indices) -> Place:
         return self.y + self.position_start[nodes]
 
-    def twist(self, nodes: Any) -> Place:
+    def twist(self, nodes: Indices) -> Place:
         return self.y + (self.positions + self.velocity_start[nodes])
 
-    def rotation(self, nodes: Any) -> Place:
+    def rotation(self, nodes: Indices) -> Place:
         return Place("work", self._rotations.index[nodes])
 
     def winding(self, joints: list[str]) -> Place:

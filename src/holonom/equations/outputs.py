@@ -1,7 +1,6 @@
 """Columns and event functions as programs, from the terms of each group."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -113,7 +112,7 @@ class _Dynamic:
         # The ground has no twist, but takes the opposite of what the other side does.
         frame, sign = (frames[0], -1.0) if frames[-1].nodes is None else (frames[-1], 1.0)
         forces = dict(zip(map(id, group.scope.speeds), group.generalized(pairs), strict=True))
-        own: Any = tuple(sign * forces[id(speed)] for speed in frame.speeds)
+        own = tuple(sign * forces[id(speed)] for speed in frame.speeds)
         size = group.scope.layout.dimensions
         force, torque = alg.pad(own[:size]), (*alg.ZERO, *own[size:])[-3:]
         lever = alg.sub(frame.center, self.terms.point) if frame.turns else alg.ZERO

@@ -8,7 +8,7 @@ w = [y, λ, μ]. The programs take w and w' end to end as `y`, and each unknown 
 no equations for q, and moves it along the speeds. It puts each body's tangent operator after w'.
 """
 
-from typing import Any
+from collections.abc import Iterable
 
 import casadi as ca
 import numpy as np
@@ -36,7 +36,7 @@ class Residuals:
         self.equations, self.layout, self.index, self.second_order = equations, equations.layout, index, second_order
         self.stabilized = index == 2 and not second_order
         self.size = equations.size + equations.rows * (2 if self.stabilized else 1)
-        self.tangents = 2 * self.size + offsets(9 * self.layout.is_body * (self.layout.dimensions == 3))
+        self.tangents = 2 * self.size + offsets(np.where(self.layout.is_body, 0 if equations.mechanism.flat else 9, 0))
         self._entries: list[tuple[np.ndarray, np.ndarray, int]] = []
         self._in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
         self._count, trailing = 0, np.arange(equations.state.work.start, equations.state.own.stop)
@@ -148,8 +148,12 @@ class Residuals:
             value = alg.times(loose, sum(g * g * mobilities[j] for i, j, g in group.jacobian if i == k))
             held = self.index == 3 and row.position is not None
             kind = PLAIN if self.index == 1 else LOOSE_POSITION if held else LOOSE_VELOCITY
-            for at in [] if alg.is_zero(value) else [index, index + self.equations.rows][: 1 + self.stabilized]:
-                stores.append(self._entry(value, at, at, kind))
+            if alg.is_zero(value):
+                continue
+            stores.append(self._entry(value, index, index, kind))
+            if self.stabilized:
+                of_mu = index + self.equations.rows
+                stores.append(self._entry(value, of_mu, of_mu, kind))
         return stores
 
     def _by_position(self, group: Group, found: Indexed) -> list[Store]:
@@ -180,13 +184,14 @@ class Residuals:
         self._count += len(rows)
         return Store(value, Place("out", np.arange(self._count - len(rows), self._count)))
 
-    def _find_pattern(self, trailing: Any) -> Pattern:
+    def _find_pattern(self, trailing: Iterable[int]) -> Pattern:
         """A block for each node, link, stiff spring and trailing state."""
         eq, n, nodes = self.equations, self.equations.numbering, len(self.layout.is_body)
         block = np.full(self.size, -1)
         block[eq.state.motion] = eq.owners
-        block[: eq.positions * self.second_order] = -1
-        block[eq.size :] = nodes + np.tile(n.link_of_row, 1 + self.stabilized)
+        if self.second_order:
+            block[eq.state.positions] = -1
+        block[eq.size :] = nodes + np.tile(n.link_of_row, 2 if self.stabilized else 1)
         singles = np.array([*self.layout.state.spring_force_of.values(), *trailing], np.int64)
         block[singles] = nodes + len(n.links) + np.arange(len(singles))
         ends = {nodes + i: touched for i, touched in enumerate(n.touched)}

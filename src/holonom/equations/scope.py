@@ -65,7 +65,8 @@ class Scope:
             self._moves(center, velocity)
             if kind == "body":
                 self._add_rotation(frame, self.layout.pose(nodes) + size, self.layout.twist(nodes) + size)
-            frame.pose, frame.pose_rate = center + frame.attitude * frame.turns, velocity + frame.attitude_rate
+            frame.pose = center + frame.attitude if frame.turns else center
+            frame.pose_rate = velocity + frame.attitude_rate
         return self.frames[nodes.tobytes()]
 
     def coordinate(self, joints: Sequence[str]) -> Vec:

@@ -46,7 +46,8 @@ def elimination_order(
             order += [node, link]
             for other in links[link]:
                 attached[other].discard(link)
-                leaves += [other] if len(attached[other]) == 1 else []
+                if len(attached[other]) == 1:
+                    leaves.append(other)
     done = set(order)
     waiting = {link: set(ends) for link, ends in links.items() if link not in done}
     due = set()
@@ -81,7 +82,8 @@ def find_bridges(nodes: int, edges: Sequence[tuple[int, int]]) -> set[int]:
                 stack.pop()
                 if stack:
                     low[stack[-1][0]] = min(low[stack[-1][0]], low[node])
-                    bridges |= {came_by} if low[node] == seen[node] else set()
+                    if low[node] == seen[node]:
+                        bridges.add(came_by)
             elif not seen[other]:
                 stack.append((other, edge, iter(around[other])))
             elif edge != came_by:

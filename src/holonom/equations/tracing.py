@@ -4,18 +4,20 @@ import functools
 import math
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import column, entries
-from holonom.codegen.symbols import Scalar, is_number
+from holonom.codegen.symbols import Scalar, Symbol, is_number
 from holonom.errors import InputError
+from holonom.model.controllers import Law
 from holonom.model.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
 from holonom.model.parameters import in_order
+from holonom.parts.element import Datum
+from holonom.parts.keys import Written
 
 ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fmax in place of if, min and max."
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax", "pow": "power"}
@@ -38,14 +40,14 @@ def _on_symbols(name: str) -> Callable[..., Scalar]:
 SYMBOLIC_FUNCTIONS = {name: _on_symbols(name) for name in FLOAT_FUNCTIONS}
 
 
-def on_symbols(written: Any, lookup: Callable[[str], Scalar]) -> Any:
+def on_symbols(written: Written, lookup: Callable[[str], Scalar]) -> Datum:
     """The value of a number, an expression, or a nested tuple of them."""
     if isinstance(written, tuple):
         return tuple([on_symbols(entry, lookup) for entry in written])
     return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS) if isinstance(written, str) else written
 
 
-def parameter_symbols(model: Model) -> tuple[dict[str, Any], tuple[dict[str, Scalar], Evaluate]]:
+def parameter_symbols(model: Model) -> tuple[dict[str, Symbol], tuple[dict[str, Scalar], Evaluate]]:
     """A symbol for each parameter that is a plain number, and what `Mechanism` needs to work in terms of them."""
     free = {name: ca.SX.sym("parameter") for name, value in model.parameters.items() if not isinstance(value, str)}
     known: dict[str, Scalar] = dict(free)
@@ -54,7 +56,7 @@ def parameter_symbols(model: Model) -> tuple[dict[str, Any], tuple[dict[str, Sca
     return free, (known, lambda written: on_symbols(written, known.__getitem__))
 
 
-def trace(call: Callable[[], Any]) -> list[Scalar]:
+def trace(call: Callable[[], object]) -> list[Scalar]:
     """The outputs of a user's function that is being called on symbols."""
     try:
         with warnings.catch_warnings():
@@ -67,7 +69,7 @@ def trace(call: Callable[[], Any]) -> list[Scalar]:
         raise Untraceable(f"{type(error).__name__}: {''.join(last_line)[:200]}") from None
 
 
-def _pieces(result: Any) -> list[Any]:
+def _pieces(result: Datum) -> list[Scalar]:
     if isinstance(result, ca.SX):
         return [result]
     if isinstance(result, list | tuple) or (isinstance(result, np.ndarray) and result.ndim):
@@ -76,7 +78,7 @@ def _pieces(result: Any) -> list[Any]:
     return [result if isinstance(result, ca.SX) else float(result)]
 
 
-def check_trace(traced: ca.Function, arguments: Any, plain: Any) -> None:
+def check_trace(traced: ca.Function, arguments: list[float], plain: object) -> None:
     """`math.sin(symbol)` gives NaN without an error, so the graph must be held against a plain call."""
     for k in range(traced.n_instructions()):
         if traced.instruction_id(k) == ca.OP_CONST and math.isnan(traced.instruction_constant(k)):
@@ -101,12 +103,12 @@ class State:
         return self._lookup(name)
 
 
-def trace_live(function: Callable[[Any, State], Any], lookup: Callable[[str], Scalar]) -> list[Scalar]:
+def trace_live(function: Law, lookup: Callable[[str], Scalar]) -> list[Scalar]:
     names, traced = trace_function(function)
     return entries(traced(column([lookup(name) for name in names])))
 
 
-def trace_function(function: Callable[[Any, State], Any]) -> tuple[tuple[str, ...], ca.Function]:
+def trace_function(function: Law) -> tuple[tuple[str, ...], ca.Function]:
     """The names that a live function reads, the time first, and its graph on their values."""
     symbols = {"t": ca.SX.sym("t")}
     results = trace(lambda: function(symbols["t"], State(lambda name: symbols.setdefault(name, ca.SX.sym("column")))))

@@ -1,14 +1,15 @@
 """Many parts at once, from arrays. They are ordinary parts, with numbered names."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import quaternion_of
 from holonom.model.names import GROUND
+from holonom.parts.keys import Written
 
 
 class Builders:
@@ -18,11 +19,18 @@ class Builders:
     def dimensions(self) -> int:
         raise NotImplementedError
 
-    def add(self, table: str, name: str, keys: Mapping[str, Any]) -> str:
+    def add(self, table: str, name: str, keys: Mapping[str, Written]) -> str:
         raise NotImplementedError
 
     def add_network(
-        self, name: str, points: Any, edges: Any, *, mass: Any, fixed: Collection[int] = (), **spring: Any
+        self,
+        name: str,
+        points: ArrayLike,
+        edges: ArrayLike,
+        *,
+        mass: Written,
+        fixed: Collection[int] = (),
+        **spring: Written,
     ) -> list[str]:
         """Particles NAME0, NAME1, ... and springs NAME_spring0, ... between the pairs of indices in `edges`.
 
@@ -53,12 +61,12 @@ class Builders:
     def add_grid(
         self,
         name: str,
-        points: Any,
+        points: ArrayLike,
         *,
-        mass: Any,
+        mass: Written,
         fixed: Collection[tuple[int, int]] = (),
         diagonals: int = 1,
-        **spring: Any,
+        **spring: Written,
     ) -> list[list[str]]:
         """A cloth. `points[i][j]` has springs to its neighbours, and across 0, 1 or 2 diagonals of each cell."""
         grid = np.asarray(points, float)
@@ -78,14 +86,14 @@ class Builders:
     def add_chain(
         self,
         name: str,
-        points: Any,
+        points: ArrayLike,
         *,
-        mass: Any,
-        inertia: Any = None,
+        mass: Written,
+        inertia: Written = None,
         joint: str = "revolute",
-        axis: Any = None,
+        axis: Written = None,
         attach: str | None = GROUND,
-        **keys: Any,
+        **keys: Written,
     ) -> list[str]:
         """Rods NAME0, NAME1, ... from each point to the next, each on a joint of the same name. Returns the names.
 
@@ -113,7 +121,7 @@ class Builders:
                 self.add("joints", f"{name}{i}", own)
         return [str(link) for link in names[1:]]
 
-    def _points(self, name: str, points: Any) -> list[list[float]]:
+    def _points(self, name: str, points: ArrayLike) -> list[list[float]]:
         try:
             array = np.asarray(points, float)
         except (TypeError, ValueError):
@@ -123,7 +131,7 @@ class Builders:
         return array.tolist()
 
 
-def _each(name: str, key: str, value: Any, count: int) -> list[Any]:
+def _each(name: str, key: str, value: Written, count: int) -> list[Written]:
     if np.ndim(value) == 0:
         return [value] * count
     if len(value) != count:

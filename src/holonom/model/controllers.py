@@ -4,13 +4,14 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.names import suggest
+from holonom.parts.keys import Written
 from holonom.parts.registry import scalar_joint_names
 
+Law = Callable[..., object]  # f(t, state), which is called on numbers or on symbols
 SAMPLES_PER_DELAY = 50  # of a continuous controller that has a delay
 _LONGEST_DELAY = 1e6  # in periods
 
@@ -19,7 +20,7 @@ _LONGEST_DELAY = 1e6  # in periods
 class Controller:
     """`limits` holds a (low, high) for each joint."""
 
-    law: Callable[[Any, Any], Any]
+    law: Law
     joints: tuple[str, ...]
     period: float | None
     limits: tuple[tuple[float, float], ...]
@@ -39,7 +40,7 @@ class Controller:
 
 
 def make_controller(
-    where: str, law: Any, joints: Any, period: Any, limit: Any, delay: Any, compile: bool
+    where: str, law: Written, joints: Written, period: Written, limit: Written, delay: Written, compile: bool
 ) -> Controller:
     if not callable(law):
         raise InputError(f"{where}: its law must be a function f(t, state) that returns an effort for each joint.")
@@ -54,7 +55,7 @@ def make_controller(
     return Controller(law, names, period and float(period), limits, float(delay), bool(compile))
 
 
-def as_names(given: Any, where: str) -> tuple[str, ...]:
+def as_names(given: Written, where: str) -> tuple[str, ...]:
     """One name, or several."""
     names = tuple(given) if hasattr(given, "__iter__") and not isinstance(given, str) else (given,)
     if not all(isinstance(name, str) for name in names):
@@ -62,7 +63,7 @@ def as_names(given: Any, where: str) -> tuple[str, ...]:
     return names
 
 
-def for_each(where: str, value: Any, names: Sequence[str]) -> list[Any]:
+def for_each(where: str, value: Written, names: Sequence[str]) -> list[Written]:
     """One value for all the names, or a dictionary by name."""
     if not isinstance(value, Mapping):
         return [value] * len(names)
@@ -71,7 +72,7 @@ def for_each(where: str, value: Any, names: Sequence[str]) -> list[Any]:
     return [value[name] for name in names]
 
 
-def effort_range(where: str, limit: Any) -> tuple[float, float]:
+def effort_range(where: str, limit: Written) -> tuple[float, float]:
     pair = (-math.inf, math.inf) if limit is None else (-limit, limit) if _is_number(limit) else limit
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(_is_number, pair)) and pair[0] <= pair[1]):
         raise InputError(f"{where}: is {limit!r}. Give the largest effort, a pair (low, high), or either by joint.")
@@ -92,5 +93,5 @@ def check_scalar(where: str, joints: Mapping[str, parts.Joint], name: str) -> No
         raise InputError(f"{where}: {name} has no one position. Name a {scalar_joint_names()} joint.")
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)

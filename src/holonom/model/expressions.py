@@ -9,10 +9,11 @@ from functools import lru_cache
 from typing import Any
 
 from holonom import limits
+from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.model.names import suggest
 
-FLOAT_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FLOAT_FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")},
     **{name: getattr(math, name) for name in ("exp", "log", "sqrt", "pow")},
     "abs": abs,
@@ -41,10 +42,10 @@ class Expression:
     tree: Node
     names: frozenset[str]
 
-    def evaluate(self, lookup: Callable[[str], Any], functions: Mapping[str, Callable[..., Any]]) -> Any:
+    def evaluate(self, lookup: Callable[[str], Scalar], functions: Mapping[str, Callable[..., Scalar]]) -> Scalar:
         """Work it out on numbers or on symbols, whichever `lookup` and `functions` deal in."""
 
-        def walk(node: Node) -> Any:
+        def walk(node: Node) -> Scalar:
             kind = node[0]
             if kind == "number":
                 return node[1]

@@ -2,7 +2,6 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def fingerprint(model: Model) -> str:
     return digest((model.dimensions, model.gravity, dict(model.parameters), tables, model.contact, laws, start))
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(repr(_plain(value)).encode(errors="backslashreplace")).hexdigest()
 
 
@@ -31,7 +30,7 @@ def has_functions(model: Model) -> bool:
     return bool(model.controllers) or any(callable(x) for _, _, part in model.parts() for x in part.stated().values())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if type(value) in (float, str):
         return value
     if isinstance(value, parts.Part):

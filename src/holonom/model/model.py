@@ -1,21 +1,24 @@
 """`Model`: a mechanism as the user describes it."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from holonom import limits
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.builders import Builders
-from holonom.model.controllers import Controller, make_controller
+from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.names import RESERVED, as_mapping, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
 from holonom.notebook import html_of
 from holonom.parts.keys import Written
 from holonom.parts.kind import Constraint, Force
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 def _table(name: str) -> Any:
@@ -56,7 +59,9 @@ class Model(Builders):
         self._contact: parts.Contact | None = None
         self._controllers: dict[str, Controller] = {}
         self._actuated: tuple[str, ...] = ()  # the joints whose effort is an input of the compiled code
-        self._start: Any = None  # a Cartesian state to start from, in place of the assembled one
+        self._start: tuple[list[str], np.ndarray] | None = (
+            None  # a Cartesian state to start from, in place of the assembled one
+        )
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():
@@ -133,7 +138,7 @@ class Model(Builders):
     def add_controller(
         self,
         name: str,
-        law: Callable[[Any, Any], Any],
+        law: Law,
         joints: str | Sequence[str] | None = None,
         *,
         period: float | None = None,
@@ -222,7 +227,7 @@ class Model(Builders):
         twin.notes, twin._controllers = list(self.notes), dict(self._controllers)
         return twin
 
-    def parts(self) -> Iterator[tuple[str, str, Any]]:
+    def parts(self) -> Iterator[tuple[str, str, parts.Part]]:
         """Every part, as (table, name, part)."""
         return ((table, name, part) for table in TABLES for name, part in self._tables[table].items())
 

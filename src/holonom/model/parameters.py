@@ -2,11 +2,12 @@
 
 import graphlib
 from collections.abc import Mapping
-from typing import Any
 
 from holonom.errors import InputError
 from holonom.model.expressions import parse
 from holonom.model.names import suggest
+from holonom.parts.element import Datum
+from holonom.parts.keys import Written
 
 
 def resolve_parameters(written: Mapping[str, float | str]) -> dict[str, float]:
@@ -29,7 +30,7 @@ def in_order(written: Mapping[str, float | str]) -> list[str]:
         raise InputError(f"parameters: {circle} depend on each other. Give one of them a number.") from None
 
 
-def evaluate(value: Any, parameters: Mapping[str, float], where: str = "") -> Any:
+def evaluate(value: Written, parameters: Mapping[str, float], where: str = "") -> Datum:
     """The float, or nested tuple of floats, that `value` stands for."""
     if isinstance(value, tuple):
         return tuple([entry if type(entry) is float else evaluate(entry, parameters, where) for entry in value])
@@ -44,7 +45,7 @@ def evaluate(value: Any, parameters: Mapping[str, float], where: str = "") -> An
         raise InputError(f"{where}: {error}") from None
 
 
-def _unknown(name: str, parameters: Mapping[str, Any]) -> str:
+def _unknown(name: str, parameters: Mapping[str, object]) -> str:
     if name == "t" or "." in name:
         return f'this value is constant, so it can\'t use "{name}". Use numbers and parameters.'
     return f'there is no parameter "{name}". {suggest(name, parameters)}'

@@ -1,5 +1,6 @@
 """The kinds of part, a file to each. The names here are those that a kind of one's own is written with."""
 
+from holonom.parts import picture
 from holonom.parts.joints.kind import AxialJoint, Freedom, Joint
 from holonom.parts.joints.scalar import ScalarJoint
 from holonom.parts.kind import Constraint, Force
@@ -18,5 +19,6 @@ __all__ = [
     "ScalarJoint",
     "Shape",
     "Terms",
+    "picture",
     "register",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from holonom.analysis.linear import Linear
+from holonom.analysis.pose import Pose
 from holonom.errors import InputError, tell
 from holonom.formats.files import as_path, check_writable, replacing
 from holonom.model.model import Model, require_model
@@ -22,7 +23,7 @@ KINDS = (".html", ".gif", ".mp4", ".png")
 _SETTINGS = ("until", "method", "stabilize", "dt", "tol", "options", "coordinates")
 
 
-def check_animation_path(file: Any) -> Path:
+def check_animation_path(file: str | os.PathLike[str]) -> Path:
     if (path := as_path(file)).suffix.lower() not in KINDS:
         raise InputError(f"Can't tell how to draw {path}. End its name in one of: {', '.join(KINDS)}.")
     if path.suffix.lower() == ".mp4":
@@ -41,7 +42,7 @@ def animate(
     size: tuple[int, int] | None = None,
     at: float | None = None,
     model: Model | None = None,
-    start: Any = None,
+    start: Pose | None = None,
     **settings: Any,
 ) -> None:
     """Draw a model's run, one or more results, or a linear model's modes, to `.html`, `.gif`, `.mp4` or `.png`.

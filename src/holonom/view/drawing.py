@@ -32,6 +32,7 @@ class Drawing:
 
     def __init__(self, mechanism: Mechanism, gauge: float, frames: Sequence[Frame]) -> None:
         self.mechanism, self.gauge, self.flat, self._frames = mechanism, gauge, mechanism.flat, frames
+        self._depth = _Z if self.flat else np.zeros(3)  # in the plane, pieces lie in layers along this
         self.pieces, self.notes = Pieces(), list[str]()
         self.ropes: list[tuple[Point, Point, float]] = []
         self.traced: list[Point] = []
@@ -54,7 +55,7 @@ class Drawing:
             self._add_body(node)
         for point in {tuple(point) for point in self._held[GROUND_INDEX]}:
             size = np.array([6, 6, 1] if self.flat else [4.2] * 3) * gauge * (0.4 if self.cloth else 1)
-            self.pieces.fix(solids.box(), (GROUND_INDEX, point - 3 * gauge * _Z * self.flat), size, DARK)
+            self.pieces.fix(solids.box(), (GROUND_INDEX, point - 3 * gauge * self._depth), size, DARK)
 
     def _ends(self, element: Element) -> list[Point]:
         arms = element.arms
@@ -133,7 +134,7 @@ class Drawing:
 
     def _add_probe(self, probe: Element) -> None:
         if probe.nodes[0] != GROUND_INDEX:
-            (node, point), lift = self._tie(probe)[0], 4 * self.gauge * _Z * self.flat
+            (node, point), lift = self._tie(probe)[0], 4 * self.gauge * self._depth
             self.pieces.fix(self._ball, (node, point + lift), 1.3 * self.gauge, PROBE)
             self.traced.append((node, point))
 
@@ -143,8 +144,9 @@ class Drawing:
         for node, mass in enumerate(masses):
             size = self.gauge * (3.6 if len(masses) < 30 else 1.5) * np.clip(np.cbrt(mass / usual), 0.6, 2)
             if (radius := self.mechanism.value(self._parts[node].radius)) or not self.cloth:
-                self.pieces.fix(self._ball, (node, alg.ZERO), radius or size, self._color(node * few))
-            self.traced += [(node, alg.ZERO)] * (len(masses) <= 3 and not self.mechanism.model.probes)
+                self.pieces.fix(self._ball, (node, alg.ZERO), radius or size, self._color(node if few else 0))
+            if len(masses) <= 3 and not self.mechanism.model.probes:
+                self.traced.append((node, alg.ZERO))
 
     def _add_body(self, node: int) -> None:
         part, center, held = self._parts[node], self.mechanism.nodes[node].center, self._held[node]
@@ -153,7 +155,7 @@ class Drawing:
         points, g = [point for point in held if point is not None], self.gauge
         if self._is_robot and (shapes or not (part.shape or part.visual)):
             return
-        depth = g * _Z * (node % 3) * self.flat  # in the plane, links lie in layers
+        depth = g * self._depth * (node % 3)
         for start, end in self._links(center, points, shapes):
             radius = g * (0.6 if shapes else 1)
             self.pieces.bar(solids.cylinder(), node, start + depth, end + depth, radius, self._color(node))
@@ -248,7 +250,7 @@ class Drawing:
 
 def _cloth(springs: Sequence[list[Point]], particles: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """The nodes and local points of the corners, and the triangles that the springs between particles form."""
-    corners: dict[Any, int] = {}
+    corners: dict[tuple[int, tuple[float, ...]], int] = {}
     around: dict[int, set[int]] = defaultdict(set)
     for ends in springs:
         if all(node < particles for node, _ in ends):

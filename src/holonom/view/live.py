@@ -17,6 +17,7 @@ from holonom.formats.models import load
 from holonom.model.columns import all_columns
 from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
+from holonom.view.geometry import Vector
 from holonom.view.panel import Panel
 from holonom.view.playing import Player
 from holonom.view.stage import Stage, aim_camera, start_server, stop_server
@@ -162,7 +163,7 @@ class LiveView:
             self._plotted = time.perf_counter()
             self._panel.plot(player, self._column)
 
-    def _file_stamp(self) -> Any:
+    def _file_stamp(self) -> object:
         try:
             return self._file and (self._file.stat().st_mtime_ns, self._file.stat().st_size)
         except OSError:  # an editor may be replacing it
@@ -202,7 +203,7 @@ class LiveView:
     def _dragged(self, event: Any, nodes: np.ndarray) -> None:
         self._requests.put(("drag", event.phase, nodes, event.start_position, event.end_position))
 
-    def _on_drag(self, phase: str, nodes: np.ndarray, grabbed: Any, pointer: Any) -> None:
+    def _on_drag(self, phase: str, nodes: np.ndarray, grabbed: Vector, pointer: Vector) -> None:
         player, stage = self._player, self._stage
         assert stage
         if phase == "start":
@@ -226,7 +227,7 @@ class LiveView:
         self._player.reset()
         self._panel.say(self._player.notes)
 
-    def _on_draw(self, _value: Any) -> None:
+    def _on_draw(self, _value: object) -> None:
         """Any request is followed by a new frame."""
 
     def _on_column(self, name: str) -> None:

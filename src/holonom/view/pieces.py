@@ -1,16 +1,17 @@
 """Pieces of a scene, kept in groups that share a mesh, so that a thousand boxes are drawn as one."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from holonom.view.geometry import NO_TURN, compose, z_to
+from holonom.view.geometry import NO_TURN, Vector, compose, z_to
 from holonom.view.motion import Frame
 from holonom.view.solids import Solid
 
 Color = tuple[float, float, float]
-Point = tuple[int, Any]  # a node, and a point in its own axes
+Point = tuple[int, Vector]  # a node, and a point in its own axes
 
 
 class Placed(NamedTuple):
@@ -25,7 +26,9 @@ class Placed(NamedTuple):
     is_ground: bool = False
 
 
-def between(solid: Solid, starts: np.ndarray, ends: np.ndarray, radii: Any, colors: Any, owners: Any = -1) -> Placed:
+def between(
+    solid: Solid, starts: np.ndarray, ends: np.ndarray, radii: ArrayLike, colors: ArrayLike, owners: ArrayLike = -1
+) -> Placed:
     count, spans = len(starts), ends - starts
     radii = np.broadcast_to(radii, count)
     scales = np.column_stack([radii, radii, np.linalg.norm(spans, axis=1) + 1e-6 * radii])
@@ -35,14 +38,14 @@ def between(solid: Solid, starts: np.ndarray, ends: np.ndarray, radii: Any, colo
 
 class Pieces:
     def __init__(self) -> None:
-        self._fixed: dict[Solid, list[Any]] = defaultdict(list)
-        self._spanning: dict[Solid, list[Any]] = defaultdict(list)
-        self._arrays: list[Any] = []
+        self._fixed: dict[Solid, list[tuple[object, ...]]] = defaultdict(list)
+        self._spanning: dict[Solid, list[tuple[object, ...]]] = defaultdict(list)
+        self._arrays: list[list[tuple[Solid, list[np.ndarray]]]] = []
 
-    def fix(self, solid: Solid, at: Point, scale: Any, color: Color, turn: Any = NO_TURN) -> None:
+    def fix(self, solid: Solid, at: Point, scale: ArrayLike, color: Color, turn: Vector = NO_TURN) -> None:
         self._fixed[solid].append((*at, turn, np.broadcast_to(scale, 3), color))
 
-    def bar(self, solid: Solid, node: int, start: Any, end: Any, radius: float, color: Color) -> None:
+    def bar(self, solid: Solid, node: int, start: Vector, end: Vector, radius: float, color: Color) -> None:
         """Between two points of one node."""
         span = np.subtract(end, start)
         self.fix(

@@ -1,10 +1,11 @@
 """The meshes that pictures are made of. Each is of unit size about its centre, and runs along z."""
 
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.parts.shapes.mesh_files import load_mesh
 from holonom.view.geometry import unit
@@ -15,7 +16,7 @@ _AROUND = 24
 class Solid:
     """Faces that share a vertex are shaded smoothly. They run anticlockwise."""
 
-    def __init__(self, vertices: Any, faces: Any) -> None:
+    def __init__(self, vertices: ArrayLike, faces: ArrayLike) -> None:
         self.vertices, self.faces = np.asarray(vertices, float), np.asarray(faces, np.int32)
         low, high = self.vertices.min(axis=0), self.vertices.max(axis=0)
         self.corners = np.where(np.indices((2, 2, 2)).reshape(3, -1).T, high, low)
@@ -38,7 +39,7 @@ def _tube(rings: np.ndarray) -> Solid:
     return Solid(rings.reshape(-1, 3), np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3))
 
 
-def _lathe(*outlines: Any, around: int = _AROUND) -> Solid:
+def _lathe(*outlines: Iterable[Sequence[float]], around: int = _AROUND) -> Solid:
     """Outlines of (radius, z) turned about z, with a sharp edge between each two."""
     turn = np.linspace(0, 2 * np.pi, around, endpoint=False)
     rings = ([np.c_[r * np.cos(turn), r * np.sin(turn), 0 * turn + z] for r, z in outline] for outline in outlines)

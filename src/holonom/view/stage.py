@@ -3,13 +3,14 @@
 import contextlib
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from holonom.errors import InputError
 from holonom.view.films import TRAIL
+from holonom.view.geometry import Vector
 from holonom.view.motion import Frame
 from holonom.view.pieces import Placed
 from holonom.view.scene import Scene
@@ -64,11 +65,11 @@ class Stage:
     ):
         self._api, self._scene, self._name, self._offset, self._on_drag = server.scene, scene, name, offset, on_drag
         self._root, self._scale = server.scene.add_frame(name, show_axes=False), SIZE / scene.radius
-        self._handles: dict[Any, Any] = {}
-        self._sent: dict[Any, Any] = {}
+        self._handles: dict[Hashable, Any] = {}
+        self._sent: dict[Hashable, Any] = {}
         self._origin = scene.camera.target
 
-    def to_world(self, point: Any) -> np.ndarray:
+    def to_world(self, point: Vector) -> np.ndarray:
         return (np.array(point) - self._offset) / self._scale + self._origin
 
     def show(self, frame: Frame) -> None:
@@ -106,7 +107,7 @@ class Stage:
             np.float32
         )
 
-    def _show_copies(self, key: Any, group: Placed) -> None:
+    def _show_copies(self, key: Hashable, group: Placed) -> None:
         # A mesh in millimetres would have normals that single precision can't hold.
         size = float(np.abs(group.solid.corners).max())
         fields = {"batched_positions": self._at(group.positions), "batched_wxyzs": group.turns.astype(np.float32)}
@@ -127,7 +128,7 @@ class Stage:
             self._sent[key] = fields
             self._keep(key, self._api.add_batched_meshes_simple(f"{self._name}/{key}", *mesh, **fields, **looks), group)
 
-    def _show_sheet(self, key: Any, group: Placed) -> None:
+    def _show_sheet(self, key: Hashable, group: Placed) -> None:
         vertices = self._at(group.solid.vertices)
         if key in self._handles:
             self._handles[key].vertices = vertices
@@ -142,7 +143,7 @@ class Stage:
                 key, self._api.add_mesh_simple(f"{self._name}/{key}", vertices, group.solid.faces, **looks), group
             )
 
-    def _keep(self, key: Any, handle: Any, group: Placed) -> None:
+    def _keep(self, key: Hashable, handle: Any, group: Placed) -> None:
         self._handles[key], on_drag = handle, self._on_drag
         if on_drag is not None and group.owners.max() >= 0:
 

@@ -32,7 +32,7 @@ def any_turn(flat: bool) -> list[Freedom]:
     return [Freedom("turn", alg.IDENTITY[2])] if flat else [Freedom("ball")]
 
 
-class Joint(Retypable, Kind):
+class Joint(Kind, Retypable):
     freedom_count: ClassVar[int]  # in 3D. Joints with the fewest go into the spanning tree first
     in_plane: ClassVar[bool] = False  # it exists in 2D
     holds_particles: ClassVar[bool] = False  # in a tree, a particle is then fixed to the other side's point

@@ -1,4 +1,7 @@
-"""The built-in examples: model files, and scripts for what one run can't show."""
+"""The built-in examples: model files, and scripts for what one run can't show.
+
+The scripts are users' programs. They lie in a folder that is no package, since Holonom only copies them out.
+"""
 
 from pathlib import Path
 
@@ -10,7 +13,7 @@ def example_models() -> dict[str, Path]:
 
 
 def all_examples() -> dict[str, Path]:
-    scripts = {file.stem.replace("_", "-"): file for file in sorted(_FOLDER.glob("[!_]*.py"))}
+    scripts = {file.stem.replace("_", "-"): file for file in sorted(_FOLDER.glob("scripts/*.py"))}
     return example_models() | scripts
 
 

@@ -110,20 +110,12 @@ class _Problem:
     """The unknowns x are the parameters over their sizes, and the residuals are over each column's noise."""
 
     def __init__(self, model: Model, paths: Sequence[str], data: Measurements, bounds: Mapping[str, Any]) -> None:
-        known = set(all_columns(model))
-        self.paths, self.warnings, self.columns = (
-            list(paths),
-            list(data.notes),
-            [name for name in data.names if name in known],
-        )
-        others = [name for name in data.names if name not in known]
-        if not self.columns:
-            raise InputError(
-                f"data: none of its columns ({listing(others)}) is one of the model's. Name them like tip.x, or give "
-                'rename={"angle": "pivot.position"} (--rename angle=pivot.position).'
-            )
-        self.warnings += [f"These are not columns of the model, and were left out: {listing(others)}."] * bool(others)
-        self.times, self.measured = data.t, np.column_stack([data[name] for name in self.columns])
+        self.paths = list(paths)
+        self.columns = data.among(all_columns(model))
+        self.warnings = list(data.notes)
+        units = {name: unit_of(*find_column(model, name)[1:]) for name in self.columns}
+        self.times = data.t
+        self.measured = np.column_stack([data.column(name, unit) for name, unit in units.items()])
         self.seen = np.isfinite(self.measured)
         if self.seen.sum() <= len(paths) or not self.seen.any(axis=0).all() or not self.times[-1] > self.times[0]:
             raise InputError(

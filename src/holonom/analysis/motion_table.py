@@ -13,7 +13,7 @@ _DEGREE = 5
 _MOST_PIECES = 160
 
 
-def smooth_motion(source: Any, joint: str) -> tuple[Callable[[Any, Any], Any], float, list[str]]:
+def smooth_motion(source: Any, joint: str, unit: str) -> tuple[Callable[[Any, Any], Any], float, list[str]]:
     """The motion from t = 0, its duration, and notes. It is the least-squares quintic spline that has the best Bayesian
     information criterion, since differences of raw measurements would be mostly noise.
     """
@@ -25,11 +25,12 @@ def smooth_motion(source: Any, joint: str) -> tuple[Callable[[Any, Any], Any], f
         raise InputError(
             f'motion: which of {listing(data.names)} is the position? Call that column "{joint}.position".'
         )
-    seen = np.isfinite(data[named[0]])
+    positions = data.column(named[0], unit)
+    seen = np.isfinite(positions)
     t, which = np.unique(data.t[seen], return_inverse=True)
     if len(t) < 2 * _DEGREE:
         raise InputError(f"motion: the table has {len(t)} positions, and a smooth curve needs {2 * _DEGREE} or more.")
-    t, x = t - t[0], np.bincount(which, data[named[0]][seen]) / np.bincount(which)
+    t, x = t - t[0], np.bincount(which, positions[seen]) / np.bincount(which)
     if np.abs(np.diff(x)).max() > max(0.8 * np.ptp(x), 6 * np.median(np.abs(np.diff(x)))):
         raise InputError(f"motion: {named[0]} jumps at t = {t[np.abs(np.diff(x)).argmax()]:g}. Unwrap its whole turns.")
     fits = []

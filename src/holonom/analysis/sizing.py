@@ -187,7 +187,7 @@ def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tup
         raise InputError(f"Say how {joint} moves, by just one of motion (a formula of t), table and speed.")
     driven, span, notes = model.copy(), None, list[str]()
     if table is not None:
-        motion, span, notes = smooth_motion(table, joint)
+        motion, span, notes = smooth_motion(table, joint, unit_of(part, "position"))
     elif speed is not None:
         assembled, speed = assemble_model(kinematic(model)), number_of("speed", speed, model)
         motion = f"{float(assembled.read([f'{joint}.position'], assembled.start)[0])!r} + {speed!r} * t"

@@ -1,6 +1,6 @@
 """Reading text as any editor saved it, and writing so that a failure never damages an existing file."""
 
-import codecs
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,13 +9,6 @@ from pathlib import Path
 
 from holonom import limits
 from holonom.errors import InputError
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def as_path(given: object) -> Path:
@@ -38,16 +31,32 @@ def read_bytes(path: Path, most: int = limits.MODEL_BYTES) -> bytes:
 
 
 def read_text(path: Path, notes: list[str], most: int = limits.MODEL_BYTES) -> str:
+    """The file's text, with plain line ends. A doubt about its encoding is added to the `notes`."""
     data = read_bytes(path, most)
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    encoding = _encoding_of(data)
+    if encoding == "cp1252":
         notes.append(f"{path.name} is not UTF-8, and was read as Windows-1252. If names look wrong, save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(data: bytes) -> str:
+    # Left to choose among all encodings, charset-normalizer takes "[µm]" for Big5, and a short file for UTF-16.
+    # It tries "utf_16" and "utf_32" only after a byte order mark.
+    if data[:1] == b"\0":
+        candidates = ["utf_16_be", "utf_32"]
+    elif data[1:2] == b"\0":
+        candidates = ["utf_16_le"]
+    else:
+        # UTF-8 is TOML's own encoding. It is never left to a guess, nor made to wait for the library's import.
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return "utf-8-sig"
+        candidates = ["utf_16", "utf_32", "cp1252"]
+    from charset_normalizer import from_bytes
+
+    # The threshold keeps a reading however much its text looks like noise.
+    best = from_bytes(data, cp_isolation=candidates, threshold=math.inf).best()
+    return "cp1252" if best is None else best.encoding
 
 
 def check_writable(path: Path) -> None:

@@ -15,6 +15,8 @@ from holonom.model.model import Model, require_model
 from holonom.model.names import as_mapping, suggest
 from holonom.model.validation import validate
 
+_XML_KINDS = (".urdf", ".xml", ".mjcf", ".xacro", ".sdf")
+
 
 def load(
     path: str | os.PathLike[str],
@@ -48,7 +50,7 @@ def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str
     if file.resolve() in including or len(including) > limits.INCLUDE_DEPTH:
         raise InputError(f"include: {file.name} includes itself, or includes nest over {limits.INCLUDE_DEPTH} deep.")
     root = None
-    if file.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro", ".sdf"):
+    if file.suffix.lower() in _XML_KINDS:
         from holonom.formats.xml_files import read_xml
 
         root = read_xml(file)
@@ -71,4 +73,7 @@ def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model as TOML, with its expressions as they were written."""
     require_model(model)
-    write_toml(model, as_path(path))
+    file = as_path(path)
+    if file.suffix.lower() in _XML_KINDS:
+        raise InputError(f"save writes TOML, but {file.name} would be read as XML. End its name in .toml.")
+    write_toml(model, file)

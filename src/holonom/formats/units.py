@@ -1,0 +1,71 @@
+"""The units of measured columns. Pint reads them, and is imported only for one that needs converting."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import TYPE_CHECKING
+
+from holonom.errors import InputError
+
+if TYPE_CHECKING:
+    import pint
+
+_NO_UNIT = ("", "-")
+_TIMES = ("s", "sec", "ms", "us", "µs", "min")
+_POSITIONS = ("m", "mm", "cm", "km", "um", "µm", "in", "ft", "rad", "deg", "°", "degrees", "rev")
+# Loggers write these words in any letter case. Pint goes by case, and has knots for "kn" and a yarn count for "Nm".
+_ALIASES = {word: word for word in (*_TIMES, *_POSITIONS, "rpm")}
+_ALIASES |= {"rev": "turn", "n": "N", "kn": "kN", "nm": "(N*m)", "j": "J"}
+_COMMON = {*_NO_UNIT, *_ALIASES, "n m", "n·m", "n*m"}
+_COMMON |= {position + rate for position in _POSITIONS for rate in ("/s", "/s²", "/s^2", "/s2")}
+_WORD = re.compile(r"[A-Za-zµμ]+")
+_BARE_EXPONENT = re.compile(r"(?<=[A-Za-z])(?=\d)")
+_LARGE_EXPONENT = re.compile(r"\d\W*\d")
+
+
+def is_common_unit(text: str) -> bool:
+    """Whether a cell is surely a unit. Pint can't tell, since it also knows names such as t and h as units."""
+    return text.lower() in _COMMON
+
+
+def is_time_unit(text: str) -> bool:
+    return text.lower() in _TIMES
+
+
+def factor_to_si(written: str, wanted: str, where: str) -> float:
+    """What turns a value in the unit `written` into one in the SI unit `wanted`. An empty `wanted` takes any unit.
+
+    The dimension decides between two readings: "nm" is a newton metre on a torque, and a nanometre on a length.
+    """
+    if written in (*_NO_UNIT, wanted):
+        return 1.0
+    aliased = _WORD.sub(lambda word: _ALIASES.get(word[0].lower(), word[0]), written)
+    readings = [reading for reading in map(_in_si, (aliased, written)) if reading is not None]
+    if not readings:
+        raise InputError(f'{where}: the unit "{written}" is not known. Convert it to SI, or to mm or deg.')
+    for reading in readings:
+        # Base units keep the radian, so that neither a ratio passes for an angle nor hertz for rad/s.
+        if not wanted or reading.units == _registry().Quantity(1.0, wanted).to_base_units().units:
+            return float(reading.magnitude)
+    raise InputError(
+        f'{where} is in {wanted}, and "{written}" can\'t be converted to that. Correct the unit, or rename the column.'
+    )
+
+
+def _in_si(unit: str) -> "pint.Quantity | None":
+    """One of the unit, in SI's base units. None if Pint doesn't know it."""
+    # Pint would set out to evaluate m^9^9^9.
+    if _LARGE_EXPONENT.search(unicodedata.normalize("NFKC", unit)):
+        return None
+    registry = _registry()
+    try:
+        return registry.Quantity(1.0, _BARE_EXPONENT.sub("^", unit)).to_base_units()
+    except Exception:  # Pint's parser raises anything from TokenError to AssertionError
+        return None
+
+
+@cache
+def _registry() -> "pint.UnitRegistry":
+    import pint
+
+    return pint.UnitRegistry()

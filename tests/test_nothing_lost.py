@@ -104,14 +104,26 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
+@pytest.fixture
+def children_hear_ctrl_c():
+    """A shell starts a background job with SIGINT ignored. A child inherits that, but it doesn't inherit a handler."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @POSIX
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_command_loses_nothing(how, tmp_path):
+def test_a_stopped_command_loses_nothing(how, tmp_path, children_hear_ctrl_c):
     run = [*COMMAND, "run", "double-pendulum", "--dt", "1e-5", "--every", "0.1", "--columns", "tip.x"]
     (out := tmp_path / "a.csv").write_text("earlier")
     with subprocess.Popen([*run, "--until", "1e5", "--out", out, "--checkpoint", tmp_path / "c.npz"]) as process:
-        wait_for((tmp_path / "c.npz").exists)
-        process.send_signal(how)
+        try:
+            wait_for((tmp_path / "c.npz").exists)
+            process.send_signal(how)
+            process.wait(120)
+        finally:
+            process.kill()
     assert (
         out.read_text() == "earlier"
         if how == signal.SIGKILL
@@ -173,7 +185,7 @@ def test_the_cache_survives_damage_another_cpu_and_growth(tmp_path, monkeypatch)
     file.write_bytes(file.read_bytes()[:-9])
     assert [answer(), answer()] == [(42, 2), (42, 2)]
     host = native._host()
-    monkeypatch.setattr(native, "_host", lambda: (host[0], "generic", ""))
+    monkeypatch.setattr(native, "_host", lambda: host._replace(cpu="generic", features=""))
     assert answer() == (42, 3)
     monkeypatch.setattr(cache, "MAX_BYTES", 100_000)
     for k in range(50):

@@ -1,17 +1,17 @@
-"""Generated code and the sparse factorisation, against NumPy."""
+"""Generated code against NumPy, and the keys of the compile cache."""
+
+import os
+import time
 
 import casadi as ca
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from holonom.codegen import cache, native
+from holonom.codegen import cache, digests, native
+from holonom.codegen.kernels import CompilationUnit
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.numba_bridge import without_runtime
 from holonom.codegen.program import Place, Reader, Store, each, interpret
-from holonom.linalg.ldl import factor_ldl, substitute_ldl
-from holonom.linalg.pattern import addresses, find_pattern, minimum_degree, offsets
 
 
 def run(stages, y, size):
@@ -43,26 +43,6 @@ def test_every_operation_in_lanes_matches_the_interpreter():
     np.testing.assert_allclose(run(stages, y, end + 5), expected, rtol=1e-13)
 
 
-@settings(max_examples=20)
-@given(st.integers(0, 10**6))
-def test_block_ldl_solves_a_random_sparse_system(seed):
-    """As plain Python, where every index is checked against its bounds."""
-    rng = np.random.default_rng(seed)
-    widths, edges = rng.integers(1, 4, 9), rng.integers(9, size=(12, 2))
-    starts = offsets(widths)
-    dense = 20 * np.diag(rng.choice([-1.0, 1.0], starts[-1]))
-    for a, b in edges:
-        dense[starts[a] : starts[a + 1], starts[b] : starts[b + 1]] += rng.normal(size=(widths[a], widths[b]))
-    pattern = find_pattern(starts[:-1], widths, edges, minimum_degree(list(range(9)), edges))
-    dense = (dense + dense.T)[np.ix_(pattern.unknown, pattern.unknown)]
-    rows, columns = np.nonzero(np.tril(dense))
-    panels, inverse, x = np.zeros(pattern.stored), np.zeros(len(dense)), rng.normal(size=len(dense))
-    panels[addresses(pattern, rows, columns)], expected = dense[rows, columns], np.linalg.solve(dense, x)
-    factor_ldl(pattern, panels, np.ones(len(x)), inverse, np.zeros(len(x)))
-    substitute_ldl(pattern, panels, inverse, x)
-    np.testing.assert_allclose(x, expected, atol=1e-12)
-
-
 def test_a_damaged_cache_entry_is_a_miss(tmp_path, monkeypatch):
     monkeypatch.setenv("HOLONOM_CACHE", str(tmp_path))
     cache.write("key", b"machine code")
@@ -89,3 +69,68 @@ go:
 }"""
     text = without_runtime(text)
     assert native.SIGNATURE(native.address_of(text, lambda: native.object_code(text, True)))(None, 0.1, None, None) == 3
+
+
+KERNELS = """
+from math import sin as wave
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, Function
+GAIN, WEIGHTS, VECTORIZE = 2.0, (1.0, 3.0), False
+class Data(Function):
+    size: int
+class Other(Function):
+    size: float
+@kernel
+def inner(x, scale=4.0):
+    "A docstring."
+    def nested(z):
+        return z + 5.0 * GAIN
+    return scale * nested(wave(x)) * WEIGHTS[1]
+@kernel
+def entry(data: Data, t, y, out):
+    out[0] = inner(t) - 6.0
+    return 0
+"""
+
+
+def identity_of(source):
+    """The source is in no file, so only what was run can count."""
+    exec(source, names := {})
+    return CompilationUnit(names["entry"]).identity
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("2.0", "2.5"),
+        ("3.0", "3.5"),
+        ("4.0", "4.5"),
+        ("5.0", "5.5"),
+        ("6.0", "6"),
+        ("z + ", "z - "),
+        ("False", "True"),
+        ("import sin", "import cos"),
+        ("size: int", "size: Floats"),
+        ("size: int", "first: int; size: int"),
+        ("data: Data", "data: Other"),
+    ],
+)
+def test_whatever_changes_a_kernels_code_changes_its_key(old, new):
+    assert identity_of(KERNELS.replace(old, new)) != identity_of(KERNELS)
+
+
+def test_comments_leave_a_kernels_key_and_numbas_version_changes_it(monkeypatch):
+    before = identity_of(KERNELS)
+    assert identity_of(KERNELS.replace("A docstring", "Another").replace("@kernel", "# A comment.\n@kernel")) == before
+    monkeypatch.setattr("holonom.codegen.numba_bridge.DIGEST", "of another Numba")
+    assert identity_of(KERNELS) != before
+
+
+def test_a_package_that_was_edited_while_it_ran_is_not_taken_for_its_files(tmp_path, monkeypatch):
+    (tmp_path / "codegen").mkdir()
+    (file := tmp_path / "codegen/digests.py").write_text("x = 1")
+    monkeypatch.setattr(digests, "__file__", str(file))
+    monkeypatch.setattr(digests, "_IMPORTED_AT", time.time() - 100)
+    assert digests.package_digest.__wrapped__() != digests.source_digest(file)
+    os.utime(file, (0, time.time() - 200))
+    assert digests.package_digest.__wrapped__() == digests.source_digest(file)

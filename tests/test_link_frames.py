@@ -11,9 +11,15 @@ import holonom as hn
 from holonom.codegen.symbols import is_zero
 from holonom.equations import recursions
 from holonom.equations.kinematics import Motion
+from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.tree import Tree
+from holonom.linalg import algebra as alg
 from holonom.linalg.rotations import PlaneRotation
+from holonom.parts.joints.kind import Freedom, Joint
+from holonom.parts.registry import JOINTS
+from holonom.parts.terms import Row
+from holonom.system.conversion import Conversion
 
 GRAVITY = (0.0, 0.0, -G)
 SEEDED = settings(max_examples=25, deadline=None, derandomize=True)
@@ -136,3 +142,36 @@ def test_a_square_pose_keeps_its_balance_exactly():
         model.add_joint(f"j{i}", "revolute", between=[f"b{i - 1}" if i else "ground", f"b{i}"], at=[0, i])
     upright = Motion(Tree(Mechanism(model)), [0.0] * 3, [0.0] * 3)
     assert all(map(is_zero, recursions.forward_dynamics(upright, (0.0, -G, 0.0), {}, [0.0] * 3, [0.0] * 3)))
+
+
+class Trolley(Joint):
+    """It slides along the first normal of its axis, and turns about the axis. The two don't commute."""
+
+    name = "trolley"
+    freedom_count = 2
+
+    def place(self, element, mechanism):
+        self.place_triads(element, mechanism, (0.3, -0.5, 0.8))
+
+    @classmethod
+    def rows(cls, g):
+        return [Row(alg.dot(way, g.span)) for way in g.triads[0][1:]] + g.same_axis()
+
+    @classmethod
+    def freedoms(cls, element, flat):
+        return [Freedom("slide", element.axes[0]), Freedom("turn", element.axes[2])]
+
+
+@pytest.mark.parametrize("between", [["b0", "load"], ["load", "b0"]], ids=["forwards", "backwards"])
+def test_a_joint_of_ones_own_goes_into_the_tree(between, monkeypatch):
+    monkeypatch.setitem(JOINTS._kinds, Trolley.name, Trolley)
+    monkeypatch.setitem(JOINTS._words, Trolley.name, Trolley)
+    model = chain(2, 1)
+    model.add_body("load", mass=2, inertia=[0.01, 0.02, 0.025], position=[0.3, 0.1, 0], rpy=[1, 2, 3])
+    model.add_joint("trolley", "trolley", between=between, at=[0.2, 0, 0.1])
+    tree = Tree(Mechanism(model))
+    assert tree.velocities == 3
+    conversion, y = Conversion(tree, Layout(tree.mechanism)), np.linspace(-1, 1, 8)
+    np.testing.assert_allclose(conversion.from_cartesian(conversion.to_cartesian(y)), y, rtol=0, atol=1e-12)
+    joint, cartesian = (hn.simulate(model, 0.2, every=0.05, tol=1e-11, **FORMS[form]) for form in ("joint", "looped"))
+    assert_same_columns(joint, cartesian, 1e-7)

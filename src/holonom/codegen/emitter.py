@@ -1,11 +1,11 @@
 """CasADi's scalar operations as LLVM text, on one double or on a vector of them."""
 
 import struct
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import casadi as ca
 
+from holonom.codegen.instructions import independent_angles, instructions_of, needed_for
 from holonom.errors import InputError
 
 _ARITHMETIC = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
@@ -15,6 +15,10 @@ _INTRINSICS[ca.OP_COPYSIGN] = "copysign"
 _LIBRARY_NAMES = "exp log pow tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf fmod log1p expm1 hypot"
 _LIBRARY = {getattr(ca, f"OP_{name.upper()}"): name for name in _LIBRARY_NAMES.split()}
 _LIBRARY |= {ca.OP_CONSTPOW: "pow", ca.OP_REMAINDER: "remainder"}
+
+_FOLDED = (0, 1, -1, 2, -2)  # LLVM has better instructions for these, if it sees them
+_FEWEST_ANGLES_FOR_A_VECTOR = 3
+_ANGLES_IN_A_VECTOR = 4
 
 # π/2 in three parts. The first two have 26 bits or fewer, so their multiples are exact up to 2e8 rad.
 _HALF_PI = (float.fromhex("0x1.921fb5p+0"), float.fromhex("0x1.110b46p-26"), float.fromhex("0x1.1a62633145c07p-54"))
@@ -32,40 +36,76 @@ class Module:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: set[str] = set()
+        self._literals: dict[str, int] = {}  # each with its place in the table
 
     def let(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
+    def tabled(self, literal: str) -> str:
+        """Load a number from the function's table.
+
+        Code that may be loaded anywhere takes ten more bytes for the address of each of LLVM's own constants, and long
+        straight-line code runs only as fast as it can be fetched. One register holds the address of the whole table.
+        """
+        place = self._literals.setdefault(literal, len(self._literals))
+        pointer = self.let(f"getelementptr inbounds double, ptr %literals, i64 {place}")
+        return self.let(f"load double, ptr {pointer}, !invariant.load !{{}}")
+
+    def text(self, signature: str) -> str:
+        """The whole module. The function's first block is `start`."""
+        head = [*sorted(self.declarations), f"define {signature} nounwind {{", "start:"]
+        if count := len(self._literals):
+            numbers = ", ".join(f"double {literal}" for literal in self._literals)
+            head.insert(0, f"@literals = private constant [{count} x double] [{numbers}]")
+            # The way through memory keeps LLVM from working out each number's own address again.
+            head += ["%table = alloca ptr", "store volatile ptr @literals, ptr %table"]
+            head += [
+                f"%literals = load volatile ptr, ptr %table, !dereferenceable !{{i64 {8 * count}}}, !align !{{i64 8}}"
+            ]
+        return "\n".join([*head, *self.lines, "}"])
+
 
 class Emitter:
     """Arithmetic on `width` lanes. Products and sums may fuse, but nothing else of fast-math is allowed."""
 
-    def __init__(self, module: Module, width: int) -> None:
+    def __init__(self, module: Module, width: int, in_loop: bool = False) -> None:
         self.module, self.let, self.width = module, module.let, width
+        self.in_loop = in_loop  # LLVM then keeps its own constants in registers
         self.double, self.integer, self.flag = (self._lanes(kind) for kind in ("double", "i64", "i1"))
         self._angles: dict[str, tuple[str, str]] = {}
 
     def graph(self, function: ca.Function, load: Callable[[int], str]) -> dict[int, str]:
         """Emit a function of one column. `load` fetches an input; the outputs come back by their index."""
-        slots: dict[int, str] = {}
-        results = {}
-        for k in range(function.n_instructions()):
-            operation = function.instruction_id(k)
-            reads, writes = function.instruction_input(k), function.instruction_output(k)
-            if operation == ca.OP_OUTPUT:
-                results[writes[1]] = slots[reads[0]]
-            elif operation == ca.OP_INPUT:
-                slots[writes[0]] = load(reads[1])
-            elif operation == ca.OP_CONST:
-                slots[writes[0]] = self.number(function.instruction_constant(k))
-            else:
-                slots[writes[0]] = self.operate(operation, *(slots[i] for i in reads))
+        instructions = instructions_of(function)
+        values: dict[int, str] = {}
+        results: dict[int, str] = {}
+
+        def emit(chosen: Iterable[int]) -> None:
+            for k in chosen:
+                operation, operands, place, constant = instructions[k]
+                if operation == ca.OP_OUTPUT:
+                    results[place] = values[operands[0]]
+                elif operation == ca.OP_INPUT:
+                    values[k] = load(place)
+                elif operation == ca.OP_CONST:
+                    values[k] = self.number(constant)
+                else:
+                    values[k] = self.operate(operation, *(values[i] for i in operands))
+
+        angles = independent_angles(instructions) if self.width == 1 else []
+        if len(angles) >= _FEWEST_ANGLES_FOR_A_VECTOR:
+            emit(sorted(needed_for(instructions, angles)))
+            self._sines_in_vectors([values[k] for k in angles])
+        emit([k for k in range(len(instructions)) if k not in values])
         return results
 
     def number(self, value: float) -> str:
-        return self._splat("double", f"0x{struct.pack('>d', value).hex()}")
+        literal = f"0x{struct.pack('>d', value).hex()}"
+        if self.in_loop or value in _FOLDED:
+            return self._splat("double", literal)
+        return self.join([self.module.tabled(literal)] * self.width)
 
     def operate(self, operation: int, *arguments: str) -> str:
         a, b = arguments[0], arguments[-1]
@@ -78,7 +118,8 @@ class Emitter:
         if operation == ca.OP_INV:
             return self.binary("fdiv", self.number(1), a)
         if operation in (ca.OP_SIN, ca.OP_COS):
-            return self._sine_and_cosine(a)[operation == ca.OP_COS]
+            sine, cosine = self._sine_and_cosine(a)
+            return sine if operation == ca.OP_SIN else cosine
         if operation in _INTRINSICS:
             return self.intrinsic(_INTRINSICS[operation], *arguments)
         if operation in _LIBRARY:
@@ -99,18 +140,24 @@ class Emitter:
         return vector if self.width == 1 else self.let(f"extractelement {self.double} {vector}, i32 {lane}")
 
     def join(self, scalars: list[str]) -> str:
+        if self.width == 1:
+            return scalars[0]
         vector = "poison"
-        for lane, scalar in enumerate(scalars if self.width > 1 else ()):
+        if len(set(scalars)) == 1:
+            first = self.let(f"insertelement {self.double} poison, double {scalars[0]}, i32 0")
+            mask = f"<{self.width} x i32> zeroinitializer"
+            return self.let(f"shufflevector {self.double} {first}, {self.double} poison, {mask}")
+        for lane, scalar in enumerate(scalars):
             vector = self.let(f"insertelement {self.double} {vector}, double {scalar}, i32 {lane}")
-        return vector if self.width > 1 else scalars[0]
+        return vector
 
     def _lanes(self, kind: str) -> str:
         return kind if self.width == 1 else f"<{self.width} x {kind}>"
 
-    def _splat(self, kind: str, literal: Any) -> str:
+    def _splat(self, kind: str, literal: str | int) -> str:
         return str(literal) if self.width == 1 else "<" + ", ".join([f"{kind} {literal}"] * self.width) + ">"
 
-    def _call(self, name: str, kind: str, arguments: Any) -> str:
+    def _call(self, name: str, kind: str, arguments: Sequence[str]) -> str:
         self.module.declarations.add(f"declare {kind} @{name}({', '.join([kind] * len(arguments))}) nounwind readnone")
         return self.let(f"call {kind} @{name}({', '.join(f'{kind} {argument}' for argument in arguments)})")
 
@@ -137,6 +184,16 @@ class Emitter:
             return self.select("une", a, zero, *((second, zero) if operation == ca.OP_AND else (one, second)))
         name = next((name for name in dir(ca) if name.startswith("OP_") and getattr(ca, name) == operation), "?")
         raise InputError(f"A function uses the operation {name[3:].lower()}, which can't be compiled. Rewrite it.")
+
+    def _sines_in_vectors(self, angles: list[str]) -> None:
+        """Take the sines and cosines of these scalars several at a time, for `_sine_and_cosine` to find."""
+        wide = Emitter(self.module, _ANGLES_IN_A_VECTOR, self.in_loop)
+        for first in range(0, len(angles), wide.width):
+            some = angles[first : first + wide.width]
+            padding = some[-1:] * (wide.width - len(some))
+            sines, cosines = wide._sine_and_cosine(wide.join(some + padding))
+            for lane, angle in enumerate(some):
+                self._angles[angle] = (wide.lane(sines, lane), wide.lane(cosines, lane))
 
     def _sine_and_cosine(self, angle: str) -> tuple[str, str]:
         """Both at once and without branches, by Cody and Waite's reduction. The same code serves every lane."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import overload
 
 import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import Block, Memory, Place, Reader, Stage, Store, column, entries
-from holonom.codegen.symbols import Scalar, is_number
+from holonom.codegen.symbols import Scalar, Symbol, is_number
+
+Values = Sequence[float] | np.ndarray  # of the parameters
 
 
 class Cells(dict[int, Scalar]):
@@ -32,7 +34,13 @@ class View:
     def __init__(self, memory: Memory, place: Place) -> None:
         self.cells, self.start = memory[place.array], place.index
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Scalar: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "View": ...
+
+    def __getitem__(self, index: int | slice) -> "Scalar | View":
         if isinstance(index, slice):
             return View({"": self.cells}, Place("", self.start + index.start))
         return self.cells[self.start + index]
@@ -66,7 +74,7 @@ def run_on_symbols(stages: Sequence[Stage], memory: Memory) -> None:
                 cells[at] = value
 
 
-def inline(stages: Sequence[Stage], parameters: Any, kept: range = range(0)) -> list[Stage]:
+def inline(stages: Sequence[Stage], parameters: Symbol, kept: range = range(0)) -> list[Stage]:
     """One block that writes `y`, `out` and the `kept` entries of `work` as the program does.
 
     What the parameters alone decide becomes its constants.
@@ -84,7 +92,7 @@ def inline(stages: Sequence[Stage], parameters: Any, kept: range = range(0)) -> 
     return reader.block([Store(value, place) for value, place in zip(entries(values), places, strict=True)])
 
 
-def constants_function(blocks: Sequence[Block], parameters: Any) -> Callable[[np.ndarray], np.ndarray]:
+def constants_function(blocks: Sequence[Block], parameters: Symbol | None) -> Callable[[Values], np.ndarray]:
     """From the parameters' values to the constants of these blocks, in the order in which they are listed."""
     listed = [value for block in blocks for array, values in block.sources if array == "constants" for value in values]
     varying = [i for i, value in enumerate(listed) if not is_number(value)]
@@ -93,7 +101,7 @@ def constants_function(blocks: Sequence[Block], parameters: Any) -> Callable[[np
         return lambda _: fixed
     function = ca.Function("constants", [parameters], [column([listed[i] for i in varying])], {"cse": True})
 
-    def constants(values: np.ndarray) -> np.ndarray:
+    def constants(values: Values) -> np.ndarray:
         result = fixed.copy()
         result[varying] = function(values).nonzeros()
         return result

@@ -1,29 +1,31 @@
 """A program as one machine-code function: a loop for each block, with gather and scatter, in SIMD where it pays."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
-from holonom.codegen import emitter, native
+from holonom.codegen import emitter, instructions, native
 from holonom.codegen.digests import source_digest
 from holonom.codegen.emitter import Emitter, Module
-from holonom.codegen.inlining import constants_function
-from holonom.codegen.program import Block, Call, Place, Stage
+from holonom.codegen.inlining import Values, constants_function
+from holonom.codegen.program import Block, Call, Mode, Place, Stage
 from holonom.codegen.structs import Floats, Function, Ints, Pointers
+from holonom.codegen.symbols import Symbol
 
 LANES = 4
 _FEWEST_FOR_LANES = 8
-_OWN_SOURCE = source_digest(__file__, emitter.__file__)
+_MOST_WRITTEN_OUT = 60  # operations of an instance, for which a few copies are cheaper than a loop
+_OWN_SOURCE = source_digest(__file__, emitter.__file__, instructions.__file__)
 
 
 class Generated(Function):
-    work: Floats
-    inputs: Floats
-    constants: Floats
-    indices: Ints
-    links: Pointers
+    work: Floats  # scratch
+    inputs: Floats  # what a run may change without compiling again
+    constants: Floats  # what the parameters alone decide, for each instance of each block in turn
+    indices: Ints  # the tables of `Access`
+    links: Pointers  # the targets of the program's calls, in their order
 
 
 class Access(NamedTuple):
@@ -39,13 +41,26 @@ class Access(NamedTuple):
         return self.table is None and self.stride == 0
 
 
+class _BlockPlan(NamedTuple):
+    instances: int
+    in_turn: bool
+    sources: list[Access]
+    stores: list[tuple[Access, Mode]]
+
+
+class _CallPlan(NamedTuple):
+    t: Access
+    y: Access
+    out: Access
+
+
 class Compiled:
     """The machine code of a program. `bind` gives it memory and the parameters' values.
 
     With `lanes`, the instances of its blocks are separate runs, and always go so many to a vector.
     """
 
-    def __init__(self, stages: Sequence[Stage], parameters: Any = None, lanes: int = 0) -> None:
+    def __init__(self, stages: Sequence[Stage], parameters: Symbol | None = None, lanes: int = 0) -> None:
         self.targets = [stage.target for stage in stages if isinstance(stage, Call)]
         self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
         self._tables: dict[bytes, int] = {}
@@ -56,7 +71,9 @@ class Compiled:
         identity = repr((_OWN_SOURCE, graphs, plans, lanes))
         self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes).text(stages, plans)))
 
-    def bind(self, work: np.ndarray, inputs: np.ndarray, values: Any = (), targets: Any = None) -> Generated:
+    def bind(
+        self, work: np.ndarray, inputs: np.ndarray, values: Values = (), targets: Sequence[Function] = ()
+    ) -> Generated:
         """`targets` replace those of the program's calls, one for one."""
         function = Generated(code=self.code, work=work, inputs=inputs, indices=self._indices)
         function.constants = self._constants(values)
@@ -64,12 +81,13 @@ class Compiled:
         function.links = [target.address for target in targets]
         return function
 
-    def _plan(self, stage: Stage) -> Any:
+    def _plan(self, stage: Stage) -> _BlockPlan | _CallPlan:
         if isinstance(stage, Call):
-            return [Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)]
+            return _CallPlan(*(Access(place.array, int(place.index), 0) for place in (stage.t, stage.y, stage.out)))
         assert isinstance(stage, Block)
         sources = [self._access(place) for place in stage.sources]
-        return stage.count, stage.in_turn, sources, [(self._access(store.place), store.mode) for store in stage.stores]
+        stores = [(self._access(store.place), store.mode) for store in stage.stores]
+        return _BlockPlan(stage.count, stage.in_turn, sources, stores)
 
     def _access(self, place: Place) -> Access:
         array, index = place
@@ -93,48 +111,57 @@ class _Writer:
         self.module, self.lanes = Module(), lanes
         self.let, self.say = self.module.let, self.module.lines.append
         self.label = "start"
-        self.offsets: dict[Any, str] = {}
+        self.offsets: dict[int, str] = {}
 
-    def text(self, stages: Sequence[Stage], plans: list[Any]) -> str:
-        self.say("start:\n%t = alloca double\nstore double %time, ptr %t")
+    def text(self, stages: Sequence[Stage], plans: list[_BlockPlan | _CallPlan]) -> str:
+        self.say("%t = alloca double\nstore double %time, ptr %t")
         for position, name in list(enumerate(Generated.fields))[1:]:
             self.say(f"%{name} = load ptr, ptr {self.let(f'getelementptr ptr, ptr %self, i64 {position}')}")
         calls = 0
         for stage, plan in zip(stages, plans, strict=True):
-            if isinstance(stage, Call):
+            if isinstance(plan, _CallPlan):
                 self.call(calls, *plan)
                 calls += 1
             elif isinstance(stage, Block):
-                self.block(stage.function, *plan)
-        head = f"define i64 @{native.ENTRY}(ptr %self, double %time, ptr %y, ptr %out) nounwind {{"
-        return "\n".join([*sorted(self.module.declarations), head, *self.module.lines, "ret i64 0", "}"])
+                self.block(stage.function, plan)
+        self.say("ret i64 0")
+        return self.module.text(f"i64 @{native.ENTRY}(ptr %self, double %time, ptr %y, ptr %out)")
 
     def call(self, number: int, t: Access, y: Access, out: Access) -> None:
         target = self.let(f"load ptr, ptr {self.let(f'getelementptr ptr, ptr %links, i64 {number}')}")
         code, time = self.let(f"load ptr, ptr {target}"), self.let(f"load double, ptr {self.pointer(t)}")
         self.let(f"call i64 {code}(ptr {target}, double {time}, ptr {self.pointer(y)}, ptr {self.pointer(out)})")
 
-    def block(self, function: ca.Function, count: int, in_turn: bool, sources: list[Access], stores: list[Any]) -> None:
-        accesses = sources + [access for access, _ in stores]
+    def block(self, function: ca.Function, plan: _BlockPlan) -> None:
+        for steps in self.stretches(function, plan):
+            if steps:
+                self.loop(function, plan, steps)
+
+    def stretches(self, function: ca.Function, plan: _BlockPlan) -> list[range]:
+        """The loops that cover a block's instances. The step of each is the width of its vectors."""
+        count = plan.instances
+        accesses = plan.sources + [access for access, _ in plan.stores]
         scattered = sum(access.stride not in (0, 1) or access.table is not None for access in accesses)
         arithmetic = function.n_instructions() - len(accesses)
-        in_lanes = (
-            count - count % LANES if count >= _FEWEST_FOR_LANES and arithmetic >= scattered and not in_turn else 0
-        )
-        # A few short instances are cheaper written out than looped over.
-        single = [(i, i + 1, 1) for i in range(count)] if count <= LANES and arithmetic < 60 else []
         if self.lanes > 1 and count % self.lanes == 0:
-            single = [(0, count, self.lanes)]
-        for first, end, width in single or ((0, in_lanes, LANES), (in_lanes, count, 1)):
-            if end > first:
-                self.loop(function, Emitter(self.module, width), range(first, end, width), sources, stores)
+            return [range(0, count, self.lanes)]
+        if count <= LANES and arithmetic < _MOST_WRITTEN_OUT:
+            return [range(i, i + 1) for i in range(count)]
+        if count >= _FEWEST_FOR_LANES and arithmetic >= scattered and not plan.in_turn:
+            in_vectors = count - count % LANES
+            return [range(0, in_vectors, LANES), range(in_vectors, count)]
+        return [range(count)]
 
-    def loop(self, function: ca.Function, emitter: Emitter, steps: range, sources: list[Access], stores: Any) -> None:
+    def loop(self, function: ca.Function, plan: _BlockPlan, steps: range) -> None:
         self.offsets = {}
-        name, kind, repeats = f"loop{len(self.module.lines)}", emitter.double, len(steps) > 1
+        sources, stores = plan.sources, plan.stores
+        repeats = len(steps) > 1
+        emitter = Emitter(self.module, steps.step, in_loop=repeats)
+        name, kind = f"loop{len(self.module.lines)}", emitter.double
+        i = f"%{name}.i" if repeats else str(steps.start)
         # What all instances send to one entry is gathered in a register.
-        totals = {k: f"%{name}.{k}" for k, (access, mode) in enumerate(stores) if access.is_shared and mode != "set"}
-        totals, i = (totals, f"%{name}.i") if repeats else ({}, str(steps.start))
+        gathered = [k for k, (access, mode) in enumerate(stores) if repeats and access.is_shared and mode != "set"]
+        totals = {k: f"%{name}.{k}" for k in gathered}
         if repeats:
             self.say(f"br label %{name}\n{name}:\n{i} = phi i64 [{steps.start}, %{self.label}], [{i}.next, %{name}]")
             for total in totals.values():
@@ -154,7 +181,7 @@ class _Writer:
         for k, total in totals.items():
             self.scatter(emitter, stores[k][0], "0", f"{total}.next", stores[k][1])
 
-    def scatter(self, emitter: Emitter, access: Access, i: str, value: str, mode: str) -> None:
+    def scatter(self, emitter: Emitter, access: Access, i: str, value: str, mode: Mode) -> None:
         if access.table is None and access.stride == 1:
             self.store(emitter, self.pointer(access, i), value, mode)
         else:
@@ -169,7 +196,7 @@ class _Writer:
         lanes = range(emitter.width)
         return emitter.join([self.let(f"load double, ptr {self.pointer(access, i, lane)}") for lane in lanes])
 
-    def store(self, emitter: Emitter, pointer: str, value: str, mode: str) -> None:
+    def store(self, emitter: Emitter, pointer: str, value: str, mode: Mode) -> None:
         if mode != "set":
             value = _merged(emitter, self.let(f"load {emitter.double}, ptr {pointer}, align 8"), value, mode)
         self.say(f"store {emitter.double} {value}, ptr {pointer}, align 8")
@@ -191,7 +218,7 @@ class _Writer:
         return self.offsets[start]
 
 
-def _merged(emitter: Emitter, old: str, new: str, mode: str) -> str:
+def _merged(emitter: Emitter, old: str, new: str, mode: Mode) -> str:
     if mode == "add":
         return emitter.binary("fadd", old, new)
     return emitter.operate(ca.OP_FMAX, old, emitter.intrinsic("fabs", new))

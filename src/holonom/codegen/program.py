@@ -14,9 +14,11 @@ import casadi as ca
 import numpy as np
 
 from holonom.codegen.structs import Function
-from holonom.codegen.symbols import Scalar, is_number, is_zero
+from holonom.codegen.symbols import Scalar, Symbol, is_number, is_zero
 
 Mode = Literal["set", "add", "max"]  # "max" keeps the largest absolute value
+# The arrays by name: of NumPy when a program is interpreted, and of symbols when it is inlined. A `Recursion` may also
+# leave an object of its own there for a later one.
 Memory = dict[str, Any]
 
 
@@ -24,9 +26,9 @@ class Place(NamedTuple):
     """Where each instance of a block finds a value. For the array `constants`, `index` holds the values themselves."""
 
     array: str
-    index: Any
+    index: Any  # one index for all instances, an array with one for each, or the constants
 
-    def __add__(self, offset: Any) -> "Place":  # type: ignore[override]
+    def __add__(self, offset: int | np.ndarray) -> "Place":  # type: ignore[override]
         return Place(self.array, self.index + offset)
 
 
@@ -41,7 +43,7 @@ class Block:
     """One scalar graph, run for `count` instances. Only `in_turn` may one read what another writes."""
 
     count: int
-    symbols: list[Any]
+    symbols: list[Symbol]
     sources: list[Place]
     stores: list[Store]
     in_turn: bool = False
@@ -78,11 +80,11 @@ class Reader:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._symbols: list[Any] = []
+        self._symbols: list[Symbol] = []
         self._sources: list[Place] = []
-        self._known: dict[tuple[str, bytes], Any] = {}
+        self._known: dict[tuple[str, bytes], Symbol] = {}
 
-    def read(self, place: Place) -> Any:
+    def read(self, place: Place) -> Symbol:
         index = np.broadcast_to(np.asarray(place.index, np.int64), self.count)
         key = (place.array, index.tobytes())
         if key not in self._known:
@@ -111,7 +113,7 @@ class Reader:
             Block(self.count, [self._symbols[i] for i in wanted], [self._sources[i] for i in wanted], kept, in_turn)
         ]
 
-    def _symbol(self, source: Place) -> Any:
+    def _symbol(self, source: Place) -> Symbol:
         self._sources.append(source)
         self._symbols.append(ca.SX.sym(f"s{len(self._symbols)}"))
         return self._symbols[-1]
@@ -129,7 +131,7 @@ def largest(count: int, law: Callable[..., Scalar], target: Place, *sources: Pla
     return reader.block([Store(law(*(reader.read(source + steps) for source in sources)), target, "max")])
 
 
-def column(scalars: Sequence[Scalar]) -> Any:
+def column(scalars: Sequence[Scalar]) -> Symbol:
     """A dense CasADi column of floats and symbols."""
     if not len(scalars):
         return ca.SX(0, 1)
@@ -140,11 +142,11 @@ def column(scalars: Sequence[Scalar]) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _literal(value: float) -> Any:
+def _literal(value: float) -> Symbol:
     return ca.SX(value)
 
 
-def entries(matrix: Any) -> list[Scalar]:
+def entries(matrix: Symbol | ca.DM | float) -> list[Scalar]:
     """The entries of a CasADi column, with constants as floats."""
     if isinstance(matrix, float):
         return [matrix]

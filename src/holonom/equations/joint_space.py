@@ -47,7 +47,7 @@ class JointSpace(Formulation):
 
         elements, count = self.mechanism.elements, self.mechanism.node_count
         silent = tree.joints - tree.scalar.keys()
-        others = [e for e in elements[count:] if e.law != "joint" or e.name not in silent]
+        others = [e for e in elements[count:] if not e.is_joint or e.name not in silent]
         self.nodes, self.parts = (make_groups(self.mechanism, layout, chosen) for chosen in (elements[:count], others))
         self._speeds = layout.velocities + len(tree.scalar)
         self._node_of = np.repeat(np.arange(count), np.diff(layout.velocity_start)).tolist()
@@ -123,7 +123,8 @@ class JointSpace(Formulation):
         for node, turns in enumerate(layout.is_body.tolist()):
             size, flat = layout.dimensions, layout.dimensions == 2
             _defer(memory, layout.pose(node), size, partial(motion.center, node))
-            _defer(memory, layout.twist(node), size + turns * (1 if flat else 3), partial(motion.twist, node))
+            speeds = int(layout.velocity_start[node + 1] - layout.velocity_start[node])
+            _defer(memory, layout.twist(node), speeds, partial(motion.twist, node))
             if turns:
                 _defer(memory, layout.pose(node) + size, 1 if flat else 4, partial(motion.attitude, node))
                 _defer(memory, layout.rotation(node), 2 if flat else 9, partial(motion.rotation, node))
@@ -158,7 +159,9 @@ class JointSpace(Formulation):
         masses, rows = [], [dict[int, Scalar]() for _ in range(n.rows)]
         for k, (a, b) in enumerate(zip(n.a.tolist(), n.b.tolist(), strict=True)):
             if a < self._speeds:
-                masses += [(a, b, values[k]), (b, a, values[k])][: 1 + (a != b)]
+                masses.append((a, b, values[k]))
+                if a != b:
+                    masses.append((b, a, values[k]))
             else:
                 rows[a - self._speeds][b] = rows[a - self._speeds].get(b, 0.0) + values[k]
         return masses, rows
@@ -229,7 +232,8 @@ class JointSpace(Formulation):
         a, b = np.array(listed, np.int64).reshape(-1, 2).T
         every_row, size = np.arange(n.rows), self.velocities + n.rows
         values = self.layout.work.take(len(a))
-        entries = SaddleEntries(self.velocities, n.rows, a, b, values, every_row, every_row[: n.rows * stiffen])
+        stiffened = every_row if stiffen else every_row[:0]
+        entries = SaddleEntries(self.velocities, n.rows, a, b, values, every_row, stiffened)
         order = [*reversed(range(self.velocities)), *range(self.velocities, size)]
         edges = np.array(listed + coupled, np.int64).reshape(-1, 2)
         return entries, find_pattern(np.arange(size), np.ones(size, np.int64), edges, order)

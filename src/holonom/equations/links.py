@@ -1,6 +1,7 @@
 """The links of a tree of joints, as they stand in the pose as written."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
@@ -15,7 +16,7 @@ class Link:
     """
 
     parent: int  # the index of the link that it hangs from, or that of the ground
-    kind: str  # "turn", "slide" or "ball"
+    kind: Literal["slide", "turn", "ball"]
     axis: Vec  # a unit vector, and zero for a ball
     node: int  # the body or particle that its joint carries
     offset: Vec = alg.ZERO  # from the parent's joint to its own, m

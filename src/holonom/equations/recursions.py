@@ -86,7 +86,8 @@ def _free(
 ) -> tuple[Inertia, Spatial, _Pivot]:
     """Let one speed go. With U = I s and D = sᵀ U + armature: I ← I − U Uᵀ / D, and p ← p + U (τ − sᵀ p) / D."""
     momentum = inertia.times(column)
-    mobility = 1 / alg.plus(power(column, momentum), armature)
+    # CasADi turns each product with 1 / D back into a division, which is several times as slow. It leaves −1 / D alone.
+    mobility = -(-1 / alg.plus(power(column, momentum), armature))
     coupling = scaled(mobility, momentum)
     unbalanced = alg.minus(effort, power(column, force))
     inertia = inertia.without(momentum, coupling)

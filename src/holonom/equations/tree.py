@@ -5,7 +5,7 @@ links are laid out in world axes in the pose as written, where every position is
 """
 
 import heapq
-import math
+import itertools
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,11 +16,7 @@ from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import MassProperties, combine
-from holonom.model.parts import SCALAR_JOINTS
-
-# Joints that hold most go into the tree first. A distance joint never does.
-_FREEDOMS = {"fixed": 0, "revolute": 1, "prismatic": 1, "screw": 1, "cylindrical": 2, "universal": 2}
-_FREEDOMS |= {"spherical": 3, "planar": 3}
+from holonom.parts.joints.kind import Freedom, any_turn
 
 
 class Seat(NamedTuple):
@@ -38,17 +34,32 @@ class LinkMass(NamedTuple):
     inertia: Mat = (alg.ZERO, alg.ZERO, alg.ZERO)  # about the origin, kg m²
 
 
+class _Candidate(NamedTuple):
+    """A joint by which the tree can grow. The least comes next."""
+
+    freedom_count: int
+    depth: int
+    order: int
+    element: Element
+    side: int  # that of the node which the tree has reached
+
+
 class Tree:
+    """Joints with the fewest freedoms go into it first. The others close loops."""
+
     def __init__(self, mechanism: Mechanism) -> None:
-        self.mechanism, count = mechanism, mechanism.node_count
-        self.links: list[Link] = []
-        self.joints: set[str] = set()
-        self.positions = self.velocities = 0
+        self.mechanism = mechanism
+        self.links: list[Link] = []  # each after its parent
+        self.joints: set[str] = set()  # the names of those that are in the tree
+        self.positions = 0
+        self.velocities = 0
         self.free_slides: dict[int, Scalar] = {}  # by their place in q, with their values in the pose as written
-        # Each node's link, and where that link's origin is with the node in its pose as written.
-        self.link_of, self._anchor = [GROUND_INDEX] * (count + 1), [alg.ZERO] * (count + 1)
+        self.link_of = [GROUND_INDEX] * len(mechanism.nodes)
+        # Where the joint of each node's link is, with the node in its pose as written.
+        self._anchor = [alg.ZERO] * len(mechanism.nodes)
         self._grow()
         written = (node.to_world(node.center) for node in mechanism.nodes)
+        # From there to each node's centre of mass, in world axes.
         self.center = [alg.offset(anchor, center) for anchor, center in zip(self._anchor, written, strict=True)]
         self.scalar = {link.joint: link for link in self.links if link.joint is not None}
 
@@ -96,70 +107,110 @@ class Tree:
         return found
 
     def _grow(self) -> None:
-        nodes = self.mechanism.nodes
-        around: list[list[tuple[Element, int]]] = [[] for _ in nodes]
+        """Prim's algorithm, from the ground and then from each node that is still free."""
+        around: list[list[tuple[Element, int]]] = [[] for _ in self.mechanism.nodes]
         for element in self.mechanism.elements:
-            if element.law == "joint" and element.variant[0] in _FREEDOMS:
+            if element.is_joint and _fits_a_tree(element, self.mechanism.flat):
                 for side, node in enumerate(element.nodes):
                     around[node].append((element, side))
-        reached, count = set(), 0
-        for root in range(GROUND_INDEX, len(nodes) - 1):
-            frontier: list[tuple[int, int, int, Element | None, int]] = [(0, 0, 0, None, 0)]
+        reached: set[int] = set()
+        frontier: list[_Candidate] = []
+        order = itertools.count()
+
+        def reach(node: int, depth: int) -> None:
+            reached.add(node)
+            for element, side in around[node]:
+                heapq.heappush(frontier, _Candidate(element.joint.freedom_count, depth, next(order), element, side))
+
+        for root in range(GROUND_INDEX, self.mechanism.node_count):
+            if root in reached:
+                continue
+            if root != GROUND_INDEX:
+                self._set_free(root)
+            reach(root, 0)
             while frontier:
-                _, depth, _, joint, side = heapq.heappop(frontier)
-                node = root if joint is None else joint.nodes[1 - side]
-                if node in reached:
-                    continue
-                reached.add(node)
-                if joint is not None:
-                    self._attach(joint, side)
-                elif node != GROUND_INDEX:
-                    self._set_free(node)
-                for count, (onward, own_side) in enumerate(around[node], count + 1):  # noqa: B020
-                    heapq.heappush(frontier, (_FREEDOMS[onward.variant[0]], depth + 1, count, onward, own_side))
+                best = heapq.heappop(frontier)
+                node = best.element.nodes[1 - best.side]
+                if node not in reached:
+                    self._attach(best.element, best.side)
+                    reach(node, best.depth + 1)
 
     def _set_free(self, index: int) -> None:
-        node = self.mechanism.nodes[index]
-        stages = [("slide", axis) for axis in alg.IDENTITY[: self.mechanism.model.dimensions]]
-        self.free_slides.update(enumerate(node.to_world(node.center)[: len(stages)], self.positions))
-        self._add(index, GROUND_INDEX, alg.ZERO, stages + (self._ball() if node.kind == "body" else []))
+        node, size = self.mechanism.nodes[index], self.mechanism.model.dimensions
         self._anchor[index] = node.to_world(node.center)
+        self.free_slides.update(enumerate(self._anchor[index][:size], self.positions))
+        freedoms = [Freedom("slide", axis) for axis in alg.IDENTITY[:size]]
+        if node.kind == "body":
+            freedoms += any_turn(self.mechanism.flat)
+        self._add(index, GROUND_INDEX, alg.ZERO, freedoms)
 
-    def _ball(self) -> list[tuple[str, Vec]]:
-        return [("turn", alg.IDENTITY[2])] if self.mechanism.flat else [("ball", alg.ZERO)]
-
-    def _attach(self, joint: Element, side: int) -> None:
+    def _attach(self, element: Element, side: int) -> None:
         """Hang the joint's other node from the one at `side`."""
-        parent, child, kind = joint.nodes[side], joint.nodes[1 - side], joint.variant[0]
-        kinds = [self.mechanism.nodes[node].kind for node in (parent, child)]
-        kind = "fixed" if kinds[1] == "particle" else "spherical" if kinds[0] == "particle" else kind
-        offset, end = alg.offset(self._anchor[parent], joint.ends[side]), joint.ends[1 - side]
-        self.joints.add(joint.name)
-        if kind == "fixed":
-            self.link_of[child], self._anchor[child] = self.link_of[parent], alg.sub(end, offset)
-            return
-        axis = alg.scale(1.0 - 2 * side, joint.axes[-1]) if joint.axes else alg.ZERO
-        stages = {
-            "prismatic": [("slide", axis)],
-            "cylindrical": [("slide", axis), ("turn", axis)],
-            "planar": [*(("slide", normal) for normal in joint.axes[:2]), ("turn", axis)],
-            "universal": [("turn", way) for way in joint.axes[:: 1 - 2 * side]],
-            "spherical": self._ball(),
-        }.get(kind, [("turn", axis)])
-        if kind in ("prismatic", "screw"):
-            offset = alg.add(offset, alg.scale(joint.data["offset"], axis))
-        self._add(child, self.link_of[parent], offset, stages)
-        self._anchor[child] = end
-        if kind in SCALAR_JOINTS:
-            self.links[-1].joint, self.links[-1].lead = joint.name, joint.data.get("pitch", 0.0) / math.tau
+        parent, child = element.nodes[side], element.nodes[1 - side]
+        offset, end = alg.offset(self._anchor[parent], element.ends[side]), element.ends[1 - side]
+        freedoms = self._freedoms(element, side)
+        self.joints.add(element.name)
+        self._add(child, self.link_of[parent], offset, freedoms)
+        self._anchor[child] = end if freedoms else alg.sub(end, offset)
+        if element.joint.has_position:
+            self.links[-1].joint = element.name
 
-    def _add(self, node: int, parent: int, offset: Vec, stages: list[tuple[str, Vec]]) -> None:
-        for kind, axis in stages:
-            self.links.append(Link(parent, kind, alg.tidy(axis), node, offset, q=self.positions, v=self.velocities))
-            self.positions += 4 if kind == "ball" else 1
-            self.velocities += 3 if kind == "ball" else 1
-            parent, offset = len(self.links) - 1, alg.ZERO
+    def _freedoms(self, element: Element, side: int) -> list[Freedom]:
+        """In series from the node at `side`. A particle has no turn of its own, and holds none."""
+        parent, child = (self.mechanism.nodes[element.nodes[k]] for k in (side, 1 - side))
+        if child.kind == "particle":
+            return []
+        if parent.kind == "particle":
+            return any_turn(self.mechanism.flat)
+        freedoms = element.joint.freedoms(element, self.mechanism.flat) or []
+        return freedoms if side == 0 else _from_second_body(element, freedoms)
+
+    def _add(self, node: int, parent: int, offset: Vec, freedoms: list[Freedom]) -> None:
+        for motion, axis, lead, start in freedoms:
+            offset = alg.add(offset, alg.scale(start, axis))
+            link = Link(parent, motion, alg.tidy(axis), node, offset, lead, q=self.positions, v=self.velocities)
+            self.links.append(link)
+            self.positions = link.positions.stop
+            self.velocities = link.speeds.stop
+            parent = len(self.links) - 1
+            offset = alg.ZERO
         self.link_of[node] = parent
 
     def _remoteness(self, node: int) -> float:
         return max((abs(x) for x in self._anchor[node] if alg.is_number(x)), default=0.0)
+
+
+def _fits_a_tree(element: Element, flat: bool) -> bool:
+    """Whether the joint has freedoms whose positions follow from its bodies' poses. If not, its rows hold it."""
+    freedoms = element.joint.freedoms(element, flat)
+    if freedoms is None:
+        return False
+    if element.joint.has_position:
+        return len(freedoms) == 1
+    turns = list(itertools.dropwhile(lambda freedom: freedom.motion == "slide", freedoms))
+    plain = all(alg.is_zero(turn.lead) and alg.is_zero(turn.start) for turn in turns)
+    return plain and [turn.motion for turn in turns] in ([], ["turn"], ["turn", "turn"], ["ball"])
+
+
+def _from_second_body(element: Element, freedoms: list[Freedom]) -> list[Freedom]:
+    """The same freedoms, in series from the joint's second body to its first.
+
+    A coordinate along the joint's own axis still tells how the second body has moved against the first.
+    """
+    own_axis = element.axes[2] if len(element.axes) == 3 else None
+
+    def reverse(freedom: Freedom) -> Freedom:
+        if element.joint.has_position or freedom.axis is own_axis:
+            return freedom._replace(axis=alg.scale(-1.0, freedom.axis))
+        return freedom._replace(start=-freedom.start)
+
+    slides = [freedom for freedom in freedoms if freedom.motion == "slide"]
+    turns = freedoms[len(slides) :]
+    # A turn about the joint's axis keeps that axis and the plane across it, so slides in those may stay first.
+    kept = [freedom.axis for freedom in freedoms]
+    commute = own_axis is not None and any(
+        len(kept) == len(axes) and all(a is b for a, b in zip(kept, axes, strict=True))
+        for axes in ((own_axis, own_axis), element.axes)
+    )
+    ordered = freedoms if commute and len(turns) == 1 else turns[::-1] + slides
+    return [reverse(freedom) for freedom in ordered]

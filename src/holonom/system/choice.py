@@ -5,6 +5,7 @@ import numpy as np
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
+from holonom.parts.element import Element
 from holonom.system.assembled import AssembledModel
 
 MOST_UNROLLED = 9000  # LLVM takes about 0.1 ms for each operation
@@ -15,16 +16,19 @@ _LOOPED_COST = 3.0  # of an operation in the sparse kernels, beside one in strai
 
 
 def cartesian_operations(equations: Cartesian) -> int:
+    """About how many one evaluation takes: the factorisation, and the groups."""
     pattern = equations.saddle.data.pattern
     solve = int(np.diff(pattern.first) @ np.diff(pattern.row_start).astype(np.int64) ** 2)
     return solve // 2 + sum(g.count * (20 + 8 * len(g.speed_indices) + 3 * len(g.jacobian)) for g in equations.groups)
 
 
 def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
-    n, scale = cartesian.numbering, 0.3 if tree.mechanism.flat else 1.0
+    """About how many one evaluation takes: by articulated bodies, or with rows by a matrix and its factors."""
+    n = cartesian.numbering
+    scale = 0.3 if tree.mechanism.flat else 1.0
     closing = [int(size) for link, size in zip(n.links, n.sizes, strict=True) if link.name not in tree.joints]
     rows = sum(closing) + sum("motion" in link.variant for link in n.links)
-    others = sum(60 * g.count for g in cartesian.parts if g.law not in ("joint", "probe", "event"))
+    others = sum(60 * g.count for g in cartesian.parts if g.elements[0].table not in ("joints", "probes", "events"))
     if not rows:
         return int(scale * (400 * len(tree.links) + others))
     depths = [0] * (len(tree.links) + 1)
@@ -51,20 +55,27 @@ def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | No
     return tree
 
 
+def _is_spring(element: Element) -> bool:
+    return element.kind is not None and element.kind.is_spring
+
+
 def very_stiff(assembled: AssembledModel) -> list[str]:
     """The springs that are so much faster than the motion that they act as constraints."""
     cartesian, found = assembled.cartesian, []
     starts, mobility = cartesian.layout.velocity_start, cartesian.weights.mobility
     for element in assembled.mechanism.elements:
-        if stiffness := element.data.get("stiffness"):
-            turning = element.law == "joint" and element.variant[0] != "prismatic"
+        if _is_spring(element) and (stiffness := element.data["stiffness"]):
+            turning = element.is_joint and element.joint.turns
+            # A node's first speed is a slide, and a body's last is a turn.
             lightness = sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
-            found += [element.path] if stiffness * lightness > (_VERY_STIFF * (assembled.pace or 1.0)) ** 2 else []
+            if stiffness * lightness > (_VERY_STIFF * (assembled.pace or 1.0)) ** 2:
+                found.append(element.path)
     return found
 
 
 def implicit_cost(assembled: AssembledModel) -> float:
     """About how many steps of DOP853 one of Radau costs. Fill makes it grow with the loops of a network."""
     cartesian = assembled.cartesian
-    loops = sum(group.count for group in cartesian.parts if group.law == "spring") + len(cartesian.numbering.links)
+    springs = sum(g.count for g in cartesian.parts if _is_spring(g.elements[0]) and not g.elements[0].is_joint)
+    loops = springs + len(cartesian.numbering.links)
     return 1.0 + min(cartesian.velocities / 100, 10) + max(0, loops - len(cartesian.bound)) ** 0.5

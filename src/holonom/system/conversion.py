@@ -50,31 +50,31 @@ class Conversion:
     def _find_positions(
         self, links: tuple[Link, ...], parent: Moving | Ground, pose: Pose, state: np.ndarray, q: list[float]
     ) -> None:
+        """Those of the links of one joint, from the pose of the node that it carries."""
         index = links[0].node
         node = self.tree.mechanism.nodes[index]
-        own = alg.compose(pose.quaternion, alg.conjugate(node.quaternion))
-        origin = alg.sub(pose.point, alg.apply(alg.rotation_of(own), self.tree.center[index]))
-        reach = alg.unapply(alg.rotation_of(parent.quaternion), alg.sub(origin, parent.joint_point))
-        slide = alg.sub(reach, links[0].offset)
-        left: Vec = alg.compose(alg.conjugate(parent.quaternion), own)
-        for link, following in itertools.zip_longest(links, links[1:]):
-            if link.kind == "slide":
-                q[link.q] = alg.dot(link.axis, slide)
-            elif link.kind == "ball":
-                q[link.q : link.q + 4] = left
+        own_turn = alg.compose(pose.quaternion, alg.conjugate(node.quaternion))  # from the pose as written
+        turn = alg.compose(alg.conjugate(parent.quaternion), own_turn)
+        if any(link.kind == "slide" for link in links):
+            point = alg.sub(pose.point, alg.apply(alg.rotation_of(own_turn), self.tree.center[index]))
+            reach = alg.unapply(alg.rotation_of(parent.quaternion), alg.sub(point, parent.joint_point))
+            _find_slides(links, reach, turn, q)
+        turning = [link for link in links if link.kind != "slide"]
+        for link, following in itertools.zip_longest(turning, turning[1:]):
+            if link.kind == "ball":
+                q[link.q : link.q + 4] = turn
             elif self.flat:
                 q[link.q] = link.axis[2] * (pose.angle - node.angle - parent.angle)
             elif link.joint is not None:
                 q[link.q] = float(state[self.layout.state.angle_of[link.joint]])
             elif following is None:
-                q[link.q] = 2 * math.atan2(alg.dot(link.axis, left[1:]), left[0])
+                q[link.q] = 2 * math.atan2(alg.dot(link.axis, turn[1:]), turn[0])
             else:
-                # The first turn of a universal joint is the one that brings the second axis where it is.
-                was, now = (
-                    alg.cross(link.axis, alg.apply(alg.rotation_of(r), following.axis)) for r in (alg.NO_TURN, left)
-                )
+                # The first of two turns is the one that brings the second axis where it is.
+                was = alg.cross(link.axis, following.axis)
+                now = alg.cross(link.axis, alg.apply(alg.rotation_of(turn), following.axis))
                 q[link.q] = math.atan2(alg.dot(link.axis, alg.cross(was, now)), alg.dot(was, now))
-                left = alg.compose(alg.turn(link.axis, -q[link.q]), left)
+                turn = alg.compose(alg.turn(link.axis, -q[link.q]), turn)
 
     def _find_speeds(
         self, motion: Motion, indices: tuple[int, ...], state: np.ndarray, q: list[float], v: list[float]
@@ -93,3 +93,16 @@ class Conversion:
         slopes = np.array([twist(unit) - carried for unit in np.eye(end - first)]).T
         wanted = state[self.layout.twist(node).index :][: len(carried)]
         twist(np.linalg.lstsq(slopes, wanted - carried)[0])
+
+
+def _find_slides(links: tuple[Link, ...], reach: Vec, turn: Vec, q: list[float]) -> None:
+    """`reach` leads from the parent's joint to this one, and `turn` is the joint's own. Slides come first or last."""
+    travel = alg.sub(reach, links[0].offset)
+    if links[0].kind != "slide":
+        travel = alg.unapply(alg.rotation_of(turn), travel)
+    for link in links[1:]:
+        travel = alg.sub(travel, link.offset)
+    slides = [link for link in links if link.kind == "slide"]
+    axes = np.array([link.axis for link in slides])
+    for link, position in zip(slides, np.linalg.solve(axes @ axes.T, axes @ travel).tolist(), strict=True):
+        q[link.q] = position

@@ -27,6 +27,7 @@ class NoColumn(InputError, KeyError):
 class SimulationError(HolonomError, RuntimeError):
     """A run that could not go on. `result` holds its rows so far."""
 
+    # Its type is Result, which lies in a higher layer.
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)
         self.result = result

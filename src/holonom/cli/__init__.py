@@ -21,15 +21,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module, _names in (
-    (commands, "run check compare"),
-    (view, "view"),
-    (batch, "sweep"),
-    (engineering, "size travel equilibrium linearize fit"),
-    (commands, "convert examples"),
+# In the order of the help.
+for _command in (
+    commands.run,
+    commands.check,
+    commands.compare,
+    view.view,
+    batch.sweep,
+    engineering.size,
+    engineering.travel,
+    engineering.equilibrium,
+    engineering.linearize,
+    engineering.fit,
+    commands.convert,
+    commands.examples,
 ):
-    for _name in _names.split():
-        app.command()(getattr(_module, _name))
+    app.command()(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:

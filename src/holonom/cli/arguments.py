@@ -1,11 +1,18 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.models import OptionInfo
 
 from holonom.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# Keyword arguments on their way to the Python interface. Most are still text, which it converts and checks.
+Keywords = dict[str, Any]
 
 ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A model file, or the name of a built-in example.")]
 Changes = Annotated[
@@ -15,7 +22,7 @@ Floating = Annotated[bool, Option("--floating", help="Free the root of a URDF.")
 Keyframe = Annotated[str | None, Option(metavar="NAME", help="Start an MJCF model from this keyframe.")]
 
 
-def option(metavar: str, text: str, *names: str) -> Any:
+def option(metavar: str, text: str, *names: str) -> OptionInfo:
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
@@ -37,12 +44,12 @@ def check_outputs(out: str | None, plot: Path | None, text_only: bool = False) -
     from holonom.plots import figures
 
     if out is not None:
-        tables.check_table_path(out, (*tables.TEXT_KINDS, *([] if text_only else [".npz"])))
+        tables.check_table_path(out, tables.TEXT_KINDS if text_only else (*tables.TEXT_KINDS, ".npz"))
     if plot is not None:
         figures.check_figure_path(plot)
 
 
-def spaced(flag: str, text: str) -> Any:
+def spaced(flag: str, text: str) -> "np.ndarray":
     """The values of LOW:HIGH:COUNT."""
     import numpy as np
 
@@ -54,19 +61,21 @@ def spaced(flag: str, text: str) -> Any:
     return np.linspace(numbers[0], numbers[1], int(numbers[2]))
 
 
-def pairs(flag: str, written: list[str] | None) -> dict[str, Any]:
+def pairs(flag: str, written: list[str] | None) -> Keywords:
     """NAME=VALUE entries. A value in square brackets is a list."""
-    found: dict[str, Any] = {}
+    found: Keywords = {}
     for entry in written or ():
         name, _, value = (text.strip() for text in entry.rpartition("="))
         if not name or not value:
             raise InputError(f'{flag} {entry}: write it as NAME=VALUE, such as {flag} "L=2".')
-        found[name] = value[1:-1].split(",") if value[0] + value[-1] == "[]" else value
+        is_list = value.startswith("[") and value.endswith("]")
+        found[name] = value[1:-1].split(",") if is_list else value
     return found
 
 
 def split_names(text: str) -> list[str]:
     """Names between commas. One that holds a comma goes in backticks."""
     pieces = text.split("`")
-    joined = "".join(piece if i % 2 else piece.replace(",", "\0") for i, piece in enumerate(pieces))
-    return [name.strip() for name in joined.split("\0") if name.strip()]
+    # Every other piece lies outside the backticks. There a comma becomes a character that no argument can hold.
+    pieces[::2] = [piece.replace(",", "\0") for piece in pieces[::2]]
+    return [name.strip() for name in "".join(pieces).split("\0") if name.strip()]

@@ -3,14 +3,17 @@
 import re
 import sys
 from contextlib import nullcontext
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import holonom as hn
 from holonom.cli import arguments as shared
-from holonom.cli.arguments import option
+from holonom.cli.arguments import Keywords, option
 from holonom.errors import InputError, SimulationError
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _RANDOM = re.compile(r"(uniform|normal)\s*\((.*),(.*)\)", re.IGNORECASE)
 _SET_HELP = (
@@ -49,19 +52,21 @@ def sweep(
     shared.check_outputs(out, plot)
     fixed, values = _design(shared.pairs("--set", changes), paired, samples, seed)
     loaded = hn.load(model, fixed, floating=floating, keyframe=keyframe)
-    keys: dict[str, Any] = {"every": every, "dt": dt, "tol": tol, "method": method, "stabilize": stabilize}
+    keys: Keywords = {"every": every, "dt": dt, "tol": tol, "method": method, "stabilize": stabilize}
     keys |= {"coordinates": coordinates, "options": shared.pairs("--option", options), "workers": workers}
     keys["columns"] = main_positions(loaded) if columns is None else shared.split_names(columns)
     shown = out is None and plot is None
-    keys["reduce"] = shared.split_names(reduce) if reduce else "last" if shown else None
+    if reduce:
+        keys["reduce"] = shared.split_names(reduce)
+    elif shown:
+        keys["reduce"] = "last"
     keys |= {"until": until, "out": None if out == "-" else out}
     with _connected(scheduler) if scheduler else nullcontext() as client:
         try:
             runs = hn.sweep(loaded, values, client=client, **keys)
         except KeyboardInterrupt:
-            raise SimulationError(
-                "The sweep was interrupted." + " The same command resumes it." * bool(keys["out"])
-            ) from None
+            remedy = " The same command resumes it." if keys["out"] else ""
+            raise SimulationError(f"The sweep was interrupted.{remedy}") from None
     print(runs, file=sys.stderr)
     if out == "-":
         runs.save(out)
@@ -73,13 +78,15 @@ def sweep(
         raise SimulationError(f"{len(runs.failures):,} run(s) failed. They are marked, and the others are whole.")
 
 
-def _design(written: dict[str, Any], paired: bool, count: int, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def _design(written: Keywords, paired: bool, count: int, seed: int) -> tuple[Keywords, Keywords]:
     """The values that are only changed, and those that are swept."""
     import numpy as np
 
     from holonom.simulation.arguments import number_of, whole_number
 
-    fixed, lists, random = {}, {}, dict[str, Any]()
+    fixed: Keywords = {}
+    lists: Keywords = {}
+    random: Keywords = {}
     for name, text in written.items():
         if isinstance(text, list):
             fixed[name] = text
@@ -107,7 +114,7 @@ def _design(written: dict[str, Any], paired: bool, count: int, seed: int) -> tup
     return fixed, values
 
 
-def _connected(address: str) -> Any:
+def _connected(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:

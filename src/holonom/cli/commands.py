@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -59,14 +59,15 @@ def run(
     if against != "t":
         find_column(loaded, against)
     named = None if columns is None else [*split_names(columns), against]
-    settings: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    settings: shared.Keywords = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
     settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", options)}
     settings |= {"out": None if replay else out, "checkpoint": checkpoint, "resume": resume}
     failure = None
     try:
         result = hn.simulate(loaded, columns=None if replay else named, verify=verify, **settings)
     except (SimulationError, Interrupted) as error:
-        result, failure = error.result, SimulationError(str(error))
+        result = error.result
+        failure = SimulationError(str(error))
     print(f"{result.name}\n{result.summary}", file=sys.stderr)
     for name, rows in result.events.items():
         first = f", first at t = {rows['t'][0]:.9g}" if len(rows["t"]) else ""
@@ -110,7 +111,7 @@ def compare(
     if out is not None:
         check_writable(out)
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
-    keys: dict[str, Any] = {"dt": dt and dt.split(","), "tol": tol and tol.split(","), "until": until, "every": every}
+    keys: shared.Keywords = {"dt": dt and dt.split(","), "tol": tol and tol.split(","), "until": until, "every": every}
     comparison = hn.compare(loaded, methods, **keys)
     print(comparison.to_frame().to_csv(index=False).strip() if str(out) == "-" else comparison)
     if out is not None and str(out) != "-":

@@ -2,16 +2,27 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import holonom as hn
-from holonom.cli.arguments import Changes, ModelArgument, Plot, Table, check_outputs, option, pairs, split_names
+from holonom.cli.arguments import (
+    Changes,
+    Keywords,
+    ModelArgument,
+    Plot,
+    Table,
+    check_outputs,
+    option,
+    pairs,
+    spaced,
+    split_names,
+)
 from holonom.errors import InputError
 
 
-def _report(found: Any, out: str | None) -> None:
+def _report(found: object, out: str | None) -> None:
     print(found, file=sys.stderr if out == "-" else sys.stdout)
 
 
@@ -35,7 +46,7 @@ def size(
 ) -> None:
     """Size a motor: torque, power, bearing loads and shaking force for a prescribed motion."""
     check_outputs(out, plot, text_only=True)
-    keys: dict[str, Any] = {"speed": speed, "until": until, "every": every, "gear": gear, "rotor": rotor}
+    keys: Keywords = {"speed": speed, "until": until, "every": every, "gear": gear, "rotor": rotor}
     found = hn.size(hn.load(model, pairs("--set", changes)), joint, motion=motion, table=table, **keys)
     _report(found, out)
     if out is not None:
@@ -56,16 +67,18 @@ def travel(
     plot: Plot = None,
 ) -> None:
     """Move a joint through its range, and find the dead points and the limits of its travel."""
-    from holonom.cli.arguments import spaced
-
     check_outputs(out, plot, text_only=True)
     loaded = hn.load(model, pairs("--set", changes))
-    found, named = hn.travel(loaded, joint, span and spaced("--range", span)), split_names(columns or "")  # type: ignore[arg-type]
+    found = hn.travel(loaded, joint, None if span is None else spaced("--range", span).tolist())
     _report(found, out)
     if out is not None:
         found.save(out)
     if plot is not None:
-        (found.plot_paths if named and f"{named[0]}.x" in found else found.plot)(*named, file=plot)
+        named = split_names(columns or "")
+        if named and f"{named[0]}.x" in found:
+            found.plot_paths(*named, file=plot)
+        else:
+            found.plot(*named, file=plot)
 
 
 def equilibrium(
@@ -122,7 +135,9 @@ def fit(
         if out.suffix.lower() != ".toml":
             raise InputError(f"--out: fit writes the model as TOML, so the name {out} must end in .toml.")
         check_writable(out)
-    ranges: Any = {name: [x or None for x in str(text).split(":")] for name, text in pairs("--bounds", bounds).items()}
+    ranges: Keywords = {
+        name: [x or None for x in str(text).split(":")] for name, text in pairs("--bounds", bounds).items()
+    }
     loaded = hn.load(model, pairs("--set", changes))
     found = hn.fit(loaded, data, split_names(parameters), bounds=ranges, rename=pairs("--rename", rename))
     print(found)

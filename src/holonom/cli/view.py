@@ -3,7 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -44,7 +44,7 @@ def view(
     def read() -> hn.Model:
         return hn.load(model, shared.pairs("--set", changes), floating=floating, keyframe=keyframe)
 
-    settings: dict[str, Any] = {"method": method, "stabilize": stabilize, "dt": dt, "tol": tol}
+    settings: shared.Keywords = {"method": method, "stabilize": stabilize, "dt": dt, "tol": tol}
     settings |= {"coordinates": coordinates, "options": shared.pairs("--option", options)}
     if out is None:
         from holonom.view.live import LiveView
@@ -55,12 +55,11 @@ def view(
         print(f"The view is at {shown.url}. Drag a body with the mouse. Ctrl-C ends it.", file=sys.stderr, flush=True)
         shown.wait()
         return
-    pixels: Any = size and tuple(int(x) if x.isdecimal() else x for x in size.lower().split("x"))
+    if size is not None:
+        settings["size"] = tuple(int(x) if x.isdecimal() else x for x in size.lower().split("x"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", HolonomWarning)
-        hn.animate(
-            read(), out, methods=methods or (), forces=forces, speed=speed, size=pixels, at=at, until=until, **settings
-        )
+        hn.animate(read(), out, methods=methods or (), forces=forces, speed=speed, at=at, until=until, **settings)
     said = [str(warning.message) for warning in caught if warning.category is HolonomWarning]
     print(*(f"note     {text}" for text in said), f"Wrote {out}.", sep="\n", file=sys.stderr)
     if not methods and any(text.startswith("The run stopped") for text in said):

@@ -10,6 +10,8 @@ from pathlib import Path
 from holonom import limits
 from holonom.errors import InputError
 
+FileName = str | os.PathLike[str]
+
 
 def as_path(given: object) -> Path:
     if not isinstance(given, str | os.PathLike) or "\0" in str(given) or len(str(given)) > 4000:

@@ -12,6 +12,8 @@ from holonom.model.inertia import MassProperties
 from holonom.model.model import Model
 from holonom.model.names import RESERVED, listing
 
+Keys = dict[str, Any]  # a part's keys as a TOML file would give them, which the model then checks
+
 
 class Importer:
     def __init__(self, name: str) -> None:
@@ -20,17 +22,20 @@ class Importer:
         self._tables_of: dict[str, set[str]] = {}
 
     def remark(self, what: str, part: str) -> None:
+        """Note something that was not honoured. Parts with the same remark share one note."""
         self._remarks.setdefault(what, {})[part] = None
 
     def finish(self) -> Model:
         self.model.notes += [f"{what}: {listing(parts, 30)}." for what, parts in self._remarks.items()]
         return self.model
 
-    def add(self, table: str, wanted: str, tag: Tag, keys: dict[str, Any], own_name: bool = True) -> str:
+    def add(self, table: str, wanted: str, tag: Tag, keys: Keys, own_name: bool = True) -> str:
         """Add a part under the wanted name, or under the nearest free one."""
-        name, count = wanted, 1
+        name = wanted
+        count = 1
         while name.lower() in RESERVED or not self._is_free(name, table):
-            name, count = f"{wanted}_{count + 1}", count + 1
+            count += 1
+            name = f"{wanted}_{count}"
         if name != wanted and own_name:
             self.remark("Renamed, since the name is reserved or taken", f"{wanted} to {name}")
         self._tables_of.setdefault(name, set()).add(table)
@@ -40,10 +45,11 @@ class Importer:
             raise tag.error(f"can't be used: {error}") from None
 
     def _is_free(self, name: str, table: str) -> bool:
+        """Only a joint and a body may share a name."""
         return all({table, other} == {"joints", "bodies"} for other in self._tables_of.get(name, ()))
 
 
-def pose_keys(pose: Pose) -> dict[str, Any]:
+def pose_keys(pose: Pose) -> Keys:
     """The keys that place a body or a shape, without those that would say nothing."""
     turned = any(abs(x) > 1e-16 for x in pose.quaternion[1:])
     return {
@@ -52,11 +58,11 @@ def pose_keys(pose: Pose) -> dict[str, Any]:
     }
 
 
-def shape_keys(pose: Pose, **keys: Any) -> dict[str, Any]:
+def shape_keys(pose: Pose, **keys: object) -> Keys:
     return {key: value for key, value in (keys | pose_keys(pose)).items() if value is not None}
 
 
-def mass_keys(properties: MassProperties) -> dict[str, Any]:
+def mass_keys(properties: MassProperties) -> Keys:
     mass, center, inertia = properties
     rows = [[(inertia[i][j] + inertia[j][i]) / 2 for j in range(3)] for i in range(3)]
     diagonal = not (rows[0][1] or rows[0][2] or rows[1][2])

@@ -4,12 +4,11 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from holonom import limits
 from holonom.errors import InputError, tell
 from holonom.examples import example_models
-from holonom.formats.files import as_path
+from holonom.formats.files import FileName, as_path
 from holonom.formats.toml_model import read_toml, write_toml
 from holonom.model.model import Model, require_model
 from holonom.model.names import as_mapping, suggest
@@ -19,8 +18,8 @@ _XML_KINDS = (".urdf", ".xml", ".mjcf", ".xacro", ".sdf")
 
 
 def load(
-    path: str | os.PathLike[str],
-    parameters: Mapping[str, Any] | None = None,
+    path: FileName,
+    parameters: Mapping[str, object] | None = None,
     *,
     floating: bool = False,
     keyframe: str | int | None = None,
@@ -70,7 +69,7 @@ def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str
     raise root.error("is neither URDF's <robot> nor MJCF's <mujoco>. Export the model as one of those.")
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Model, path: FileName) -> None:
     """Write a model as TOML, with its expressions as they were written."""
     require_model(model)
     file = as_path(path)

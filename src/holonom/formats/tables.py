@@ -2,18 +2,17 @@
 
 import csv
 import json
-import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats.archives import DAMAGE, Member, blocks_of, columns_of, write_archive
-from holonom.formats.files import as_path, check_writable, replacing
+from holonom.formats.archives import DAMAGE, Header, Member, blocks_of, columns_of, write_archive
+from holonom.formats.files import FileName, as_path, check_writable, replacing
 
 NPZ_FORMAT = 1
 TEXT_KINDS = (".csv", ".dat")
@@ -21,16 +20,18 @@ _ABOUT = "holonom"  # every column but t has a dot in its name, so neither this 
 _VALUES_PER_WRITE = 100_000
 
 
-def check_table_path(path: Any, kinds: Sequence[str] = (*TEXT_KINDS, ".npz"), stdout: bool = True) -> None:
-    if str(path) != "-" or not stdout:
-        if as_path(path).suffix.lower() not in kinds:
-            other = ", or use - for stdout" * stdout
-            raise InputError(f"Can't tell how to write {path}. End its name in {' or '.join(kinds)}{other}.")
-        check_writable(as_path(path))
+def check_table_path(path: FileName, kinds: Sequence[str] = (*TEXT_KINDS, ".npz"), stdout: bool = True) -> None:
+    """Refuse a name that is none of the `kinds`, or can't be written. With `stdout`, "-" stands for that."""
+    if stdout and str(path) == "-":
+        return
+    if as_path(path).suffix.lower() not in kinds:
+        other = ", or use - for stdout" if stdout else ""
+        raise InputError(f"Can't tell how to write {path}. End its name in {' or '.join(kinds)}{other}.")
+    check_writable(as_path(path))
 
 
 def write_table(
-    path: str | os.PathLike[str], columns: Sequence[str], data: np.ndarray, about: Any, events: Mapping[str, Any]
+    path: FileName, columns: Sequence[str], data: np.ndarray, about: Header, events: Mapping[str, np.ndarray]
 ) -> None:
     check_table_path(path)
     if not str(path).lower().endswith(".npz"):
@@ -42,20 +43,19 @@ def write_table(
     write_archive(as_path(path), _ABOUT, header, members)
 
 
-def write_text(path: Any, columns: Sequence[str], blocks: Iterable[np.ndarray], whole: Sequence[int] = ()) -> None:
+def write_text(path: FileName, columns: Sequence[str], blocks: Iterable[np.ndarray], whole: Sequence[int] = ()) -> None:
     """The columns at `whole` hold whole numbers."""
     with ExitStack() as files:
-        file: Any = sys.stdout
+        file: TextIO = sys.stdout
         if str(path) != "-":
-            file = files.enter_context(
-                files.enter_context(replacing(as_path(path))).open("w", encoding="utf-8", newline="")
-            )
+            scratch = files.enter_context(replacing(as_path(path)))
+            file = files.enter_context(scratch.open("w", encoding="utf-8", newline=""))
         write_header(file, columns, separator_of(path))
         for rows in blocks:
             write_rows(file, rows, separator_of(path), whole)
 
 
-def separator_of(path: Any) -> str:
+def separator_of(path: FileName) -> str:
     return " " if str(path).lower().endswith(".dat") else ","
 
 
@@ -74,10 +74,12 @@ def as_text(name: str) -> str:
 def write_rows(file: TextIO, data: np.ndarray, separator: str, whole: Sequence[int] = ()) -> None:
     line = separator.join("%d" if k in whole else "%r" for k in range(data.shape[1])) + "\n"
     for rows in blocks_of(data, _VALUES_PER_WRITE):
-        file.write(line * len(rows) % tuple((rows + 0).ravel().tolist()))
+        values = (rows + 0).ravel().tolist()  # adding zero turns −0.0 into 0.0
+        file.write((line * len(rows)) % tuple(values))
 
 
-def read_npz(path: Path) -> tuple[list[str], np.ndarray, Any, dict[str, np.ndarray]]:
+def read_npz(path: Path) -> tuple[list[str], np.ndarray, Header, dict[str, np.ndarray]]:
+    """A result's columns, its rows, its header, and the rows of each event."""
     try:
         with np.load(path, allow_pickle=False) as archive:
             about = json.loads(archive[_ABOUT].item())

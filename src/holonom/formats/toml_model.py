@@ -15,6 +15,8 @@ from holonom.model.model import Model
 from holonom.model.names import suggest
 from holonom.model.records import TABLES
 
+TomlTable = dict[str, Any]  # whatever TOML holds, which the model then checks
+
 FORMAT = 1
 _TOP_KEYS = ("format", "name", "dimensions", "gravity", "include", "parameters", *TABLES, "contact", "run")
 # Strings and comments are matched first, so that only a bare minus sign from a word processor is replaced.
@@ -35,13 +37,17 @@ def read_toml(path: Path, include: Callable[..., Model]) -> Model:
     model = _base(path, document, include)
     model.notes += notes
     for name, value in _table(document, "parameters").items():
-        (model.set if name in model.parameters else model.add_parameter)(name, value)
+        if name in model.parameters:
+            model.set(name, value)
+        else:
+            model.add_parameter(name, value)
     for table in TABLES:
         for name, keys in _table(document, table).items():
             if not isinstance(keys, dict):
                 raise InputError(f"{table}.{name}: each part needs a name. Write its keys under [{table}.NAME].")
-            for key in ("shape", "visual") if table == "bodies" else ():
-                _anchor_meshes(keys.get(key), path.parent)
+            if table == "bodies":
+                _anchor_meshes(keys.get("shape"), path.parent)
+                _anchor_meshes(keys.get("visual"), path.parent)
             model.update(table, name, keys)
     model.set_run(**_table(document, "run"))
     if "contact" in document:
@@ -49,7 +55,7 @@ def read_toml(path: Path, include: Callable[..., Model]) -> Model:
     return model
 
 
-def _base(path: Path, document: dict[str, Any], include: Callable[..., Model]) -> Model:
+def _base(path: Path, document: TomlTable, include: Callable[..., Model]) -> Model:
     own = Model(document.get("name", path.stem), document.get("dimensions", 3), document.get("gravity"))
     if "include" not in document:
         return own
@@ -61,11 +67,12 @@ def _base(path: Path, document: dict[str, Any], include: Callable[..., Model]) -
     model = include(path.parent / keys["file"], bool(keys.get("floating")), keys.get("keyframe"))
     if "dimensions" in document and own.dimensions != model.dimensions:
         raise InputError(f"dimensions: the included model has {model.dimensions}. Leave dimensions out.")
-    model.name, model.gravity = own.name, own.gravity or model.gravity
+    model.name = own.name
+    model.gravity = own.gravity or model.gravity
     return model
 
 
-def _parse(path: Path, text: str) -> dict[str, Any]:
+def _parse(path: Path, text: str) -> TomlTable:
     if text.count(",") + text.count("=") > limits.TOML_VALUES or text.count("\n[") > limits.PARTS:
         raise InputError(
             f"{path.name} has over {limits.PARTS:,} parts or {limits.TOML_VALUES:,} values. Make the model smaller."
@@ -88,7 +95,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         ) from None
 
 
-def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
+def _table(document: TomlTable, name: str) -> TomlTable:
     table = document.get(name, {})
     if not isinstance(table, dict):
         heading = f"{name}.NAME" if name in TABLES else name
@@ -96,7 +103,7 @@ def _table(document: dict[str, Any], name: str) -> dict[str, Any]:
     return table
 
 
-def _anchor_meshes(shapes: Any, folder: Path) -> None:
+def _anchor_meshes(shapes: object, folder: Path) -> None:
     for shape in shapes if isinstance(shapes, list) else [shapes]:
         if isinstance(shape, dict) and isinstance(shape.get("file"), str):
             shape["file"] = os.path.abspath(folder / shape["file"].replace("\\", "/"))
@@ -108,17 +115,23 @@ def write_toml(model: Model, path: Path) -> None:
             f"controllers.{name}: a file can't hold a Python function. Remove it from a copy, and save that."
         )
     head = {"format": FORMAT, "name": model.name, "dimensions": model.dimensions, "gravity": model.gravity}
-    sections = [("", head), *([("parameters", dict(model.parameters))] if model.parameters else [])]
+    sections: list[tuple[str, TomlTable]] = [("", head)]
+    if model.parameters:
+        sections.append(("parameters", dict(model.parameters)))
     sections += [(f"{table}.{_key(name)}", part.stated()) for table, name, part in model.parts()]
-    sections += [("contact", model.contact.stated())] if model.contact is not None else []
-    sections += [("run", model.run.stated())] if model.run.stated() else []
+    if model.contact is not None:
+        sections.append(("contact", model.contact.stated()))
+    if model.run.stated():
+        sections.append(("run", model.run.stated()))
     lines = [f"# {line}" for note in model.notes for line in note.splitlines()]
     for heading, keys in sections:
-        lines += [f"\n[{heading}]"] if heading else []
+        if heading:
+            lines.append(f"\n[{heading}]")
         for key, value in keys.items():
             if callable(value):
                 raise InputError(f"{heading}.{key}: a file can't hold a Python function. Write it as an expression.")
-            lines += [] if value is None else [f"{_key(key)} = {_written(value, path.parent)}"]
+            if value is not None:
+                lines.append(f"{_key(key)} = {_written(value, path.parent)}")
     with replacing(path) as scratch:
         scratch.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -127,7 +140,7 @@ def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _written(name, Path())
 
 
-def _written(value: Any, folder: Path) -> str:
+def _written(value: object, folder: Path) -> str:
     """A value on one line, which is how people write vectors and shapes."""
     if isinstance(value, parts.Shape):
         value = {**value.stated(), **({"file": _relative(value.file, folder)} if value.file else {})}

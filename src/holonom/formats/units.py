@@ -9,6 +9,7 @@ from holonom.errors import InputError
 
 if TYPE_CHECKING:
     import pint
+    from pint.facets.plain import PlainQuantity
 
 _NO_UNIT = ("", "-")
 _TIMES = ("s", "sec", "ms", "us", "µs", "min")
@@ -52,7 +53,7 @@ def factor_to_si(written: str, wanted: str, where: str) -> float:
     )
 
 
-def _in_si(unit: str) -> "pint.Quantity | None":
+def _in_si(unit: str) -> "PlainQuantity[float] | None":
     """One of the unit, in SI's base units. None if Pint doesn't know it."""
     # Pint would set out to evaluate m^9^9^9.
     if _LARGE_EXPONENT.search(unicodedata.normalize("NFKC", unit)):

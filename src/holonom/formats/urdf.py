@@ -2,10 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
-from holonom.formats.importing import Importer, direction, mass_keys, pose_keys, shape_keys
+from holonom.formats.importing import Importer, Keys, direction, mass_keys, pose_keys, shape_keys
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
@@ -45,7 +44,9 @@ def _by_name(tags: list[Tag]) -> dict[str, Tag]:
 class _Reader(Importer):
     def __init__(self, root: Tag) -> None:
         super().__init__(root.get("name", root.file.stem))
-        self.root, self.links, self.joints = root, _by_name(root.all("link")), _by_name(root.all("joint"))
+        self.root = root
+        self.links = _by_name(root.all("link"))
+        self.joints = _by_name(root.all("joint"))
         self.colors = {tag.get("name"): tag.first("color") for tag in root.all("material")}
         self.bodies: dict[str, str] = {}
 
@@ -69,6 +70,7 @@ class _Reader(Importer):
         return self.finish()
 
     def _end(self, joint: Tag, side: str) -> str:
+        """The name of the joint's parent or child link."""
         if not joint.all(side):
             raise joint.error(f'has no <{side} link="..."/>. Add it.')
         if (name := joint.first(side).text("link")) not in self.links:
@@ -76,23 +78,27 @@ class _Reader(Importer):
         return name
 
     def _place(self) -> tuple[str, dict[str, Pose]]:
+        """The root link, and the pose of each link in the world."""
         if not self.links:
             raise self.root.error("has no links, so there is nothing to simulate. Load the file that has them.")
         below: dict[str, list[Tag]] = {name: [] for name in self.links}
         carried: dict[str, Tag] = {}
         for joint in self.joints.values():
             below[self._end(joint, "parent")].append(joint)
-            if carried.setdefault(child := self._end(joint, "child"), joint) is not joint:
+            child = self._end(joint, "child")
+            if carried.setdefault(child, joint) is not joint:
                 raise joint.error(
                     f"gives {child} a second parent, and URDF holds only trees. Take it out, and add the joint that "
                     "closes the loop in a TOML file that includes this one."
                 )
         roots = [name for name in self.links if name not in carried]
-        poses, queue = dict.fromkeys(roots, Pose()), list(roots)
+        poses = dict.fromkeys(roots, Pose())
+        queue = list(roots)
         for name in queue:
             for joint in below[name]:
-                queue.append(self._end(joint, "child"))
-                poses[queue[-1]] = poses[name] @ _origin(joint)
+                child = self._end(joint, "child")
+                poses[child] = poses[name] @ _origin(joint)
+                queue.append(child)
         if len(poses) < len(self.links):
             raise self.root.error(
                 f"has links that carry each other: {listing(self.links.keys() - poses)}. Cut the loop."
@@ -101,10 +107,13 @@ class _Reader(Importer):
             raise self.root.error(f"has several root links: {listing(roots)}. Join them with joints.")
         return roots[0], poses
 
-    def _link(self, link: Tag) -> dict[str, Any]:
-        inertial, mass, rows = link.first("inertial"), 0.0, alg.diagonal(alg.ZERO)
+    def _link(self, link: Tag) -> Keys:
+        inertial = link.first("inertial")
+        mass = 0.0
+        rows = alg.diagonal(alg.ZERO)
         if inertial.children:
-            mass, tensor = inertial.first("mass").number("value"), inertial.first("inertia")
+            mass = inertial.first("mass").number("value")
+            tensor = inertial.first("inertia")
             if not inertial.all("inertia"):
                 self.remark("Taken as point masses, since they have no <inertia>", link.text("name"))
             else:
@@ -116,9 +125,9 @@ class _Reader(Importer):
             keys[key] = [shape for tag in link.all(kind) if (shape := self._shape(tag, link.text("name")))] or None
         return keys
 
-    def _shape(self, tag: Tag, link: str) -> dict[str, Any]:
+    def _shape(self, tag: Tag, link: str) -> Keys:
         geometry = next(iter(tag.first("geometry").children), tag.first("geometry"))
-        keys: dict[str, Any] = {}
+        keys: Keys = {}
         if geometry.tag == "mesh":
             file = find_mesh(geometry.text("filename"), tag.file)
             if not os.path.isfile(file):
@@ -127,11 +136,18 @@ class _Reader(Importer):
                 if tag.tag == "visual":
                     return {}
             scale = geometry.numbers("scale", (1, 3), (1.0,))
-            keys = {"file": file, "scale": None if set(scale) == {1} else scale if len(scale) == 3 else scale[0]}
-        elif geometry.tag in ("box", "sphere", "cylinder", "capsule"):
-            sizes = {"box": ["size"], "sphere": ["radius"]}.get(geometry.tag, ["radius", "length"])
-            keys = {key: geometry.numbers(key, 3) if key == "size" else geometry.number(key) for key in sizes}
-            keys = keys if min(keys.get("size") or keys.values()) > 0 else {}
+            keys = {"file": file}
+            if set(scale) != {1}:
+                keys["scale"] = scale if len(scale) == 3 else scale[0]
+        elif geometry.tag == "box":
+            size = geometry.numbers("size", 3)
+            if min(size) > 0:
+                keys = {"size": size}
+        elif geometry.tag in ("sphere", "cylinder", "capsule"):
+            names = ["radius"] if geometry.tag == "sphere" else ["radius", "length"]
+            sizes = {name: geometry.number(name) for name in names}
+            if min(sizes.values()) > 0:
+                keys = sizes
         if not keys:
             self.remark("Shapes left out, since they have no size or an unknown type", link)
             return {}
@@ -148,8 +164,9 @@ class _Reader(Importer):
             self.remark("Floating joints have no columns; use those of their child links", name)
             return None
         parent, child = self._end(joint, "parent"), self._end(joint, "child")
-        keys: dict[str, Any] = {"type": _TYPES[kind], "between": [self.bodies[parent], self.bodies[child]]}
-        keys["at"], scalar = alg.tidy(poses[child].point), _TYPES[kind] in ("revolute", "prismatic")
+        keys: Keys = {"type": _TYPES[kind], "between": [self.bodies[parent], self.bodies[child]]}
+        keys["at"] = alg.tidy(poses[child].point)
+        scalar = _TYPES[kind] in ("revolute", "prismatic")
         if scalar or kind == "planar":
             axis = direction(joint, "axis", joint.first("axis").numbers("xyz", 3, alg.IDENTITY[0]))
             keys["axis"] = alg.tidy(poses[child].turned(axis))

@@ -2,9 +2,10 @@
 
 import codecs
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import overload
 from xml.parsers import expat
 
 from holonom import limits
@@ -31,7 +32,13 @@ class Tag:
         """The first such child, or an empty one."""
         return next(iter(self.all(tag)), None) or Tag(tag, {}, self.file, self.line)
 
-    def get(self, key: str, default: Any = None) -> Any:
+    @overload
+    def get(self, key: str) -> str | None: ...
+
+    @overload
+    def get(self, key: str, default: str) -> str: ...
+
+    def get(self, key: str, default: str | None = None) -> str | None:
         return self.attributes.get(key, default)
 
     def text(self, key: str) -> str:
@@ -39,7 +46,9 @@ class Tag:
             raise self.error(f"needs the attribute {key}. Add it.")
         return self.attributes[key]
 
-    def numbers(self, key: str, sizes: Any, default: Any = None) -> Any:
+    def numbers(
+        self, key: str, sizes: int | Sequence[int], default: tuple[float, ...] | None = None
+    ) -> tuple[float, ...]:
         """An attribute as floats. `sizes` says how many there may be."""
         if key not in self.attributes and default is not None:
             return default
@@ -49,9 +58,12 @@ class Tag:
         except ValueError:
             values = (math.nan,)
         if "_" in text or not all(map(math.isfinite, values)):
-            remedy = "Write finite numbers, with spaces between them."
-            remedy = "Write a point for the decimals, and spaces between numbers." if "," in text else remedy
-            remedy = "Expand the file with xacro first." if "$" in text else remedy
+            if "$" in text:
+                remedy = "Expand the file with xacro first."
+            elif "," in text:
+                remedy = "Write a point for the decimals, and spaces between numbers."
+            else:
+                remedy = "Write finite numbers, with spaces between them."
             raise self.error(f'has {key}="{text[:60]}", which is not a number. {remedy}')
         if len(values) not in ((sizes,) if isinstance(sizes, int) else sizes):
             wanted = sizes if isinstance(sizes, int) else f"{min(sizes)} to {max(sizes)}"
@@ -67,11 +79,14 @@ def read_xml(path: Path) -> Tag:
     # Editors leave blank lines before <?xml, which the standard forbids.
     data = whole.lstrip(b" \t\r\n")
     skipped = whole[: len(whole) - len(data)].count(b"\n")
-    parser, stack, count = expat.ParserCreate(), [Tag("", {}, path, 0)], 0
+    parser = expat.ParserCreate()
+    stack = [Tag("", {}, path, 0)]  # the open elements, under one that holds the root
+    count = 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal count
-        if (count := count + 1) > limits.XML_ELEMENTS:
+        count += 1
+        if count > limits.XML_ELEMENTS:
             raise InputError(
                 f"{path.name} has over {limits.XML_ELEMENTS:,} elements. Build a model of that size in Python."
             )
@@ -80,17 +95,20 @@ def read_xml(path: Path) -> Tag:
         stack[-1].children.append(Tag(tag, attributes, path, parser.CurrentLineNumber + skipped))
         stack.append(stack[-1].children[-1])
 
-    def refuse_entity(name: str, *_: Any) -> None:
+    def refuse_entity(name: str, *_: object) -> None:
         line = parser.CurrentLineNumber + skipped
         raise InputError(f'{path.name}, line {line}: declares the entity "{name}". Write its text out in its place.')
 
-    parser.StartElementHandler, parser.EndElementHandler = start, lambda _: stack.pop()
-    parser.EntityDeclHandler, parser.specified_attributes = refuse_entity, True
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: stack.pop()
+    parser.EntityDeclHandler = refuse_entity
+    parser.specified_attributes = True
     try:
         parser.Parse(data, True)
     except InputError:
         raise
     except (expat.ExpatError, LookupError, ValueError) as error:
-        cause, line = str(error).partition(": line")[0], parser.ErrorLineNumber + skipped
+        cause = str(error).partition(": line")[0]
+        line = parser.ErrorLineNumber + skipped
         raise InputError(f"{path.name}, line {line}: this is not valid XML: {cause}. Check tags and quotes.") from None
     return stack[0].children[0]

@@ -1,13 +1,21 @@
 """Plots of columns, in one style."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats.files import as_path, check_writable, replacing
+from holonom.formats.files import FileName, as_path, check_writable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from numpy.typing import ArrayLike
 
 _KINDS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MOST_BY_DEFAULT = 6
@@ -18,6 +26,12 @@ class Curve(NamedTuple):
     name: str
     values: np.ndarray
     unit: str
+
+
+class LineStyle(TypedDict):
+    color: str
+    linestyle: str
+    linewidth: float
 
 
 def check_figure_path(path: Path) -> None:
@@ -43,17 +57,17 @@ def default_columns(columns: Mapping[str, np.ndarray]) -> list[str]:
     return [*chosen, *(name for name in columns if name.startswith("energy."))] or list(columns)[:_MOST_BY_DEFAULT]
 
 
-def new_figure(panels: int, on_screen: bool, height: float = 0.0, share: bool = True) -> tuple[Any, list[Any]]:
+def new_figure(panels: int, on_screen: bool, height: float = 0.0, share: bool = True) -> tuple[Figure, list[Axes]]:
     """A figure that is only saved needs no display, and so doesn't go through pyplot."""
     size = (8.0, height or max(4.0, 2.3 * panels + 0.6))
     if on_screen:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=size, layout="constrained")
+        figure: Figure = pyplot.figure(figsize=size, layout="constrained")
     else:
-        from matplotlib.figure import Figure
+        import matplotlib.figure
 
-        figure = Figure(figsize=size, layout="constrained")
+        figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
     axes = list(figure.subplots(panels, sharex=share, squeeze=False)[:, 0])
     for panel in axes:
         panel.grid(color="0.92")
@@ -61,7 +75,7 @@ def new_figure(panels: int, on_screen: bool, height: float = 0.0, share: bool = 
     return figure, axes
 
 
-def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) -> Any:
+def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) -> Figure:
     """Curves with the same unit share a panel."""
     if not curves:
         raise InputError("There is nothing to plot. Name at least one column besides the one along the x axis.")
@@ -80,7 +94,9 @@ def draw(title: str, across: Curve, curves: Sequence[Curve], file: Path | None) 
     return finish(figure, title, label_of(across.name, across.unit), file)
 
 
-def draw_paths(title: str, paths: Mapping[str, Sequence[Any]], labels: Sequence[str], to_scale: bool, file: Any) -> Any:
+def draw_paths(
+    title: str, paths: Mapping[str, Sequence[ArrayLike]], labels: Sequence[str], to_scale: bool, file: FileName | None
+) -> Figure:
     """Curves in a plane, each with a dot where it starts."""
     figure, (panel,) = new_figure(1, file is None, 5.5)
     lines = [panel.plot(*path, marker="o", markevery=[0], **line_style(k))[0] for k, path in enumerate(paths.values())]
@@ -92,7 +108,7 @@ def draw_paths(title: str, paths: Mapping[str, Sequence[Any]], labels: Sequence[
     return finish(figure, title, labels[0], file)
 
 
-def finish(figure: Any, title: str, across: str, file: Any) -> Any:
+def finish(figure: Figure, title: str, across: str, file: FileName | None) -> Figure:
     """Give the title and the label under the last panel, and save the figure if there is a file."""
     figure.axes[0].set_title(title, parse_math=False, loc="left")
     figure.axes[-1].set_xlabel(across, parse_math=False)
@@ -101,20 +117,22 @@ def finish(figure: Any, title: str, across: str, file: Any) -> Any:
     return figure
 
 
-def line_style(number: int) -> dict[str, Any]:
+def line_style(number: int) -> LineStyle:
+    """Ten colours, and then the same ten dashed and dotted."""
     return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":")[number // 10 % 3], "linewidth": 1.3}
 
 
-def add_legend(panel: Any, lines: Sequence[Any], names: Sequence[str]) -> None:
+def add_legend(panel: Axes, lines: Sequence[Line2D], names: Sequence[str]) -> None:
     legend = panel.legend(lines, names, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     for text in legend.get_texts():
         text.set_parse_math(False)
 
 
-def save_figure(figure: Any, file: Any) -> None:
-    check_figure_path(file := as_path(file))
-    with replacing(file) as scratch:
-        figure.savefig(scratch, dpi=130, format=file.suffix[1:].lower())
+def save_figure(figure: Figure, file: FileName) -> None:
+    path = as_path(file)
+    check_figure_path(path)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130, format=path.suffix[1:].lower())
 
 
 def label_of(name: str, unit: str) -> str:

@@ -1,13 +1,16 @@
 """What acts along and between MJCF joints: springs, limits, actuators, tendons and equalities."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
-from holonom.formats.importing import Importer
+from holonom.formats.importing import Importer, Keys
 from holonom.formats.mjcf.document import ACTUATORS, Document
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.names import GROUND, suggest
+
+Found = TypeVar("Found")
 
 
 class Site(NamedTuple):
@@ -20,39 +23,47 @@ class Site(NamedTuple):
 
 
 class _Scalar(NamedTuple):
-    name: str
-    reference: float
-    most_effort: tuple[float, float] | None
+    """A hinge or a slide."""
+
+    name: str  # in the model
+    reference: float  # its position in the pose as written, in rad or m
+    most_effort: tuple[float, float] | None  # the range of all its actuators together
 
 
 def _clamped(text: str, limits: tuple[float, float] | None) -> str:
     return text if limits is None else f"min(max({text}, {limits[0]!r}), {limits[1]!r})"
 
 
-def _combination(terms: Any) -> str:
+def _combination(terms: Iterable[tuple[float, str]]) -> str:
+    """The expression Σ k text, in brackets."""
     return "(" + (" + ".join(text if k == 1 else f"{k!r} * {text}" for k, text in terms if k) or "0") + ")"
 
 
 class Couplings:
     def __init__(self, document: Document, importer: Importer) -> None:
-        self.document, self.importer, self.remark = document, importer, importer.remark
+        self.document = document
+        self.importer = importer
+        self.remark = importer.remark
         self.bodies: dict[str, Site] = {}
         self.sites: dict[str, Site] = {}
-        self.welds: list[tuple[Tag, dict[str, Any]]] = []
+        self.welds: list[tuple[Tag, Keys]] = []
         self._scalars: dict[str, _Scalar] = {}
+        # Sums of (coefficient, text): each tendon's joints, and each joint's active and passive efforts.
         self._tendons: dict[str, list[tuple[float, str]]] = {}
         self._actuated: dict[str, list[tuple[float, str]]] = {}
         self._passive: dict[str, list[tuple[float, str]]] = {}
 
-    def add_joint(self, joint: Tag, kind: str, keys: dict[str, Any]) -> None:
-        document, wanted = self.document, joint.get("name") or keys["between"][1]
-        unit, springs = document.radians if kind == "hinge" else 1.0, document.is_on("passive", "spring")
-        own: dict[str, Any] = {"armature": joint.number("armature", 0.0)}
-        own["stiffness"] = joint.number("stiffness", 0.0) * springs
-        own["damping"] = joint.number("damping", 0.0) * document.is_on("passive", "damper")
-        own["friction"] = joint.number("frictionloss", 0.0) * document.is_on("constraint", "frictionloss")
+    def add_joint(self, joint: Tag, kind: str, keys: Keys) -> None:
+        document = self.document
+        wanted = joint.get("name") or keys["between"][1]
+        unit = document.radians if kind == "hinge" else 1.0
+        own: Keys = {"armature": joint.number("armature", 0.0)}
+        own["stiffness"] = document.number_if_on(joint, "stiffness", "passive", "spring")
+        own["damping"] = document.number_if_on(joint, "damping", "passive", "damper")
+        own["friction"] = document.number_if_on(joint, "frictionloss", "constraint", "frictionloss")
         limits = document.limited(joint, "limited", "range") if document.is_on("constraint", "limit") else None
-        own["limits"] = limits and kind != "free" and (limits[0] * unit, limits[1] * unit)
+        if limits is not None and kind != "free":
+            own["limits"] = (limits[0] * unit, limits[1] * unit)
         own = {key: value for key, value in own.items() if value}
         if any(joint.numbers("springdamper", 2, ())):
             self.remark("springdamper is not honoured", wanted)
@@ -92,14 +103,15 @@ class Couplings:
             if document.is_on("constraint", "equality"):
                 self._equality(document.with_defaults(equality, kind="equality"), f"{equality.tag}{number}")
 
-    def _find(self, tag: Tag, key: str, known: dict[str, Any], default: str | None = None) -> Any:
+    def _find(self, tag: Tag, key: str, known: dict[str, Found], default: str | None = None) -> Found:
         if (name := tag.text(key) if default is None else tag.get(key, default)) not in known:
             raise tag.error(f'has {key}="{name}", but there is no such one that it can use. {suggest(name, known)}')
         return known[name]
 
     def _damp(self, joint: Tag, name: str, kind: str, damping: float, parent: str, child: str) -> None:
         ends = [(sign, body) for sign, body in ((1.0, child), (-1.0, parent)) if body != GROUND]
-        for way, letter in (("torque", "w"), ("force", "v"))[: 2 if kind == "free" else 1]:
+        speed_of = {"torque": "w", "force": "v"} if kind == "free" else {"torque": "w"}
+        for way, letter in speed_of.items():
             for side, on in ends:
                 value = [
                     _combination((-damping * side * s, f"`{body}`.{letter}{k}") for s, body in ends) for k in "xyz"
@@ -108,9 +120,10 @@ class Couplings:
                 self.importer.add("forces", f"{name}_damping", joint, keys, own_name=False)
 
     def _tendon(self, tendon: Tag) -> None:
-        name, document = tendon.get("name", f"line {tendon.line}"), self.document
-        stiffness = tendon.number("stiffness", 0.0) * document.is_on("passive", "spring")
-        damping = tendon.number("damping", 0.0) * document.is_on("passive", "damper")
+        document = self.document
+        name = tendon.get("name", f"line {tendon.line}")
+        stiffness = document.number_if_on(tendon, "stiffness", "passive", "spring")
+        damping = document.number_if_on(tendon, "damping", "passive", "damper")
         if (
             document.limited(tendon, "limited", "range")
             or tendon.number("frictionloss", 0.0)
@@ -129,29 +142,30 @@ class Couplings:
             written = self.importer.model.joints
             rest = (sum(k * (written[joint.name].rest_position or 0.0) for k, joint in joints),)
         pull = _combination([(-stiffness, f"({length} - {_clamped(length, (rest[0], rest[-1]))})"), (-damping, rate)])
-        for k, joint in joints if stiffness or damping else ():
-            self._passive.setdefault(joint.name, []).append((k, pull))
+        if stiffness or damping:
+            for k, joint in joints:
+                self._passive.setdefault(joint.name, []).append((k, pull))
 
     def _lengths(self, joints: list[tuple[float, str]]) -> list[str]:
+        """The expressions of a tendon's length and of its rate."""
         return [_combination((k, f"`{name}`.{key}") for k, name in joints) for key in ("position", "velocity")]
 
     def _actuator(self, actuator: Tag, number: int, control: float) -> None:
         """Its control becomes the parameter NAME.ctrl."""
-        joint = actuator.get("joint", actuator.get("jointinparent"))
-        name, gear = (
-            actuator.get("name") or joint or f"actuator{number}",
-            actuator.numbers("gear", range(1, 7), (1.0,))[0],
-        )
+        joint = actuator.attributes.get("joint", actuator.get("jointinparent"))
+        name = actuator.get("name") or joint or f"actuator{number}"
+        gear = actuator.numbers("gear", range(1, 7), (1.0,))[0]
         plain = actuator.get("dyntype", "none") == "none" and actuator.get("gaintype", "fixed") == "fixed"
-        moved = (
-            [(1.0, self._scalars[joint].name)] if joint in self._scalars else self._tendons.get(actuator.get("tendon"))
-        )
+        moved = self._tendons.get(actuator.text("tendon")) if "tendon" in actuator.attributes else None
+        if joint in self._scalars:
+            moved = [(1.0, self._scalars[joint].name)]
         biased = actuator.get("biastype", "none")
         if actuator.tag not in ACTUATORS or not plain or moved is None or biased not in ("none", "affine"):
             self.remark("Actuators left out: only motors and servos on hinges, slides and fixed tendons are read", name)
             return
         bias = (*actuator.numbers("biasprm", range(1, 11), ()), 0.0, 0.0, 0.0) if biased == "affine" else alg.ZERO
-        gain, model = actuator.numbers("gainprm", range(1, 11), (1.0,))[0], self.importer.model
+        gain = actuator.numbers("gainprm", range(1, 11), (1.0,))[0]
+        model = self.importer.model
         if (bias[2] > 0 and gain == -bias[1]) or actuator.get("inheritrange"):
             self.remark("dampratio and inheritrange are not honoured; give kv and ctrlrange", name)
             bias = (bias[0], bias[1], min(bias[2], 0.0))
@@ -192,15 +206,18 @@ class Couplings:
         if tag.tag == "connect":
             anchor = Pose(tag.numbers("anchor", 3))
             return first._replace(local=anchor), second._replace(local=relative.inverse() @ anchor)
-        anchor, given = Pose(tag.numbers("anchor", 3, alg.ZERO)), tag.numbers("relpose", 7, (0.0,) * 7)
+        anchor = Pose(tag.numbers("anchor", 3, alg.ZERO))
+        given = tag.numbers("relpose", 7, (0.0,) * 7)
         local = Pose(given[:3], alg.unit(given[3:])) if any(given[3:]) else relative @ anchor
         return first._replace(local=local), second._replace(local=anchor)
 
-    def _joint_equality(self, tag: Tag) -> dict[str, Any]:
+    def _joint_equality(self, tag: Tag) -> Keys:
         """y − y₀ is a polynomial in x − x₀."""
-        follower, a = self._find(tag, "joint1", self._scalars), tag.numbers("polycoef", range(1, 6), ())
+        follower = self._find(tag, "joint1", self._scalars)
+        a = tag.numbers("polycoef", range(1, 6), ())
         a = (*a, *(0.0, 1.0, 0.0, 0.0, 0.0)[len(a) :])
-        offset, terms = follower.reference + a[0], []
+        offset = follower.reference + a[0]
+        terms = []
         if tag.get("joint2") is not None:
             leader = self._find(tag, "joint2", self._scalars)
             if not any(a[2:]):

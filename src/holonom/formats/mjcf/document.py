@@ -3,7 +3,6 @@
 import math
 import os
 from dataclasses import replace
-from typing import Any
 
 from holonom import limits
 from holonom.formats.importing import direction
@@ -24,7 +23,8 @@ class Document:
     def __init__(self, root: Tag) -> None:
         self.root = root
         _expand_includes(root)
-        self.compiler, self.option = self.merged("compiler"), self.merged("option")
+        self.compiler = self.merged("compiler")
+        self.option = self.merged("option")
         self.flags = {key: value for tag in self.option.all("flag") for key, value in tag.attributes.items()}
         if self.compiler.get("coordinate", "local") != "local":
             raise self.compiler.error('has coordinate="global", which MuJoCo has dropped. Save it with MuJoCo 2.3.3.')
@@ -33,7 +33,8 @@ class Document:
         pending = [(tag, "main") for tag in root.all("default")]
         for tag, parent in pending:
             name = tag.get("class", "main")
-            own = self._classes[name] = dict(self._classes[parent])
+            own = dict(self._classes[parent])
+            self._classes[name] = own
             for child in tag.children:
                 if child.tag == "default":
                     pending.append((child, name))
@@ -53,7 +54,13 @@ class Document:
         return replace(tag, attributes=_overlay(self._classes[name].get(kind or tag.tag, {}), tag))
 
     def is_on(self, *flags: str) -> bool:
+        """Whether <option> disables none of the flags."""
         return all(self.flags.get(flag) != "disable" for flag in flags)
+
+    def number_if_on(self, tag: Tag, key: str, *flags: str) -> float:
+        """An attribute that counts as zero when it is missing, or when one of the flags is disabled."""
+        value = tag.number(key, 0.0)
+        return value if self.is_on(*flags) else 0.0
 
     def pose(self, tag: Tag) -> Pose:
         if tag.get("fromto") is not None:
@@ -82,7 +89,8 @@ class Document:
             return turn_onto(direction(tag, "zaxis", tag.numbers("zaxis", 3)))
         if written != ["euler"]:
             return direction(tag, "quat", tag.numbers("quat", 4)) if written else alg.NO_TURN
-        sequence, total = self.compiler.get("eulerseq", "xyz"), alg.NO_TURN
+        sequence = self.compiler.get("eulerseq", "xyz")
+        total = alg.NO_TURN
         if len(sequence) != 3 or sequence.strip("xyzXYZ"):
             raise self.compiler.error(f'has eulerseq="{sequence}". Write three of x, y, z, X, Y and Z.')
         for letter, angle in zip(sequence, tag.numbers("euler", 3), strict=True):
@@ -112,7 +120,7 @@ def _as_general(defaults: Attributes, tag: Tag) -> Attributes:
     """A motor or a servo is short for a general actuator's gain and bias, and they all share one set of defaults."""
     before = replace(tag, attributes=defaults)
     gain = before.numbers("gainprm", range(1, 11), (1.0,))[0]
-    bias: Any = (*before.numbers("biasprm", range(1, 11), ()), 0.0, 0.0, 0.0)
+    bias: tuple[float, ...] = (*before.numbers("biasprm", range(1, 11), ()), 0.0, 0.0, 0.0)
     if tag.tag == "motor":
         gain, bias = 1.0, (0.0, 0.0, 0.0)
     elif tag.tag == "position":
@@ -127,13 +135,17 @@ def _as_general(defaults: Attributes, tag: Tag) -> Attributes:
 
 def _expand_includes(root: Tag) -> None:
     """As in MuJoCo, a file may be included only once. That also rules out loops and runaway growth."""
-    seen, pending, count = {root.file.resolve()}, [root], 0
+    seen = {root.file.resolve()}
+    pending = [root]
+    count = 0
     while pending:
         tag = pending.pop()
-        waiting, tag.children = tag.children[::-1], []
+        waiting = tag.children[::-1]
+        tag.children = []
         while waiting:
             child = waiting.pop()
-            if (count := count + 1) > limits.XML_ELEMENTS:
+            count += 1
+            if count > limits.XML_ELEMENTS:
                 raise root.error(f"has over {limits.XML_ELEMENTS:,} elements. Build a model of that size in Python.")
             if child.tag != "include":
                 tag.children.append(child)

@@ -3,12 +3,12 @@
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.formats.importing import Importer, shape_keys
+from holonom.formats.importing import Importer, Keys, shape_keys
 from holonom.formats.mjcf.document import Document, choice
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
@@ -19,17 +19,23 @@ from holonom.parts.registry import SHAPES
 from holonom.parts.shapes.mesh import Mesh
 
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}
-_SIZES |= {"plane": 0, "hfield": 0, "sdf": 0}
+_SIZES |= {"plane": 0, "hfield": 0, "sdf": 0}  # how many numbers of `size` each type needs
 NO_MASS = MassProperties(0.0, alg.ZERO, alg.diagonal(alg.ZERO))
 
 
-def _plain(value: Any) -> Any:
+Value = TypeVar("Value")
+
+
+def _plain(value: Value) -> Value:
+    """A geom's keys are numbers already, with no expression to work out."""
     return value
 
 
 class Geoms:
     def __init__(self, document: Document, importer: Importer) -> None:
-        self.document, self.remark, compiler = document, importer.remark, document.compiler
+        self.document = document
+        self.remark = importer.remark
+        compiler = document.compiler
         meshes = [document.with_defaults(tag) for tag in document.merged("asset").all("mesh")]
         self.meshes = {tag.get("name", Path(tag.get("file", "")).stem): tag for tag in meshes}
         self.folder = document.root.file.parent / compiler.get("meshdir", compiler.get("assetdir", ""))
@@ -37,9 +43,10 @@ class Geoms:
     def kind(self, geom: Tag) -> str:
         return choice(geom, "type", *_SIZES)
 
-    def shape(self, geom: Tag, pose: Pose, body: str) -> dict[str, Any]:
+    def shape(self, geom: Tag, pose: Pose, body: str) -> Keys:
         """Empty if Holonom has no such shape."""
-        kind, color = self.kind(geom), geom.numbers("rgba", 4, ()) or None
+        kind = self.kind(geom)
+        color = geom.numbers("rgba", 4, ()) or None
         if geom.get("mesh") is not None:
             if kind != "mesh":
                 self.remark("Primitives that are fitted to a mesh are taken as the mesh itself", body)
@@ -54,7 +61,7 @@ class Geoms:
             return shape_keys(pose, type="box", size=alg.scale(2.0, size), color=color)
         return shape_keys(pose, type=kind, color=color, **keys)
 
-    def mass(self, body: Tag, name: str, geoms: list[tuple[Tag, dict[str, Any]]]) -> MassProperties:
+    def mass(self, body: Tag, name: str, geoms: list[tuple[Tag, Keys]]) -> MassProperties:
         compiler, inertial = self.document.compiler, body.first("inertial")
         source = choice(compiler, "inertiafromgeom", "auto", "true", "false")
         low, high = compiler.numbers("inertiagrouprange", 2, (0, 5))
@@ -63,11 +70,13 @@ class Geoms:
             counted = [(geom, keys) for geom, keys in geoms if low <= geom.number("group", 0.0) <= high]
             pieces = [piece for geom, keys in counted if (piece := self._weigh(geom, keys, name)).mass > 0]
             found = combine(pieces) if pieces else found
-        least, balance = compiler.number("boundinertia", 0.0), compiler.get("balanceinertia") == "true"
+        least = compiler.number("boundinertia", 0.0)
+        balance = compiler.get("balanceinertia") == "true"
         if least or balance:
             moments, axes = np.linalg.eigh(np.array(found.inertia))
             mended = np.maximum(moments, least)
-            mended = np.full(3, mended.mean()) if balance and mended[0] + mended[1] < mended[2] else mended
+            if balance and mended[0] + mended[1] < mended[2]:
+                mended = np.full(3, mended.mean())
             found = found._replace(inertia=tuple(map(tuple, (axes * mended @ axes.T).tolist())))
         return found._replace(mass=max(found.mass, compiler.number("boundmass", 0.0)))
 
@@ -83,7 +92,8 @@ class Geoms:
         )
 
     def _size(self, geom: Tag) -> alg.Vec:
-        kind, size = self.kind(geom), (*geom.numbers("size", (1, 2, 3), ()), 0.0, 0.0, 0.0)[:3]
+        kind = self.kind(geom)
+        size = (*geom.numbers("size", (1, 2, 3), ()), 0.0, 0.0, 0.0)[:3]
         if geom.get("fromto") is not None:
             ends = geom.numbers("fromto", 6)
             half = math.dist(ends[:3], ends[3:]) / 2
@@ -92,7 +102,7 @@ class Geoms:
             raise geom.error(f"is a {kind}, so it needs {_SIZES[kind]} positive number(s) in size.")
         return size
 
-    def _mesh(self, geom: Tag, pose: Pose, body: str) -> dict[str, Any]:
+    def _mesh(self, geom: Tag, pose: Pose, body: str) -> Keys:
         if (name := geom.text("mesh")) not in self.meshes:
             raise geom.error(f'uses the mesh "{name}", which <asset> doesn\'t have. {suggest(name, self.meshes)}')
         asset = self.meshes[name]
@@ -103,10 +113,11 @@ class Geoms:
         path = os.path.abspath(self.folder / (file.name if self.document.compiler.get("strippath") == "true" else file))
         if not os.path.isfile(path):
             self.remark("Meshes that were not found", asset.text("file"))
-        color, scale = geom.numbers("rgba", 4, ()) or None, asset.numbers("scale", 3, ()) or None
+        color = geom.numbers("rgba", 4, ()) or None
+        scale = asset.numbers("scale", 3, ()) or None
         return shape_keys(pose, type="mesh", file=path, scale=scale, color=color)
 
-    def _weigh(self, geom: Tag, keys: dict[str, Any], body: str) -> MassProperties:
+    def _weigh(self, geom: Tag, keys: Keys, body: str) -> MassProperties:
         density = geom.number("density", 1000.0)
         if geom.number("mass", density) == 0 or self.kind(geom) in ("plane", "hfield"):
             return NO_MASS

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from holonom.formats.importing import Importer, direction, mass_keys, pose_keys
+from holonom.formats.importing import Importer, Keys, direction, mass_keys, pose_keys
 from holonom.formats.mjcf.contact import Surfaces
 from holonom.formats.mjcf.couplings import Couplings, Site
 from holonom.formats.mjcf.document import Document, choice
@@ -18,7 +18,7 @@ from holonom.model.names import GROUND, suggest
 
 _READ = {"compiler", "option", "default", "asset", "worldbody", "actuator", "equality", "tendon", "keyframe", "contact"}
 _NO_PHYSICS = {"size", "visual", "statistic", "custom", "light", "camera", "inertial"}
-_COORDINATES = {"hinge": (1, 1), "slide": (1, 1), "ball": (4, 3), "free": (7, 6)}
+_COORDINATES = {"hinge": (1, 1), "slide": (1, 1), "ball": (4, 3), "free": (7, 6)}  # entries of qpos and of qvel
 
 
 def read_mjcf(root: Tag, keyframe: str | int | None) -> Model:
@@ -34,10 +34,21 @@ class _Carrier:
     reference: Pose
 
 
+class _Waiting(NamedTuple):
+    """A <body> that is still to be read."""
+
+    body: Tag
+    inherited: str  # its class of defaults
+    offset: Pose  # of the <frame> elements around it
+    parent: _Carrier
+
+
 class _Reader(Importer):
     def __init__(self, document: Document, keyframe: str | int | None) -> None:
         super().__init__(document.root.get("model", document.root.file.stem))
-        self.document, self.geoms, self.couplings = document, Geoms(document, self), Couplings(document, self)
+        self.document = document
+        self.geoms = Geoms(document, self)
+        self.couplings = Couplings(document, self)
         self.surfaces = Surfaces(document, self, self.geoms)
         self.key = self._choose_key(keyframe)
         self._state = {key: iter(self.key.numbers(key, range(10**9), ())) for key in ("qpos", "qvel")}
@@ -80,7 +91,7 @@ class _Reader(Importer):
             raise section.error(f'has no key "{wanted}". {suggest(str(wanted), keys)}')
         return found
 
-    def _take(self, key: str, count: int) -> Any:
+    def _take(self, key: str, count: int) -> tuple[float, ...]:
         """The keyframe's next values, if it has any."""
         values = tuple(itertools.islice(self._state[key], count))
         if self.key.get(key) is not None and len(values) < count:
@@ -98,17 +109,16 @@ class _Reader(Importer):
             else:
                 yield tag, name, offset
 
-    def _contents(self, body: Tag, inherited: str, carrier: _Carrier) -> list[tuple[Tag, str, Pose, _Carrier]]:
+    def _contents(self, body: Tag, inherited: str, carrier: _Carrier) -> list[_Waiting]:
         """Note the sites of a body, and return the bodies that it carries."""
         children = []
         for tag, name, offset in self._flattened(body, inherited):
             if tag.tag == "body":
-                children.append((tag, tag.get("childclass", name), offset, carrier))
+                children.append(_Waiting(tag, tag.get("childclass", name), offset, carrier))
             elif tag.tag == "site" and tag.get("name"):
                 local = offset @ self.document.pose(self.document.with_defaults(tag, name))
-                self.couplings.sites[tag.text("name")] = site = Site(
-                    carrier.name, carrier.pose, carrier.reference, local
-                )
+                site = Site(carrier.name, carrier.pose, carrier.reference, local)
+                self.couplings.sites[tag.text("name")] = site
                 self._probes.append((tag, site))
             elif tag.tag == "geom":
                 self.surfaces.add(self.document.with_defaults(tag, name), offset, carrier.name, carrier.pose)
@@ -116,8 +126,10 @@ class _Reader(Importer):
                 self.remark("Not read, so the parts that they make are missing", f"<{tag.tag}> on line {tag.line}")
         return children
 
-    def _body(self, body: Tag, inherited: str, offset: Pose, parent: _Carrier) -> list[Any]:
-        document, local = self.document, offset @ self.document.pose(body)
+    def _body(self, body: Tag, inherited: str, offset: Pose, parent: _Carrier) -> list[_Waiting]:
+        """Add a body with its joints, and return the bodies that it carries."""
+        document = self.document
+        local = offset @ document.pose(body)
         wanted = body.get("name") or f"body{len(self.model.bodies) + 1}"
         inside = [
             (document.with_defaults(t, c), at) for t, c, at in self._flattened(body, inherited) if t.tag != "body"
@@ -126,47 +138,51 @@ class _Reader(Importer):
             (tag, self.geoms.shape(tag, at @ document.pose(tag), wanted)) for tag, at in inside if tag.tag == "geom"
         ]
         keys = mass_keys(self.geoms.mass(body, wanted, shapes))
-        for key, collides in (("shape", True), ("visual", False)):
-            flags = [bool(tag.number("contype", 1.0) or tag.number("conaffinity", 1.0)) for tag, _ in shapes]
-            keys[key] = [
-                shape for (_, shape), flag in zip(shapes, flags, strict=True) if shape and flag >= collides
-            ] or None
-        keys["visual"] = None if keys["visual"] == keys["shape"] else keys["visual"]
+        visible = [shape for _, shape in shapes if shape]
+        colliding = [shape for geom, shape in shapes if _collides(geom) and shape]
+        keys["shape"] = colliding or None
+        keys["visual"] = None if visible == colliding else visible
         joints = [(tag, at) for tag, at in inside if tag.tag in ("joint", "freejoint")]
         carrier = _Carrier(parent.name, parent.pose @ local, parent.reference @ local)
         # Several joints on one body act in series, through links that have no mass.
         for number, (joint, at) in enumerate(joints, 1):
-            last = number == len(joints)
-            name = wanted if last else f"{wanted}_{joint.get('name', number)}"
-            self._hang(carrier, joint, at, name, keys if last else mass_keys(NO_MASS), body if last else joint)
+            if number == len(joints):
+                self._hang(carrier, joint, at, wanted, keys, body)
+            else:
+                link = f"{wanted}_{joint.get('name', str(number))}"
+                self._hang(carrier, joint, at, link, mass_keys(NO_MASS), joint)
         if not joints:
             carrier.name = self.add("bodies", wanted, body, keys | pose_keys(carrier.pose))
             weld = {"type": "fixed", "between": [parent.name, carrier.name], "at": carrier.pose.point}
             self.couplings.welds.append((body, weld))
         self.couplings.bodies[wanted] = Site(carrier.name, carrier.pose, carrier.reference, Pose())
-        if (lift := body.number("gravcomp", 0.0) * keys["mass"]) and self.model.gravity and document.is_on("passive"):
+        lift = body.number("gravcomp", 0.0) * keys["mass"]
+        if lift and self.model.gravity and document.is_on("passive"):
             force = {"on": carrier.name, "point": keys["center_of_mass"], "value": alg.scale(-lift, self.model.gravity)}
             self.add("forces", f"{carrier.name}_gravcomp", body, {"type": "force", **force})
         return self._contents(body, inherited, carrier)
 
-    def _hang(self, carrier: _Carrier, joint: Tag, offset: Pose, name: str, keys: dict[str, Any], source: Tag) -> None:
+    def _hang(self, carrier: _Carrier, joint: Tag, offset: Pose, name: str, keys: Keys, source: Tag) -> None:
         """Move `carrier` across one joint, and add the body that is there."""
         kind = "free" if joint.tag == "freejoint" else choice(joint, "type", *_COORDINATES)
         position, velocity = (self._take(key, n) for key, n in zip(("qpos", "qvel"), _COORDINATES[kind], strict=True))
-        pivot, parent = Pose(offset.moved(joint.numbers("pos", 3, alg.ZERO))), carrier.name
-        own: dict[str, Any] = {"type": {"slide": "prismatic"}.get(kind, kind)}
+        pivot = Pose(offset.moved(joint.numbers("pos", 3, alg.ZERO)))
+        parent = carrier.name
+        own: Keys = {"type": {"slide": "prismatic"}.get(kind, kind)}
         if kind in ("hinge", "slide"):
             axis = offset.turned(direction(joint, "axis", joint.numbers("axis", 3, alg.IDENTITY[2])))
             reference = joint.number("ref", 0.0) * (self.document.radians if kind == "hinge" else 1.0)
             back = Pose(alg.scale(-reference, axis)) if kind == "slide" else Pose(alg.ZERO, alg.turn(axis, -reference))
-            carrier.pose = carrier.pose @ pivot @ back @ pivot.inverse() if reference else carrier.pose
+            if reference:
+                carrier.pose = carrier.pose @ pivot @ back @ pivot.inverse()
             own |= {"axis": alg.tidy(carrier.pose.turned(axis)), "velocity": velocity[0] if velocity else None}
             own["position"] = position[0] if position else reference or None
         elif position:
             turn = Pose(quaternion=direction(self.key, "quaternion in qpos", position[-4:]))
-            carrier.pose = (
-                turn._replace(point=position[:3]) if kind == "free" else carrier.pose @ pivot @ turn @ pivot.inverse()
-            )
+            if kind == "free":
+                carrier.pose = turn._replace(point=position[:3])
+            else:
+                carrier.pose = carrier.pose @ pivot @ turn @ pivot.inverse()
         if kind == "free" and velocity:
             keys = keys | {"velocity": velocity[:3], "angular_velocity": carrier.pose.turned(velocity[3:])}
         elif kind == "ball" and any(velocity):
@@ -177,9 +193,15 @@ class _Reader(Importer):
 
     def _scale_masses(self, total: float) -> None:
         whole = sum(body.mass for body in self.model.bodies.values())
-        for name, body in list(self.model.bodies.items()) if total > 0 and whole > 0 else ():
+        if total <= 0 or whole <= 0:
+            return
+        for name, body in list(self.model.bodies.items()):
             rows = body.inertia if isinstance(body.inertia[0], tuple) else alg.diagonal(body.inertia)
             scaled = NO_MASS._replace(
                 mass=body.mass * total / whole, inertia=tuple(alg.scale(total / whole, r) for r in rows)
             )
             self.model.update("bodies", name, {key: mass_keys(scaled)[key] for key in ("mass", "inertia")})
+
+
+def _collides(geom: Tag) -> bool:
+    return geom.number("contype", 1.0) != 0 or geom.number("conaffinity", 1.0) != 0

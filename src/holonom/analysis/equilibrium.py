@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
+from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
 from holonom.contact.problem import touching
 from holonom.equations.cartesian import Cartesian
@@ -29,7 +30,7 @@ class _Bound(NamedTuple):
     column: str
     value: float
     sign: float
-    stop: int
+    stop: int  # its place among the mechanism's stops, or -1 for a joint that is held
 
 
 def equilibrium(
@@ -45,7 +46,7 @@ def equilibrium(
     check_drivable("hold", model.joints, held)
     model._actuated = held
     statics = _Statics(Freedoms(model), held)
-    y = statics.settle(nearest)
+    y = statics.solve(nearest)
     if names := touching(statics.freedoms.assembled, y, stops=False):
         raise InputError(
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
@@ -59,66 +60,80 @@ def equilibrium(
     return pose
 
 
+def _bounds_of(freedoms: Freedoms, held: Sequence[str]) -> list[_Bound]:
+    """One for each held joint, and one for each stop of the others."""
+    positions = freedoms.assembled.read([f"{name}.position" for name in held], freedoms.start)
+    bounds = [_Bound(name, f"{name}.position", x, 0.0, -1) for name, x in zip(held, positions, strict=True)]
+    stops = [(element, kind) for element in freedoms.assembled.mechanism.elements for kind in element.stops]
+    for index, (element, kind) in enumerate(stops):
+        if kind == "friction" or element.name in held:
+            continue
+        if kind in ("low", "high"):
+            column, (low, high) = f"{element.name}.position", element.data["limits"]
+        else:
+            column, (low, high) = f"{element.name}.length", (element.data["least"], element.data["length"])
+        if kind in ("low", "short"):
+            bounds.append(_Bound(element.name, column, low, 1.0, index))
+        else:
+            bounds.append(_Bound(element.name, column, high, -1.0, index))
+    return bounds
+
+
 class _Statics:
     """Pseudo-transient continuation: steps of (K + σ M) δ = f along the free moves, with σ vanishing at the end."""
 
     def __init__(self, freedoms: Freedoms, held: Sequence[str]) -> None:
-        self.freedoms, s = freedoms, freedoms.s
-        positions = freedoms.assembled.read([f"{name}.position" for name in held], freedoms.start)
-        self.bounds = [_Bound(name, f"{name}.position", x, 0.0, -1) for name, x in zip(held, positions, strict=True)]
-        stops = [(e, kind) for e in freedoms.assembled.mechanism.elements for kind in e.stops]
-        for index, (element, kind) in enumerate(stops):
-            if kind != "friction" and element.name not in held:
-                limits = element.data.get("limits") or (element.data["least"], element.data["length"])
-                column, low = (
-                    f"{element.name}.{'position' if kind in ('low', 'high') else 'length'}",
-                    kind in ("low", "short"),
-                )
-                self.bounds.append(_Bound(element.name, column, limits[not low], 1.0 if low else -1.0, index))
-        self.values, self.signs = (np.array([bound[k] for bound in self.bounds]) for k in (2, 3))
-        self.on, self.pushes = self.signs == 0, np.zeros(len(self.bounds))
-        columns = [bound.column for bound in self.bounds]
-        self.measure, multipliers, pushes = (
-            freedoms.measure(columns),
-            ca.SX.sym("λ", len(freedoms.active)),
-            ca.SX.sym("u", len(columns)),
-        )
-        total = s.forces + freedoms.rows.T @ multipliers + s.slopes(s.columns(columns)).T @ pushes
-        self.terms, self.slopes = (
-            freedoms.function([s.forces, freedoms.rows, s.mass]),
-            freedoms.function([s.slopes(total)], multipliers, pushes),
-        )
-        self.roots: np.ndarray = np.zeros(0)
-        self.scale, self.shared = freedoms.assembled.pace**2, False
+        self.freedoms = freedoms
+        self.bounds = _bounds_of(freedoms, held)
+        self.values = np.array([bound.value for bound in self.bounds])
+        self.signs = np.array([bound.sign for bound in self.bounds])
+        self.active = self.signs == 0  # the active set: the bounds that are met with no gap
+        self.pushes = np.zeros(len(self.bounds))  # the force of each bound along its column, in N or N m
+        self.roots: np.ndarray = np.zeros(0)  # the eigenvalues of M⁻¹ K along the free moves, in 1/s²
+        self.scale = freedoms.assembled.pace**2  # a typical acceleration, in typical moves per s²
+        self.shared = False  # whether active bounds repeat each other
 
-    def settle(self, nearest: bool) -> np.ndarray:
-        freedoms, reach = self.freedoms, 0.3
-        y = freedoms.start.copy()
-        y[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
-        if (within := self._closed(y)) is None:
+        s, columns = freedoms.s, [bound.column for bound in self.bounds]
+        self.measure = freedoms.measure(columns)
+        multipliers = ca.SX.sym("λ", len(freedoms.active))
+        pushes = ca.SX.sym("u", len(columns))
+        total = s.forces + freedoms.rows.T @ multipliers + s.slopes(s.columns(columns)).T @ pushes
+        self.terms = freedoms.function([s.forces, freedoms.rows, s.mass])
+        self.force_slopes = freedoms.function([s.slopes(total)], multipliers, pushes)
+
+    def solve(self, nearest: bool) -> np.ndarray:
+        freedoms, cartesian = self.freedoms, self.freedoms.assembled.cartesian
+        at_rest = freedoms.start.copy()
+        at_rest[freedoms.state.speeds] = 0.0
+        y = self._closed(at_rest)
+        if y is None:
             raise InputError("equilibrium: the start can't be brought within the limits. Give the joints a position.")
-        y = within
+        radius = 0.3  # of the trust region, in typical moves
         for _ in range(_MOST_STEPS):
             free, pull, spring = self._reduced(y)
             size = freedoms.size(free @ pull)
             if size <= 1e-13 * self.scale:
-                pulling = self.on * self.signs * self.pushes
-                if pulling.min(initial=0) >= -1e-9 * np.abs(self.pushes).max(initial=0):
+                pressures = self.signs * self.pushes
+                if pressures.min(initial=0) >= -1e-9 * np.abs(self.pushes).max(initial=0):
                     return y
-                self.on[pulling.argmin()] = False
+                self.active[pressures.argmin()] = False  # a stop can't pull
                 continue
-            shift = 0.0 if nearest else 1.5 * max(-self.roots.real.min(), 0) + size / reach + 1e-10 * self.scale
+            shift = 0.0 if nearest else 1.5 * max(-self.roots.real.min(), 0) + size / radius + 1e-10 * self.scale
             move = free @ (least(spring + shift * np.eye(len(pull)), pull, 1e-14) if spring.any() or shift else pull)
-            turn = np.abs(move[freedoms.assembled.cartesian.weights.spins]).max(initial=1e-9)
-            move *= min(1.0, 0.3 / turn, reach / (freedoms.size(move) + 1e-300))
-            guess, was_on = freedoms.moved(y, move), self.on.copy()
+            turn = np.abs(move[cartesian.weights.spins]).max(initial=1e-9)
+            move *= min(1.0, 0.3 / turn, radius / (freedoms.size(move) + 1e-300))
+            guess = freedoms.moved(y, move)
+            was_active = self.active.copy()
             trial = self._closed(guess)
-            slip = np.inf if trial is None else np.abs(trial - guess).max() / max(freedoms.unit.max(), 1.0)
-            if trial is None or (slip > 0.2 and (self.on == was_on).all()):
-                self.on, reach = was_on, reach / 4
-            else:
-                y, reach = trial, min(reach * (1.5 if slip < 0.02 and not nearest else 1.0), 1e6)
-        node = freedoms.assembled.cartesian.owners[freedoms.s.q.numel() + np.abs(free @ pull / freedoms.unit).argmax()]
+            correction = np.inf if trial is None else np.abs(trial - guess).max() / max(freedoms.unit.max(), 1.0)
+            if trial is None or (correction > 0.2 and (self.active == was_active).all()):
+                self.active = was_active
+                radius /= 4
+                continue
+            y = trial
+            if correction < 0.02 and not nearest:
+                radius = min(1.5 * radius, 1e6)
+        node = cartesian.owners[cartesian.state.speeds][np.abs(free @ pull / freedoms.unit).argmax()]
         part = freedoms.assembled.mechanism.elements[node].path
         raise SimulationError(
             f"No equilibrium was found: nothing balances the forces on {part}. "
@@ -127,12 +142,15 @@ class _Statics:
 
     def pose(self, y: np.ndarray) -> Pose:
         """The columns come from the equations that take the forces of stops as inputs."""
-        assembled, names = self.freedoms.assembled, all_columns(self.freedoms.model)
+        assembled = self.freedoms.assembled
+        names = all_columns(self.freedoms.model)
         equations = Cartesian.of(assembled.mechanism, assembled.cartesian.weights, WITH_CONTACT)
         layout = equations.layout
         for bound, push in zip(self.bounds, self.pushes, strict=True):
-            place = layout.stop_forces + 3 * bound.stop if bound.sign else layout.efforts + layout.actuated[bound.joint]
-            equations.inputs[place.index] = push * (bound.sign or 1.0)
+            if bound.sign:
+                equations.inputs[layout.stop_forces.index + 3 * bound.stop] = push * bound.sign
+            else:
+                equations.inputs[layout.efforts.index + layout.actuated[bound.joint]] = push
         values = assembled.read(names, y, equations)
         efforts = [f"{name}.effort" for name in self.freedoms.scalar_joints]
         reactions = [name for name in names if is_reaction(*find_column(assembled.model, name)[1:])]
@@ -142,46 +160,51 @@ class _Statics:
         )
         pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
         pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
-        roots, noise = self.roots, 1e-9 * self.scale
-        grows = (roots.real < -noise).any() or (np.abs(roots.imag) > 1e-6 * np.abs(roots) + noise).any()
-        pose.stability = "unstable" if grows else "neutral" if (roots.real < noise).any() else "stable"
-        pose.notes += ["More joints are held than need be, so they share the load by least squares."] * self.shared
+        pose.stability = self._stability()
+        if self.shared:
+            pose.notes.append("More joints are held than need be, so they share the load by least squares.")
         return pose
+
+    def _stability(self) -> str:
+        roots, noise = self.roots, 1e-9 * self.scale
+        diverges = (roots.real < -noise).any()
+        flutters = (np.abs(roots.imag) > 1e-6 * np.abs(roots) + noise).any()
+        if diverges or flutters:
+            return "unstable"
+        return "neutral" if (roots.real < noise).any() else "stable"
 
     def _closed(self, y: np.ndarray) -> np.ndarray | None:
         """On the manifold, and against each stop that it would pass."""
-
-        def held(y: np.ndarray) -> list[np.ndarray]:
-            values, slopes = self.measure(y)
-            return [(values - self.values)[self.on], slopes[self.on]]
-
-        while (closed := self.freedoms.close(y, held)) is not None:
+        while (closed := Holding(self.freedoms, self.measure, self.active).close(y, self.values)) is not None:
             values, slopes = self.measure(closed)
-            gaps = (
-                self.signs
-                * (values - self.values)
-                * ~self.on
-                / (np.linalg.norm(slopes * self.freedoms.unit, axis=1) + 1e-150)
-            )
+            scales = np.linalg.norm(slopes * self.freedoms.unit, axis=1) + 1e-150
+            gaps = np.where(self.active, 0.0, self.signs * (values - self.values) / scales)
             if gaps.min(initial=0) > -1e-12:
                 break
-            self.on[gaps.argmin()] = True
+            self.active[gaps.argmin()] = True
         return closed
 
     def _reduced(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The free moves, and M⁻¹ f and M⁻¹ K along them."""
-        freedoms, (forces, rows, mass) = self.freedoms, self.terms(0.0, y)
-        free, slopes, forces = freedoms.split(y, rolling=True).free, self.measure(y)[1][self.on], forces.ravel()
+        freedoms = self.freedoms
+        forces, rows, mass = self.terms(0.0, y)
+        forces = forces.ravel()
+        free = freedoms.split(y, rolling=True).free
+        slopes = self.measure(y)[1][self.active]
         self.pushes[:] = 0.0
-        self.pushes[self.on] = least((slopes @ free).T, -free.T @ forces)
-        multipliers = least((rows * freedoms.unit).T, -(forces + slopes.T @ self.pushes[self.on]) * freedoms.unit, 1e-9)
+        self.pushes[self.active] = least((slopes @ free).T, -free.T @ forces)
+        unbalanced = forces + slopes.T @ self.pushes[self.active]
+        multipliers = least((rows * freedoms.unit).T, -unbalanced * freedoms.unit, 1e-9)
         if slopes.size and free.size:
             _, values, right = np.linalg.svd(slopes @ free / np.linalg.norm(slopes * freedoms.unit, axis=1)[:, None])
-            rank = int((values > 1e-9).sum())
-            free, self.shared = free @ right[rank:].T, rank < len(slopes)
-        inertia, stiffness = free.T @ mass @ free, -free.T @ self.slopes(0.0, y, multipliers, self.pushes)[0] @ free
-        pull, spring = np.linalg.solve(inertia, free.T @ forces), np.linalg.solve(inertia, stiffness)
+            rank = int(np.count_nonzero(values > 1e-9))
+            free = free @ right[rank:].T
+            self.shared = rank < len(slopes)
+        inertia = free.T @ mass @ free
+        stiffness = -free.T @ self.force_slopes(0.0, y, multipliers, self.pushes)[0] @ free
+        pull = np.linalg.solve(inertia, free.T @ forces)
+        spring = np.linalg.solve(inertia, stiffness)
         self.roots = np.linalg.eigvals(spring)
-        felt = np.abs(np.linalg.solve(inertia, np.abs(free.T) @ np.abs(forces))).max(initial=0)
-        self.scale = max(freedoms.assembled.pace**2, felt, 0.1 * np.abs(self.roots).max(initial=0))
+        uncancelled = np.abs(np.linalg.solve(inertia, np.abs(free.T) @ np.abs(forces))).max(initial=0)
+        self.scale = max(freedoms.assembled.pace**2, uncancelled, 0.1 * np.abs(self.roots).max(initial=0))
         return free, pull, spring

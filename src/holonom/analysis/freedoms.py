@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import casadi as ca
 import numpy as np
 
 from holonom.assembly.model import assemble_model
+from holonom.codegen.symbols import Symbol
 from holonom.equations.control_laws import trace_law
 from holonom.errors import InputError
-from holonom.linalg.dense import independent_rows, least
+from holonom.linalg.dense import independent_rows
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.model import Model
@@ -18,14 +19,17 @@ from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
 
 MOST_SPEEDS = 1500
-Numeric = Callable[..., list[np.ndarray]]
+Numeric: TypeAlias = Callable[..., list[np.ndarray]]
+# Of a state: the values of some position columns, and how each changes with a move along each speed.
+Measure: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class Split(NamedTuple):
-    """`correction` closes the rows, and the columns of `free` are the moves that they allow."""
+    """The moves at one pose, parted into those that the rows decide and those that they leave free."""
 
-    correction: np.ndarray
-    free: np.ndarray
+    inverse: np.ndarray  # (speeds, rows) the least move for a unit change of each row
+    free: np.ndarray  # (speeds, freedoms) the moves that change no row
+    scales: np.ndarray  # (rows,) how much each row changes in a typical move
     weakest: float  # the least singular value of the rows, which is zero at a singular pose
 
 
@@ -34,24 +38,30 @@ class Freedoms:
 
     def __init__(self, model: Model) -> None:
         self.assembled = assembled = assemble_model(model)
-        self.model, self.start, self.unit = assembled.model, assembled.start, assembled.cartesian.weights.unit
+        self.model = assembled.model
+        self.start = assembled.start
+        self.unit = assembled.cartesian.weights.unit  # a typical move along each speed
         if len(self.unit) > MOST_SPEEDS:
             raise InputError(f"This takes models of up to {MOST_SPEEDS} speeds, and {model.name} has {len(self.unit)}.")
         self.system = system = System(assembled, "unrolled")
-        self.s, self.inputs = Symbolic(system.equations, system.parameters), system.equations.inputs.copy()
-        self.active, self.holonomic = assembled.redundancy.mask > 0, system.equations.numbering.holonomic
-        self.rows = ca.jacobian(self.s.row_rates, self.s.v)
-        self._geometry = self.function([self.s.residuals, self.rows])
-        self._moved = self.function([self.s.moved(move := ca.SX.sym("move", len(self.unit)))], move)
+        self.state = system.equations.state
+        self.s = Symbolic(system.equations, system.parameters)
+        self.inputs = system.equations.inputs.copy()
+        self.active = assembled.redundancy.mask > 0  # the rows that repeat no others
+        self.holonomic = system.equations.numbering.holonomic
+        self.rows = ca.jacobian(self.s.row_rates, self.s.v)  # G
+        self._residuals = self.function([self.s.residuals])
+        self._rows = self.function([self.rows])
+        move = ca.SX.sym("move", len(self.unit))
+        self._moved = self.function([self.s.moved(move)], move)
 
-    def function(self, values: Sequence[Any], *extra: Any) -> Numeric:
+    def function(self, values: Sequence[Symbol], *extra: Symbol) -> Numeric:
         """Expressions as a NumPy function of t, y and the `extra` symbols. Columns come back as matrices too."""
         s = self.s
         graph = ca.Function("f", [s.t, s.y, s.inputs, s.p, *extra], list(values), {"cse": True})
         return lambda t, y, *more: [x.full() for x in graph.call([t, y, self.inputs, self.system.values, *more])]
 
-    def measure(self, names: Sequence[str]) -> Numeric:
-        """Gives the values of position columns, and how each changes with a move."""
+    def measure(self, names: Sequence[str]) -> Measure:
         for name in names:
             part, suffix = find_column(self.model, name)[1:]
             if not is_kinematic(part, suffix):
@@ -61,7 +71,12 @@ class Freedoms:
             if ca.depends_on(value, self.s.v):
                 raise InputError(f"{name} is not a position. Name a column such as tip.x or pivot.position.")
         function = self.function([values, self.s.slopes(values)])
-        return lambda y: [(found := function(0.0, y))[0].ravel(), found[1]]
+
+        def measured(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found, slopes = function(0.0, y)
+            return found.ravel(), slopes
+
+        return measured
 
     def set_efforts(self, efforts: Mapping[str, float]) -> None:
         layout = self.system.equations.layout
@@ -74,44 +89,25 @@ class Freedoms:
     def size(self, move: np.ndarray) -> float:
         return float(np.abs(move / self.unit).max())
 
-    def split(self, y: np.ndarray, rolling: bool = False, t: float = 0.0) -> Split:
+    def residuals(self, y: np.ndarray) -> np.ndarray:
+        """Φ of the holonomic rows."""
+        return self._residuals(0.0, y)[0].ravel()[self.holonomic]
+
+    def split(self, y: np.ndarray, rolling: bool = False, t: float = 0.0, damping: float = 0.0) -> Split:
         """By the holonomic rows, or with `rolling` by all. Their rank is taken as known, since off the manifold a
         redundant row turns independent.
         """
-        residual, rows = self._geometry(t, y)
         chosen = self.holonomic | rolling
-        rows, rank = rows[chosen] * self.unit, int((self.active & chosen).sum())
-        if not rank or not np.isfinite(rows).all():
-            return Split(np.full(len(self.unit), np.nan if rank else 0.0), np.diag(self.unit), 1.0)
+        rows = self._rows(t, y)[0][chosen] * self.unit
+        rank = np.count_nonzero(self.active & chosen)
         scales = np.linalg.norm(rows, axis=1) + 1e-150
+        if not rank or not np.isfinite(rows).all():
+            return Split(np.full(rows.T.shape, np.nan if rank else 0.0), np.diag(self.unit), scales, 1.0)
         left, values, right = np.linalg.svd(rows / scales[:, None])
-        along = left[:, :rank].T @ (residual.ravel()[chosen] / scales) * values[:rank] / (values[:rank] ** 2 + 1e-18)
-        return Split(-(along @ right[:rank]) * self.unit, right[rank:].T * self.unit[:, None], values[rank - 1])
-
-    def close(
-        self, y: np.ndarray, held: Callable[[np.ndarray], Sequence[np.ndarray]] | None = None
-    ) -> np.ndarray | None:
-        """Newton's method on the joints and on the (misfits, slopes) that `held` gives. None if it fails."""
-        last, rounding = (
-            np.inf,
-            1 + np.abs(y[: self.s.q.numel()] / self.assembled.cartesian.unit[: self.s.q.numel()]).max(),
-        )
-        for _ in range(40):
-            move, free, _ = self.split(y)
-            if held is not None and np.isfinite(move).all():
-                misfits, slopes = held(y)
-                move = move + free @ least(slopes @ free, -misfits - slopes @ move)
-            size = self.size(move)
-            if size < 1e-13 * rounding or not size < 0.9 * last:
-                break
-            y, last = self.moved(y, move), size
-        residual, rows = self._geometry(0.0, y)
-        misfits, slopes = (
-            (residual.ravel(), rows)
-            if held is None
-            else map(np.concatenate, zip((residual.ravel(), rows), held(y), strict=True))
-        )
-        return y if (np.abs(misfits) <= 1e-11 * rounding * np.linalg.norm(slopes * self.unit, axis=1)).all() else None
+        moves = right.T * self.unit[:, None]
+        gains = values[:rank] / (values[:rank] ** 2 + damping + 1e-18)
+        inverse = (moves[:, :rank] * gains) @ left[:, :rank].T / scales
+        return Split(inverse, moves[:, rank:], scales, values[rank - 1])
 
     @cached_property
     def scalar_joints(self) -> list[str]:

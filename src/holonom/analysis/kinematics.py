@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
-from holonom.analysis.freedoms import Freedoms, independent, kinematic, undriven
+from holonom.analysis.freedoms import Freedoms, Measure, independent, kinematic, undriven
+from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
 from holonom.errors import InputError
 from holonom.linalg.dense import least
@@ -41,8 +41,9 @@ def jacobian(
         check_scalar("joints", model.joints, name)
     values = ca.vertsplit(s.columns(names))
     rows = [ca.jacobian(x, s.v) if ca.depends_on(x, s.v) else s.slopes(x) for x in values]
-    (slopes,), y = freedoms.function([ca.vertcat(*rows)])(0.0, freedoms.start), freedoms.start
-    free, driving = freedoms.split(y, rolling=True).free, freedoms.measure([f"{j}.position" for j in chosen])(y)[1]
+    (slopes,) = freedoms.function([ca.vertcat(*rows)])(0.0, freedoms.start)
+    free = freedoms.split(freedoms.start, rolling=True).free
+    _, driving = freedoms.measure([f"{name}.position" for name in chosen])(freedoms.start)
     if len(independent(driving, free, freedoms.unit)) < len(chosen):
         raise InputError(f"joints: {listing(chosen)} can't move independently in this pose. Name fewer, or others.")
     found = least((driving @ free).T, (slopes @ free).T).T
@@ -62,7 +63,7 @@ def _velocities_of(model: Model, name: str) -> list[str]:
     return [name]
 
 
-def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose | None = None) -> Pose:
+def inverse_kinematics(model: Model, targets: Mapping[str, float | str], *, start: Pose | None = None) -> Pose:
     """A pose in which position columns have these values, such as {"tip.x": 0.3, "hand.yaw": "90 deg"}.
 
     It is reached from the start by a continuous motion that keeps the loops closed and the joints within their limits.
@@ -70,7 +71,8 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
     if not isinstance(targets, Mapping) or not targets:
         raise InputError('targets: give the wanted values by column, as in {"tip.x": 0.3}.')
     freedoms = Freedoms(kinematic(starting_at(model, start)))
-    search, rng = _Search(freedoms, targets), np.random.default_rng(0)
+    search = _Search(freedoms, targets)
+    rng = np.random.default_rng(0)
     first = search.within_limits(freedoms.start)
     if first is None:
         raise InputError("The start can't be brought within the joints' limits. Give the joints a position.")
@@ -79,7 +81,8 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
         if search.misfit(best) < 1e-10:
             break
         # A stretched arm is a saddle of the distance, and a limit can make a false minimum.
-        y, shove = first, rng.normal(size=len(freedoms.unit))
+        y = first
+        shove = rng.normal(size=len(freedoms.unit))
         for _ in range(1 + attempt):
             free = freedoms.split(y).free
             move = free @ (free.T @ (shove / freedoms.unit))
@@ -92,7 +95,7 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
             f"The targets are out of reach: the nearest pose found has {listing(reached)}. Choose targets within the "
             "mechanism's travel and limits, and no more of them than it has freedoms."
         )
-    best[freedoms.s.q.numel() :][: len(freedoms.unit)] = 0.0
+    best[freedoms.state.speeds] = 0.0
     names = [name for name in all_columns(freedoms.model) if is_kinematic(*find_column(freedoms.model, name)[1:])]
     values = dict(zip(names, freedoms.assembled.read(names, best).tolist(), strict=True))
     return Pose(freedoms.assembled, best, values, main_positions(freedoms.model))
@@ -101,9 +104,12 @@ def inverse_kinematics(model: Model, targets: Mapping[str, Any], *, start: Pose 
 class _Search:
     """Levenberg and Marquardt's method on the manifold, with the joints that press on a limit held there."""
 
-    def __init__(self, freedoms: Freedoms, targets: Mapping[str, Any]) -> None:
-        self.freedoms, model, names = freedoms, freedoms.model, list(as_names(targets, "targets"))
-        self.measure, self.wrapped = freedoms.measure(names), np.array([name.endswith(WRAPPED) for name in names])
+    def __init__(self, freedoms: Freedoms, targets: Mapping[str, float | str]) -> None:
+        self.freedoms = freedoms
+        model = freedoms.model
+        names = list(as_names(targets, "targets"))
+        self.measure = freedoms.measure(names)
+        self.wrapped = np.array([name.endswith(WRAPPED) for name in names])
         try:
             self.wanted = np.array([evaluate(parts.to_number(x), model.parameter_values()) for x in targets.values()])
         except ValueError as error:
@@ -115,32 +121,34 @@ class _Search:
     def residual(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, slopes = self.measure(y)
         off = values - self.wanted
-        off -= self.wrapped * math.tau * np.round(off / math.tau)
+        off[self.wrapped] -= math.tau * np.round(off[self.wrapped] / math.tau)
         return off / self.scales, slopes / self.scales[:, None]
 
     def misfit(self, y: np.ndarray) -> float:
         return float(np.linalg.norm(self.residual(y)[0]))
 
     def within_limits(self, y: np.ndarray) -> np.ndarray | None:
-        on, at = np.zeros(len(self.low), bool), np.zeros(len(self.low))
-
-        def held(y: np.ndarray) -> list[np.ndarray]:
-            values, slopes = self.limited(y)
-            return [np.clip(values - at, -0.3, 0.3)[on], slopes[on]]
-
-        for _ in range(100):
-            values = self.limited(y)[0]
-            outside = (values < self.low - 1e-11) | (values > self.high + 1e-11)
-            at[outside], on = (
-                np.clip(np.clip(values, self.low, self.high), values - 0.29, values + 0.29)[outside],
-                on | outside,
-            )
-            if (closed := self.freedoms.close(y, held)) is None:
+        """A closed pose near y, with each joint that would pass a limit held at it."""
+        held = np.zeros(len(self.low), bool)
+        targets = np.zeros(len(self.low))
+        values, _ = self.limited(y)
+        for _attempt in range(100):
+            outside = self._outside(values)
+            # A joint far outside comes back in short steps, which keep the mechanism on its branch.
+            back = np.clip(np.clip(values, self.low, self.high), values - 0.29, values + 0.29)
+            targets[outside] = back[outside]
+            held |= outside
+            closed = Holding(self.freedoms, self.limited, held).close(y, targets)
+            if closed is None:
                 return None
-            y, values = closed, self.limited(closed)[0]
-            if ((values >= self.low - 1e-11) & (values <= self.high + 1e-11)).all():
+            y = closed
+            values, _ = self.limited(y)
+            if not self._outside(values).any():
                 return y
         return None
+
+    def _outside(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.low - 1e-11) | (values > self.high + 1e-11)
 
     def descend(self, y: np.ndarray) -> np.ndarray:
         damping = 1e-2
@@ -149,28 +157,30 @@ class _Search:
             if np.linalg.norm(off) < 1e-13 or damping > 1e4:
                 break
             move = self._step(y, off, slopes, damping)
-            trial = self.within_limits(
-                self.freedoms.moved(y, move * min(1.0, 0.3 / (self.freedoms.size(move) + 1e-30)))
-            )
+            move *= min(1.0, 0.3 / (self.freedoms.size(move) + 1e-30))
+            trial = self.within_limits(self.freedoms.moved(y, move))
             if trial is not None and self.misfit(trial) < np.linalg.norm(off) * (1 - 1e-4):
-                y, damping = trial, damping / 5
+                y = trial
+                damping /= 5
             else:
                 damping = max(30 * damping, 1e-4)
         return y
 
     def _step(self, y: np.ndarray, off: np.ndarray, slopes: np.ndarray, damping: float) -> np.ndarray:
-        free, (values, limited) = self.freedoms.split(y).free, self.limited(y)
+        free = self.freedoms.split(y).free
+        values, limited = self.limited(y)
         while True:
             along = slopes @ free
             move = -free @ along.T @ np.linalg.solve(along @ along.T + (damping + 1e-14) * np.eye(len(off)), off)
             change = limited @ move
-            pressing = np.abs(change) * np.where(change < 0, values < self.low + 1e-9, values > self.high - 1e-9)
+            at_limit = np.where(change < 0, values < self.low + 1e-9, values > self.high - 1e-9)
+            pressing = np.where(at_limit, np.abs(change), 0.0)
             if pressing.max(initial=0) <= 1e-12 or not free.size:
                 return move
             free = free @ np.linalg.svd(limited[[pressing.argmax()]] @ free)[2][1:].T
 
 
-def limits_of(freedoms: Freedoms) -> tuple[Any, np.ndarray, np.ndarray]:
+def limits_of(freedoms: Freedoms) -> tuple[Measure, np.ndarray, np.ndarray]:
     """The measure of the joints that have limits, in the model's order, and their low and high ones."""
     joints = {name: joint.limits for name, joint in freedoms.model.joints.items() if joint.limits}
     low, high = np.array([freedoms.assembled.mechanism.number(pair) for pair in joints.values()]).reshape(-1, 2).T

@@ -1,12 +1,14 @@
 """A joint taken through its range on one assembly branch."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from holonom.analysis.freedoms import Freedoms, kinematic, undriven
+from holonom.analysis.holding import Holding
 from holonom.analysis.kinematics import limits_of
 from holonom.errors import InputError
 from holonom.linalg.dense import least
@@ -20,6 +22,7 @@ from holonom.system import poses
 _STRIDE = 0.08  # in typical moves
 _FARTHEST = 200.0  # a slide is followed for so many typical moves
 _ROWS = 361
+_UP, _DOWN = 1, -1
 SINGULAR = "the pose is singular, and the mechanism may change branch"
 
 
@@ -40,7 +43,7 @@ class Travel(Table):
 
     def __repr__(self) -> str:
         def shown(mark: Landmark) -> str:
-            degrees = f" ({math.degrees(mark.position):.4f}°)" * (self._units[0] == "rad")
+            degrees = f" ({math.degrees(mark.position):.4f}°)" if self._units[0] == "rad" else ""
             return f"{mark.position:.7g} {self._units[0]}{degrees}: {mark.cause}"
 
         ends = zip(("low end", "high end"), self.limits, strict=True)
@@ -54,66 +57,87 @@ def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -
     require_model(model)
     check_scalar("joint", model.joints, joint)
     freedoms = Freedoms(undriven(kinematic(model)))
-    branch, wanted = _Branch(freedoms, joint), None if positions is None else finite_values("positions", positions)
-    here, turns = branch.points[0].position, model.joints[joint].type == "revolute"
+    branch = _Branch(freedoms, joint)
+    wanted = None if positions is None else finite_values("positions", positions)
+    here = branch.points[0].position
+    turns = model.joints[joint].type == "revolute"
     span = math.tau if turns else _FARTHEST * freedoms.assembled.mechanism.length
     if wanted is not None and np.abs(wanted - here).max(initial=0) > 100 * span:
         raise InputError(
             f"positions: they lie more than {100 * span:.3g} from the start. Are they in radians and metres?"
         )
-    high = branch.extend(here + span if wanted is None else wanted.max(initial=here), 1)
-    low = branch.extend((here - span * bool(high or not turns)) if wanted is None else wanted.min(initial=here), -1)
-    if wanted is None:
+    if wanted is not None:
+        high = branch.extend(wanted.max(initial=here), _UP)
+        low = branch.extend(wanted.min(initial=here), _DOWN)
+    else:
+        high = branch.extend(here + span, _UP)
+        made_whole_turn = turns and high is None
+        low = None if made_whole_turn else branch.extend(here - span, _DOWN)
         if not (turns or (low and high)):
             raise InputError(f"joints.{joint}: nothing ends its travel. Give the positions to go through, or limits.")
         wanted = np.linspace(branch.points[0].position, branch.points[-1].position, _ROWS)
     names = [name for name in all_columns(model) if is_kinematic(*find_column(model, name)[1:])]
     names = list(dict.fromkeys([f"{joint}.position", *(name for name in names if not name.startswith("drift."))]))
-    row, data = freedoms.function([freedoms.s.columns(names)]), np.full((len(wanted), len(names)), np.nan)
+    row = freedoms.function([freedoms.s.columns(names)])
+    data = np.full((len(wanted), len(names)), np.nan)
     for values, position in zip(data, wanted.tolist(), strict=True):
         if (y := branch.at(position)) is not None:
             values[:] = row(0.0, y)[0].ravel()
     data[:, 0] = wanted
     found = Travel(model.name, names, data, [unit_of(*find_column(model, name)[1:]) for name in names])
-    found.limits, found.dead_points = (low, high), branch.dead_points()
+    found.limits = (low, high)
+    found.dead_points = branch.dead_points()
     return found
 
 
 class _Point(NamedTuple):
     position: float
     y: np.ndarray
-    heading: np.ndarray  # the move for a unit of the position, by the secant, which carries it through a singular pose
+    tangent: np.ndarray  # the move for a unit of the position, by the secant, which carries it through a singular pose
 
 
 class _Branch:
+    """`points` lie on one assembly branch, in the order of the joint's position. Other freedoms are held."""
+
     def __init__(self, freedoms: Freedoms, joint: str) -> None:
-        self.freedoms, self.joint, chosen = freedoms, joint, freedoms.independent_joints([joint])
-        if joint not in chosen:
-            chosen = [joint, *chosen[1:]]
-        self.measure = freedoms.measure([f"{name}.position" for name in chosen])
+        self.freedoms = freedoms
+        self.layout = freedoms.assembled.cartesian.layout
+        held = freedoms.independent_joints([joint])
+        if joint not in held:
+            held = [joint, *held[1:]]
+        self.measure = freedoms.measure([f"{name}.position" for name in held])
+        self.holding = Holding(freedoms, self.measure)
         self.limited, self.low, self.high = limits_of(freedoms)
-        self.targets, y = self.measure(freedoms.start)[0], freedoms.start
-        if not (heading := self._heading(y)).any() or freedoms.size(heading) > 1e6 / min(1, freedoms.unit.min()):
+        self.at_start = self.measure(freedoms.start)[0]
+        tangent = self._tangent(freedoms.start)
+        if not tangent.any() or freedoms.size(tangent) > 1e6 / min(1, freedoms.unit.min()):
             raise InputError(
                 f"joints.{joint}: can't drive the mechanism from its start. Start it away from a dead point."
             )
-        self.points = [_Point(float(self.targets[0]), y, heading)]
+        self.points = [_Point(float(self.at_start[0]), freedoms.start, tangent)]
 
     def extend(self, end: float, way: int) -> Landmark | None:
         """Follow the branch up or down to `end`, and return what ends the travel before that."""
-        freedoms, last, stride, cause = self.freedoms, self.points[-(way > 0)], math.inf, ""
-        while (end - last.position) * way > 0:
-            stride = min(stride, abs(end - last.position), _STRIDE / freedoms.size(last.heading))
-            position = end if stride == abs(end - last.position) else last.position + way * stride
+        freedoms = self.freedoms
+        last = self.points[-1] if way == _UP else self.points[0]
+        stride = math.inf
+        while (left := (end - last.position) * way) > 0:
+            stride = min(stride, left, _STRIDE / freedoms.size(last.tangent))
+            position = end if stride == left else last.position + way * stride
             y = self._from(last, position)
             if y is None or (passed := self._passed(last.y, y)):
-                cause, stride = "the mechanism locks" if y is None else f"{passed} reaches its limit", stride / 2
+                stride /= 2
                 if stride < 1e-11 * max(abs(last.position), min(1.0, freedoms.unit.min())):
+                    cause = "the mechanism locks" if y is None else f"{passed} reaches its limit"
                     return Landmark(last.position, cause)
                 continue
-            secant = poses.difference(freedoms.assembled.cartesian.layout, y, last.y) / (position - last.position)
-            last, stride = _Point(position, y, secant if stride > 1e-7 else last.heading), 2 * stride
-            self.points.insert(len(self.points) * (way > 0), last)
+            secant = poses.difference(self.layout, y, last.y) / (position - last.position)
+            last = _Point(position, y, secant if stride > 1e-7 else last.tangent)
+            stride *= 2
+            if way == _UP:
+                self.points.append(last)
+            else:
+                self.points.insert(0, last)
         return None
 
     def at(self, position: float) -> np.ndarray | None:
@@ -123,26 +147,29 @@ class _Branch:
         near = min(self.points, key=lambda point: abs(point.position - position))
         if (y := self._from(near, position)) is not None:
             singular = self.freedoms.split(y).weakest < 1e-6
-            y[self.freedoms.s.q.numel() :][: len(near.heading)] = near.heading if singular else self._heading(y)
+            y[self.layout.state.speeds] = near.tangent if singular else self._tangent(y)
             return y
         # Newton's method stalls right at a singular pose, through which the branch itself is smooth.
-        step = 3e-5 / self.freedoms.size(near.heading)
-        below, above = (self._from(near, position + way * step) for way in (-1, 1))
-        if below is not None and above is not None:
-            y, move = (below + above) / 2, poses.difference(self.freedoms.assembled.cartesian.layout, above, below)
-            y[self.freedoms.s.q.numel() :][: len(move)] = move / (2 * step)
+        step = 3e-5 / self.freedoms.size(near.tangent)
+        below, above = self._from(near, position - step), self._from(near, position + step)
+        if below is None or above is None:
+            return None
+        y = (below + above) / 2
+        y[self.layout.state.speeds] = poses.difference(self.layout, above, below) / (2 * step)
         return y
 
     def dead_points(self) -> list[Landmark]:
         from scipy.optimize import brentq
 
-        freedoms, places = self.freedoms, np.array([point.position for point in self.points])
+        freedoms = self.freedoms
+        places = np.array([point.position for point in self.points])
 
         def weakest(position: float) -> float:
             return 0.0 if (y := self.at(position)) is None else freedoms.split(y).weakest
 
         singular = vanishing_points(places, np.array([freedoms.split(p.y).weakest for p in self.points]), weakest)
-        found, joints = [Landmark(place, SINGULAR) for place in singular], freedoms.scalar_joints
+        found = [Landmark(place, SINGULAR) for place in singular]
+        joints = freedoms.scalar_joints
         function = freedoms.function([freedoms.s.columns([f"{name}.velocity" for name in joints])])
 
         def ratios(position: float) -> np.ndarray:
@@ -155,27 +182,19 @@ class _Branch:
             whole_turn = len(moving) and abs(places[-1] - places[0] - math.tau) < 1e-9
             if whole_turn and not table[[0, -1], k].any() and table[moving[0], k] * table[moving[-1], k] < 0:
                 found.append(Landmark(float(places[0]), f"{name} reverses"))
-            for i, j in zip(moving[:-1], moving[1:], strict=True):  # noqa: RUF007
+            for i, j in itertools.pairwise(moving):
                 if table[i, k] * table[j, k] < 0:
                     place = brentq(lambda x, k=k: ratios(x)[k], places[i], places[j], xtol=1e-12)
                     found.append(Landmark(float(place), f"{name} reverses"))
         return sorted(found)
 
-    def _heading(self, y: np.ndarray) -> np.ndarray:
+    def _tangent(self, y: np.ndarray) -> np.ndarray:
         free = self.freedoms.split(y).free
-        return free @ least(self.measure(y)[1] @ free, np.eye(len(self.targets))[0])
+        return free @ least(self.measure(y)[1] @ free, np.eye(len(self.at_start))[0])
 
     def _from(self, point: _Point, position: float) -> np.ndarray | None:
-        freedoms, self.targets[0] = self.freedoms, position
-
-        def held(y: np.ndarray) -> list[np.ndarray]:
-            values, slopes = self.measure(y)
-            return [values - self.targets, slopes]
-
-        move = point.heading * (position - point.position)
-        y = freedoms.close(guess := freedoms.moved(point.y, move), held)
-        slip = np.inf if y is None else freedoms.size(poses.difference(freedoms.assembled.cartesian.layout, y, guess))
-        return y if slip < max(0.25 * freedoms.size(move), 2e-3) else None
+        values = np.r_[position, self.at_start[1:]]
+        return self.holding.stride(point.y, point.tangent * (position - point.position), values)
 
     def _passed(self, before: np.ndarray, y: np.ndarray) -> str:
         """A joint that goes beyond a limit in this step, or further beyond it."""
@@ -185,12 +204,13 @@ class _Branch:
 
 
 def vanishing_points(
-    places: np.ndarray, values: np.ndarray, function: Callable[[float], Any] | None = None
+    places: np.ndarray, values: np.ndarray, function: Callable[[float], float] | None = None
 ) -> list[float]:
     """Where samples of |f| show a root of f: the lines from both sides meet at zero. `function` refines them."""
     found: list[float] = []
     for i in range(len(places) - 1):
-        low, high, a, b = places[i], places[i + 1], values[i], values[i + 1]
+        low, high = places[i : i + 2]
+        a, b = values[i : i + 2]
         slope = (a + b) / (high - low)
         beside = [
             (values[j] - values[k]) / abs(places[j] - places[k])
@@ -199,10 +219,12 @@ def vanishing_points(
         ]
         if not beside or not all(0.8 * slope < other < 1.25 * slope for other in beside):
             continue
-        for _ in range(3 if function else 0):
-            middle, half = low + (high - low) * a / (a + b), 0.05 * (high - low)
-            low, high = max(middle - half, places[0]), min(middle + half, places[-1])
-            a, b = (function(x) + 1e-300 for x in (low, high))  # type: ignore[misc]
+        if function is not None:
+            for _ in range(3):
+                middle = low + (high - low) * a / (a + b)
+                half = 0.05 * (high - low)
+                low, high = max(middle - half, places[0]), min(middle + half, places[-1])
+                a, b = function(low) + 1e-300, function(high) + 1e-300
         root = float(low + (high - low) * a / (a + b))
         real = function is None or a + b < 2 * slope * (high - low)
         if real and not (found and root - found[-1] < places[i + 1] - places[i]):

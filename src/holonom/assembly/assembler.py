@@ -1,14 +1,20 @@
-"""The start of a run: a pose that meets the joints, stated joint positions reached, and consistent velocities."""
+"""The start of one run: a pose that meets the joints, stated joint positions reached, and consistent velocities.
 
-import dataclasses
+The stages are those of `stages.py`. What is added here is what to try when one fails, and what to tell the user.
+"""
+
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from holonom.assembly import conflicts
+from holonom.assembly.newton import CLOSED, misfit
+from holonom.assembly.rows import assembly_equations, rows_by_element, stated_velocities
+from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
+from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
@@ -18,55 +24,62 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.model.names import listing
 from holonom.system import poses
-from holonom.system.manifold import CLOSED, Manifold
+from holonom.system.manifold import Manifold
 
-CONSTRAINING = ("joint", "equation", "rolling", "gear")
-_LARGEST_STRIDE = 0.15  # in typical moves, so that Newton's method stays on the assembly branch
-_MOST_STRIDES = 20_000
+_SHAKES = 3
+
+
+class Limbs(NamedTuple):
+    clusters: Components  # the sets of nodes that loops tie together
+    bridges: list[Element]  # the joints between those, which lie in no loop
 
 
 class Assembler:
     """`held` names the joints whose position or velocity may be stated. What it changes is said in `notes`."""
 
     def __init__(self, mechanism: Mechanism, weights: Weights, held: Collection[str], extra: list[Element]) -> None:
-        self.mechanism, self.layout = mechanism, Layout(mechanism)
+        self.mechanism = mechanism
+        self.layout = Layout(mechanism)
         equations = assembly_equations(mechanism, self.layout, weights, held, extra)
-        self.manifold, self.numbering = Manifold(equations), equations.numbering
-        last_rows = zip(self.numbering.links, self.numbering.row_start[1:].tolist(), strict=True)
-        # The row along the joint's own coordinate, of each joint that has one.
-        self.along = {e.name: end - 1 for e, end in last_rows if e.law == "joint" and {"held", "motion"} & {*e.variant}}
+        self.manifold = Manifold(equations)
+        self.numbering = equations.numbering
         self.driven = [e.name for e in mechanism.elements if e.law == "joint" and "motion" in e.variant]
+        # The row along the joint's own coordinate, of each joint that is held or driven.
+        self.row_along = {
+            element.name: rows[-1]
+            for element, rows in rows_by_element(self.numbering)
+            if element.law == "joint" and ("held" in element.variant or "motion" in element.variant)
+        }
         self.notes: list[str] = []
 
     def close(self, written: np.ndarray) -> np.ndarray:
         """The pose nearest to `written`, by Σ m |Δx|² + Δθᵀ I Δθ, that meets the joints."""
-        manifold = self._holding({})
-        y, closed = manifold.close(written)
-        if y is written and closed:
+        manifold = self.manifold
+        self._hold({})
+        y, closed = close_pose(manifold, written)
+        if closed and np.array_equal(y, written):
             return y
-        for seed in range(0 if closed else 3):
-            # A pose with all links in line can be a saddle, from which no Newton step leads away.
-            shake = np.random.default_rng(seed).uniform(-0.2, 0.2, len(manifold.unit)) * manifold.unit
-            shaken, closed = manifold.close(manifold.moved(written, shake * self._bound))
-            y = shaken if closed else y
-            if closed:
-                break
         if not closed:
-            raise conflicts.open_loop(manifold, y)
-        y = self._nearest(y, written)
+            shaken = self._close_shaken(written)
+            if shaken is None:
+                raise conflicts.open_loop(manifold, y)
+            y = shaken
+
+        def distance(_runs: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            displacement = poses.difference(self.layout, states[0], written)
+            gradient = manifold.momenta(displacement)
+            return np.array([displacement @ gradient]), gradient[None]
+
+        (y,), _ = slide_to_nearest(SparseConstraints(manifold), y[None], distance)
         self.notes += conflicts.describe_move(manifold, poses.difference(self.layout, y, written))
         return y
 
     def place(self, written: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
         """The starting pose: assembled, and then moved to the stated joint positions."""
-        manifold = self._holding({})
-        if positions and len(self.limbs[1]) < len(self.numbering.links):
-            manifold.factor(written)
+        if positions and len(self.limbs.bridges) < len(self.numbering.links):
             # A file may give a pose that closes only once its joints are at their stated positions.
-            if (
-                manifold.misfit(manifold.residual(written)) > CLOSED
-                and (y := self._jump(written, positions)) is not None
-            ):
+            is_open = misfit(self._scaled_residual(written, {})[None])[0] > CLOSED
+            if is_open and (y := self._jump(written, positions)) is not None:
                 return y
         return self.reach(self.close(written), positions)
 
@@ -75,235 +88,193 @@ class Assembler:
         wanted, moves = self._moves(y, positions)
         if not any(moves.values()):
             return y
-        clusters, bridges = self.limbs
-        looped = wanted.keys() - {joint.name for joint in bridges}
-        try:
-            followed = self._follow(y, {name: value for name, value in wanted.items() if name in looped})
-        except InputError:
+        bridges = {joint.name for joint in self.limbs.bridges}
+        in_loops = {name: value for name, value in wanted.items() if name not in bridges}
+        if not in_loops:
+            # Carrying is exact, and Newton's method would only add the rounding of a large angle.
+            return self._carry(y, y, self.limbs, moves)
+        (followed,), (arrived,) = follow_branch(SparseConstraints(self.manifold), y[None], self._hold(in_loops))
+        if not arrived:
             # More positions than freedoms can agree at their end without agreeing on the way.
-            if len(looped) < 2 or (jumped := self._jump(y, positions)) is None:
-                raise
+            jumped = self._jump(y, positions) if len(in_loops) > 1 else None
+            if jumped is None:
+                raise self._locked(followed, in_loops)
             return jumped
-        y = self._carry(y, followed, clusters, bridges, moves)
-        # Carrying is exact, and Newton's method would only add the rounding of a large angle.
-        y, closed = self._holding(wanted).close(y) if looped else (y, True)
+        targets = self._hold(wanted)
+        y, closed = close_pose(self.manifold, self._carry(y, followed, self.limbs, moves), targets)
         if not closed:
-            raise conflicts.open_loop(self.manifold, y)
+            raise conflicts.open_loop(self.manifold, y, targets)
         return y
 
     def launch(self, y: np.ndarray, joints: Mapping[str, float], bodies: Mapping[str, list[float]]) -> np.ndarray:
         """Keep the stated velocities, and change the others by the least kinetic energy that meets the rows."""
-        manifold, y = self.manifold, y.copy()
-        speeds = y[self.layout.state.speeds]
-        wanted, stated = np.zeros(len(manifold.mask)), np.zeros(len(manifold.mask), bool)
+        manifold = self.manifold
+        targets = np.zeros(self.numbering.rows)
+        is_stated = np.zeros(self.numbering.rows, bool)
         manifold.mask[:] = 1
-        for name in self.along.keys() - set(self.driven):
-            row = self.along[name]
-            manifold.mask[row], wanted[row], stated[row] = name in joints, joints.get(name, 0.0), True
-        for link, (start, end) in zip(self.numbering.links, itertools.pairwise(self.numbering.row_start), strict=True):
-            if link.law == "stated_velocity":
-                wanted[start:end], stated[start:end] = bodies[link.name], True
-        lacking = (wanted - manifold.row_values(y, True)) * manifold.mask
-        if not lacking.any():
+        for name in self.row_along.keys() - set(self.driven):
+            row = self.row_along[name]
+            manifold.mask[row] = name in joints
+            targets[row] = joints.get(name, 0.0)
+            is_stated[row] = True
+        for element, rows in rows_by_element(self.numbering):
+            if element.law == "stated_velocity":
+                targets[rows] = bodies[element.name]
+                is_stated[rows] = True
+
+        rates = SparseRates(manifold)
+        (y,), (lacked,), (left,) = least_energy_change(rates, y[None], targets)
+        if left <= 1e-9 * lacked or left < 1e-12 * manifold.size(y[self.layout.state.speeds]):
             return y
-        manifold.factor(y)
-        speeds += manifold.solve(lacking)
-        left = (wanted - manifold.row_values(y, True)) * manifold.mask
-        misfit = np.abs(left / manifold.scales).max() / np.abs(lacking / manifold.scales).max()
-        if not misfit < 1e-9 and not np.abs(left / manifold.scales).max() < 1e-12 * manifold.size(speeds):
-            self.notes.append(conflicts.velocity_conflict(manifold, stated, misfit))
-            manifold.mask[stated] = 0
-            manifold.factor(y)
-            speeds += manifold.solve(-manifold.row_values(y, True))
-        return y
+        self.notes.append(conflicts.velocity_conflict(manifold, is_stated, left / lacked))
+        manifold.mask[is_stated] = 0
+        return least_energy_change(rates, y[None]).y[0]
 
     def limb_rates(self, y: np.ndarray) -> dict[str, float]:
         """The velocities of the joints that lie in no loop."""
-        rates = self.manifold.row_values(y, velocity_level=True)
-        return {joint.name: rates[self.along[joint.name]] for joint in self.limbs[1] if joint.name in self.along}
+        rates = self.manifold.row_rates(y)
+        names = [joint.name for joint in self.limbs.bridges if joint.name in self.row_along]
+        return {name: rates[self.row_along[name]] for name in names}
 
     @cached_property
-    def _bound(self) -> np.ndarray:
-        return np.repeat(self.manifold.equations.bound, np.diff(self.layout.velocity_start))
-
-    def _moves(self, y: np.ndarray, positions: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
-        """The value wanted of each row along a joint, and how far that is from y."""
-        wanted, values = {**positions, **dict.fromkeys(self.driven, 0.0)}, self.manifold.row_values(y)
-        return wanted, {name: float(value - values[self.along[name]]) for name, value in wanted.items()}
-
-    def _carry(
-        self, before: np.ndarray, now: np.ndarray, clusters: Components, joints: list[Element], moves: dict[str, float]
-    ) -> np.ndarray:
-        y, (old, new) = now.copy(), (poses.read_poses(self.layout, state) for state in (before, now))
-        poses.write_poses(self.layout, poses.carry_limbs(old, new, clusters, joints, moves), y)
-        for name in {joint.name for joint in joints} & self.layout.state.angle_of.keys():
-            y[self.layout.state.angle_of[name]] = before[self.layout.state.angle_of[name]] + moves.get(name, 0.0)
-        return y
-
-    def _jump(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray | None:
-        """The pose with the joints set as if no loop were closed, if the loops do close in it."""
-        (wanted, moves), count = self._moves(y, positions), self.mechanism.node_count
-        joints = [e for e in self.mechanism.elements if e.law == "joint" and e.variant[0] not in ("distance", "rope")]
-        joined = Components(count)
-        tree = [e for e in sorted(joints, key=lambda e: e.name not in wanted) if joined.join(*e.nodes)]
-        y, manifold = self._carry(y, y, Components(count), tree, moves), self._holding(wanted)
-        manifold.factor(y)
-        if (misfit := np.abs(manifold.residual(y) / manifold.scales).max()) > conflicts.ROUNDED_DIGITS:
-            return None
-        held, closed = manifold.close(y)
-        if not closed:
-            held, closed = self._holding(dict.fromkeys(self.driven, 0.0)).close(y)
-            self.notes += [
-                f"The stated joint positions were changed by about {misfit:.0e} to close the loops."
-            ] * closed
-        return held if closed else None
-
-    def _holding(self, positions: Mapping[str, float]) -> Manifold:
-        manifold = self.manifold
-        manifold.mask[:], manifold.targets[:] = self.numbering.holonomic, 0.0
-        for name, row in self.along.items():
-            manifold.mask[row], manifold.targets[row] = name in positions, positions.get(name, 0.0)
-        return manifold
-
-    def _nearest(self, y: np.ndarray, written: np.ndarray) -> np.ndarray:
-        """Slide along the manifold for as long as that brings the pose nearer to the written one."""
-        manifold, share = self.manifold, 1.0
-        for _ in range(60):
-            manifold.factor(y)
-            away = poses.difference(self.layout, y, written)
-            pull = manifold.momenta(away)
-            slide = manifold.solve(0.0, -pull) * self._bound
-            if share * manifold.size(slide) < 1e-12:
-                break
-            trial, closed = manifold.close(manifold.moved(y, slide * min(share, 0.3 / manifold.size(slide))))
-            further = poses.difference(self.layout, trial, written)
-            if closed and further @ manifold.momenta(further) <= away @ pull * (1 + 1e-12):
-                y = trial
-            else:
-                share /= 4
-        return y
-
-    def _follow(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
-        """Continuation along one assembly branch. A secant predictor carries it through singular poses."""
-        manifold = self._holding(positions)
-        end, way = manifold.targets.copy(), -manifold.residual(y)
-        if not positions or not way.any():
-            return y
-        manifold.factor(y)
-        heading, done, stride = manifold.solve(way), 0.0, 1.0
-        for _ in range(_MOST_STRIDES):
-            stride = min(stride, 1 - done, _LARGEST_STRIDE / max(manifold.size(heading), 1e-9))
-            manifold.targets[:] = end - way * (1 - done - stride)
-            guess = manifold.moved(y, heading * stride)
-            trial, closed = manifold.close(guess, enough=1e-13, tries=12)
-            correction = manifold.size(poses.difference(self.layout, trial, guess))
-            if closed and correction < max(0.25 * stride * manifold.size(heading), 2e-3):
-                heading = poses.difference(self.layout, trial, y) / stride
-                y, done, stride = trial, done + stride, 2 * stride
-                if done > 1 - 1e-14:
-                    return y
-            elif (stride := stride / 4) < 1e-9:
-                break
-        reached = manifold.row_values(y)
-        places = {name: "" if name in self.driven else f" at {reached[self.along[name]]:.6g}" for name in positions}
-        shown = [f"joints.{name}{place}" for name, place in places.items()]
-        raise InputError(
-            f"The stated joint positions can't be reached from the pose as written: the mechanism locks with "
-            f"{listing(shown)}. State positions within its travel, and no more of them than it has degrees of freedom."
-        )
-
-    @cached_property
-    def limbs(self) -> tuple[Components, list[Element]]:
-        """The joints that lie in no loop, and the clusters of nodes that are left between them."""
-        edges, owners = [], []
-        for link, touched in zip(self.numbering.links, self.numbering.touched, strict=True):
-            ends = link.nodes if link.law == "joint" else [GROUND_INDEX, *touched]
-            if link.law == "gear":
-                ends = sorted(
-                    {node for name in link.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes}
-                )
-            for pair in itertools.pairwise(() if link.law == "stated_velocity" else ends):
+    def limbs(self) -> Limbs:
+        edges: list[tuple[int, int]] = []
+        owners: list[Element] = []
+        for element, touched in zip(self.numbering.links, self.numbering.touched, strict=True):
+            for pair in itertools.pairwise(self._tied_nodes(element, touched)):
                 edges.append(pair)
-                owners.append(link)
+                owners.append(element)
         count = self.mechanism.node_count
         bridges = {edge for edge in find_bridges(count, edges) if owners[edge].law == "joint"}
         clusters = Components(count)
         for edge in set(range(len(edges))) - bridges:
             clusters.join(*edges[edge])
-        return clusters, [owners[edge] for edge in sorted(bridges)]
+        return Limbs(clusters, [owners[edge] for edge in sorted(bridges)])
 
+    def _tied_nodes(self, element: Element, touched: Sequence[int]) -> Sequence[int]:
+        """The nodes whose poses an element ties to each other."""
+        if element.law == "joint":
+            return element.nodes
+        if element.law == "stated_velocity":
+            return ()
+        if element.law == "gear":
+            return sorted({node for name in element.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes})
+        return [GROUND_INDEX, *touched]
 
-def assembly_equations(
-    mechanism: Mechanism, layout: Layout, weights: Weights, held: Collection[str], extra: list[Element]
-) -> Cartesian:
-    """The constraints alone, with a row along each `held` joint and the `extra` rows."""
-    elements = [
-        dataclasses.replace(e, variant=(*e.variant, "held")) if e.law == "joint" and e.name in held else e
-        for e in mechanism.elements
-        if e.law in CONSTRAINING
-    ]
-    own = [_with_some_mass(e, weights, layout) for e in mechanism.elements[: mechanism.node_count]]
-    return Cartesian(mechanism, layout, weights, own, elements + extra)
+    def _hold(self, positions: Mapping[str, float]) -> np.ndarray:
+        """Switch on the holonomic rows, and those along these joints alone. Returns the targets of all rows."""
+        targets = np.zeros(self.numbering.rows)
+        self.manifold.mask[:] = self.numbering.holonomic
+        for name, row in self.row_along.items():
+            self.manifold.mask[row] = name in positions
+            targets[row] = positions.get(name, 0.0)
+        return targets
 
+    def _scaled_residual(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
+        """In typical moves, with these joints held."""
+        targets = self._hold(positions)
+        self.manifold.factor(y)
+        return self.manifold.residual(y, targets) / self.manifold.scales
 
-def stated_velocities(mechanism: Mechanism) -> list[tuple[Element, list[Any]]]:
-    """For each node that states a velocity, the element that has a row for each entry, and the entries."""
-    found, model = [], mechanism.model
-    for i, part in enumerate([*model.particles.values(), *model.bodies.values()]):
-        stated = {key: getattr(part, key, None) for key in ("velocity", "angular_velocity")}
-        if keys := tuple(key for key, value in stated.items() if value is not None):
-            node, values = mechanism.nodes[i], (mechanism.value(stated[key]) for key in keys)
-            element = Element(
-                node.name, mechanism.elements[i].table, "stated_velocity", (i,), {"arm": node.arm(alg.ZERO)}, keys
-            )
-            found.append((element, [x for value in values for x in (value if isinstance(value, tuple) else (value,))]))
-    return found
+    def _close_shaken(self, written: np.ndarray) -> np.ndarray | None:
+        """A pose with all links in line can be a saddle, from which no Newton step leads away."""
+        manifold = self.manifold
+        for seed in range(_SHAKES):
+            shake = np.random.default_rng(seed).uniform(-0.2, 0.2, len(manifold.unit)) * manifold.unit
+            y, closed = close_pose(manifold, manifold.moved(written, shake * manifold.is_bound))
+            if closed:
+                return y
+        return None
 
+    def _moves(self, y: np.ndarray, positions: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+        """The value wanted of each row along a joint, and how far that is from y."""
+        wanted = {**positions, **dict.fromkeys(self.driven, 0.0)}
+        values = self.manifold.row_values(y)
+        return wanted, {name: float(value - values[self.row_along[name]]) for name, value in wanted.items()}
 
-def _with_some_mass(element: Element, weights: Weights, layout: Layout) -> Element:
-    """A least move needs a definite mass matrix. Whether the true one will do is checked once the pose is known."""
-    node = element.nodes[0]
-    if not weights.deficient[node]:
-        return element
-    mass, turning = 1e-7 / weights.mobility[[layout.velocity_start[node], layout.velocity_start[node + 1] - 1]]
-    inertia = alg.add_matrices(
-        element.data["inertia"], alg.diagonal((float(turning + 2 * weights.negative[node]),) * 3)
-    )
-    mass = mass if alg.is_zero(element.data["mass"]) else element.data["mass"]
-    return dataclasses.replace(element, data={**element.data, "mass": mass, "inertia": inertia})
+    def _carry(self, before: np.ndarray, now: np.ndarray, limbs: Limbs, moves: Mapping[str, float]) -> np.ndarray:
+        """The state in which each bridge is as it was `before` plus its move, and each cluster as it is `now`."""
+        old, new = poses.read_poses(self.layout, before), poses.read_poses(self.layout, now)
+        y = now.copy()
+        poses.write_poses(self.layout, poses.carry_limbs(old, new, limbs.clusters, limbs.bridges, moves), y)
+        angle_of = self.layout.state.angle_of
+        for name in {joint.name for joint in limbs.bridges} & angle_of.keys():
+            y[angle_of[name]] = before[angle_of[name]] + moves.get(name, 0.0)
+        return y
+
+    def _jump(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray | None:
+        """The pose with the joints set as if no loop were closed, if the loops do close in it."""
+        wanted, moves = self._moves(y, positions)
+        count = self.mechanism.node_count
+        joints = [e for e in self.mechanism.elements if e.law == "joint" and e.variant[0] not in ("distance", "rope")]
+        joints.sort(key=lambda joint: joint.name not in wanted)
+        joined = Components(count)
+        tree = [joint for joint in joints if joined.join(*joint.nodes)]
+        y = self._carry(y, y, Limbs(Components(count), tree), moves)
+        gap = np.abs(self._scaled_residual(y, wanted)).max()
+        if gap > conflicts.ROUNDED_DIGITS:
+            return None
+        as_stated, closed = close_pose(self.manifold, y, self._hold(wanted))
+        if closed:
+            return as_stated
+        adjusted, closed = close_pose(self.manifold, y, self._hold(dict.fromkeys(self.driven, 0.0)))
+        if not closed:
+            return None
+        self.notes.append(f"The stated joint positions were changed by about {gap:.0e} to close the loops.")
+        return adjusted
+
+    def _locked(self, y: np.ndarray, joints: Collection[str]) -> InputError:
+        reached = self.manifold.row_values(y)
+        shown = [
+            f"joints.{name}" if name in self.driven else f"joints.{name} at {reached[self.row_along[name]]:.6g}"
+            for name in joints
+        ]
+        return InputError(
+            f"The stated joint positions can't be reached from the pose as written: the mechanism locks with "
+            f"{listing(shown)}. State positions within its travel, and no more of them than it has degrees of freedom."
+        )
 
 
 def assemble(
     equations: Cartesian, positions: dict[str, float], rates: dict[str, float]
 ) -> tuple[np.ndarray, list[str]]:
     """The starting state of a model, and what the user should be told about it."""
-    mechanism, weights = equations.mechanism, equations.weights
+    mechanism = equations.mechanism
     if mechanism.model._start is not None:
         return _adopt(equations, mechanism.model._start)
-    layout, extra, bodies = equations.layout, [], {}
-    y = poses.written_state(mechanism, layout)
+    y = poses.written_state(mechanism, equations.layout)
+    extra, bodies = [], {}
     for element, values in stated_velocities(mechanism):
-        (i,), size = element.nodes, layout.dimensions
-        if equations.bound[i] or any(mechanism.nodes[i].center):
+        (node,) = element.nodes
+        if equations.bound[node] or any(mechanism.nodes[node].center):
             extra.append(element)
             bodies[element.name] = values
-            continue
-        speeds = y[layout.positions + layout.velocity_start[i] : layout.positions + layout.velocity_start[i + 1]]
-        if "velocity" in element.variant:
-            speeds[:size] = values[:size]
-        if "angular_velocity" in element.variant:
-            speeds[size:] = (
-                values[-1] if mechanism.flat else alg.unapply(mechanism.nodes[i].rotation, tuple(values[-3:]))
-            )
+        else:
+            _set_free_speeds(equations, element, values, y)
     if not equations.rows and not extra:
         return y, []
-    assembler = Assembler(mechanism, weights, positions.keys() | rates.keys(), extra)
+    assembler = Assembler(mechanism, equations.weights, positions.keys() | rates.keys(), extra)
     return assembler.launch(assembler.place(y, positions), rates, bodies), assembler.notes
+
+
+def _set_free_speeds(equations: Cartesian, stated: Element, values: Sequence[float], y: np.ndarray) -> None:
+    """A free node whose origin is its centre of mass takes the velocities that it states as they are."""
+    (node,) = stated.nodes
+    mechanism, layout = equations.mechanism, equations.layout
+    speeds = y[layout.state.speeds][layout.velocity_start[node] : layout.velocity_start[node + 1]]
+    size = layout.dimensions
+    if "velocity" in stated.variant:
+        speeds[:size] = values[:size]
+    if "angular_velocity" in stated.variant and mechanism.flat:
+        speeds[size:] = values[-1]
+    elif "angular_velocity" in stated.variant:
+        speeds[size:] = alg.unapply(mechanism.nodes[node].rotation, tuple(values[-3:]))
 
 
 def _adopt(equations: Cartesian, start: tuple[list[str], np.ndarray]) -> tuple[np.ndarray, list[str]]:
     """A state that was found for this model, or for one much like it."""
-    mechanism, (names, y) = equations.mechanism, start
+    mechanism = equations.mechanism
+    names, y = start
     if names != [node.name for node in mechanism.nodes] or len(y) != equations.size:
         raise InputError("start: this pose belongs to a model with other bodies or hinges. Find one for this model.")
     if not equations.rows:

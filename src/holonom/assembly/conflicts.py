@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from holonom.assembly.sparse import close_pose
 from holonom.equations.mechanism import GROUND_INDEX
 from holonom.errors import InputError
 from holonom.model.names import listing
@@ -25,53 +26,58 @@ def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
     unplaced = [
         name for name, j in joints if j.at is None and j.points is None and j.type in ("fixed", "revolute", "spherical")
     ]
-    hint = f" With neither at nor points, a joint ties the two origins together: {listing(unplaced)}." * bool(unplaced)
-    return [f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}.{hint}"]
+    note = f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}."
+    if unplaced:
+        note += f" With neither at nor points, a joint ties the two origins together: {listing(unplaced)}."
+    return [note]
 
 
-def open_loop(manifold: Manifold, y: np.ndarray) -> InputError:
+def open_loop(manifold: Manifold, y: np.ndarray, targets: np.ndarray | float = 0.0) -> InputError:
     """The error for a pose from which no step closes the joints."""
     numbering = manifold.equations.numbering
-    residual = manifold.residual(y)
-    if not np.isfinite(residual).all():
-        link = numbering.links[numbering.link_of_row[np.isfinite(residual).argmin()]]
-        return InputError(f"{link.path}: has no finite value in the starting pose. Check its expression and the pose.")
+    elements, element_of_row = numbering.links, numbering.link_of_row
+    is_finite = np.isfinite(manifold.residual(y, targets))
+    if not is_finite.all():
+        path = elements[element_of_row[is_finite.argmin()]].path
+        return InputError(f"{path}: has no finite value in the starting pose. Check its expression and the pose.")
     # With the tree closed, all of the gap is in the joint that closes the loop.
     mask = manifold.mask.copy()
     manifold.mask[manifold.entries.loop_rows] = 0
-    y, _ = manifold.close(y)
+    y, _ = close_pose(manifold, y, targets * manifold.mask)
     manifold.mask[:] = mask
-    residual = manifold.residual(y)
+    residual = manifold.residual(y, targets)
     worst = int(np.abs(residual / manifold.scales).argmax())
-    index, unit = int(numbering.link_of_row[worst]), numbering.units[worst]
-    link = numbering.links[index]
-    gap = float(np.linalg.norm(residual[(numbering.link_of_row == index) & (numbering.units == unit)]))
-    names = listing((numbering.links[i].path for i in _loop_through(manifold, index)), 12)
+    index, unit = int(element_of_row[worst]), numbering.units[worst]
+    gap = float(np.linalg.norm(residual[(element_of_row == index) & (numbering.units == unit)]))
+    amount = f"{gap:.2g} {unit}".strip()
+    names = listing((elements[i].path for i in _loop_through(manifold, index)), 12)
     return InputError(
-        f"These can't all be met: {names}. A gap of about {f'{gap:.2g} {unit}'.strip()} is left at {link.path}. "
+        f"These can't all be met: {names}. A gap of about {amount} is left at {elements[index].path}. "
         "Check the lengths and the points of these parts, or write a pose that is nearer to closed."
     )
 
 
 def _loop_through(manifold: Manifold, index: int) -> list[int]:
-    """A link, and the tree's joints on the way between its nodes."""
+    """A constraint element, and the tree's joints on the way between its nodes."""
     numbering = manifold.equations.numbering
-    ends = numbering.links[index].nodes if numbering.links[index].law == "joint" else numbering.touched[index]
-    ends = list(ends) if numbering.links[index].law == "joint" else [*ends, GROUND_INDEX]
-    around: dict[int, list[tuple[int, int]]] = {}
+    element = numbering.links[index]
+    ends = list(element.nodes) if element.law == "joint" else [*numbering.touched[index], GROUND_INDEX]
+    neighbours: dict[int, list[tuple[int, int]]] = {}
     for joint in manifold.equations.tree:
         a, b = numbering.links[joint].nodes
-        around.setdefault(a, []).append((joint, b))
-        around.setdefault(b, []).append((joint, a))
-    came_from, queue = {ends[0]: (index, ends[0])}, [ends[0]]
+        neighbours.setdefault(a, []).append((joint, b))
+        neighbours.setdefault(b, []).append((joint, a))
+    root = ends[0]
+    came_from = {root: (index, root)}
+    queue = [root]
     for node in queue:
-        for joint, other in around.get(node, ()):
+        for joint, other in neighbours.get(node, ()):
             if other not in came_from:
                 came_from[other] = (joint, node)
                 queue.append(other)
     loop = {index}
     for node in ends:
-        while node in came_from and node != ends[0]:
+        while node in came_from and node != root:
             joint, node = came_from[node]
             loop.add(joint)
     return sorted(loop)

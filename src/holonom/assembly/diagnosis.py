@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from holonom.assembly.newton import Newton
+from holonom.assembly.sparse import close_pose
 from holonom.errors import InputError
 from holonom.system.manifold import Manifold
 from holonom.system.redundancy import Redundancy
+
+# It stops early on purpose: were the start the only solution, Newton's method would creep back to it.
+_ROUGHLY = Newton(goal=2e-9)
 
 
 def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
@@ -20,13 +25,15 @@ def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
         shove = np.random.default_rng(0).normal(size=len(manifold.unit)) * manifold.unit
         move = manifold.solve(0.0, manifold.momenta(shove))
         if manifold.size(move) > 1e-6:
-            # Newton stops early on purpose: were the start the only solution, it would creep back to it.
-            nearby, closed = manifold.close(manifold.moved(y, move * 0.05 / manifold.size(move)), enough=2e-9)
+            pushed = manifold.moved(y, move * 0.05 / manifold.size(move))
+            nearby, closed = close_pose(manifold, pushed, newton=_ROUGHLY)
             generic = _choose(manifold, nearby)
             if closed and generic.count is not None and generic.count < found.count:
                 found = Redundancy(generic.count, generic.mask, [y], singular_start=True)
-            found.poses += [nearby] if closed else []
-    manifold.mask[:], saddle.data.redundant = found.mask, found.count or 0
+            if closed:
+                found.poses.append(nearby)
+    manifold.mask[:] = found.mask
+    saddle.data.redundant = found.count or 0
     return found
 
 
@@ -47,12 +54,12 @@ def unheld_node(manifold: Manifold, y: np.ndarray) -> tuple[int, bool] | None:
     data = equations.saddle.data
     speeds = data.pattern.unknown < layout.velocities
     unknown, inverse = data.pattern.unknown[speeds], data.inverse[speeds]
-    nodes = equations.owners[layout.positions + unknown]
+    nodes = equations.owners[layout.state.speeds][unknown]
     vanishing = ~(np.abs(inverse) < 1e11 * equations.weights.mobility[unknown])
     if not vanishing.any():
         # By Sylvester's law, M is positive where the rows allow motion if only the rows give negative pivots.
         if equations.weights.negative.any() and np.count_nonzero(data.inverse < 0) > equations.rows:
-            worst = nodes[np.argmax((inverse < 0) * equations.weights.negative[nodes])]
+            worst = nodes[np.argmax(np.where(inverse < 0, equations.weights.negative[nodes], 0.0))]
             raise InputError(
                 f"{equations.mechanism.elements[worst].path}.inertia: its negative moment makes the mass matrix "
                 "singular or indefinite, so some motion would have negative energy. Correct its entries."

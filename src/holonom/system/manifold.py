@@ -1,7 +1,6 @@
-"""Newton's method on the constraints, for the work that is done once before a run. Nothing here is compiled."""
+"""The constraints and their saddle-point solve, for the work that is done once before a run. Nothing is compiled."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -9,39 +8,59 @@ from holonom.codegen.program import Stage, interpret
 from holonom.equations.cartesian import Cartesian
 from holonom.linalg.saddle_kernels import MOST_REFINEMENTS, REGULARIZATION
 
-CLOSED = 1e-9  # a residual, in typical moves, below which a joint counts as closed
-
 
 class Manifold:
-    """The poses that meet the rows which `mask` leaves on. `targets` are the values at which the rows are held."""
+    """The poses that meet the rows which `mask` leaves on, at the time `t`."""
 
     def __init__(self, equations: Cartesian) -> None:
-        self.equations, self.layout, self.unit = equations, equations.layout, equations.weights.unit
-        self.mask = equations.mask
-        self.x = equations.work[equations.x.index :][: self.layout.velocities + equations.rows]
-        self.entries = equations.saddle.entries
-        self.values = equations.work[self.entries.values.index :][: len(self.entries.a)]
-        self.targets, self.scales, self.t = np.zeros(equations.rows), np.ones(equations.rows), 0.0
-        self._sides = [equations.frames + equations.row_sides(level) for level in (False, True)]
+        self.equations = equations
+        self.layout = equations.layout
+        self.t = 0.0
+        self.mask = equations.mask  # (rows,) 1 for a row that is on
+        self.unit = equations.weights.unit  # (speeds,) a typical move along each, in m or rad
+        self.scales = np.ones(equations.rows)  # how much each row changes in a typical move, at the last factorisation
+        self.multipliers = np.zeros(equations.rows)  # λ of the last solve
+        self.entries = equations.saddle.entries  # where the entries of M and G belong
+        self.values = _view(equations.work, self.entries.values.index, len(self.entries.a))  # and what they are
+        # The right-hand side of the saddle-point system, which a solve overwrites with its solution.
+        self.x = _view(equations.work, equations.x.index, self.layout.velocities + equations.rows)
+        self.on_speeds = self.x[: self.layout.velocities]
+        self.on_rows = self.x[self.layout.velocities :]
+        self._row_values = equations.frames + equations.row_sides(False)
+        self._row_rates = equations.frames + equations.row_sides(True)
         self._factor = equations.matrices + equations.saddle.factor()
         self._solve = equations.saddle.solve(equations.x)
 
-    def run(self, stages: list[Stage], y: np.ndarray, out: Any = None) -> None:
-        arrays = {"work": self.equations.work, "inputs": self.equations.inputs}
+    @cached_property
+    def is_bound(self) -> np.ndarray:
+        """For each speed, whether its node goes through the saddle-point solve."""
+        return np.repeat(self.equations.bound, np.diff(self.layout.velocity_start))
+
+    def run(self, stages: list[Stage], y: np.ndarray, out: np.ndarray | None = None) -> None:
+        arrays = {"t": np.array([self.t]), "y": y, "work": self.equations.work, "inputs": self.equations.inputs}
+        if out is not None:
+            arrays["out"] = out
         with np.errstate(all="ignore"):
-            interpret(stages, {"t": np.array([self.t]), "y": y, "out": out, **arrays})
+            interpret(stages, arrays)
 
-    def row_values(self, y: np.ndarray, velocity_level: bool = False) -> np.ndarray:
-        self.run(self._sides[velocity_level], y)
-        return -self.x[self.layout.velocities :]
+    def row_values(self, y: np.ndarray) -> np.ndarray:
+        """Φ."""
+        self.run(self._row_values, y)
+        return -self.on_rows
 
-    def residual(self, y: np.ndarray) -> np.ndarray:
-        return (self.row_values(y) - self.targets) * self.mask
+    def row_rates(self, y: np.ndarray) -> np.ndarray:
+        """G v + g."""
+        self.run(self._row_rates, y)
+        return -self.on_rows
+
+    def residual(self, y: np.ndarray, targets: np.ndarray | float = 0.0) -> np.ndarray:
+        return (self.row_values(y) - targets) * self.mask
 
     def factor(self, y: np.ndarray, damping: float = 0.0) -> None:
         """Factor at y, and measure how much each row changes in a typical move."""
         data = self.equations.saddle.data
-        data.regularization, data.refinements = damping or REGULARIZATION, 0 if damping else MOST_REFINEMENTS
+        data.regularization = damping or REGULARIZATION
+        data.refinements = 0 if damping else MOST_REFINEMENTS  # refinement would take the damping out again
         self.run(self._factor, y)
         data.regularization = REGULARIZATION
         self.scales = np.sqrt(self.row_weights(self.unit**2)) + 1e-150
@@ -51,54 +70,36 @@ class Manifold:
         entries = self.entries
         return np.bincount(entries.a, self.values**2 * weights[entries.b], len(self.x))[self.layout.velocities :]
 
-    def solve(self, rows: Any, forces: Any = 0.0) -> np.ndarray:
+    def solve(self, rows: np.ndarray | float, forces: np.ndarray | float = 0.0) -> np.ndarray:
         """The u of M u = forces + Gᵀ λ, G u = rows. `multipliers` then holds λ."""
-        velocities = self.layout.velocities
-        self.x[:velocities], self.x[velocities:] = forces, rows
+        self.on_speeds[:] = forces
+        self.on_rows[:] = rows
         self.run(self._solve, self.x)
-        self.multipliers = -self.x[velocities:]
-        return self.x[:velocities].copy()
+        self.multipliers = -self.on_rows
+        return self.on_speeds.copy()
 
     def momenta(self, u: np.ndarray) -> np.ndarray:
-        """M u, with the M of the last factorisation."""
+        """M u, with the M of the last factorisation, of which one triangle is stored."""
         of_mass = self.entries.a < len(u)
         a, b, values = self.entries.a[of_mass], self.entries.b[of_mass], self.values[of_mass]
-        return np.bincount(a, values * u[b], len(u)) + np.bincount(b, values * u[a] * (a != b), len(u))
+        off_diagonal = np.where(a == b, 0.0, values)
+        return np.bincount(a, values * u[b], len(u)) + np.bincount(b, off_diagonal * u[a], len(u))
 
     def moved(self, y: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """y ⊕ move."""
         y = y.copy()
-        self.x[: len(move)] = move
+        self.on_speeds[:] = move
         self.run(self._displace, y)
         return y
 
     def size(self, move: np.ndarray) -> float:
+        """The largest entry of a move, in typical moves."""
         return float(np.abs(move / self.unit).max())
-
-    def misfit(self, residual: np.ndarray) -> float:
-        return float(np.linalg.norm(residual / self.scales)) / max(1, len(residual)) ** 0.5
-
-    def close(self, y: np.ndarray, enough: float = 1e-15, tries: int = 200) -> tuple[np.ndarray, bool]:
-        """The pose that damped Newton steps reach from y, and whether it meets the rows."""
-        residual, damping, reach = self.residual(y), 0.0, 1.0
-        turning = self.equations.weights.spins
-        rounding = 1 + np.abs(y[: self.layout.positions] / self.equations.unit[: self.layout.positions]).max()
-        for _ in range(tries):
-            self.factor(y, damping)
-            misfit = self.misfit(residual)
-            if not misfit > enough * rounding:
-                break
-            move = self.solve(-residual)
-            trial = self.moved(y, move * min(reach, 0.4 / np.abs(move[turning]).max(initial=1e-9)))
-            after = self.residual(trial)
-            if self.misfit(after) < misfit * (1 - 1e-7):
-                y, residual, reach = trial, after, min(1.0, 2 * reach)
-                damping = damping / 5 if damping > 1e-6 else 0.0
-            elif misfit < 1e-12 * rounding or reach < 1e-4:
-                break
-            else:
-                damping, reach = min(max(10 * damping, 1e-3), 1.0), reach / 2
-        return y, bool(np.abs(residual / self.scales).max(initial=0) <= max(CLOSED, 100 * enough * rounding))
 
     @cached_property
     def _displace(self) -> list[Stage]:
         return self.equations.displacement() + self.equations.tidying()
+
+
+def _view(work: np.ndarray, start: int | np.ndarray, count: int) -> np.ndarray:
+    return work[int(start) : int(start) + count]

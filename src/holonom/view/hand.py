@@ -2,19 +2,24 @@
 
 import numpy as np
 
+from holonom.assembly.newton import Newton
+from holonom.assembly.sparse import close_pose
 from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import inverse, rotate
 from holonom.view.motion import StateReader
 
 _FRAMES_TO_ARRIVE = 4
 _LONGEST_MOVE = 0.3  # in typical moves, for each frame
+_WITHIN_A_FRAME = Newton(goal=1e-13, most_steps=20)
 
 
 class Hand:
     """It holds one point of one node. `target` is where the mouse is."""
 
     def __init__(self, assembled: AssembledModel, y: np.ndarray, nodes: np.ndarray, point: np.ndarray) -> None:
-        self._assembled, self._reader, self.target = assembled, StateReader(assembled), point
+        self._assembled = assembled
+        self._reader = StateReader(assembled)
+        self.target = point
         frame = self._reader.frame(y)
         nodes = nodes[nodes >= 0]
         self.node = int(nodes[np.linalg.norm(frame.origins[nodes] - point, axis=1).argmin()])
@@ -22,8 +27,9 @@ class Hand:
 
     def pulled(self, y: np.ndarray, t: float, span: float) -> np.ndarray:
         """The state after the least impulse that sends the point towards the target. `span` is the time of a frame."""
-        layout, y = self._assembled.cartesian.layout, y.copy()
-        speeds, (slopes, way) = y[layout.state.speeds], self._reach(y)
+        y = y.copy()
+        speeds = y[self._assembled.cartesian.state.speeds]
+        slopes, way = self._reach(y)
         most = _LONGEST_MOVE * max(self._assembled.mechanism.length, np.linalg.norm(way) / 4)
         wanted = way * min(1 / _FRAMES_TO_ARRIVE, most / (np.linalg.norm(way) + 1e-300)) / span
         speeds += self._response(y, t, slopes, wanted - slopes @ speeds)
@@ -34,20 +40,21 @@ class Hand:
         manifold, layout = self._assembled.manifold, self._assembled.cartesian.layout
         move = self._response(y, t, *self._reach(y))
         manifold.mask *= manifold.equations.numbering.holonomic
-        trial, closed = manifold.close(
-            manifold.moved(y, move * min(0.7, _LONGEST_MOVE / (manifold.size(move) + 1e-300))), 1e-13, 20
-        )
+        move *= min(0.7, _LONGEST_MOVE / (manifold.size(move) + 1e-300))
+        trial, closed = close_pose(manifold, manifold.moved(y, move), newton=_WITHIN_A_FRAME)
         if not closed:
             return y
         trial[layout.state.speeds] = 0.0
         manifold.mask[:] = self._assembled.redundancy.mask
-        trial[layout.state.speeds] = manifold.solve(-manifold.row_values(trial, True) * manifold.mask)
+        trial[layout.state.speeds] = manifold.solve(-manifold.row_rates(trial) * manifold.mask)
         return trial
 
     def _reach(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point's velocity for a unit of each speed, and the way from it to the target."""
-        layout, frame, node = self._assembled.cartesian.layout, self._reader.frame(y), self.node
-        (first, end), size = layout.velocity_start[node : node + 2], layout.dimensions
+        layout, node = self._assembled.cartesian.layout, self.node
+        frame = self._reader.frame(y)
+        first, end = layout.velocity_start[node : node + 2]
+        size = layout.dimensions
         spins = rotate(frame.turns[node], np.cross(np.eye(3), self._local - self._reader.centers[node]))
         slopes = np.zeros((size, layout.velocities))
         slopes[:, first:end] = np.hstack([np.eye(size), spins[3 - (end - first - size) :, :size].T])
@@ -56,12 +63,11 @@ class Hand:
     def _response(self, y: np.ndarray, t: float, slopes: np.ndarray, change: np.ndarray) -> np.ndarray:
         """By damped least squares, since the point can't move every way."""
         manifold = self._assembled.manifold
-        manifold.t, manifold.mask[:] = t, self._assembled.redundancy.mask
+        manifold.t = t
+        manifold.mask[:] = self._assembled.redundancy.mask
         manifold.factor(y)
         responses = np.array([manifold.solve(0.0, row) for row in slopes]).T
         mobility = slopes @ responses
-        floor = (
-            0.02 * np.trace(mobility)
-            + 1e-6 * manifold.equations.weights.mobility[self._assembled.cartesian.layout.velocity_start[self.node]]
-        )
+        if_free = manifold.equations.weights.mobility[manifold.layout.velocity_start[self.node]]
+        floor = 0.02 * np.trace(mobility) + 1e-6 * if_free
         return responses @ np.linalg.solve(mobility + floor * np.eye(len(slopes)), change)

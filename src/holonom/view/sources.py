@@ -8,6 +8,8 @@ import numpy as np
 
 from holonom.analysis.comparison import parse_choices
 from holonom.analysis.linear import Linear
+from holonom.assembly.newton import Newton
+from holonom.assembly.sparse import close_pose
 from holonom.errors import InputError, SimulationError
 from holonom.model.model import Model
 from holonom.simulation.recording import Recording
@@ -71,10 +73,14 @@ def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
         raise InputError("The model has no freedom, so it has no modes to show.")
     manifold, reader, phases = assembled.manifold, StateReader(assembled), np.arange(40) / 40
     manifold.mask[:], motions = assembled.redundancy.mask * manifold.equations.numbering.holonomic, []
+    newton = Newton(goal=1e-8, most_steps=8)
     for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
         move = moves @ linear.A[:count, count:] @ shape
         move *= 0.22 / manifold.size(move)
-        states = (manifold.close(manifold.moved(y, move * math.sin(math.tau * x)), 1e-8, 8)[0] for x in phases + 0.25)
+        states = (
+            close_pose(manifold, manifold.moved(y, move * math.sin(math.tau * x)), newton=newton)[0]
+            for x in phases + 0.25
+        )
         label = f"mode {k + 1}: " + (f"{frequency:.4g} Hz" if frequency >= 0 else "unstable")
         motions.append(Motion(phases, [reader.frame(state) for state in states], label))
     return assembled.model, motions

@@ -64,18 +64,10 @@ def _bounds_of(freedoms: Freedoms, held: Sequence[str]) -> list[_Bound]:
     """One for each held joint, and one for each stop of the others."""
     positions = freedoms.assembled.read([f"{name}.position" for name in held], freedoms.start)
     bounds = [_Bound(name, f"{name}.position", x, 0.0, -1) for name, x in zip(held, positions, strict=True)]
-    stops = [(element, kind) for element in freedoms.assembled.mechanism.elements for kind in element.stops]
-    for index, (element, kind) in enumerate(stops):
-        if kind == "friction" or element.name in held:
-            continue
-        if kind in ("low", "high"):
-            column, (low, high) = f"{element.name}.position", element.data["limits"]
-        else:
-            column, (low, high) = f"{element.name}.length", (element.data["least"], element.data["length"])
-        if kind in ("low", "short"):
-            bounds.append(_Bound(element.name, column, low, 1.0, index))
-        else:
-            bounds.append(_Bound(element.name, column, high, -1.0, index))
+    stops = [(element, stop) for element in freedoms.assembled.mechanism.elements for stop in element.stop_settings]
+    for index, (element, stop) in enumerate(stops):
+        if stop.column and element.name not in held:
+            bounds.append(_Bound(element.name, f"{element.name}.{stop.column}", stop.limit, stop.side, index))
     return bounds
 
 

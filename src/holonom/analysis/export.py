@@ -11,6 +11,7 @@ from holonom.analysis.freedoms import without_held_controllers
 from holonom.assembly.model import assemble_model
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.state import indices
+from holonom.equations.tree import Tree
 from holonom.errors import InputError, tell
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model, require_model
@@ -50,7 +51,8 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
             f"The limits of {listing(limited)} are not in the equations. Give them to the optimiser as bounds."
         )
     tell(notes)
-    assembled, has_tree = assemble_model(model), any(joint.type != "distance" for joint in model.joints.values())
+    assembled = assemble_model(model)
+    has_tree = bool(Tree(assembled.mechanism).joints)
     system = make_system(assembled, Form("joint" if has_tree else "cartesian", "unrolled"))
     system.reset()
     s, eq = Symbolic(system.equations, system.parameters), system.equations

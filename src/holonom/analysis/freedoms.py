@@ -12,7 +12,6 @@ from holonom.codegen.symbols import Symbol
 from holonom.equations.control_laws import trace_law
 from holonom.errors import InputError
 from holonom.linalg.dense import independent_rows
-from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.model import Model
 from holonom.system.symbolic import Symbolic
@@ -111,7 +110,7 @@ class Freedoms:
 
     @cached_property
     def scalar_joints(self) -> list[str]:
-        return [name for name, joint in self.model.joints.items() if joint.type in parts.SCALAR_JOINTS]
+        return [name for name, joint in self.model.joints.items() if joint.has_position]
 
     def independent_joints(self, first: Sequence[str] = (), rolling: bool = False) -> list[str]:
         """As many joints as can move freely of each other at the start, with the `first` ones preferred."""

@@ -151,7 +151,7 @@ def size(
     )
     unbounded = _mend_singular_rows(result, driven, joint)
     columns = {name: (result[name], result._units[result._index[name]]) for name in ("t", *own)}
-    linear = model.joints[joint].type == "prismatic" and gear == 1
+    linear = not model.joints[joint].turns and gear == 1
     torque, rate = result[own[3]] / gear + rotor * gear * result[own[2]], gear * result[own[1]]
     columns |= {"motor.torque": (torque, "N" if linear else "N m"), "motor.speed": (rate, "m/s" if linear else "rad/s")}
     columns["motor.power"] = (torque * rate, "W")
@@ -191,7 +191,7 @@ def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tup
     elif speed is not None:
         assembled, speed = assemble_model(kinematic(model)), number_of("speed", speed, model)
         motion = f"{float(assembled.read([f'{joint}.position'], assembled.start)[0])!r} + {speed!r} * t"
-        span = math.tau / abs(speed) if speed and part.type == "revolute" else None
+        span = math.tau / abs(speed) if speed and part.repeats else None
     elif callable(formula := motion):
         motion = lambda t, _state: formula(t)  # noqa: E731
     if given:

@@ -60,8 +60,8 @@ def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -
     branch = _Branch(freedoms, joint)
     wanted = None if positions is None else finite_values("positions", positions)
     here = branch.points[0].position
-    turns = model.joints[joint].type == "revolute"
-    span = math.tau if turns else _FARTHEST * freedoms.assembled.mechanism.length
+    repeats = model.joints[joint].repeats
+    span = math.tau if repeats else _FARTHEST * freedoms.assembled.mechanism.length
     if wanted is not None and np.abs(wanted - here).max(initial=0) > 100 * span:
         raise InputError(
             f"positions: they lie more than {100 * span:.3g} from the start. Are they in radians and metres?"
@@ -71,9 +71,9 @@ def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -
         low = branch.extend(wanted.min(initial=here), _DOWN)
     else:
         high = branch.extend(here + span, _UP)
-        made_whole_turn = turns and high is None
+        made_whole_turn = repeats and high is None
         low = None if made_whole_turn else branch.extend(here - span, _DOWN)
-        if not (turns or (low and high)):
+        if not (repeats or (low and high)):
             raise InputError(f"joints.{joint}: nothing ends its travel. Give the positions to go through, or limits.")
         wanted = np.linspace(branch.points[0].position, branch.points[-1].position, _ROWS)
     names = [name for name in all_columns(model) if is_kinematic(*find_column(model, name)[1:])]

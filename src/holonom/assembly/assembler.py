@@ -12,7 +12,7 @@ import numpy as np
 
 from holonom.assembly import conflicts
 from holonom.assembly.newton import CLOSED, misfit
-from holonom.assembly.rows import assembly_equations, rows_by_element, stated_velocities
+from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, rows_by_element, stated_velocities
 from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
 from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
 from holonom.equations.cartesian import Cartesian
@@ -43,12 +43,12 @@ class Assembler:
         equations = assembly_equations(mechanism, self.layout, weights, held, extra)
         self.manifold = Manifold(equations)
         self.numbering = equations.numbering
-        self.driven = [e.name for e in mechanism.elements if e.law == "joint" and "motion" in e.variant]
+        self.driven = [e.name for e in mechanism.elements if e.is_joint and "motion" in e.variant]
         # The row along the joint's own coordinate, of each joint that is held or driven.
         self.row_along = {
             element.name: rows[-1]
             for element, rows in rows_by_element(self.numbering)
-            if element.law == "joint" and ("held" in element.variant or "motion" in element.variant)
+            if element.is_joint and ("held" in element.variant or "motion" in element.variant)
         }
         self.notes: list[str] = []
 
@@ -118,7 +118,7 @@ class Assembler:
             targets[row] = joints.get(name, 0.0)
             is_stated[row] = True
         for element, rows in rows_by_element(self.numbering):
-            if element.law == "stated_velocity":
+            if element.law == STATED_VELOCITY:
                 targets[rows] = bodies[element.name]
                 is_stated[rows] = True
 
@@ -145,20 +145,26 @@ class Assembler:
                 edges.append(pair)
                 owners.append(element)
         count = self.mechanism.node_count
-        bridges = {edge for edge in find_bridges(count, edges) if owners[edge].law == "joint"}
+        bridges = {edge for edge in find_bridges(count, edges) if self._can_carry(owners[edge])}
         clusters = Components(count)
         for edge in set(range(len(edges))) - bridges:
             clusters.join(*edges[edge])
         return Limbs(clusters, [owners[edge] for edge in sorted(bridges)])
 
+    def _can_carry(self, element: Element) -> bool:
+        """Whether a limb can be moved about it in closed form. Any other joint is moved as those in loops are."""
+        if not element.is_joint:
+            return False
+        return not element.joint.has_position or poses.own_freedom(self.mechanism, element) is not None
+
     def _tied_nodes(self, element: Element, touched: Sequence[int]) -> Sequence[int]:
         """The nodes whose poses an element ties to each other."""
-        if element.law == "joint":
+        if element.is_joint:
             return element.nodes
-        if element.law == "stated_velocity":
+        if element.law == STATED_VELOCITY:
             return ()
-        if element.law == "gear":
-            return sorted({node for name in element.variant for node in self.mechanism.by_path[f"joints.{name}"].nodes})
+        if element.couples:
+            return sorted({node for name in element.couples for node in self.mechanism.by_path[f"joints.{name}"].nodes})
         return [GROUND_INDEX, *touched]
 
     def _hold(self, positions: Mapping[str, float]) -> np.ndarray:
@@ -196,7 +202,8 @@ class Assembler:
         """The state in which each bridge is as it was `before` plus its move, and each cluster as it is `now`."""
         old, new = poses.read_poses(self.layout, before), poses.read_poses(self.layout, now)
         y = now.copy()
-        poses.write_poses(self.layout, poses.carry_limbs(old, new, limbs.clusters, limbs.bridges, moves), y)
+        carried = poses.carry_limbs(self.mechanism, old, new, limbs.clusters, limbs.bridges, moves)
+        poses.write_poses(self.layout, carried, y)
         angle_of = self.layout.state.angle_of
         for name in {joint.name for joint in limbs.bridges} & angle_of.keys():
             y[angle_of[name]] = before[angle_of[name]] + moves.get(name, 0.0)
@@ -206,7 +213,7 @@ class Assembler:
         """The pose with the joints set as if no loop were closed, if the loops do close in it."""
         wanted, moves = self._moves(y, positions)
         count = self.mechanism.node_count
-        joints = [e for e in self.mechanism.elements if e.law == "joint" and e.variant[0] not in ("distance", "rope")]
+        joints = [e for e in self.mechanism.elements if self._can_carry(e) and not e.joint.ends_apart]
         joints.sort(key=lambda joint: joint.name not in wanted)
         joined = Components(count)
         tree = [joint for joint in joints if joined.join(*joint.nodes)]

@@ -23,9 +23,7 @@ def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
         if manifold.size(part) > 1e-6 * manifold.size(move):
             said.append(f"{nodes[sizes.argmax()].name} {verb} most, by {sizes.max():.3g} {unit}")
     joints = manifold.equations.mechanism.model.joints.items()
-    unplaced = [
-        name for name, j in joints if j.at is None and j.points is None and j.type in ("fixed", "revolute", "spherical")
-    ]
+    unplaced = [name for name, joint in joints if joint.pins_points and joint.at is None and joint.points is None]
     note = f"The pose as written didn't meet the constraints, so it was assembled: {', and '.join(said)}."
     if unplaced:
         note += f" With neither at nor points, a joint ties the two origins together: {listing(unplaced)}."
@@ -61,7 +59,7 @@ def _loop_through(manifold: Manifold, index: int) -> list[int]:
     """A constraint element, and the tree's joints on the way between its nodes."""
     numbering = manifold.equations.numbering
     element = numbering.links[index]
-    ends = list(element.nodes) if element.law == "joint" else [*numbering.touched[index], GROUND_INDEX]
+    ends = list(element.nodes) if element.is_joint else [*numbering.touched[index], GROUND_INDEX]
     neighbours: dict[int, list[tuple[int, int]]] = {}
     for joint in manifold.equations.tree:
         a, b = numbering.links[joint].nodes

@@ -12,7 +12,7 @@ from holonom.equations.numbering import Numbering
 from holonom.equations.weights import Weights
 from holonom.linalg import algebra as alg
 
-CONSTRAINING = ("joint", "equation", "rolling", "gear")
+STATED_VELOCITY = "stated_velocity"  # the law of the rows that hold a node's stated velocity
 
 
 def assembly_equations(
@@ -21,9 +21,9 @@ def assembly_equations(
     """The constraints alone, with a row along each `held` joint and the `extra` rows."""
     constraints = []
     for element in mechanism.elements:
-        if element.law == "joint" and element.name in held:
+        if element.is_joint and element.name in held:
             constraints.append(dataclasses.replace(element, variant=(*element.variant, "held")))
-        elif element.law in CONSTRAINING:
+        elif element.constrains:
             constraints.append(element)
     nodes = [_with_some_mass(element, weights, layout) for element in mechanism.elements[: mechanism.node_count]]
     return Cartesian(mechanism, layout, weights, nodes, constraints + extra)
@@ -48,7 +48,7 @@ def stated_velocities(mechanism: Mechanism) -> list[tuple[Element, list[Scalar]]
             value = mechanism.value(getattr(part, key))
             values += value if isinstance(value, tuple) else [value]
         node, table = mechanism.nodes[index], mechanism.elements[index].table
-        element = Element(node.name, table, "stated_velocity", (index,), {"arm": node.arm(alg.ZERO)}, keys)
+        element = Element(node.name, table, STATED_VELOCITY, (index,), {"arm": node.arm(alg.ZERO)}, keys)
         found.append((element, values))
     return found
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from holonom.assembly.assembler import Assembler
 from holonom.assembly.dense import Batched
-from holonom.assembly.rows import assembly_equations, rows_by_element, stated_velocities
+from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, rows_by_element, stated_velocities
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.joint_space import JointSpace
@@ -75,7 +75,7 @@ class StartEquations:
         """The speeds within loops, if the stated positions decide them all."""
         slopes = self._at_own_start(self.s.slopes(ca.vertcat(self.closure, self.in_loops)))
         speeds = np.flatnonzero(np.abs(slopes).max(axis=0, initial=0) > 1e-9).tolist()
-        joints = [e for e in self.tree.mechanism.elements if e.law == "joint" and e.name in self.tree.joints]
+        joints = [e for e in self.tree.mechanism.elements if e.is_joint and e.name in self.tree.joints]
         grounded = {node for joint in joints if GROUND_INDEX in joint.nodes for node in joint.nodes}
         floating = [link for link in self.tree.links if link.parent < 0 and link.node not in grounded]
         # A mechanism that floats recoils as its loops move, by an amount that depends on the way.
@@ -104,8 +104,8 @@ class StartEquations:
         along = set(assembler.row_along.values())
         found: list[int] = []
         for element, rows in rows_by_element(assembler.numbering):
-            in_tree = element.law == "joint" and element.name in self.tree.joints
-            if not in_tree and element.law != "stated_velocity":
+            in_tree = element.is_joint and element.name in self.tree.joints
+            if not in_tree and element.law != STATED_VELOCITY:
                 found += [row for row in rows if row not in along]
         return found
 
@@ -130,9 +130,9 @@ class StartEquations:
         mechanism = self.tree.mechanism
         wanted: dict[int, Scalar] = {}
         for element, rows in rows_by_element(assembler.numbering):
-            if element.law == "stated_velocity":
+            if element.law == STATED_VELOCITY:
                 wanted.update(zip(rows, of_nodes[element.name], strict=True))
-            elif element.law == "joint" and element.name in assembler.row_along:
+            elif element.is_joint and element.name in assembler.row_along:
                 joint = mechanism.model.joints[element.name]
                 if joint.velocity is not None:
                     wanted[rows[-1]] = mechanism.value(joint.velocity)

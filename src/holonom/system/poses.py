@@ -1,6 +1,5 @@
 """Poses of nodes in a state vector, and whole limbs moved rigidly about the joints that carry them."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
 from holonom.equations.topology import Components
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
+from holonom.parts.joints.kind import Freedom
 
 
 def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:
@@ -22,30 +22,37 @@ def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:
 
 def read_poses(layout: Layout, y: np.ndarray) -> list[Pose]:
     """The pose of each node's centre of mass, and last the ground's."""
-    values, size, poses = y.tolist(), layout.dimensions, []
-    for start, turns in zip(layout.position_start.tolist(), layout.is_body.tolist(), strict=False):
-        point, attitude = alg.pad(tuple(values[start : start + size])), values[start + size : start + size + 4]
-        if turns and size == 2:
-            poses.append(Pose(point, alg.turn(alg.IDENTITY[2], attitude[0]), attitude[0]))
+    values = y.tolist()
+    size = layout.dimensions
+    poses = []
+    for start, is_body in zip(layout.position_start.tolist(), layout.is_body.tolist(), strict=False):
+        point = alg.pad(tuple(values[start : start + size]))
+        if not is_body:
+            poses.append(Pose(point))
+        elif size == 2:
+            angle = values[start + 2]
+            poses.append(Pose(point, alg.turn(alg.IDENTITY[2], angle), angle))
         else:
-            poses.append(Pose(point, tuple(attitude) if turns else alg.NO_TURN))
+            poses.append(Pose(point, tuple(values[start + 3 : start + 7])))
     return [*poses, Pose()]
 
 
 def write_poses(layout: Layout, poses: Sequence[Pose], y: np.ndarray) -> None:
     values: list[float] = []
-    for pose, turns in zip(poses, layout.is_body.tolist(), strict=False):
+    for pose, is_body in zip(poses, layout.is_body.tolist(), strict=False):
         values += pose.point[: layout.dimensions]
-        values += () if not turns else (pose.angle,) if layout.dimensions == 2 else pose.quaternion
-    y[: layout.positions] = values
+        if is_body:
+            values += (pose.angle,) if layout.dimensions == 2 else pose.quaternion
+    y[layout.state.positions] = values
 
 
 def difference(layout: Layout, y: np.ndarray, base: np.ndarray) -> np.ndarray:
     """y ⊖ base: the move along each speed that leads from one pose to the other."""
     if layout.dimensions == 2:
-        return y[: layout.positions] - base[: layout.positions]
+        return y[layout.state.positions] - base[layout.state.positions]
     move = np.zeros(layout.velocities)
-    source, target = layout.position_start[:-1, None] + np.arange(3), layout.velocity_start[:-1, None] + np.arange(3)
+    source = layout.position_start[:-1, None] + np.arange(3)
+    target = layout.velocity_start[:-1, None] + np.arange(3)
     move[target] = y[source] - base[source]
     attitudes = layout.position_start[:-1][layout.is_body] + 3 + np.arange(4)[:, None]
     turn = np.array(alg.compose(alg.conjugate(tuple(base[attitudes])), tuple(y[attitudes])))
@@ -55,7 +62,12 @@ def difference(layout: Layout, y: np.ndarray, base: np.ndarray) -> np.ndarray:
 
 
 def carry_limbs(
-    before: list[Pose], now: list[Pose], clusters: Components, bridges: Sequence[Element], moves: Mapping[str, float]
+    mechanism: Mechanism,
+    before: list[Pose],
+    now: list[Pose],
+    clusters: Components,
+    bridges: Sequence[Element],
+    moves: Mapping[str, float],
 ) -> list[Pose]:
     """Poses in which each bridge joint is as it was `before`, plus its move. A cluster keeps the shape it has `now`."""
     members: dict[int, list[int]] = {}
@@ -65,30 +77,44 @@ def carry_limbs(
     for joint in bridges:
         for side in (0, 1):
             onward[clusters.find(joint.nodes[side])].append((joint, side))
-    poses, placed = list(now), set()
+    poses = list(now)
+    placed = set()
     for root in members:
-        queue = [] if root in placed else [root]
+        if root in placed:
+            continue
         placed.add(root)
+        queue = [root]
         for cluster in queue:
             for joint, side in onward[cluster]:
                 parent, child = joint.nodes[side], joint.nodes[1 - side]
-                if (limb := clusters.find(child)) not in placed:
-                    move = _joint_motion(joint, before[joint.nodes[0]], moves.get(joint.name, 0.0) * (1 - 2 * side))
-                    carry = poses[parent] @ before[parent].inverse() @ move @ before[child] @ now[child].inverse()
-                    for node in members[limb]:
-                        poses[node] = carry @ now[node]
-                    placed.add(limb)
-                    queue.append(limb)
+                if (limb := clusters.find(child)) in placed:
+                    continue
+                amount = moves.get(joint.name, 0.0)
+                # Seen from the joint's second node, the first moves the opposite way.
+                move = _joint_motion(mechanism, joint, before[joint.nodes[0]], amount if side == 0 else -amount)
+                carry = poses[parent] @ before[parent].inverse() @ move @ before[child] @ now[child].inverse()
+                for node in members[limb]:
+                    poses[node] = carry @ now[node]
+                placed.add(limb)
+                queue.append(limb)
     return poses
 
 
-def _joint_motion(joint: Element, first: Pose, amount: float) -> Pose:
+def own_freedom(mechanism: Mechanism, joint: Element) -> Freedom | None:
+    """The one slide or turn that a joint's position measures. None if its kind gives its motion only by rows."""
+    freedoms = joint.joint.freedoms(joint, mechanism.flat)
+    return freedoms[0] if freedoms and len(freedoms) == 1 else None
+
+
+def _joint_motion(mechanism: Mechanism, joint: Element, first: Pose, amount: float) -> Pose:
     """What a change of the joint's position does to its second body, in world axes."""
     if amount == 0:
         return Pose()
-    axis = first.turned(joint.data["triads"][0][2])
-    if joint.variant[0] == "prismatic":
+    freedom = own_freedom(mechanism, joint)
+    assert freedom is not None
+    axis = first.turned(mechanism.nodes[joint.nodes[0]].direction(freedom.axis))
+    if freedom.motion == "slide":
         return Pose(alg.scale(amount, axis))
-    pivot = Pose(first.moved(joint.data["arms"][0]))
-    slide = alg.scale(amount * joint.data.get("pitch", 0.0) / math.tau, axis)
+    pivot = Pose(first.moved(joint.arms[0]))
+    slide = alg.scale(amount * freedom.lead, axis)
     return pivot @ Pose(slide, alg.turn(axis, amount), amount * axis[2]) @ pivot.inverse()

@@ -1,11 +1,10 @@
 """CasADi's scalar operations as LLVM text, on one double or on a vector of them."""
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import casadi as ca
 
-from holonom.codegen.instructions import independent_angles, instructions_of, needed_for
 from holonom.errors import InputError
 
 _ARITHMETIC = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
@@ -17,7 +16,6 @@ _LIBRARY = {getattr(ca, f"OP_{name.upper()}"): name for name in _LIBRARY_NAMES.s
 _LIBRARY |= {ca.OP_CONSTPOW: "pow", ca.OP_REMAINDER: "remainder"}
 
 _FOLDED = (0, 1, -1, 2, -2)  # LLVM has better instructions for these, if it sees them
-_FEWEST_ANGLES_FOR_A_VECTOR = 3
 _ANGLES_IN_A_VECTOR = 4
 
 # π/2 in three parts. The first two have 26 bits or fewer, so their multiples are exact up to 2e8 rad.
@@ -30,34 +28,41 @@ _COSINE = [4.16666666666666019037e-02, -1.38888888888741095749e-03, 2.4801587289
 _COSINE += [-2.75573143513906633035e-07, 2.08757232129817482790e-09, -1.13596475577881948265e-11]
 
 
+def _literal(value: float) -> str:
+    return f"0x{struct.pack('>d', value).hex()}"
+
+
 class Module:
     """The text of one function, as it grows."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: set[str] = set()
-        self._literals: dict[str, int] = {}  # each with its place in the table
+        self._table: list[str] = []
+        self._places: dict[tuple[str, ...], int] = {}  # of each number or vector in the table
 
     def let(self, instruction: str) -> str:
         name = f"%v{len(self.lines)}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
-    def tabled(self, literal: str) -> str:
-        """Load a number from the function's table.
+    def tabled(self, kind: str, literals: tuple[str, ...]) -> str:
+        """Load a number or a vector from the function's table.
 
         Code that may be loaded anywhere takes ten more bytes for the address of each of LLVM's own constants, and long
         straight-line code runs only as fast as it can be fetched. One register holds the address of the whole table.
         """
-        place = self._literals.setdefault(literal, len(self._literals))
-        pointer = self.let(f"getelementptr inbounds double, ptr %literals, i64 {place}")
-        return self.let(f"load double, ptr {pointer}, !invariant.load !{{}}")
+        if literals not in self._places:
+            self._places[literals] = len(self._table)
+            self._table += literals
+        pointer = self.let(f"getelementptr inbounds double, ptr %literals, i64 {self._places[literals]}")
+        return self.let(f"load {kind}, ptr {pointer}, align 8, !invariant.load !{{}}")
 
     def text(self, signature: str) -> str:
         """The whole module. The function's first block is `start`."""
         head = [*sorted(self.declarations), f"define {signature} nounwind {{", "start:"]
-        if count := len(self._literals):
-            numbers = ", ".join(f"double {literal}" for literal in self._literals)
+        if count := len(self._table):
+            numbers = ", ".join(f"double {literal}" for literal in self._table)
             head.insert(0, f"@literals = private constant [{count} x double] [{numbers}]")
             # The way through memory keeps LLVM from working out each number's own address again.
             head += ["%table = alloca ptr", "store volatile ptr @literals, ptr %table"]
@@ -76,36 +81,15 @@ class Emitter:
         self.double, self.integer, self.flag = (self._lanes(kind) for kind in ("double", "i64", "i1"))
         self._angles: dict[str, tuple[str, str]] = {}
 
-    def graph(self, function: ca.Function, load: Callable[[int], str]) -> dict[int, str]:
-        """Emit a function of one column. `load` fetches an input; the outputs come back by their index."""
-        instructions = instructions_of(function)
-        values: dict[int, str] = {}
-        results: dict[int, str] = {}
-
-        def emit(chosen: Iterable[int]) -> None:
-            for k in chosen:
-                operation, operands, place, constant = instructions[k]
-                if operation == ca.OP_OUTPUT:
-                    results[place] = values[operands[0]]
-                elif operation == ca.OP_INPUT:
-                    values[k] = load(place)
-                elif operation == ca.OP_CONST:
-                    values[k] = self.number(constant)
-                else:
-                    values[k] = self.operate(operation, *(values[i] for i in operands))
-
-        angles = independent_angles(instructions) if self.width == 1 else []
-        if len(angles) >= _FEWEST_ANGLES_FOR_A_VECTOR:
-            emit(sorted(needed_for(instructions, angles)))
-            self._sines_in_vectors([values[k] for k in angles])
-        emit([k for k in range(len(instructions)) if k not in values])
-        return results
-
     def number(self, value: float) -> str:
-        literal = f"0x{struct.pack('>d', value).hex()}"
+        """The same number in every lane."""
         if self.in_loop or value in _FOLDED:
-            return self._splat("double", literal)
-        return self.join([self.module.tabled(literal)] * self.width)
+            return self._splat("double", _literal(value))
+        return self.join([self.module.tabled("double", (_literal(value),))] * self.width)
+
+    def numbers(self, values: Sequence[float]) -> str:
+        """A number for each lane."""
+        return self.module.tabled(self.double, tuple(map(_literal, values)))
 
     def operate(self, operation: int, *arguments: str) -> str:
         a, b = arguments[0], arguments[-1]
@@ -185,8 +169,8 @@ class Emitter:
         name = next((name for name in dir(ca) if name.startswith("OP_") and getattr(ca, name) == operation), "?")
         raise InputError(f"A function uses the operation {name[3:].lower()}, which can't be compiled. Rewrite it.")
 
-    def _sines_in_vectors(self, angles: list[str]) -> None:
-        """Take the sines and cosines of these scalars several at a time, for `_sine_and_cosine` to find."""
+    def sines_in_vectors(self, angles: list[str]) -> None:
+        """Take the sines and cosines of these scalars several at a time, for `operate` to find."""
         wide = Emitter(self.module, _ANGLES_IN_A_VECTOR, self.in_loop)
         for first in range(0, len(angles), wide.width):
             some = angles[first : first + wide.width]

@@ -1,6 +1,6 @@
 """A scalar graph as a list of instructions, each of which names the earlier ones that it reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import casadi as ca
@@ -46,12 +46,3 @@ def independent_angles(instructions: Sequence[Instruction]) -> list[int]:
             waiting.add(k)
             angles.add(operands[0])
     return sorted(angles)
-
-
-def needed_for(instructions: Sequence[Instruction], wanted: Iterable[int]) -> set[int]:
-    """The wanted instructions, and all that they read."""
-    needed = set(wanted)
-    for k in range(max(needed, default=-1), -1, -1):
-        if k in needed:
-            needed.update(instructions[k].operands)
-    return needed

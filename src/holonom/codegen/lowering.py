@@ -6,9 +6,10 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from holonom.codegen import emitter, instructions, native
+from holonom.codegen import emitter, graph_writer, instructions, native, pairing
 from holonom.codegen.digests import source_digest
 from holonom.codegen.emitter import Emitter, Module
+from holonom.codegen.graph_writer import GraphWriter
 from holonom.codegen.inlining import Values, constants_function
 from holonom.codegen.program import Block, Call, Mode, Place, Stage
 from holonom.codegen.structs import Floats, Function, Ints, Pointers
@@ -17,7 +18,7 @@ from holonom.codegen.symbols import Symbol
 LANES = 4
 _FEWEST_FOR_LANES = 8
 _MOST_WRITTEN_OUT = 60  # operations of an instance, for which a few copies are cheaper than a loop
-_OWN_SOURCE = source_digest(__file__, emitter.__file__, instructions.__file__)
+_OWN_SOURCE = source_digest(__file__, emitter.__file__, graph_writer.__file__, instructions.__file__, pairing.__file__)
 
 
 class Generated(Function):
@@ -167,7 +168,7 @@ class _Writer:
             for total in totals.values():
                 self.say(f"{total} = phi {kind} [zeroinitializer, %{self.label}], [{total}.next, %{name}]")
         # Every load comes before the first store, so a block may work in place.
-        results = emitter.graph(function, lambda k: self.load(emitter, sources[k], i))
+        results = GraphWriter(function, emitter, lambda k: self.load(emitter, sources[k], i)).write()
         for k, (access, mode) in enumerate(stores):
             if k in totals:
                 self.say(f"{totals[k]}.next = bitcast {kind} {_merged(emitter, totals[k], results[k], mode)} to {kind}")

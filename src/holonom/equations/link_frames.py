@@ -140,11 +140,21 @@ class _Hinge:
     def frame(self) -> LinkFrame:
         choices = [(phase, shift) for phase in dict.fromkeys(self._phases()) for shift in dict.fromkeys(self._shifts())]
         phase, distance = min(choices, key=lambda choice: self._cost(*choice))
+        if phase:
+            phase = self._nearest_to_body(phase)
         shift = alg.scale(distance, self.link.axis)
         return LinkFrame(self._axes(phase), shift, self.tilts, self._own_offset(shift), Z, phase)
 
     def _axes(self, phase: float) -> Mat:
         return tuple(map(PlaneRotation(2, math.cos(phase), math.sin(phase)).unapply, self.R_WJ))
+
+    def _nearest_to_body(self, phase: float) -> float:
+        """Plus the quarter turns that bring x nearest to the body's own. Like limbs then get like frames and code."""
+        for direction in filter(_is_plain, alg.transpose(self.cargo.axes)):
+            x, y, z = alg.unapply(self._axes(phase), direction)
+            if abs(z) < 0.8:
+                return phase + math.pi / 2 * round(math.atan2(y, x) / (math.pi / 2))
+        return phase
 
     def _own_offset(self, shift: Vec) -> Vec:
         return self._length(self.R_WJ, self.offset, shift)

@@ -1,7 +1,8 @@
 """Bounds checks for all compiled code: HOLONOM_BOUNDS=1 pytest ...
 
 Compiled code uses raw pointers, so each load, store and block copy in its LLVM text gets a call that traps unless it
-lies within one array or struct that Python handed over, or on the stack. No such array is ever freed.
+lies within one array or struct that Python handed over, or on the stack. No such array is ever freed. A load from
+the code's own table of literals has a fixed index, which is checked in the text.
 """
 
 import ctypes
@@ -14,6 +15,7 @@ import numpy as np
 
 from holonom.batch import chunks
 from holonom.codegen import native, structs
+from holonom.codegen.digests import source_digest
 
 CHECK = """
 define void @holonom_entry(ptr %p, i64 %size) {
@@ -56,6 +58,8 @@ declare void @llvm.trap()
 """
 _ACCESS = re.compile(r"(?m)^ *(?:\S+ = load (.+?)|store (<[^>]+>|\{[^}]+\}|\S+) .*), ptr (%[\w.\"$-]+)(?:,.*)?$")
 _BLOCK = re.compile(r"(?m)^.*call void @llvm\.mem(?:set|cpy|move)\S*\((.*)\).*$")
+_LITERAL_COUNT = re.compile(r"@literals = private constant \[(\d+) x double\]")
+_LITERAL = re.compile(r"(\S+) = getelementptr inbounds double, ptr %literals, i64 (\d+)")
 # Row 0 holds the count, and the others the sorted (start, end) of each allocation, from an empty one at zero.
 _table, _kept = np.zeros((4_000_000, 2), np.int64), {}
 
@@ -73,7 +77,12 @@ def allow(memory):
 
 
 def checked(text):
+    table = _LITERAL_COUNT.search(text)
+    literals = {pointer for pointer, index in _LITERAL.findall(text) if int(index) < int(table[1])}
+
     def access(found):
+        if found[1] == "double" and found[3] in literals:
+            return found[0]
         kind = found[1] or found[2]
         count = int(kind[1:].split()[0]) if kind[0] == "<" else kind.count(",") + 1
         return f"call void @holonom_check(ptr {found[3]}, i64 {count * (4 if 'i32' in kind else 8)})\n{found[0]}"
@@ -86,7 +95,9 @@ def checked(text):
 
 
 def install():
-    os.environ["HOLONOM_CACHE"] = os.path.join(tempfile.gettempdir(), f"holonom-bounds-{os.getuid()}")
+    # The cache's keys know nothing of these checks, so each version of them has a folder of its own.
+    folder = f"holonom-bounds-{os.getuid()}-{source_digest(__file__)[:8]}"
+    os.environ["HOLONOM_CACHE"] = os.path.join(tempfile.gettempdir(), folder)
     _table[0, 0], plain = 2, native.object_code
     check = CHECK.replace("TABLE", str(_table.ctypes.data))
     llvm.add_symbol("holonom_check", native.address_of(check, lambda: plain(check)))

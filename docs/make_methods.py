@@ -23,8 +23,8 @@ def capabilities() -> str:
             f"`{m.name}`",
             m.family,
             ", ".join(map(str, m.orders)),
-            "yes" * m.adaptive,
-            "yes" * m.solves_odes,
+            "yes" if m.adaptive else "",
+            "yes" if m.solves_odes else "",
             ", ".join(lacked_by(m)),
         ]
         for m in METHODS.values()
@@ -37,7 +37,7 @@ def options() -> str:
         [
             f"`{method.name}`",
             f"`{key}`",
-            option.meaning + f" ({', '.join(map(str, option.choices))})" * bool(option.choices),
+            f"{option.meaning} ({', '.join(map(str, option.choices))})" if option.choices else option.meaning,
         ]
         for method in METHODS.values()
         for key, option in method.options.items()
@@ -57,7 +57,8 @@ def study() -> str:
 
 
 def rewritten(text: str, with_study: bool = False) -> str:
-    for make in (capabilities, options, study)[: 2 + with_study]:
+    makers = (capabilities, options, study) if with_study else (capabilities, options)
+    for make in makers:
         name = make.__name__
         text = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", make() + "\n", text)
     return text

@@ -13,7 +13,7 @@ from mechanisms import DATA, G, arm, four_bar, free_fall, random_mechanism, rod_
 from scipy.stats import norm
 
 import holonom as hn
-from holonom.batch import plan
+from holonom.batch import jobs, plan
 
 QUIET = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
 
@@ -81,7 +81,7 @@ def test_lanes_agree_with_single_runs_on_random_mechanisms(seed, loop):
 @pytest.mark.parametrize("width", [2, 4])
 def test_other_cpus_get_the_same(width, monkeypatch):
     monkeypatch.setattr(plan, "vector_width", lambda: width)
-    monkeypatch.setattr(plan, "_kept", {})
+    monkeypatch.setattr(jobs, "_plans", {})
     runs = assert_as_single_runs(hn.load("pendulum"), {"L": [0.5, 1, 2]}, until=0.5, dt=1e-3)
     assert f"{width} runs to a vector" in repr(runs)
 

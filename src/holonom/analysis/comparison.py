@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import HolonomWarning, InputError, SimulationError
+from holonom.methods.method import Method
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
+from holonom.simulation.output_times import output_times
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
-from holonom.simulation.settings import output_times, resolve_settings
+from holonom.simulation.settings import resolve_settings
 
-Choice = str | Callable[..., Any]
+Choice = str | Method | Callable[..., Any]
 _TOLERANCES = (1e-4, 1e-6, 1e-8)
 _REFERENCE_TOL = 1e-13
 _MOST_POINTS = 100
@@ -160,13 +162,15 @@ def _listed(values: Any) -> list[Any]:
 
 def parse_choices(methods: Any) -> list[tuple[str, dict[str, Any]]]:
     """A label and the settings for each of the methods."""
-    listed = isinstance(methods, list | tuple) and all(isinstance(x, str) or callable(x) for x in methods)
+    listed = isinstance(methods, list | tuple) and all(isinstance(x, str | Method) or callable(x) for x in methods)
     if not (listed or isinstance(methods, str)):
         raise InputError(f'methods: must be a list such as ["rk4", "xpbd"], not {str(methods)[:60]}.')
     return [_parse(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
 
 
 def _parse(choice: Choice) -> tuple[str, dict[str, Any]]:
+    if isinstance(choice, Method):
+        return choice.name, {"method": choice, "coordinates": "cartesian"}
     if callable(choice):
         return getattr(choice, "__name__", "custom"), {"method": choice}
     method, *words = (word.strip() for word in str(choice).split(":"))

@@ -9,8 +9,9 @@ from holonom.errors import InputError
 from holonom.model.model import Model
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.ode import solve_ode
+from holonom.simulation.output_times import output_times
 from holonom.simulation.result import Result
-from holonom.simulation.settings import output_times, resolve_settings
+from holonom.simulation.settings import resolve_settings
 
 
 def simulate_linear(

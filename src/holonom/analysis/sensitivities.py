@@ -19,8 +19,9 @@ from holonom.model.model import Model, require_model
 from holonom.model.names import listing
 from holonom.model.validation import contact_needs, validate
 from holonom.model.varying import with_parameters
+from holonom.simulation.output_times import output_times
 from holonom.simulation.run import run_at
-from holonom.simulation.settings import output_times, resolve_settings
+from holonom.simulation.settings import resolve_settings
 from holonom.system import choice
 
 _MOST_OPERATIONS = 4 * choice.MOST_UNROLLED

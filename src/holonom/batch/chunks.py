@@ -2,16 +2,20 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent import futures
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from holonom.batch.plan import Job, Plan
+from holonom.batch.jobs import Job
+from holonom.batch.plan import Plan
 from holonom.batch.reductions import reduced
 from holonom.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _MOST_VALUES = 1_000_000
 _FEWEST_CHUNKS = 16
@@ -35,7 +39,13 @@ def chunk_size(plan: Plan, runs: int) -> int:
     return max(8, min(fitting, runs // _FEWEST_CHUNKS, 8192) // 8 * 8)
 
 
-def work_out(job: Job, kinds: Sequence[str], values: np.ndarray, on_pause: Any = None, into: Any = None) -> Chunk:
+def work_out(
+    job: Job,
+    kinds: Sequence[str],
+    values: np.ndarray,
+    on_pause: Callable[[], None] | None = None,
+    into: np.ndarray | None = None,
+) -> Chunk:
     plan = job.plan()
     found = plan.run(values, on_pause, into)
     data = reduced(found, plan.times, plan.columns, kinds) if kinds else found.values
@@ -48,20 +58,23 @@ def all_cores() -> int:
 
 def on_threads(
     work: Callable[[int, Callable[[], None]], None], unfinished: Sequence[int], workers: int
-) -> Iterator[int]:
+) -> Generator[int, None, None]:
     """Do `work(index, on_pause)` for each index, and yield those that are done. Ending early stops the rest."""
-    stopping, waiting = threading.Event(), iter(unfinished)
+    stopping = threading.Event()
+    waiting = iter(unfinished)
 
     def on_pause() -> None:
         if stopping.is_set():
             raise KeyboardInterrupt
 
     with futures.ThreadPoolExecutor(workers, "holonom") as pool:
-        running: dict[Any, int] = {}
+        running: dict[futures.Future[None], int] = {}
         try:
-            while running := running | {
-                pool.submit(work, i, on_pause): i for i in islice(waiting, 2 * workers - len(running))
-            }:
+            while True:
+                for index in islice(waiting, 2 * workers - len(running)):
+                    running[pool.submit(work, index, on_pause)] = index
+                if not running:
+                    return
                 for done in futures.wait(running, 0.2, futures.FIRST_COMPLETED).done:
                     done.result()
                     yield running.pop(done)
@@ -71,16 +84,19 @@ def on_threads(
 
 
 def on_cluster(
-    client: Any, job: Job, kinds: Sequence[str], values: Callable[[int], np.ndarray], unfinished: Sequence[int]
-) -> Iterator[tuple[int, Chunk]]:
+    client: "Client", job: Job, kinds: Sequence[str], values: Callable[[int], np.ndarray], unfinished: Sequence[int]
+) -> Generator[tuple[int, Chunk], None, None]:
     """Dask itself runs again what a dead worker held. Only a few chunks are under way at once, so memory stays flat."""
     from distributed import KilledWorker, as_completed
 
-    waiting, running, completed = iter(unfinished), dict[Any, int](), as_completed(loop=client.loop)
+    waiting = iter(unfinished)
+    running: dict[Future, int] = {}
+    completed = as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
         for index in islice(waiting, count):
-            running[future := client.submit(work_out, job, kinds, values(index), pure=False)] = index
+            future = client.submit(work_out, job, kinds, values(index), pure=False)
+            running[future] = index
             completed.add(future)
 
     try:

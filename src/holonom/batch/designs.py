@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from holonom.errors import InputError
 from holonom.simulation.arguments import finite_values, number_of, whole_number
 
 
-def grid(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def grid(values: Mapping[str, object]) -> dict[str, np.ndarray]:
     """Every combination of these lists. The last name changes fastest."""
     lists = {name: _listed(name, given) for name, given in _entries(values)}
     if (count := math.prod(map(len, lists.values()))) > limits.RUNS:
@@ -23,13 +22,13 @@ def grid(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return {name: given[place] for (name, given), place in zip(lists.items(), places, strict=True)}
 
 
-def samples(ranges: Mapping[str, Any], count: int, seed: int = 0) -> dict[str, np.ndarray]:
+def samples(ranges: Mapping[str, object], count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Random values: uniform in a (low, high), or from a SciPy distribution such as `scipy.stats.norm(1, 0.01)`."""
     count, seed = whole_number("count", count, 1, limits.RUNS), whole_number("seed", seed, 0, 2**63)
     return draw(ranges, count, np.random.default_rng(seed))
 
 
-def draw(ranges: Mapping[str, Any], count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def draw(ranges: Mapping[str, object], count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     found = {}
     for name, given in _entries(ranges):
         if hasattr(given, "rvs"):
@@ -41,7 +40,7 @@ def draw(ranges: Mapping[str, Any], count: int, rng: np.random.Generator) -> dic
     return found
 
 
-def as_table(values: Mapping[str, Any]) -> tuple[list[str], np.ndarray]:
+def as_table(values: Mapping[str, object]) -> tuple[list[str], np.ndarray]:
     """The paths, and a row of their values for each run. A list of vectors varies each entry."""
     lists = {name: _listed(name, given) for name, given in _entries(values)}
     count = max(map(len, lists.values()))
@@ -56,14 +55,14 @@ def as_table(values: Mapping[str, Any]) -> tuple[list[str], np.ndarray]:
     return list(columns), np.column_stack([np.broadcast_to(given, count) for given in columns.values()])
 
 
-def _entries(values: Any) -> list[tuple[str, Any]]:
+def _entries(values: object) -> list[tuple[str, object]]:
     if not hasattr(values, "items") or not len(entries := list(values.items())):
         raise InputError('Give the values to go through by name, as in {"L": [0.5, 1, 2]}.')
     check_paths([name for name, _ in entries])
     return entries
 
 
-def _listed(name: str, given: Any) -> np.ndarray:
+def _listed(name: str, given: object) -> np.ndarray:
     if isinstance(given, range) and len(given[: limits.RUNS + 1]) > limits.RUNS:
         raise InputError(f"{name}: has more than {limits.RUNS:.0e} values. Give fewer.")
     given = [given] if isinstance(given, str) else given

@@ -1,16 +1,22 @@
-"""Runs in lanes: entry i of lane k lies at i * width + k, and one stepper takes them all as a single state."""
+"""Runs in lanes: entry i of lane k lies at i * lanes + k, and one stepper takes them all as a single state."""
 
 import numpy as np
 
 from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.simulation.driver_kernels import FINISHED, PAUSED, DriverData, add_row, drive
-from holonom.system.flow import Flow, read_lane, rechoose_rows, write_lane
+from holonom.simulation.tally import Tally, energy_scale, tally_rows
+from holonom.system.flow import DIVERGED_BEYOND, Flow, read_lane, rechoose_rows, write_lane
 
-# What is reported of each run. The last four are those of `audit.suspects`.
-STATUS, END, CULPRIT, STEP, ERROR, SCALE, FIRST_ENERGY, DRIFT = range(8)
+# What is reported of each run.
+STATUS = 0  # the driver's, or DROPPED
+END = 1  # the time at which it ended, in s
+CULPRIT = 2  # the state that spoilt it, or the event that stopped it
+STEP = 3  # the step that error control would try next, in s
+ENERGY_ERROR, ENERGY_SCALE, FIRST_ENERGY, DRIFT = 4, 5, 6, 7  # from its Tally
 REPORT_SIZE = 8
-FLAGGED = 5  # a status: the run needs a stepper of its own
+
+DROPPED = 5  # a status: the run needs a stepper of its own
 
 
 class LaneWatch(Function):
@@ -24,33 +30,98 @@ class LaneWatch(Function):
     now: Floats  # (watched, lanes) scratch
 
 
-class Groups(Function):
-    """Takes the runs in `which`, a group of `width` at a time. It can pause anywhere."""
+class Batch(Function):
+    """Takes the runs in `which` through the driver's times, a group of `lanes` at a time. It can pause anywhere."""
 
     driver: DriverData
-    keeper: LaneWatch
-    size: int
-    width: int
-    budget: int
-    most_steps: int
-    first_step: float
-    count: int
-    which: Ints
-    next: int
-    running: int
-    states: Floats  # a row for each run, and so for `numbers` and `reports`
-    numbers: Floats
-    reports: Floats
-    carries_on: int  # the last state replaces the first
-    slots: int
-    inputs: Floats
-    reviewed: Floats
-    reviewed_size: int
-    runs: int
+    lane_watch: LaneWatch
+    tally: Tally
+    lanes: int
+    size: int  # of one run's state
+    slots: int  # one run's inputs
     columns: int
-    values: Floats  # by column, run and time
-    stride: int  # between the columns of `values`
-    last: Floats  # by column and run
+    inputs: Floats  # (slots, lanes) what the compiled equations read
+    poses: int  # entries of `chosen_at`, or 0 if no rows are redundant
+    chosen_at: Floats  # (poses,) the `chosen_at` of every RowChooser, end to end
+    budget: int  # steps before control returns to Python
+    most_steps: int  # a run that takes more is given up, as PAUSED
+    first_step: float  # under error control, in s
+    runs: int  # rows of the tables below
+    states: Floats  # (runs, size) at the start
+    numbers: Floats  # (runs, slots) the inputs of each run
+    reports: Floats  # (runs, REPORT_SIZE)
+    values: Floats  # (columns, runs, times) the rows
+    column_stride: int  # the distance between the columns of `values`
+    last: Floats  # (columns, runs) the last row
+    carries_on: int  # 1 if each run's last state replaces its first
+    count: int  # runs to take
+    which: Ints  # (count,) their rows in the tables
+    done: int  # entries of `which` before the present group
+    running: int  # 1 if the present group is loaded
+
+
+@kernel
+def run_batch(batch: Batch, until: float, y: Floats, _out: Floats) -> int:
+    """Go on until all runs are FINISHED, or PAUSED once the budget is spent."""
+    driver = batch.driver
+    stepper = driver.stepper
+    steps_left = batch.budget
+    while batch.done < batch.count:
+        if steps_left <= 0:
+            return PAUSED
+        if not batch.running:
+            load_group(batch)
+            batch.running = 1
+        steps_before = stepper.steps
+        driver.budget = steps_left
+        status = drive(driver, until, y, y)
+        steps_left -= stepper.steps - steps_before + 1
+        if status != PAUSED or stepper.steps >= batch.most_steps:
+            for lane in range(min(batch.lanes, batch.count - batch.done)):
+                unload_lane(batch, lane, status)
+            batch.done += batch.lanes
+            batch.running = 0
+    return FINISHED
+
+
+@kernel
+def load_group(batch: Batch) -> None:
+    """Put the next runs in the lanes at t = 0, with nothing left of those before. Spare lanes repeat the last run."""
+    driver, lanes = batch.driver, batch.lanes
+    s = driver.stepper
+    for lane in range(lanes):
+        run = batch.which[min(batch.done + lane, batch.count - 1)]
+        write_lane(shifted(batch.states, run * batch.size), s.y, batch.size, lanes, lane)
+        write_lane(shifted(batch.numbers, run * batch.slots), batch.inputs, batch.slots, lanes, lane)
+        s.flow.dropped[lane] = 0
+    s.t = s.t_before = s.origin = driver.last_row = 0.0
+    s.taken = s.steps = driver.filled = driver.logged = 0
+    s.restarted = 1
+    s.h = batch.first_step
+    fill(s.peak, s.flow.size)
+    for i in range(batch.poses):
+        batch.chosen_at[i] = np.inf  # far from any pose, so that every lane chooses afresh
+    rechoose_rows(s.flow, 0.0, s.y)
+    if batch.lane_watch.watched:
+        start_watching(batch.lane_watch, s.y)
+        if lanes == 1:
+            copy(batch.lane_watch.first, driver.before, driver.watched)
+    if driver.times[0] <= 0:
+        add_row(driver, 0.0)
+
+
+@kernel
+def start_watching(w: LaneWatch, y: Floats) -> None:
+    """Note the event functions at t = 0, and drop the lanes in which a joint starts outside its limits."""
+    lanes = w.flow.lanes
+    call(w.watch, 0.0, y, w.first)
+    for event in range(w.watched):
+        is_limit = w.slack[event] > 0
+        for lane in range(lanes):
+            at = event * lanes + lane
+            w.first[at] += w.slack[event]
+            if is_limit and w.first[at] < 0:
+                w.flow.dropped[lane] = 1
 
 
 @kernel
@@ -68,92 +139,62 @@ def drop_crossed(w: LaneWatch, t: float, y: Floats, out: Floats) -> int:
 
 
 @kernel
-def load(g: Groups) -> None:
-    d, k, width = g.driver, g.keeper, g.width
-    s = d.stepper
-    for lane in range(width):
-        run = g.which[min(g.next + lane, g.count - 1)]
-        write_lane(shifted(g.states, run * g.size), s.y, g.size, width, lane)
-        write_lane(shifted(g.numbers, run * g.slots), g.inputs, g.slots, width, lane)
-    s.t = s.t_before = s.origin = 0.0
-    s.taken, s.steps, s.restarted, s.h, d.filled, d.logged = 0, 0, 1, g.first_step, 0, 0
-    d.last_row = 0.0
-    fill(s.peak, g.size * width)
-    for lane in range(width):
-        s.flow.dropped[lane] = 0
-    for i in range(g.reviewed_size):
-        g.reviewed[i] = np.inf
-    rechoose_rows(s.flow, 0.0, s.y)
-    if k.watched:
-        call(k.watch, 0.0, s.y, k.first)
-        for i in range(k.watched * width):
-            k.first[i] += k.slack[i // width]
-            if k.slack[i // width] and k.first[i] < 0:
-                s.flow.dropped[i % width] = 1
-        copy(k.first, d.before, d.watched)
-    if d.times[0] <= 0:
-        add_row(d, 0.0)
+def unload_lane(batch: Batch, lane: int, status: int) -> None:
+    """Write a run's report and its rows."""
+    s = batch.driver.stepper
+    run = batch.which[batch.done + lane]
+    # Several lanes are stepped with no bound, so that one that diverges doesn't stop the rest.
+    dropped = s.flow.dropped[lane] != 0 or (batch.lanes > 1 and has_diverged(s.flow, s.y, lane))
+    report = shifted(batch.reports, run * REPORT_SIZE)
+    report[STATUS] = DROPPED if dropped else status
+    report[END] = s.t
+    report[STEP] = s.h
+    report[CULPRIT] = s.culprit if status < 0 else batch.driver.stopped_by
+    audit_lane(batch, lane, report)
+    copy_rows(batch, lane, run)
+    if batch.carries_on and not dropped:
+        read_lane(s.y, shifted(batch.states, run * batch.size), batch.size, batch.lanes, lane)
 
 
 @kernel
-def audit(g: Groups, lane: int, report: Floats) -> None:
-    d, w = g.driver, g.width
-    rows, error, scale, drift = shifted(d.rows, 1 + g.columns * w + lane), 0.0, 0.0, 0.0
-    lowest, highest = np.inf, -np.inf
-    for i in range(d.filled):
-        row = shifted(rows, i * d.width)
-        error, drift = max(error, abs(row[0] - rows[0] - row[4 * w] - row[5 * w])), max(drift, row[2 * w])
-        scale = max(scale, row[w], abs(row[4 * w]), abs(row[5 * w]))
-        lowest, highest = min(lowest, row[0] - row[w]), max(highest, row[0] - row[w])
-    report[ERROR], report[SCALE], report[FIRST_ENERGY], report[DRIFT] = (
-        error,
-        max(scale, highest - lowest),
-        rows[0],
-        drift,
-    )
+def has_diverged(flow: Flow, y: Floats, lane: int) -> bool:
+    bounded = True
+    for i in range(lane, flow.controlled, flow.lanes):
+        bounded &= abs(y[i]) < DIVERGED_BEYOND * flow.unit[i]
+    return not bounded
 
 
 @kernel
-def unload(g: Groups, status: int) -> None:
-    d, width = g.driver, g.width
-    s = d.stepper
-    # A row at an event that stops the run lies between the times of the others.
-    on_time = d.filled - (d.filled > 0 and d.rows[(d.filled - 1) * d.width] != d.times[d.filled - 1])
-    for lane in range(min(width, g.count - g.next)):
-        run, flagged = g.which[g.next + lane], s.flow.dropped[lane] != 0
-        for i in range(lane, s.flow.controlled * (width > 1), width):
-            flagged |= not abs(s.y[i]) < 1e12 * s.flow.unit[i]
-        report = shifted(g.reports, run * REPORT_SIZE)
-        report[STATUS], report[END], report[STEP] = FLAGGED if flagged else status, s.t, s.h
-        report[CULPRIT] = s.culprit if status < 0 else d.stopped_by
-        audit(g, lane, report)
-        for column in range(g.columns):
-            own, out = (
-                shifted(d.rows, 1 + column * width + lane),
-                shifted(g.values, column * g.stride + run * d.capacity),
-            )
-            for i in range(on_time):
-                out[i] = own[i * d.width]
-            for i in range(on_time, d.capacity):
-                out[i] = np.nan
-            g.last[column * g.runs + run] = own[(d.filled - 1) * d.width] if d.filled else np.nan
-        if g.carries_on and not flagged:
-            read_lane(s.y, shifted(g.states, run * g.size), g.size, width, lane)
+def audit_lane(batch: Batch, lane: int, report: Floats) -> None:
+    tally = batch.tally
+    tally.rows = 0
+    tally.new_rows = batch.driver.filled
+    tally_rows(tally, 0.0, column_of(batch, batch.columns, lane), report)
+    report[ENERGY_ERROR] = tally.energy_error
+    report[ENERGY_SCALE] = energy_scale(tally)
+    report[FIRST_ENERGY] = tally.first_energy
+    report[DRIFT] = tally.position_drift
 
 
 @kernel
-def run_groups(g: Groups, until: float, y: Floats, _out: Floats) -> int:
-    d, left = g.driver, g.budget
-    s = d.stepper
-    while g.next < g.count:
-        if left <= 0:
-            return PAUSED
-        if not g.running:
-            load(g)
-        before, d.budget, g.running = s.steps, left, 1
-        status = drive(d, until, y, y)
-        left -= s.steps - before + 1
-        if status != PAUSED or s.steps >= g.most_steps:
-            unload(g, status)
-            g.next, g.running = g.next + g.width, 0
-    return FINISHED
+def column_of(batch: Batch, column: int, lane: int) -> Floats:
+    """The driver's rows, from this column's entry in the first. A row starts with its time."""
+    return shifted(batch.driver.rows, 1 + column * batch.lanes + lane)
+
+
+@kernel
+def copy_rows(batch: Batch, lane: int, run: int) -> None:
+    """Fill the run's part of `values` and `last`, with NaN at the times that it didn't reach."""
+    driver = batch.driver
+    width, last_row, times = driver.width, driver.filled - 1, driver.capacity
+    on_time = driver.filled
+    if driver.filled > 0 and driver.rows[last_row * width] != driver.times[last_row]:
+        on_time -= 1  # the row at an event that stops the run lies between the times of the others
+    for column in range(batch.columns):
+        source = column_of(batch, column, lane)
+        target = shifted(batch.values, column * batch.column_stride + run * times)
+        for row in range(on_time):
+            target[row] = source[row * width]
+        for row in range(on_time, times):
+            target[row] = np.nan
+        batch.last[column * batch.runs + run] = source[last_row * width] if driver.filled else np.nan

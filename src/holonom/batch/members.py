@@ -1,17 +1,19 @@
 """Copies of one model that are stepped together, each with its own numbers, efforts and clock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from holonom.batch import lane_kernels as kernels
+from holonom.batch.jobs import Job
 from holonom.batch.lane_graphs import CLOCK, EFFORTS
-from holonom.batch.plan import Job, Plan
+from holonom.batch.plan import Plan
 from holonom.errors import InputError, SimulationError
 from holonom.model.model import Model
 from holonom.model.validation import may_touch
 from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.settings import Given
 from holonom.simulation.simulator import Simulator
 
 
@@ -25,9 +27,7 @@ class Members(Protocol):
         """Go on by one period. Returns those that ended: the reason of a failure, or nothing if an event stopped it."""
 
 
-def make_members(
-    model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Mapping[str, Any]
-) -> Members:
+def make_members(model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Given) -> Members:
     """`given` are the settings of a run over one period. The model's actuated joints take the efforts."""
     plan = Job(model, paths, given, tuple(columns)).plan()
     return _InLanes(plan, count) if plan.graphs and not may_touch(model) else _OneByOne(plan, count, paths)
@@ -35,9 +35,11 @@ def make_members(
 
 class _InLanes:
     def __init__(self, plan: Plan, count: int) -> None:
-        self.plan, actuated = plan, plan.system.equations.layout.actuated
+        self.plan = plan
+        actuated = plan.system.equations.layout.actuated
         self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), np.empty((len(plan.columns), count, 1)))[0]
-        self.columns, self.slots = self.runs.last, [EFFORTS + actuated[joint] for joint in plan.model._actuated]
+        self.columns = self.runs.last
+        self.slots = [EFFORTS + actuated[joint] for joint in plan.model._actuated]
 
     def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
         fresh, ok, _ = self.plan.begin(values, np.empty((0, 0, 0)))
@@ -49,13 +51,15 @@ class _InLanes:
         runs, period = self.runs, self.plan.times[-1:]
         runs.numbers[:, self.slots] = efforts
         self.plan.advance(runs, which, period, carry_on=True)
-        reports, ended = runs.reports, {}
+        reports = runs.reports
+        ended = {}
         for index in which[reports[which, kernels.STATUS] != kernels.FINISHED].tolist():
             reports[index, kernels.END] += runs.numbers[index, CLOCK]
             status = reports[index, kernels.STATUS]
-            ended[index] = (
-                self.plan.lanes(1, period).explain(reports[index]) if status < 0 else "" if status == STOPPED else _SLOW
-            )
+            if status < 0:
+                ended[index] = self.plan.lanes(1, period).explain(reports[index])
+            else:
+                ended[index] = "" if status == STOPPED else _SLOW
         runs.numbers[which, CLOCK] += period[0]
         return ended
 
@@ -65,7 +69,8 @@ _SLOW = "The steps became too short to go on. The model is stiff: use radau, or 
 
 class _OneByOne:
     def __init__(self, plan: Plan, count: int, paths: Sequence[str]) -> None:
-        self.plan, self.paths, self.sims = plan, paths, dict[int, Simulator]()
+        self.plan, self.paths = plan, paths
+        self.sims: dict[int, Simulator] = {}
         self.columns = np.zeros((len(plan.columns), count))
         # The starting values of joints can be set on a simulator, which is far quicker than making a new one.
         split = [path.rpartition(".") for path in paths]
@@ -91,22 +96,22 @@ class _OneByOne:
             except SimulationError as error:
                 ended[index] = str(error)
                 continue
-            ended |= {index: ""} if sim.stopped_by else {}
+            if sim.stopped_by:
+                ended[index] = ""
             self._read(index)
         return ended
 
     def _start(self, index: int, values: np.ndarray) -> None:
-        keys = {key: value for key, value in self.plan.given.items() if key not in ("until", "every")}
+        keys: dict[str, Any] = {key: value for key, value in self.plan.given.items() if key not in ("until", "every")}
         if self.settable and index in self.sims:
             self.sims[index].reset()
         else:
             model = self.plan.model_at(self.plan.own_values if self.settable else values)
             model._told = self.plan.model._told | {*self.plan.system.assembled.notes}
             self.sims[index] = Simulator(model, **keys)
-        for path, value in sorted(
-            zip(self.paths, values.tolist(), strict=True), key=lambda pair: pair[0].endswith("velocity")
-        ):
-            if self.settable:
+        if self.settable:
+            starts = zip(self.paths, values.tolist(), strict=True)
+            for path, value in sorted(starts, key=lambda start: start[0].endswith("velocity")):  # positions first
                 self.sims[index][path] = value
         self._read(index)
 

@@ -1,61 +1,80 @@
 """Which sets of parameters are near enough to the model's own to need no analysis of their own."""
 
-from typing import Any
-
 import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import column, evaluate
+from holonom.codegen.symbols import Scalar
+from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
-from holonom.model import parts
-from holonom.model.rules import NOT_NEGATIVE, POSITIVE
+from holonom.parts.keys import Bounds, Evaluate
+from holonom.parts.record import Part, rules_of
 from holonom.system.system import System
 
-_SIGNED = POSITIVE | NOT_NEGATIVE | {"stiffness", "damping", "linear", "quadratic"}
 _FARTHEST = 30.0  # a length may differ by this factor, a mass by its cube, and an inertia by its fifth power
+_LENGTH, _MASS, _INERTIA = 1, 3, 5  # those powers
 
 
 class Ordinary:
     """A run that is not ordinary goes through `simulate`, which checks it, and words what is wrong."""
 
     def __init__(self, system: System, uses_scales: bool) -> None:
+        """With `uses_scales` the compiled code holds weights or tolerances that suit only the model's own sizes."""
         mechanism, free = system.assembled.in_symbols
-        signs, sizes = [x for _, _, part in system.model.parts() for x in _signed(part, mechanism.value)], []
-        for node in mechanism.nodes[:-1]:
-            moments = [node.inertia[i][i] for i in range(3)]
-            sizes += [(node.mass, 3), *((moment, 5) for moment in moments)]
-            volume = alg.dot(node.inertia[0], alg.cross(node.inertia[1], node.inertia[2]))
-            signs.append(volume + 1e-9 * sum(moments) ** 3)
-        for element in mechanism.elements:
-            sizes += [
-                (element.data[key], 1)
-                for key in ("length", "radius")
-                if key in element.data and element.law != "spring"
-            ]
-        sizes = [(size, power) for size, power in sizes if not alg.is_number(size)]
-        signs = [sign for sign in signs if not alg.is_number(sign)]
-        values = column([size for size, _ in sizes] + signs)
-        self._function, self._count = ca.Function("ordinary", [column(list(free.values()))], [values]), len(sizes)
-        nominal = evaluate(self._function, np.array([system.values], float))[0]
-        reach = np.array([_FARTHEST**power if uses_scales else 1e100 for _, power in sizes])
-        self._low, self._high = nominal[: len(sizes)] / reach, nominal[: len(sizes)] * reach
-        self._signs = np.where(nominal[len(sizes) :] < 0, -1.0, 1.0)
+        sizes = [(size, power) for size, power in _sizes(mechanism) if not alg.is_number(size)]
+        margins = [x for _, _, part in system.model.parts() for x in _margins(part, mechanism.value)]
+        margins = [x for x in margins + _inertia_margins(mechanism) if not alg.is_number(x)]
+        values = column([size for size, _ in sizes] + margins)
+        self._function = ca.Function("ordinary", [column(list(free.values()))], [values])
+        self._size_count = len(sizes)
+        own_sizes, own_margins = self._evaluate(np.array([system.values], float))
+        factor = np.array([_FARTHEST**power if uses_scales else 1e100 for _, power in sizes])
+        self._low, self._high = own_sizes / factor, own_sizes * factor
+        self._signs = np.where(own_margins < 0, -1.0, 1.0)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        found = evaluate(self._function, values)
-        sizes, signs = found[:, : self._count], found[:, self._count :]
-        return ((sizes >= self._low) & (sizes <= self._high)).all(axis=1) & (signs * self._signs >= 0).all(axis=1)
+        """For each row of the free parameters, whether its sizes are near the model's and no margin changes sign."""
+        sizes, margins = self._evaluate(values)
+        return ((sizes >= self._low) & (sizes <= self._high)).all(axis=1) & (margins * self._signs >= 0).all(axis=1)
+
+    def _evaluate(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.hsplit(evaluate(self._function, values), [self._size_count])
 
 
-def _signed(part: parts.Part, value: Any) -> list[Any]:
-    """What must not be negative."""
-    found = []
+def _sizes(mechanism: Mechanism) -> list[tuple[Scalar, int]]:
+    """The masses, moments and lengths, each with its power of length. A spring's rest length sets no scale."""
+    sizes = []
+    for node in mechanism.nodes[:-1]:
+        sizes.append((node.mass, _MASS))
+        sizes += [(node.inertia[i][i], _INERTIA) for i in range(3)]
+    for element in mechanism.elements:
+        if element.constrains:
+            sizes += [(element.data[key], _LENGTH) for key in ("length", "radius") if key in element.data]
+    return sizes
+
+
+def _inertia_margins(mechanism: Mechanism) -> list[Scalar]:
+    """The determinant of each inertia, with room for a slender rod's rounding."""
+    margins = []
+    for node in mechanism.nodes[:-1]:
+        determinant = alg.dot(node.inertia[0], alg.cross(node.inertia[1], node.inertia[2]))
+        margins.append(determinant + 1e-9 * sum(node.inertia[i][i] for i in range(3)) ** 3)
+    return margins
+
+
+def _margins(part: Part, value: Evaluate) -> list[Scalar]:
+    """How far each of a part's numbers lies within the bounds of its key."""
+    rules = rules_of(type(part))
+    margins = []
     for key, written in part.stated().items():
-        if key in ("shape", "visual"):
-            found += [x for shape in written for x in _signed(shape, value)]
-        elif key in _SIGNED:
-            least = 1e-300 * (key in POSITIVE or key == "radius")
-            found += [x - least for x in value(written if isinstance(written, tuple) else (written,))]
-        elif key == "restitution":
-            found += [value(written), 1 - value(written)]
-    return found
+        entries = written if isinstance(written, tuple) else (written,)
+        bounds = rules[key].bounds if key in rules else Bounds.ANY
+        if bounds is Bounds.POSITIVE or key == "radius":
+            margins += [x - 1e-300 for x in value(entries)]
+        elif bounds in (Bounds.NOT_NEGATIVE, Bounds.RESISTING):
+            margins += value(entries)
+        elif bounds is Bounds.SHARE:
+            margins += [value(written), 1 - value(written)]
+        else:
+            margins += [x for shape in entries if isinstance(shape, Part) for x in _margins(shape, value)]
+    return margins

@@ -2,11 +2,10 @@
 
 import copy
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -20,51 +19,21 @@ from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
 from holonom.model.columns import find_column, is_reaction
-from holonom.model.fingerprint import digest, fingerprint, has_functions
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
 from holonom.simulation import audit, setup
 from holonom.simulation.driver_kernels import FINISHED, STOPPED
+from holonom.simulation.output_times import output_times
 from holonom.simulation.recording import Recording
-from holonom.simulation.run import named_columns, run_model
-from holonom.simulation.settings import output_times, resolve_settings
+from holonom.simulation.run import run_model
+from holonom.simulation.settings import Given, resolve_settings
+from holonom.simulation.single_run import named_columns
 from holonom.system import choice
+from holonom.system.rows import row_size
 
 _MOST_ROW_VALUES = 2_000_000  # of one run in lanes
-_MOST_KEPT = 4
-_kept: dict[str, "Plan"] = {}
-_lock = threading.RLock()
 
-
-@dataclass(eq=False)
-class Job:
-    """All that a worker needs to know. `key` is the same for jobs that can share a plan."""
-
-    model: Model
-    paths: Sequence[str]
-    given: Mapping[str, Any]
-    columns: tuple[str, ...] | None
-    key: str = ""
-
-    def __post_init__(self) -> None:
-        about = (
-            fingerprint(self.model),
-            self.model.run,
-            self.model._actuated,
-            self.paths,
-            dict(self.given),
-            self.columns,
-        )
-        self.identity = digest(about)
-        python = has_functions(self.model) or callable(self.given.get("method"))
-        self.key = self.identity + np.random.default_rng().bytes(8).hex() * python
-
-    def plan(self) -> "Plan":
-        with _lock:
-            _kept[self.key] = plan = _kept.pop(self.key, None) or Plan(self)
-            for key in list(_kept)[:-_MOST_KEPT]:
-                del _kept[key]
-            return plan
+compiling = threading.RLock()  # held by a thread that builds or compiles graphs, since CasADi's are not thread-safe
 
 
 @dataclass
@@ -80,11 +49,14 @@ class Outcome:
 
 
 class Plan:
-    def __init__(self, job: Job) -> None:
-        (self.model, self._names), self.given = with_parameters(job.model, job.paths), job.given
-        self.settings = settings = resolve_settings(self.model, **job.given)
+    """Without `graphs` the runs can't share their code, and each goes through `simulate`."""
+
+    def __init__(self, model: Model, paths: Sequence[str], given: Given, columns: tuple[str, ...] | None) -> None:
+        self.model, self._names = with_parameters(model, paths)
+        self.given = given
+        self.settings = settings = resolve_settings(self.model, stepwise=False, **given)
         self.system = system = setup.take_system(self.model, settings)
-        self.columns, (_, *self.units) = named_columns(self.model, job.columns)
+        self.columns, (_, *self.units) = named_columns(self.model, columns)
         self.times = output_times(settings, len(self.columns) + 1)
         self.own_values = np.array([self.model.parameters[name] for name in self._names], float)
         self.graphs: LaneGraphs | None = None
@@ -95,18 +67,19 @@ class Plan:
             self.graphs = LaneGraphs(system, settings, stepper.tableau, self.columns)
             self._ordinary = Ordinary(system, uses_scales=bool(system.equations.rows or not settings.dt))
             self._varied = [list(system.assembled.in_symbols[1]).index(name) for name in self._names]
-        self.width = vector_width() if self.graphs and settings.dt else 1
+        self.width = vector_width() if self.graphs and settings.dt else 1  # lanes
 
     @cached_property
     def manner(self) -> str:
+        """How the runs are made, for the sweep's summary."""
         s = self.settings
-        step = f", dt {s.dt:g}" if s.dt else f", tol {s.tol:g}"
-        way = (
-            f"{self.width} runs to a vector"
-            if self.width > 1
-            else "a run at a time" + ", each set up afresh" * (not self.graphs)
-        )
-        return f"{s.method.name}{step}" + f" (auto: {s.reason})" * bool(s.reason) + f", {way}"
+        step = f"dt {s.dt:g}" if s.dt else f"tol {s.tol:g}"
+        reason = f" (auto: {s.reason})" if s.reason else ""
+        if self.width > 1:
+            way = f"{self.width} runs to a vector"
+        else:
+            way = "a run at a time" if self.graphs else "a run at a time, each set up afresh"
+        return f"{s.method.name}, {step}{reason}, {way}"
 
     def model_at(self, values: np.ndarray) -> Model:
         model = self.model.copy()
@@ -139,24 +112,32 @@ class Plan:
 
     def lanes(self, width: int, times: np.ndarray) -> Lanes:
         """This thread's own."""
-        own, key = self._local.__dict__, f"{width} {len(times)} {times[-1]!r}"
+        own = self._local.__dict__
+        key = f"{width} {len(times)} {times[-1]!r}"
         if key not in own:
             assert self.graphs
-            with _lock:
+            with compiling:
                 own[key] = Lanes(self.graphs, width, times)
         return own[key]
 
     def advance(
-        self, runs: Runs, which: np.ndarray, times: np.ndarray, on_pause: Any = None, carry_on: bool = False
+        self,
+        runs: Runs,
+        which: np.ndarray,
+        times: np.ndarray,
+        on_pause: Callable[[], None] | None = None,
+        carry_on: bool = False,
     ) -> None:
-        """In lanes, and then one at a time those that the lanes flagged."""
+        """In lanes, and then one at a time those that the lanes dropped."""
         if self.width > 1:
             self.lanes(self.width, times).run(runs, which, on_pause, carry_on)
             which = which[runs.reports[which, kernels.STATUS] != FINISHED]
         if len(which):
             self.lanes(1, times).run(runs, which, on_pause, carry_on)
 
-    def run(self, values: np.ndarray, on_pause: Callable[[], None] | None = None, into: Any = None) -> Outcome:
+    def run(
+        self, values: np.ndarray, on_pause: Callable[[], None] | None = None, into: np.ndarray | None = None
+    ) -> Outcome:
         """`into` may be a stretch of runs in a larger array, to take the rows."""
         shape = (len(self.columns), len(values))
         into = np.empty((*shape, len(self.times))) if into is None else into
@@ -182,11 +163,12 @@ class Plan:
             return False
         reacts = any(is_reaction(*find_column(model, name)[1:]) for name in self.columns)
         large = reacts and choice.cartesian_operations(system.assembled.cartesian) > 3 * choice.MOST_UNROLLED
-        return not large and len(self.times) * system.row_size(self.columns) <= _MOST_ROW_VALUES
+        return not large and len(self.times) * row_size(self.columns) <= _MOST_ROW_VALUES
 
     def _judge(self, reports: np.ndarray, found: Outcome) -> np.ndarray:
         """Word the failures and the doubts, and return the runs that are left for `simulate`."""
-        status, done = reports[:, kernels.STATUS], reports[:, kernels.STATUS] == FINISHED
+        status = reports[:, kernels.STATUS]
+        done = status == FINISHED
         for index in np.flatnonzero((status < 0) | (status == STOPPED)).tolist():
             report, single = reports[index], self.lanes(1, self.times)
             if status[index] < 0 and report[kernels.END] > 0:
@@ -196,41 +178,44 @@ class Plan:
                 done[index] = path.startswith("events.")
                 if not done[index] and not self.settings.reason:
                     found.failures[index] = setup.limit_reached(path, report[kernels.END])
-        figures = reports[:, kernels.ERROR :]
-        for index in np.flatnonzero(done & np.logical_or(*audit.suspects(self.system, *figures.T))).tolist():
-            found.warnings[index] = " ".join(audit.doubts(self.system, self.settings, *figures[index]))
+        audited = (kernels.ENERGY_ERROR, kernels.ENERGY_SCALE, kernels.FIRST_ENERGY, kernels.DRIFT)
+        figures = [reports[:, entry] for entry in audited]
+        unbalanced, drifted = audit.suspects(self.system, *figures)
+        for index in np.flatnonzero(done & (unbalanced | drifted)).tolist():
+            doubts = audit.doubts(self.system, self.settings, *(figure[index] for figure in figures))
+            found.warnings[index] = " ".join(doubts)
         done[list(found.failures)] = True
         return np.flatnonzero(~done)
 
-    def _run_alone(self, values: np.ndarray, index: int, found: Outcome, on_pause: Any) -> None:
-        found.values[:, index], found.last[:, index], found.ends[index] = np.nan, np.nan, 0.0
+    def _run_alone(self, values: np.ndarray, index: int, found: Outcome, on_pause: Callable[[], None] | None) -> None:
+        found.values[:, index] = found.last[:, index] = np.nan
+        found.ends[index] = 0.0
         given = {**self.given, "until": self.times[-1], "every": self.settings.every}
+        recording = Recording(times=self.times, on_pause=on_pause)
         try:
-            result, failure, _ = run_model(
-                self.model_at(values), given, self.columns, Recording(None, self.times, on_pause)
-            )
+            result, failure, _ = run_model(self.model_at(values), given, self.columns, recording)
+        except HolonomError as error:
+            found.failures[index] = str(error)
+            return
         except Exception as error:  # a user's own function may raise anything, for one run alone
-            found.failures[index] = (
-                str(error) if isinstance(error, HolonomError) else f"{type(error).__name__}: {error}"
-            )
+            found.failures[index] = f"{type(error).__name__}: {error}"
             return
         if isinstance(failure, KeyboardInterrupt):
             raise KeyboardInterrupt
-        rows = result._data[: len(self.times)]
-        on_time = rows[rows[:, 0] == self.times[: len(rows)], 1:]
-        found.values[:, index, : len(on_time)], found.last[:, index], found.ends[index] = (
-            on_time.T,
-            rows[-1, 1:],
-            rows[-1, 0],
-        )
-        found.assembled += any(note.startswith("The pose as written") for note in result.summary.notes)
+        times, rows = result._data[: len(self.times), 0], result._data[: len(self.times), 1:]
+        on_time = rows[times == self.times[: len(rows)]]
+        found.values[:, index, : len(on_time)] = on_time.T
+        found.last[:, index] = rows[-1]
+        found.ends[index] = times[-1]
+        if any(note.startswith("The pose as written") for note in result.summary.notes):
+            found.assembled += 1
         if failure is not None:
             found.failures[index] = str(failure)
         elif result.summary.warnings:
             found.warnings[index] = " ".join(result.summary.warnings)
 
 
-def check_paths(paths: Sequence[Any]) -> None:
+def check_paths(paths: Sequence[object]) -> None:
     for path in paths:
         if not isinstance(path, str):
             raise InputError(f'{path!r} is not the name of a number. Name a parameter, or a path such as "crank.mass".')

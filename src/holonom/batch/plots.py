@@ -1,7 +1,8 @@
 """Pictures of a sweep."""
 
+import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from holonom.model.names import suggest
 from holonom.plots import figures
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.collections import Collection
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
+
     from holonom.batch.results import Sweep
 
 _MOST_PANELS, _MOST_CURVES, _MOST_DOTS = 4, 200, 20_000
 
 
-def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: Any) -> Any:
+def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: str | os.PathLike[str] | None) -> "Figure":
     """The colour is the varied value that is not along an axis."""
     changing = [name for name, values in runs.varied.items() if np.ptp(values)] or list(runs.varied)
     x = x or changing[0]
@@ -37,12 +43,17 @@ def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: Any) 
             drawn = panel.scatter(across, values, c=runs.varied[shade][shown], s=14 if len(shown) < 500 else 3)
         else:
             panel.plot(
-                np.sort(across), values[np.argsort(across)], marker="." * (len(shown) < 60), **figures.line_style(0)
+                np.sort(across),
+                values[np.argsort(across)],
+                marker="." if len(shown) < 60 else "",
+                **figures.line_style(0),
             )
         if shade:
             drawn.set_cmap(_shades())
         panel.set_ylabel(figures.label_of(key, runs._units[key]), parse_math=False)
-    title = runs.name + f" ({len(shown):,} of {len(runs.end_times):,} runs)" * (len(shown) < len(runs.end_times))
+    title = runs.name
+    if len(shown) < len(runs.end_times):
+        title += f" ({len(shown):,} of {len(runs.end_times):,} runs)"
     figures.finish(figure, title, x if runs._kinds else "t (s)", None)
     if shade:
         figure.colorbar(drawn, ax=axes, aspect=30).set_label(shade, parse_math=False)
@@ -51,7 +62,7 @@ def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: Any) 
     return figure
 
 
-def _curves(panel: Any, t: np.ndarray, values: np.ndarray, shades: np.ndarray) -> Any:
+def _curves(panel: "Axes", t: np.ndarray, values: np.ndarray, shades: np.ndarray) -> "Collection":
     from matplotlib.collections import LineCollection
 
     lines = LineCollection([np.column_stack([t, row]) for row in values], array=shades, linewidths=0.9)
@@ -61,7 +72,7 @@ def _curves(panel: Any, t: np.ndarray, values: np.ndarray, shades: np.ndarray) -
     return lines
 
 
-def _shades() -> Any:
+def _shades() -> "Colormap":
     """Viridis, without the yellow that is lost on white."""
     from matplotlib import colormaps, colors
 

@@ -1,7 +1,6 @@
 """One number for each run, from a column's rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from holonom.simulation.period import find_period
 KINDS = ("last", "peak", "rms", "period", "mean", "min", "max")
 
 
-def named_reductions(given: Any) -> tuple[str, ...]:
+def named_reductions(given: str | Sequence[str] | None) -> tuple[str, ...]:
     kinds = tuple(dict.fromkeys(kind.lower() for kind in as_names(() if given is None else given, "reduce")))
     for kind in kinds:
         if kind not in KINDS:
@@ -27,9 +26,10 @@ def reduced(found: Outcome, times: np.ndarray, columns: Sequence[str], kinds: Se
     table = np.empty((len(columns), len(kinds), len(found.ends)))
     for rows, last, name, out in zip(found.values, found.last, columns, table, strict=True):
         for k, kind in enumerate(kinds):
-            if kind in ("rms", "mean"):
-                power = 1 + (kind == "rms")
-                out[k] = _mean(times, rows**power, last**power, found.ends) ** (1 / power)
+            if kind == "mean":
+                out[k] = _mean(times, rows, last, found.ends)
+            elif kind == "rms":
+                out[k] = np.sqrt(_mean(times, rows**2, last**2, found.ends))
             elif kind == "period":
                 out[k] = [_period(found, run, times, row, name) for run, row in enumerate(rows)]
             else:
@@ -39,8 +39,10 @@ def reduced(found: Outcome, times: np.ndarray, columns: Sequence[str], kinds: Se
 
 
 def _extreme(kind: str, rows: np.ndarray, last: np.ndarray) -> np.ndarray:
-    pick, change = np.fmin if kind == "min" else np.fmax, np.abs if kind == "peak" else np.asarray
-    return pick(pick.reduce(change(rows), axis=1), change(last))
+    if kind == "peak":
+        rows, last = np.abs(rows), np.abs(last)
+    pick = np.fmin if kind == "min" else np.fmax
+    return pick(pick.reduce(rows, axis=1), last)
 
 
 def _mean(times: np.ndarray, rows: np.ndarray, last: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from holonom.formats import tables
 from holonom.formats.archives import DAMAGE, Member, map_archive, write_archive
 from holonom.formats.files import as_path
 from holonom.model.names import listing, suggest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 FORMAT = 1
 _ABOUT = "holonom sweep"
@@ -75,13 +79,13 @@ class Sweep(Mapping[str, np.ndarray]):
         head = f"{self.name}: {len(self.end_times):,} runs over {listing(self.varied, 6)}"
         return "\n".join([head, *(f"{label:<8} {text}" for label, text in lines)])
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """A pandas DataFrame: a row for each run if the sweep is reduced, or else for each run and time."""
         import pandas
 
         return pandas.DataFrame(self._rows(slice(None)), columns=self._header).astype({"run": int, "ok": bool})
 
-    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> "Figure":
         """Each run against time, or each reduction against the varied value `x`. Returns the Matplotlib figure."""
         from holonom.batch.plots import draw_sweep
 
@@ -98,8 +102,8 @@ class Sweep(Mapping[str, np.ndarray]):
         arrays = {_ENDS: self.end_times, **self._data}
         self._write(path, {name: (x.shape, map(x.__getitem__, blocks)) for name, x in arrays.items()})
 
-    def _write(self, path: Any, members: Mapping[str, Member]) -> None:
-        about: dict[str, Any] = {"name": self.name, "varied": list(self.varied), "units": self._units}
+    def _write(self, path: str | os.PathLike[str], members: Mapping[str, Member]) -> None:
+        about: dict[str, object] = {"name": self.name, "varied": list(self.varied), "units": self._units}
         about |= {"reduce": list(self._kinds), "notes": self.notes}
         about |= {"failures": sorted(self.failures.items()), "warnings": sorted(self.warnings.items())}
         small = {"t": self._times} | {f"{_VARIED}{k}": values for k, values in enumerate(self.varied.values())}
@@ -128,7 +132,7 @@ class Sweep(Mapping[str, np.ndarray]):
 
     def _rows(self, runs: slice) -> np.ndarray:
         numbers = np.arange(*runs.indices(len(self.end_times)))
-        ok: Any = [run not in self.failures for run in numbers.tolist()]
+        ok = np.array([run not in self.failures for run in numbers.tolist()], bool)
         each = [numbers, *(values[runs] for values in self.varied.values())]
         if self._kinds:
             return np.column_stack([*each, *(values[runs] for values in self._data.values()), ok])
@@ -137,7 +141,7 @@ class Sweep(Mapping[str, np.ndarray]):
         return np.column_stack([*each, np.tile(self._times, len(numbers)), *stacked, ok])
 
 
-def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: Any) -> None:
+def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: str | os.PathLike[str]) -> None:
     """Write the archive of a sweep whose data lie in the folder, a chunk at a time."""
 
     def member(name: str, shape: tuple[int, ...]) -> Member:

@@ -42,7 +42,12 @@ class Folder:
     def write(self, index: int, chunk: Chunk) -> None:
         arrays: Any = {f"key {k}": values for k, values in enumerate(chunk.data)}
         with replacing(self._file(index)) as scratch, scratch.open("wb") as file:
-            np.savez(file, ends=chunk.ends, said=np.array(json.dumps(chunk[2:])), **arrays)
+            np.savez(
+                file,
+                ends=chunk.ends,
+                said=np.array(json.dumps([chunk.failures, chunk.warnings, chunk.assembled])),
+                **arrays,
+            )
 
     def read(self, index: int, name: str) -> np.ndarray:
         with np.load(self._file(index)) as archive:

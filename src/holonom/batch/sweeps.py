@@ -1,18 +1,21 @@
 """`sweep`: many runs of one model, over any of its numbers."""
 
 import json
+import math
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from holonom import limits
 from holonom.batch import chunks
 from holonom.batch.designs import as_table
-from holonom.batch.plan import Job, Plan
+from holonom.batch.jobs import Job
+from holonom.batch.plan import Plan
 from holonom.batch.reductions import named_reductions
 from holonom.batch.results import Sweep, from_chunks, load_sweep
 from holonom.batch.store import Folder
@@ -24,24 +27,28 @@ from holonom.model.fingerprint import digest
 from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
 from holonom.simulation.progress import Progress
+from holonom.simulation.settings import AnyMethod
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def sweep(
     model: Model,
-    values: Mapping[str, Any],
+    values: Mapping[str, object],
     until: float | None = None,
     *,
     every: float | None = None,
-    method: str | Callable[..., Any] | None = None,
+    method: AnyMethod | None = None,
     stabilize: str | None = None,
     dt: float | None = None,
     tol: float | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, float | str] | None = None,
     coordinates: str | None = None,
     columns: Sequence[str] | None = None,
     reduce: str | Sequence[str] | None = None,
     workers: int | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Sweep:
@@ -52,33 +59,41 @@ def sweep(
     same call resumes a sweep that was stopped.
     """
     require_model(model)
-    (paths, table), kinds, began = as_table(values), named_reductions(reduce), time.perf_counter()
+    began = time.perf_counter()
+    paths, table = as_table(values)
+    kinds = named_reductions(reduce)
     workers = chunks.all_cores() if workers is None else whole_number("workers", workers, 1, 4096)
     if client is not None and not hasattr(client, "nthreads"):
         raise InputError('client: must be a Dask client, such as distributed.Client("tcp://127.0.0.1:8786").')
     if out is not None:
         check_table_path(as_path(out), stdout=False)
-    given: dict[str, Any] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
+    given: dict[str, object] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
     given |= {"stabilize": stabilize, "options": options, "coordinates": coordinates}
     job = Job(model.copy(), paths, given, None if columns is None else as_names(columns, "columns"))
-    work = _Work(job, kinds, table, out)
-    bar, done = Progress(model.name, progress), work.count - len(work.unfinished)
+    work = _Work(job, kinds, table, None if out is None else as_path(out))
+    bar = Progress(model.name, progress)
+    done = work.count - len(work.unfinished)
     with closing(work.on_cluster(client) if client else work.on_threads(workers)) as finished, closing(bar):
-        for done, _ in enumerate(finished, done + 1):  # noqa: B020
+        for _ in finished:
+            done += 1
             bar.update(done / work.count)
     runs = work.finish()
-    where = "a cluster" if client else f"{workers} thread" + "s" * (workers > 1)
+    threads = "1 thread" if workers == 1 else f"{workers} threads"
+    where = "a cluster" if client else threads
     runs._manner = f"{work.plan.manner}, on {where}, in {time.perf_counter() - began:.3g} s"
     tell(runs.notes + runs._doubts(), model._told)
     return runs
 
 
 class _Work:
-    def __init__(self, job: Job, kinds: Sequence[str], table: np.ndarray, out: Any) -> None:
-        self.job, self.kinds, self.table, self.out, self.plan = job, kinds, table, out and as_path(out), job.plan()
+    def __init__(self, job: Job, kinds: Sequence[str], table: np.ndarray, out: Path | None) -> None:
+        self.job, self.kinds, self.table, self.out = job, kinds, table, out
+        self.plan = job.plan()
         self.size = chunks.chunk_size(self.plan, len(table))
-        self.count, self.assembled = -(-len(table) // self.size), dict[int, int]()
-        self.runs, self.folder = _empty_sweep(job, self.plan, kinds, table), None
+        self.count = math.ceil(len(table) / self.size)  # chunks
+        self.assembled: dict[int, int] = {}  # by chunk, the runs whose pose was moved
+        self.runs = _empty_sweep(job, self.plan, kinds, table)
+        self.folder: Folder | None = None
         if self.out:
             self.folder = Folder(self.out, digest((job.identity, kinds, table, self.size)))
         else:
@@ -93,7 +108,7 @@ class _Work:
             self.runs._data = dict(zip(self.runs._units, self.data, strict=True))
         self.unfinished = [index for index in range(self.count) if not (self.folder and self.folder.holds(index))]
 
-    def on_threads(self, workers: int) -> Any:
+    def on_threads(self, workers: int) -> Generator[int, None, None]:
         def work(index: int, on_pause: Callable[[], None]) -> None:
             runs = self._runs_of(index)
             into = None if self.folder or self.kinds else self.data[:, runs]
@@ -101,10 +116,8 @@ class _Work:
 
         return chunks.on_threads(work, self.unfinished, workers)
 
-    def on_cluster(self, client: Any) -> Any:
-        found: Any = chunks.on_cluster(
-            client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.unfinished
-        )
+    def on_cluster(self, client: "Client") -> Generator[int, None, None]:
+        found = chunks.on_cluster(client, self.job, self.kinds, lambda i: self.table[self._runs_of(i)], self.unfinished)
         with closing(found):
             for index, chunk in found:
                 self._keep(index, chunk)
@@ -112,15 +125,15 @@ class _Work:
 
     def finish(self) -> Sweep:
         runs, folder = self.runs, self.folder
-        for index in range(self.count if folder else 0):
-            assert folder
-            self._note(index, *json.loads(folder.read(index, "said").item()))
+        if folder is not None:
+            for index in range(self.count):
+                self._note(index, *json.loads(folder.read(index, "said").item()))
         runs.failures, runs.warnings = dict(sorted(runs.failures.items())), dict(sorted(runs.warnings.items()))
         if moved := sum(self.assembled.values()):
             runs.notes.append(
                 f"The pose as written was moved to meet the joints in {moved:,} of {len(self.table):,} runs."
             )
-        if folder is None:
+        if folder is None or self.out is None:
             return runs
         archive = self.out if self.out.suffix.lower() == ".npz" else folder.path / "all.npz"
         from_chunks(runs, folder, self.count, archive)
@@ -137,10 +150,11 @@ class _Work:
         if self.folder:
             self.folder.write(index, chunk)
         else:
-            self.data[:, self._runs_of(index)], self.runs.end_times[self._runs_of(index)] = chunk.data, chunk.ends
-            self._note(index, *chunk[2:])
+            self.data[:, self._runs_of(index)] = chunk.data
+            self.runs.end_times[self._runs_of(index)] = chunk.ends
+            self._note(index, chunk.failures, chunk.warnings, chunk.assembled)
 
-    def _note(self, index: int, failures: dict[Any, str], warnings: dict[Any, str], assembled: int) -> None:
+    def _note(self, index: int, failures: Mapping[int, str], warnings: Mapping[int, str], assembled: int) -> None:
         self.assembled[index] = assembled
         for known, new in ((self.runs.failures, failures), (self.runs.warnings, warnings)):
             known.update({index * self.size + int(run): text for run, text in new.items()})

@@ -9,10 +9,7 @@ from holonom.methods.bdf import BDF_METHODS
 from holonom.methods.event_driven import EVENT_DRIVEN
 from holonom.methods.explicit import EXPLICIT_METHODS
 from holonom.methods.geometric import GEOMETRIC_METHODS
-from holonom.methods.method import (
-    Feature,
-    Method,
-)
+from holonom.methods.method import Feature, Method
 from holonom.methods.newmark import NEWMARK_METHODS
 from holonom.methods.position_based import POSITION_BASED_METHODS
 from holonom.methods.radau import RADAU
@@ -32,7 +29,7 @@ def find_method(name: str) -> Method:
 
 
 def _with_armature(assembled: AssembledModel) -> list[str]:
-    return [e.path for e in assembled.mechanism.elements if e.law == "joint" and e.data.get("armature")]
+    return [e.path for e in assembled.mechanism.elements if e.is_joint and e.data.get("armature")]
 
 
 def _massless(assembled: AssembledModel) -> list[str]:

@@ -1,7 +1,6 @@
 """A user's own stepper: `step(equations, t, q, v, h)`, which returns the next q and v."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,35 +8,40 @@ from holonom.codegen.callbacks import Callback
 from holonom.errors import InputError
 from holonom.methods.equations import Equations
 from holonom.methods.explicit import with_attempt
-from holonom.methods.method import (
-    JointCoordinates,
-    Method,
-    Stabilization,
-)
+from holonom.methods.method import JointCoordinates, Method, Options, Stabilization
 from holonom.methods.stepper import Stepper
 from holonom.system.flow import Flow
 from holonom.system.system import System
 
+StepFunction = Callable[[Equations, float, np.ndarray, np.ndarray, float], tuple[np.ndarray, np.ndarray]]
 
-def custom_method(step: Callable[..., Any]) -> Method:
+
+def custom_method(step: StepFunction) -> Method:
     name = getattr(step, "__name__", "custom")
 
-    def build(system: System, flow: Flow, _options: Any) -> Stepper:
-        equations, n, end = Equations.__new__(Equations)._attach(system), flow.positions, flow.controlled
+    def build(system: System, flow: Flow, _options: Options) -> Stepper:
+        equations = Equations.__new__(Equations)._attach(system)
+        state = system.equations.state
+        shapes = [equations.q0.shape, equations.v0.shape]
+        integrals = slice(state.motion.stop, None)  # the work and the angles, which go by the trapezoidal rule
 
         def attempt(t: float, y: np.ndarray) -> np.ndarray:
-            h, rates = stepper.work[0], np.zeros((2, flow.size))
+            h = stepper.request.h
+            rates = np.zeros((2, flow.size))
             flow.rate(t, y, rates[0])
             equations._y[:] = y
-            found = step(equations, t, y[:n].copy(), y[n:end].copy(), h)
-            if not isinstance(found, tuple | list) or [np.shape(x) for x in found] != [(n,), (end - n,)]:
-                raise InputError(f"method: {name} must return q and v, with {n} and {end - n} values.")
-            y[:end] = np.concatenate(found)
+            found = step(equations, t, y[state.positions].copy(), y[state.speeds].copy(), h)
+            if not isinstance(found, tuple | list) or [np.shape(x) for x in found] != shapes:
+                raise InputError(
+                    f"method: {name} must return q and v, with {len(equations.q0)} and {len(equations.v0)} values."
+                )
+            y[state.motion] = np.concatenate(found)
             flow.rate(t + h, y, rates[1])
-            y[end:] += h * rates.mean(axis=0)[end:]
+            y[integrals] += h * rates.mean(axis=0)[integrals]
             return y
 
-        stepper = with_attempt(flow, callback := Callback(attempt, flow.size, flow.size))
+        callback = Callback(attempt, flow.size, flow.size)
+        stepper = with_attempt(flow, callback)
         stepper.callback = callback
         return stepper
 

@@ -1,24 +1,21 @@
 """What the BDF and Radau steppers share."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from holonom.codegen.kernels import copy, kernel
 from holonom.codegen.structs import Floats
-from holonom.methods.method import (
-    JointCoordinates,
-    Method,
-    Option,
-    Stabilization,
-)
+from holonom.methods.method import JointCoordinates, Method, Option, Options, Stabilization
 from holonom.methods.stepper import LEFT_MANIFOLD, OK, ROUNDING, Stepper, check_bounds, reach_of, weigh
 from holonom.system.flow import Flow, project_state
 from holonom.system.implicit_form import Dae, implicit_form
+from holonom.system.plain_ode import PlainOde
 from holonom.system.system import System
 
 INDEX = Option("hold the constraints on accelerations (1), on velocities and positions (2), or on positions (3)")
 INDEX = INDEX._replace(choices=(1, 2, 3))
 _AT_A_FIXED_STEP = 1e-14  # Newton's tolerance where there is no tol
+
+Problem = System | PlainOde
 
 
 class Implicit(Stepper):
@@ -44,10 +41,11 @@ def implicit_method(
     )
 
 
-def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, Any], strictness: float) -> Dae:
-    s.flow, s.strictness = flow, strictness
+def prepare_implicit(s: Implicit, problem: Problem, flow: Flow, options: Options, strictness: float) -> Dae:
+    s.flow = flow
+    s.strictness = strictness
     if isinstance(problem, System):
-        s.dae = implicit_form(problem, options.get("index", 2), False)[0]
+        s.dae = implicit_form(problem, int(options.get("index", 2)), second_order=False)[0]
         # Between steps a very stiff spring's stretch is lost in the interpolant's error.
         s.lands_on_rows = bool(problem.extras.spring_forces)
     else:
@@ -57,20 +55,27 @@ def prepare_implicit(s: Implicit, problem: Any, flow: Flow, options: dict[str, A
 
 @kernel
 def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> float:
-    """Returns the size below which a change may be rounding. Multipliers have no weight: they follow from the rest."""
+    """Write the weights of Newton's changes, and return the weighted size below which a change may be rounding.
+
+    Multipliers have no weight: they follow from the rest.
+    """
     weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 0.5 * ROUNDING, reach_of(s.flow, s.y_before))
     copy(s.weight, weight, s.flow.controlled)
     return 10.0 if s.dt == 0 else 200.0
 
 
 @kernel
-def commit(s: Implicit, t: float, w: Floats, back: bool) -> int:
-    """Take y from w, and put it `back` once it is settled. At index 1 nothing else would hold the joints."""
+def commit(s: Implicit, t: float, w: Floats, write_back: bool) -> int:
+    """Take y from w, and project it.
+
+    With `write_back` the projected state replaces w's, and so it does at index 1, where nothing else holds the joints.
+    """
     copy(w, s.y, s.flow.size)
-    if check_bounds(s) != OK:
-        return check_bounds(s)
+    status = check_bounds(s)
+    if status != OK:
+        return status
     if not project_state(s.flow, t, s.y):
         return LEFT_MANIFOLD
-    if back or (s.dae.index == 1 and s.flow.projects):
+    if write_back or (s.dae.index == 1 and s.flow.projects):
         copy(s.y, w, s.flow.size)
     return OK

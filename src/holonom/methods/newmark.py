@@ -5,7 +5,6 @@ M + γ h C + β h² K, which stays well conditioned as the step shrinks.
 """
 
 from functools import partial
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -23,13 +22,8 @@ from holonom.equations.residuals import (
     Residuals,
 )
 from holonom.linalg import algebra as alg
-from holonom.methods.explicit import with_attempt
-from holonom.methods.method import (
-    JointCoordinates,
-    Method,
-    Option,
-    Stabilization,
-)
+from holonom.methods.explicit import StepRequest, with_attempt
+from holonom.methods.method import JointCoordinates, Method, Option, Options, Stabilization
 from holonom.methods.newton import Newton, iterate, make_newton
 from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Stepper, reach_of, weigh
 from holonom.system.flow import Flow
@@ -37,70 +31,97 @@ from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
 
 _TOLERANCE = 1e-8  # on the velocities; the positions move by a step's worth of that
-_NUMBERS = 5  # the step, β, γ, αm and αf come before the past state
+# The entries of `Alpha.numbers`.
+_STEP, _BETA, _GAMMA, _ALPHA_M, _ALPHA_F = range(5)
+_NUMBERS = 5
 
 
 class Alpha(Function):
-    """`past` holds the numbers, and then w, w' and a at the start of the step."""
+    """The size is the Dae's. `numbers`, `w`, `rates` and `a` lie end to end, where the generated code reads them."""
 
     stepper: Stepper
-    control: Floats
+    request: StepRequest
     newton: Newton
-    past: Floats
-    trailing: int
-    h: float
+    numbers: Floats  # (_NUMBERS,) the last substep in s, and the method's coefficients
+    w: Floats  # (size,) at the start of the substep
+    rates: Floats  # (size,) w' there
+    a: Floats  # (size,) the algorithmic accelerations there, in the places of the speeds
+    integrals: int  # the states after the controlled ones that are plain integrals: the work, and the hinges' angles
+    h: float  # the substep to try, in s. It is shorter than the step only after Newton has failed
+
+
+@kernel
+def set_coefficients(m: Alpha, h: float) -> None:
+    """The iteration matrix is (1 − αm) / (1 − αf) M + γ h C + β h² K."""
+    beta, gamma = m.numbers[_BETA], m.numbers[_GAMMA]
+    by_rate = (1 - m.numbers[_ALPHA_M]) / (1 - m.numbers[_ALPHA_F])
+    coefficient = m.newton.factors.coefficient
+    coefficient[PLAIN] = 1.0
+    coefficient[BY_RATE] = by_rate
+    coefficient[BY_VELOCITY] = gamma * h
+    coefficient[BY_POSITION] = beta * h * h
+    coefficient[LOOSE_VELOCITY] = gamma * h / by_rate
+    coefficient[LOOSE_POSITION] = beta * h * h / by_rate
+    m.newton.factored = 0
 
 
 @kernel
 def substep(m: Alpha, t: float, h: float) -> bool:
-    n, flow, size = m.newton, m.stepper.flow, m.newton.dae.size
-    beta, gamma, by_rate = m.past[1], m.past[2], (1 - m.past[3]) / (1 - m.past[4])
-    w, rates, a = shifted(m.past, _NUMBERS), shifted(m.past, _NUMBERS + size), shifted(m.past, _NUMBERS + 2 * size)
-    if abs(h - m.past[0]) > 1e-6 * h:
-        c, n.factored = n.factors.coefficient, 0
-        c[PLAIN], c[BY_RATE], c[BY_VELOCITY], c[BY_POSITION] = 1.0, by_rate, gamma * h, beta * h * h
-        c[LOOSE_VELOCITY], c[LOOSE_POSITION] = gamma * h / by_rate, beta * h * h / by_rate
-    m.past[0] = h
-    copy(w, n.guess, size)
-    copy(w, m.stepper.y, flow.size)
+    """Solve R(t + h, w(a₁), w'(a₁)) = 0 for a₁ and the multipliers, and move on to there. False if Newton fails."""
+    newton, flow = m.newton, m.stepper.flow
+    size, gamma = newton.dae.size, m.numbers[_GAMMA]
+    if abs(h - m.numbers[_STEP]) > 1e-6 * h:
+        set_coefficients(m, h)
+    m.numbers[_STEP] = h
+    copy(m.w, newton.guess, size)
+    copy(m.w, m.stepper.y, flow.size)
     weigh(m.stepper, h, _TOLERANCE, 30 * ROUNDING, 1.0)
-    n.noise = 3 * (reach_of(flow, w) - 1)
+    newton.noise = 3 * (reach_of(flow, m.w) - 1)
     for i in range(flow.positions, flow.controlled):
-        n.guess[i], n.weight[i] = a[i], gamma * h * m.stepper.weight[i]
-    converged = iterate(n, t + h)
-    if not converged:
-        # With stiff parts the last acceleration can be a far worse guess than none.
+        newton.guess[i] = m.a[i]
+        newton.weight[i] = gamma * h * m.stepper.weight[i]
+    if not iterate(newton, t + h):
+        # With stiff parts the last acceleration can be a far worse guess than that the velocity stays as it is.
         for i in range(flow.positions, flow.controlled):
-            n.guess[i] = a[i] * (1 - 1 / gamma)
-        if not iterate(n, t + h):
-            m.stepper.culprit = n.culprit
+            newton.guess[i] = m.a[i] * (1 - 1 / gamma)
+        if not iterate(newton, t + h):
+            m.stepper.culprit = newton.culprit
             return False
-    call(n.place, t + h, n.u, n.state)
-    # The residual of a work or a running angle is its rate with the sign changed. They go by the trapezoidal rule.
-    for i in range(flow.controlled, flow.controlled + m.trailing):
-        n.state[i], n.state[size + i] = w[i] + h * (rates[i] - n.change[i]) / 2, -n.change[i]
-    copy(n.state, w, 2 * size)
-    copy(n.u, a, size)
+    call(newton.place, t + h, newton.u, newton.state)
+    new_w, new_rates = newton.state, shifted(newton.state, size)
+    # The residual of an integral is its rate with the sign changed. They go by the trapezoidal rule.
+    for i in range(flow.controlled, flow.controlled + m.integrals):
+        new_rates[i] = -newton.change[i]
+        new_w[i] = m.w[i] + h * (m.rates[i] + new_rates[i]) / 2
+    copy(new_w, m.w, size)
+    copy(new_rates, m.rates, size)
+    copy(newton.u, m.a, size)
     return True
 
 
 @kernel
 def attempt(m: Alpha, t: float, y: Floats, out: Floats) -> int:
-    n, size, whole = m.newton, m.newton.dae.size, m.control[0]
-    if m.control[2]:
-        call(n.dae.initial, t, y, shifted(m.past, _NUMBERS))
-        copy(shifted(m.past, _NUMBERS + size), shifted(m.past, _NUMBERS + 2 * size), size)
-        n.stale, m.h, m.past[0] = 1, whole, 0.0
-    n.evaluations, done = 0, 0.0
+    """One step, in as many substeps as Newton needs to converge."""
+    newton, whole = m.newton, m.request.h
+    if m.request.restarted:
+        call(newton.dae.initial, t, y, m.w)  # and the rates, which follow w
+        copy(m.rates, m.a, newton.dae.size)
+        newton.stale = 1
+        m.h = whole
+        m.numbers[_STEP] = 0.0
+    newton.evaluations = 0
+    done = 0.0
     for _ in range(10_000):
         h = (whole - done) / np.ceil((whole - done) / m.h - 1e-6)
         if substep(m, t + done, h):
-            done, m.h = done + h, min(1.3 * m.h, max(whole, m.stepper.dt))
+            done += h
+            m.h = min(1.3 * m.h, max(whole, m.stepper.dt))
             if done > whole * (1 - 1e-9):
-                copy(shifted(m.past, _NUMBERS), out, m.stepper.flow.size)
-                return n.evaluations
+                copy(m.w, out, m.stepper.flow.size)
+                return newton.evaluations
         else:
-            m.h, m.stepper.rejected = h / 2, m.stepper.rejected + 1
+            m.stepper.rejected += 1
+            m.h = h / 2
             if m.h < 1e-7 * whole:
                 break
     return NO_CONVERGENCE
@@ -111,10 +132,8 @@ def _exponential(move: alg.Vec) -> tuple[alg.Vec, alg.Mat]:
     square = alg.dot(move, move)
     angle = ca.sqrt(square + 1e-200)
     half_sine = ca.sin(angle / 2) / angle
-    b, c = (
-        2 * half_sine**2,
-        ca.if_else(square < 1e-4, 1 / 6, (1 - 2 * half_sine * ca.cos(angle / 2)) / (square + 1e-200)),
-    )
+    b = 2 * half_sine**2
+    c = ca.if_else(square < 1e-4, 1 / 6, (1 - 2 * half_sine * ca.cos(angle / 2)) / (square + 1e-200))
     once = [alg.cross(move, axis) for axis in alg.IDENTITY]
     columns = (
         alg.add(alg.sub(e, alg.scale(b, x)), alg.scale(c, alg.cross(move, x)))
@@ -124,22 +143,27 @@ def _exponential(move: alg.Vec) -> tuple[alg.Vec, alg.Mat]:
 
 
 def _placing(form: Residuals) -> list[Stage]:
-    """From the unknowns in `y`, and the past in `work`, to w and w' in `out`."""
-    eq, size, past = form.equations, form.size, Place("work", _NUMBERS)
-    stages = each(
-        size - eq.state.work.start, lambda u: u, Place("out", eq.state.work.start), Place("y", eq.state.work.start)
-    )
-    stages += each(size - eq.state.work.start, lambda: 0.0, Place("out", size + eq.state.work.start))
+    """From the unknowns in `y`, and the numbers and the past in `work`, to w and w' in `out`:
+
+    q₁ = q ∘ exp(h v + h² ((½ − β) a + β a₁)),   v₁ = v + h ((1 − γ) a + γ a₁),
+    (1 − αf) v₁' + αf v' = (1 − αm) a₁ + αm a
+    """
+    eq, size = form.equations, form.size
+    past = Place("work", _NUMBERS)
+    others = eq.state.motion.stop  # from here on, the unknowns are w itself
+    stages = each(size - others, lambda u: u, Place("out", others), Place("y", others))
+    stages += each(size - others, lambda: 0.0, Place("out", size + others))
     for group in eq.nodes:
-        read, frame, stores, moves = group.reader.read, group.context.frames[0], [], []
+        read, frame = group.reader.read, group.context.frames[0]
+        stores, moves = [], []
         h, beta, gamma, alpha_m, alpha_f = group.scope.read(Place("work", 0), _NUMBERS)
-        for index in (eq.positions + speed for speed in group.speed_indices):
-            new, (v, rate, a) = read(Place("y", index)), (read(past + (k * size + index)) for k in range(3))
+        for index in (eq.state.speeds.start + speed for speed in group.speed_indices):
+            new = read(Place("y", index))
+            v, rate, a = (read(past + (k * size + index)) for k in range(3))
             moves.append(h * v + h * h * ((0.5 - beta) * a + beta * new))
             stores.append(Store(v + h * ((1 - gamma) * a + gamma * new), Place("out", index)))
-            stores.append(
-                Store(((1 - alpha_m) * new + alpha_m * a - alpha_f * rate) / (1 - alpha_f), Place("out", size + index))
-            )
+            new_rate = ((1 - alpha_m) * new + alpha_m * a - alpha_f * rate) / (1 - alpha_f)
+            stores.append(Store(new_rate, Place("out", size + index)))
         start = eq.layout.position_start[frame.nodes]
         before = group.scope.read(past + start, len(frame.pose))
         pose = [q + move for q, move in zip(before, moves, strict=False)]
@@ -151,33 +175,37 @@ def _placing(form: Residuals) -> list[Stage]:
     return stages
 
 
-def _build(system: System, flow: Flow, *numbers: float) -> Stepper:
-    dae, form = implicit_form(system, 3, True)
-    past = np.concatenate([[0.0], numbers, np.zeros(3 * dae.size)])
-    m = Alpha(code=compiled(attempt), newton=make_newton(dae, int(form.tangents[-1])), past=past)
-    m.trailing = 2 + len(system.equations.state.angle_of)
-    m.newton.place = system.bind(_placing(form), past)
-    m.stepper = with_attempt(flow, m)
-    return m.stepper
+def _build(system: System, flow: Flow, beta: float, gamma: float, alpha_m: float, alpha_f: float) -> Stepper:
+    dae, form = implicit_form(system, 3, second_order=True)
+    m = Alpha(code=compiled(attempt), newton=make_newton(dae, int(form.tangents[-1])))
+    memory = np.concatenate([[0.0, beta, gamma, alpha_m, alpha_f], np.zeros(3 * dae.size)])
+    m.numbers = memory[:_NUMBERS]
+    m.w, m.rates, m.a = memory[_NUMBERS:].reshape(3, dae.size)
+    state = system.equations.state
+    m.integrals = state.angles.stop - state.work.start
+    m.newton.place = system.bind(_placing(form), memory)
+    m.stepper = stepper = with_attempt(flow, m)
+    m.request = stepper.request
+    return stepper
 
 
-def newmark_numbers(options: dict[str, Any], constrained: bool) -> tuple[float, float]:
+def newmark_numbers(options: Options, constrained: bool) -> tuple[float, float]:
     gamma = options.get("gamma", 0.6 if constrained else 0.5)
     return options.get("beta", (gamma + 0.5) ** 2 / 4), gamma
 
 
-def _newmark(system: System, flow: Flow, options: dict[str, Any]) -> Stepper:
+def _newmark(system: System, flow: Flow, options: Options) -> Stepper:
     return _build(system, flow, *newmark_numbers(options, system.equations.rows > 0), 0.0, 0.0)
 
 
-def _newmark_doubts(system: System, options: dict[str, Any]) -> list[str]:
+def _newmark_doubts(system: System, options: Options) -> list[str]:
     beta, gamma = newmark_numbers(options, system.equations.rows > 0)
     if system.equations.rows and (gamma <= 0.5 or 2 * beta < gamma):
         return [f"With constraints, newmark is unstable at gamma = {gamma:g} and beta = {beta:g}. Use 0.6 and 0.3025."]
     return []
 
 
-def _generalized_alpha(system: System, flow: Flow, options: dict[str, Any]) -> Stepper:
+def _generalized_alpha(system: System, flow: Flow, options: Options) -> Stepper:
     """Chung and Hulbert's coefficients, from the spectral radius at infinite frequency."""
     rho = options.get("spectral_radius", options.get("rho", 0.8))
     alpha_m, alpha_f = (2 * rho - 1) / (rho + 1), rho / (rho + 1)
@@ -185,9 +213,10 @@ def _generalized_alpha(system: System, flow: Flow, options: dict[str, Any]) -> S
     return _build(system, flow, (gamma + 0.5) ** 2 / 4, gamma, alpha_m, alpha_f)
 
 
-def _alpha_doubts(system: System, options: dict[str, Any]) -> list[str]:
-    undamped = system.equations.rows and options.get("spectral_radius", options.get("rho")) == 1
-    return ["With constraints, generalized-alpha is unstable at a spectral radius of 1. Use 0.9 or less."] * undamped
+def _alpha_doubts(system: System, options: Options) -> list[str]:
+    if system.equations.rows and options.get("spectral_radius", options.get("rho")) == 1:
+        return ["With constraints, generalized-alpha is unstable at a spectral radius of 1. Use 0.9 or less."]
+    return []
 
 
 _RADIUS = Option("the spectral radius at high frequencies, 0.8 by default; 1 is undamped", high=1)

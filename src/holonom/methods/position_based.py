@@ -6,9 +6,10 @@ the whole move. The rows of one joint are corrected together. Velocities are kep
 that damping and non-holonomic rows can use them.
 """
 
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, copy, kernel
 from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store, column, each, entries
 from holonom.codegen.structs import Floats
-from holonom.codegen.symbols import Scalar
+from holonom.codegen.symbols import Scalar, Symbol
 from holonom.contact.problem import ContactProblem
 from holonom.equations import stepping
 from holonom.equations.cartesian import accelerated
@@ -24,17 +25,12 @@ from holonom.equations.formulation import turned_by
 from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
 from holonom.linalg import algebra as alg
-from holonom.methods.explicit import with_attempt
-from holonom.methods.method import (
-    Feature,
-    JointCoordinates,
-    Method,
-    Option,
-    Stabilization,
-)
+from holonom.methods.explicit import StepRequest, with_attempt
+from holonom.methods.method import Feature, JointCoordinates, Method, Option, Options, Stabilization
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
 from holonom.methods.stepper import Stepper
 from holonom.methods.time_stepping import ANTICIPATING, time_stepper
+from holonom.parts.element import Datum, Element
 from holonom.parts.terms import Load
 from holonom.system.flow import Flow
 from holonom.system.system import System
@@ -42,15 +38,17 @@ from holonom.system.system import System
 _ITERATIONS = 20
 _SLENDER = 1e-6  # the least moment of inertia, over the largest
 
+_Law = Callable[[Group, Symbol, Symbol], Symbol]  # Δλ, from G M⁻¹ Gᵀ and the multipliers so far
+
 
 class Attempt(Sweeps):
-    control: Floats
+    request: StepRequest
     flow: Flow
 
 
 @kernel
 def attempt(m: Attempt, t: float, y: Floats, out: Floats) -> int:
-    h = m.memory[0] = m.control[0] / m.substeps
+    h = m.memory[0] = m.request.h / m.substeps
     copy(y, out, m.flow.size)
     for substep in range(m.substeps):
         call(m.predict, t + substep * h, out, m.memory)
@@ -63,31 +61,39 @@ def attempt(m: Attempt, t: float, y: Floats, out: Floats) -> int:
 class _Programs:
     """The multipliers are impulses times the step, so a force is one over h² of its multiplier."""
 
-    def __init__(self, system: System, extended: bool, options: dict[str, Any]) -> None:
-        self.system, self.eq, self.extended, self.options = system, system.cartesian, extended, options
-        self.memory, eq = Allocator("out"), system.cartesian
-        self.h, self.before, self.force = (
-            self.memory.take(1),
-            self.memory.take(eq.positions),
-            self.memory.take(eq.velocities),
-        )
-        self.springs = [g for g in eq.parts if g.law in ("spring", "joint") and self._is_sprung(g)]
+    def __init__(self, system: System, extended: bool, options: Options) -> None:
+        self.system = system
+        self.eq = eq = system.cartesian
+        self.extended = extended  # XPBD, and not PBD
+        self.options = options
+        self.memory = Allocator("out")
+        self.h = self.memory.take(1)  # the substep
+        self.before = self.memory.take(eq.positions)  # the positions at its start
+        self.force = self.memory.take(eq.velocities)
+        self.springs = [g for g in eq.parts if self._is_sprung(g)]
         self.multipliers = self.memory.take(eq.rows)
         self.tensions = {group: self.memory.take(group.count) + np.arange(group.count) for group in self.springs}
 
     def _is_sprung(self, group: Group) -> bool:
-        return any(not alg.is_zero(load.elastic + load.damper * self.extended) for load in group.terms.loads)
+        """Whether it has a spring that is taken as a constraint. XPBD takes a damper as one too."""
+        kind = group.elements[0].kind
+        if kind is None or not kind.is_spring:
+            return False
+        forces = (load.elastic + load.damper if self.extended else load.elastic for load in group.terms.loads)
+        return not all(map(alg.is_zero, forces))
 
     def _outside(self, group: Group, load: Load) -> Scalar:
         """The forces that are not constraints here."""
-        return load.force if group not in self.springs else load.drive + load.damper * (not self.extended)
+        if group not in self.springs:
+            return load.force
+        return load.drive if self.extended else load.drive + load.damper
 
-    def _mobile(self, group: Group, frame: Frame, forces: Any) -> alg.Vec:
+    def _mobile(self, group: Group, frame: Frame, forces: Iterable[Scalar]) -> alg.Vec:
         own = [self.eq.mechanism.elements[node] for node in frame.nodes]
         node = group.scope.data([_inertial(element, self.eq.weights.deficient[element.nodes[0]]) for element in own])
         return accelerated(node, tuple(forces), self.eq.layout.dimensions)
 
-    def _moved(self, frame: Frame, move: Any, velocity: Any) -> list[Store]:
+    def _moved(self, frame: Frame, move: Sequence[Scalar], velocity: Sequence[Scalar]) -> list[Store]:
         layout, size = self.eq.layout, self.eq.layout.dimensions
         pose = [q + step for q, step in zip(frame.pose, move, strict=False)]
         rotation: alg.Vec = ()
@@ -132,14 +138,17 @@ class _Programs:
                 )
         return stages
 
-    def _rows(self, errors: list[Scalar], given: Any, group: Group, coupling: Any, held: Any) -> Any:
+    def _rows(
+        self, errors: list[Scalar], given: SimpleNamespace, group: Group, coupling: Symbol, held: Symbol
+    ) -> Symbol:
+        """((1 + γ) G M⁻¹ Gᵀ + α / h²) Δλ = −C − α λ / h² − γ h G v, with the compliance α and γ = α damping / h."""
         h = group.reader.read(self.h)
         soft, viscous = given.compliance / h**2, given.compliance * given.damping / h
         wanted = -column(errors) - soft * held - viscous * h * column(group.rates)
         matrix = (1 + viscous) * coupling + (soft + 1e-100) * ca.SX.eye(len(errors))
         return ca.ldl_solve(wanted, *ca.ldl(ca.tril2symm(ca.tril(matrix)), False)) * self._share(group, 1.0)
 
-    def _spring(self, group: Group, coupling: Any, held: Any) -> Any:
+    def _spring(self, group: Group, coupling: Symbol, held: Symbol) -> Symbol:
         load, data, h = group.terms.loads[0], group.context.data, group.reader.read(self.h)
         if self.extended:
             # The paper's equation 26, times k h², so that it also holds for a damper with no spring.
@@ -160,7 +169,7 @@ class _Programs:
         power = group.reader.constant([1 / self.options.get("iterations", _ITERATIONS)] * group.count)
         return 1 - (1 - whole) ** power
 
-    def _correct(self, group: Group, rates: list[Scalar], places: list[Place], law: Any) -> list[Stage]:
+    def _correct(self, group: Group, rates: list[Scalar], places: list[Place], law: _Law) -> list[Stage]:
         """Move the nodes by M⁻¹ Gᵀ Δλ, with the Δλ of `law`."""
         slopes, frames = ca.jacobian(column(rates), group.speeds), list(group.scope.frames.values())
         ends = np.cumsum([len(frame.speeds) for frame in frames]).tolist()
@@ -201,34 +210,35 @@ class _Programs:
         return stages
 
 
-def _inertial(element: Any, slender: bool) -> Any:
-    data = {key: element.data[key] for key in ("mass", "inertia") if key in element.data}
+def _inertial(element: Element, slender: bool) -> Element:
+    data: dict[str, Datum] = {key: element.data[key] for key in ("mass", "inertia") if key in element.data}
     if slender:
         least = _SLENDER * sum(data["inertia"][i][i] for i in range(3)) / 2
         data["inertia"] = alg.add_matrices(
             tuple(alg.scale(1 - _SLENDER, r) for r in data["inertia"]), alg.diagonal((least,) * 3)
         )
-    return SimpleNamespace(data=data)
+    return replace(element, data=data)
 
 
-def _build(extended: bool, system: System, flow: Flow, options: dict[str, Any]) -> Stepper:
+def _build(extended: bool, system: System, flow: Flow, options: Options) -> Stepper:
     programs = _Programs(system, extended, options)
     m = Attempt(flow=flow, memory=np.zeros(programs.memory.size))
-    m.substeps, m.iterations = options.get("substeps", 1), options.get("iterations", _ITERATIONS)
+    m.substeps, m.iterations = int(options.get("substeps", 1)), int(options.get("iterations", _ITERATIONS))
     m.predict, m.sweep, m.finish = map(system.bind, (programs.predict(), programs.sweep(), programs.finish()))
     if not system.equations.layout.has_contact:
         m.code = compiled(attempt)
-        return with_attempt(flow, m)
+        stepper = with_attempt(flow, m)
+        m.request = stepper.request
+        return stepper
     s = time_stepper(ContactProblem(system), flow, ANTICIPATING, kind=PositionStepper, entry=advance)
     s.programs, s.frames = m, system.bind(system.equations.frames)
     return s
 
 
-def _doubts(system: System, _options: dict[str, Any]) -> list[str]:
-    slender = system.cartesian.weights.deficient.any()
-    return [f"This method needs a whole inertia, so slender rods get {_SLENDER:g} of their other moment."] * int(
-        slender
-    )
+def _doubts(system: System, _options: Options) -> list[str]:
+    if system.cartesian.weights.deficient.any():
+        return [f"This method needs a whole inertia, so slender rods get {_SLENDER:g} of their other moment."]
+    return []
 
 
 _COUNTS = {

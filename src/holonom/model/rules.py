@@ -14,9 +14,6 @@ from holonom.parts.element import Datum
 from holonom.parts.keys import Bounds, Form, Rule, Written
 from holonom.parts.record import rules_of
 
-POSITIVE = {"length", "max_length", "size", "until", "every", "dt", "tol"}
-NOT_NEGATIVE = {"mass", "density", "radius", "rest_length", "min_length", "friction", "armature"}
-
 _NUMBER = 0  # as a size: one number, and not a list
 _ORIENTATIONS = {Form.ANGLE: (2, _NUMBER), Form.RPY: (3, 3), Form.QUATERNION: (3, 4)}  # dimensions and size
 

@@ -1,7 +1,5 @@
 """Checks of the plain arguments that public calls take."""
 
-from typing import Any
-
 import numpy as np
 
 from holonom.errors import InputError
@@ -10,7 +8,7 @@ from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 
 
-def finite_values(name: str, values: Any, dimensions: int = 1) -> np.ndarray:
+def finite_values(name: str, values: object, dimensions: int = 1) -> np.ndarray:
     try:
         array = np.array(values, ndmin=dimensions).astype(float, casting="same_kind")
     except (TypeError, ValueError):
@@ -20,7 +18,7 @@ def finite_values(name: str, values: Any, dimensions: int = 1) -> np.ndarray:
     return array
 
 
-def number_of(name: str, written: Any, model: Model | None = None) -> float:
+def number_of(name: str, written: object, model: Model | None = None) -> float:
     """A number, or an expression of the model's parameters."""
     try:
         return evaluate(parts.to_number(written), model.parameter_values() if model else {})
@@ -28,7 +26,7 @@ def number_of(name: str, written: Any, model: Model | None = None) -> float:
         raise InputError(f"{name}: {str(error).removeprefix(': ')}") from None
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: float = 1e9) -> int:
+def whole_number(name: str, value: object, least: int = 1, most: float = 1e9) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         raise InputError(f"{name}: is {value!r}, but must be a whole number from {least} to {most:,.0f}.")
     return int(value)

@@ -1,6 +1,6 @@
 """How far a run can be trusted: its energy balance, its drift and its overlaps."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,57 +9,48 @@ from holonom.methods.time_stepping import ContactStepper
 from holonom.simulation.driver import Driver
 from holonom.simulation.settings import Settings
 from holonom.simulation.summary import Summary
-from holonom.system.system import AUDIT_SIZE, System
+from holonom.simulation.tally import Tally, energy_scale
+from holonom.system.system import System
 
 _SUSPECT_ENERGY = 0.01  # of the energy in play
 _SUSPECT_DRIFT = 1e-4  # of a typical part's size
 
-
-class Tally:
-    """The extremes of the audit entries, over the blocks of rows so far."""
-
-    def __init__(self) -> None:
-        self.first, self.last, self.largest = np.zeros((3, AUDIT_SIZE))
-        self.error, self.lowest, self.highest, self.gain, self._empty = 0.0, np.inf, -np.inf, 0.0, True
-
-    def add(self, rows: np.ndarray) -> None:
-        audit = np.ascontiguousarray(rows[:, -AUDIT_SIZE - 1 : -1].T)
-        if self._empty:
-            self.first, self._empty = audit[:, 0], False
-        with np.errstate(all="ignore"):
-            potential, contact = audit[0] - audit[1], audit[6] + audit[7]
-            self.error = np.abs(audit[0] - self.first[0] - audit[4] - audit[5] - contact).max(initial=self.error)
-            self.lowest, self.highest = potential.min(initial=self.lowest), potential.max(initial=self.highest)
-            self.gain = (contact[1:] - contact[:-1]).max(
-                initial=max(self.gain, contact[0] - self.last[6] - self.last[7])
-            )
-        self.last, self.largest = audit[:, -1], np.maximum(self.largest, np.abs(audit).max(axis=1))
+Figure = TypeVar("Figure", float, np.ndarray)  # of one run, or of each of many
 
 
 def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, warned: list[str]) -> Summary:
-    s, constrained = driver.stepper, system.equations.rows > 0
+    stepper = driver.stepper
+    constrained = system.equations.rows > 0
     summary = Summary(settings.method.name, settings.reason, settings.shown_stabilize if constrained else "none")
-    summary.coordinates, summary.compiled = system.equations.name, "unrolled" if system.unrolled else "looped"
-    summary.dt, summary.tol, summary.end_time, summary.seconds = settings.dt, settings.tol, s.t, driver.seconds
-    summary.steps, summary.rejected, summary.evaluations = s.steps, s.rejected, s.evaluations
-    summary.notes, summary.warnings = system.assembled.notes + settings.notes, system.assembled.warnings + warned
+    summary.coordinates = system.equations.name
+    summary.compiled = "unrolled" if system.unrolled else "looped"
+    summary.dt, summary.tol = settings.dt, settings.tol
+    summary.end_time = stepper.t
+    summary.seconds = driver.seconds
+    summary.steps, summary.rejected, summary.evaluations = stepper.steps, stepper.rejected, stepper.evaluations
+    summary.notes = system.assembled.notes + settings.notes
+    summary.warnings = system.assembled.warnings + warned
 
-    first, (last, _, _, _, drives, dampers, impacts, friction) = float(tally.first[0]), tally.last.tolist()
-    _, kinetic, position_drift, velocity_drift, *most_work = tally.largest.tolist()
-    summary.energy_change, summary.drive_work, summary.damper_work = last - first, drives, dampers
-    summary.energy_error = float(tally.error)
-    summary.energy_scale = max(kinetic, *most_work, float(tally.highest) - float(tally.lowest))
+    summary.energy_change = tally.energy - tally.first_energy
+    summary.drive_work, summary.damper_work = tally.drive_work, tally.damper_work
+    summary.energy_error = tally.energy_error
+    summary.energy_scale = energy_scale(tally)
     if constrained:
-        summary.position_drift, summary.velocity_drift = position_drift, velocity_drift
-    summary.warnings += doubts(system, settings, summary.energy_error, summary.energy_scale, first, position_drift)
-    if isinstance(s, ContactStepper):
-        _add_contact(summary, s, impacts, friction, float(tally.gain) - _unseen(system, first))
+        summary.position_drift, summary.velocity_drift = tally.position_drift, tally.velocity_drift
+    summary.warnings += doubts(
+        system, settings, tally.energy_error, summary.energy_scale, tally.first_energy, tally.position_drift
+    )
+    if isinstance(stepper, ContactStepper):
+        gain = tally.contact_gain - _energy_floor(system, tally.first_energy)
+        _add_contact(summary, stepper, tally.impact_work, tally.friction_work, gain)
     return summary
 
 
-def suspects(system: System, error: Any, scale: Any, first_energy: Any, drift: Any) -> tuple[Any, Any]:
-    """Whether the energy balance is off, and whether the constraints drifted, for one run or for arrays of them."""
-    balanced = error <= _SUSPECT_ENERGY * scale + _unseen(system, first_energy)
+def suspects(
+    system: System, error: Figure, scale: Figure, first_energy: Figure, drift: Figure
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the energy balance is off, and whether the constraints drifted. NaN counts as both."""
+    balanced = error <= _SUSPECT_ENERGY * scale + _energy_floor(system, first_energy)
     held = drift <= _SUSPECT_DRIFT * system.length
     return np.logical_not(balanced), np.logical_not(held) & (system.equations.rows > 0)
 
@@ -67,16 +58,21 @@ def suspects(system: System, error: Any, scale: Any, first_energy: Any, drift: A
 def doubts(
     system: System, settings: Settings, error: float, scale: float, first_energy: float, drift: float
 ) -> list[str]:
+    """The warnings for a run with these figures."""
     unbalanced, drifted = suspects(system, error, scale, first_energy, drift)
     remedy = "Make dt smaller, or use a method with error control." if settings.dt else "Make tol smaller."
-    found = [f"The energy balance is off by {error:.2g} J: distrust this run. {remedy}"] if unbalanced else []
-    if settings.stabilize != "projection" and settings.method.stabilization is Stabilization.CHOSEN:
-        remedy = 'Use stabilize = "projection".'
-    return found + [f"The constraints drifted by {drift:.2g}. {remedy}"] * bool(drifted)
+    found = []
+    if unbalanced:
+        found.append(f"The energy balance is off by {error:.2g} J: distrust this run. {remedy}")
+    if drifted:
+        if settings.stabilize != "projection" and settings.method.stabilization is Stabilization.CHOSEN:
+            remedy = 'Use stabilize = "projection".'
+        found.append(f"The constraints drifted by {drift:.2g}. {remedy}")
+    return found
 
 
-def _unseen(system: System, first_energy: Any) -> Any:
-    """Where nothing moves there is no energy in play, and rounding would look like all of it."""
+def _energy_floor(system: System, first_energy: Figure) -> Figure:
+    """An error too small to count, in J. Where nothing moves, rounding would look like all the energy in play."""
     return 1e-12 * abs(first_energy) + 1e-7 * system.assembled.lift
 
 

@@ -28,10 +28,20 @@ def next_budget(steps: int, seconds: float) -> int:
 
 
 class Watched(NamedTuple):
+    """An event, or a joint's limit."""
+
     path: str
-    direction: float
+    direction: float  # 1 to fire when rising through zero, −1 when falling, 0 for both
     stops: bool
-    slack: float = 0.0
+    slack: float = 0.0  # added to its function
+
+
+class _Mark(NamedTuple):
+    """How far a run had come."""
+
+    t: float
+    steps: int
+    rejected: int
 
 
 class Sink(Protocol):
@@ -49,23 +59,32 @@ class Driver:
     def __init__(
         self, stepper: Stepper, observe: Function | None, width: int, times: np.ndarray | None, sink: Sink | None = None
     ) -> None:
-        self.stepper, self.events, self.seconds = stepper, list[Watched](), 0.0
-        self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
-        d.state, d.times, d.each_step = np.zeros(stepper.flow.size), times, times is None
-        d.capacity = 16 + 100_000 // d.width if times is None else len(times)
-        d.rows, d.log = np.empty((d.capacity, d.width)), np.empty((0, d.width + 1))
-        d.due, self.callbacks = [np.inf], [stepper.callback] if stepper.callback else []
-        self._budget, self._sink = max(1, 10_000 // stepper.flow.size), sink
+        self.stepper = stepper
+        self.events: list[Watched] = []
+        self.seconds = 0.0  # spent in compiled code
+        self.callbacks = [stepper.callback] if stepper.callback else []  # whose errors are raised at each pause
         self.most_per_call = 2**40  # steps
         self.winding_up = False  # finish the step's rows, and pause before the next
+        self._budget = max(1, 10_000 // stepper.flow.size)
+        self._sink = sink
+
+        self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
+        d.state = np.zeros(stepper.flow.size)
+        d.times = np.zeros(0) if times is None else times
+        d.each_step = times is None
+        d.capacity = 16 + 100_000 // d.width if times is None else len(times)
+        d.rows = np.empty((d.capacity, d.width))
+        d.log = np.empty((0, 1 + d.width))
+        d.due = np.array([np.inf])
         self.next_block()
 
     def next_block(self) -> None:
         d = self.data
         if self._sink is not None:
             self._sink.take(self.rows)
-            d.times, d.rows, d.more = self._sink.block()
-            d.capacity, d.filled = len(d.times), 0
+            d.times, d.rows, d.more_blocks = self._sink.block()
+            d.capacity = len(d.times)
+            d.filled = 0
 
     @property
     def rows(self) -> np.ndarray:
@@ -76,19 +95,31 @@ class Driver:
         """For each event that fired, its index and then its row."""
         return self.data.log[: self.data.logged]
 
+    def rows_of_event(self, event: int) -> np.ndarray:
+        """A row for each time that this one of `events` fired."""
+        return self.log[self.log[:, 0] == event, 1:]
+
     def watch(self, function: Function | None, events: Sequence[Watched]) -> None:
+        """`function` writes a value for each of the events, which fires where that passes through zero."""
         d = self.data
-        self.events, d.watched = list(events), len(events)
+        self.events = list(events)
+        d.watched = len(events)
         if function is not None:
-            d.watch, d.samples = function, 1 if self.stepper.dt else 8
-            _, d.direction, d.stops, d.slack = zip(*events, strict=True)
+            d.watch = function
+            d.samples = 1 if self.stepper.dt else 8
+            d.direction = np.array([event.direction for event in events])
+            d.stops = np.array([event.stops for event in events])
+            d.slack = np.array([event.slack for event in events])
             d.before, d.after, d.probe, d.roots = np.zeros((4, len(events)))
             self.look_again()
 
     def sample(self, control: Function, period: float, restarts: bool) -> None:
         """Call `control` now, and then whenever it asks."""
         d = self.data
-        d.control, d.due[0], d.near, d.restarts = control, self.stepper.t, SIMULTANEOUS * period, restarts
+        d.control = control
+        d.due[0] = self.stepper.t
+        d.near = SIMULTANEOUS * period
+        d.restarts = restarts
 
     def look_again(self) -> None:
         """Take the event functions' values from the stepper's present state."""
@@ -100,29 +131,36 @@ class Driver:
     def first_row(self) -> None:
         d, s = self.data, self.stepper
         if d.control is None and (d.each_step or (d.capacity and d.times[0] <= s.t)):
-            d.rows[0, 0], d.last_row, d.filled = s.t, s.t, 1
+            d.rows[0, 0] = d.last_row = s.t
+            d.filled = 1
             d.observe(s.t, s.y, d.rows[0, 1:])
 
     def complete(self, until: float, implicit_cost: float | None, on_pause: Callable[[], None] | None = None) -> int:
-        """The rest of a run. Given an `implicit_cost`, it may end as STIFF."""
-        s, start = self.stepper, 0.0 if self._sink else self.stepper.t
+        """The rest of a run. Given the cost of an implicit step in explicit ones, it may end as STIFF."""
+        s = self.stepper
+        start = 0.0 if self._sink else s.t
         try:
+            if implicit_cost is None:
+                return self.run(until, np.inf, on_pause)
+            next_look = FIRST_LOOK
             while True:
-                look = FIRST_LOOK
-                while look <= s.steps:
-                    look *= 4
-                status = self.run(until, np.inf if implicit_cost is None else look - s.steps, on_pause)
-                if status != PAUSED or is_stiff(s, start, until, implicit_cost or 1.0):
-                    return STIFF if status == PAUSED else status
+                while next_look <= s.steps:
+                    next_look *= 4
+                status = self.run(until, next_look - s.steps, on_pause)
+                if status != PAUSED:
+                    return status
+                if is_stiff(s, start, until, implicit_cost or 1.0):
+                    return STIFF
         except KeyboardInterrupt:
             return INTERRUPTED
 
     def run(self, until: float, steps: float = np.inf, on_pause: Callable[[], None] | None = None) -> int:
         """Go on to `until`, or for so many steps, and return the status."""
         d, s = self.data, self.stepper
-        last, window = s.steps + steps, (s.t, s.steps, s.rejected)
+        last_step = s.steps + steps
+        mark = _Mark(s.t, s.steps, s.rejected)
         while True:
-            d.budget = 0 if self.winding_up and d.pending else int(min(self._budget, last - s.steps))
+            d.budget = 0 if self.winding_up and d.rows_pending else int(min(self._budget, last_step - s.steps))
             began = time.perf_counter()
             status = d(until)
             spent = time.perf_counter() - began
@@ -131,17 +169,24 @@ class Driver:
                 callback.check()
             if status == FULL:
                 self._grow()
-            elif status != PAUSED or s.steps >= last:
+            elif status != PAUSED or s.steps >= last_step:
                 return status
             elif d.budget:
                 self._budget = min(next_budget(self._budget, spent), self.most_per_call)
             if on_pause is not None:
                 on_pause()
-            if not s.dt and until < np.inf and s.steps - window[1] > _CRAWL_WINDOW:
-                taken, chatters = s.steps - window[1], s.rejected - window[2] > 0.3 * (s.steps - window[1])
-                if (until - s.t) * taken > (_HOPELESS_IF_CHATTERING if chatters else _HOPELESS) * (s.t - window[0]):
+            if not s.dt and until < np.inf and s.steps - mark.steps > _CRAWL_WINDOW:
+                if self._is_hopeless(mark, until):
                     return CRAWLING
-                window = (s.t, s.steps, s.rejected)
+                mark = _Mark(s.t, s.steps, s.rejected)
+
+    def _is_hopeless(self, mark: _Mark, until: float) -> bool:
+        """Whether the rest of the run would take too many steps, at the pace that it has had since the mark."""
+        s = self.stepper
+        taken = s.steps - mark.steps
+        chatters = s.rejected - mark.rejected > 0.3 * taken
+        most_steps = _HOPELESS_IF_CHATTERING if chatters else _HOPELESS
+        return (until - s.t) * taken > most_steps * (s.t - mark.t)
 
     def explain(self, status: int, part: str) -> str:
         """Why the run failed, and what to do about it."""
@@ -166,9 +211,15 @@ class Driver:
     def _grow(self) -> None:
         d = self.data
         if d.each_step and d.filled == d.capacity:
-            d.rows, d.capacity = np.concatenate([d.rows, np.empty_like(d.rows)]), 2 * d.capacity
-        elif d.more and d.filled == d.capacity:
+            d.rows = np.concatenate([d.rows, np.empty_like(d.rows)])
+            d.capacity = len(d.rows)
+        elif d.more_blocks and d.filled == d.capacity:
             self.next_block()
         else:
-            d.log = np.concatenate([d.log, np.empty((len(d.log) + 2 * d.samples * d.watched, d.width + 1))])
-            d.log_capacity = len(d.log)
+            self.grow_log()
+
+    def grow_log(self) -> None:
+        """Make room for at least the events of two more steps."""
+        d = self.data
+        d.log = np.concatenate([d.log, np.empty((len(d.log) + 2 * d.samples * d.watched, 1 + d.width))])
+        d.log_capacity = len(d.log)

@@ -2,74 +2,87 @@
 
 from holonom.codegen.kernels import call, copy, kernel
 from holonom.codegen.structs import Floats, Function, invoke, shifted
-from holonom.methods.stepper import OK, Stepper, next_time
+from holonom.methods.stepper import OK, SAME_TIME, Stepper, next_time
 from holonom.system.flow import project_state
 
-FINISHED, PAUSED, STOPPED, FULL, NEARLY_THERE = 1, 2, 3, 4, 6
-_NEVER = 1e308
+# Why the loop returned, if not with a stepper's failure.
+FINISHED = 1
+PAUSED = 2  # its budget is spent
+STOPPED = 3  # by an event
+FULL = 4  # the rows or the log need more room
+NEARLY_THERE = 6  # the next step would reach the end
+
+_NEVER = 1e308  # a time
+_ROUNDING_OF_TIME = 4e-16
+_LOW, _NEITHER, _HIGH = -1, 0, 1  # the end of a bracket
 
 
 class DriverData(Function):
+    """Times are in s."""
+
     stepper: Stepper
     budget: int  # steps before control returns to Python, for Ctrl-C and progress
-    state: Floats
-    observe: Function
-    width: int
-    each_step: int  # a row after every step, and not at `times`
-    times: Floats
-    rows: Floats
-    capacity: int
-    filled: int
-    more: int  # other blocks of times follow this one
-    last_row: float
-    pending: int  # the last step has rows still to be written
-    stop: float
-    wary: int  # return before a step that would reach the end
-    watch: Function
-    watched: int
-    samples: int  # looks at the event functions within each step
-    direction: Floats
-    stops: Floats
-    slack: Floats
-    before: Floats
-    after: Floats
-    probe: Floats
-    roots: Floats
-    log: Floats  # for each event, its index and then a row
-    log_capacity: int
-    logged: int
-    stopped_by: int
+    pauses_before_end: int  # 1 to return NEARLY_THERE before a step that would reach the end
+    state: Floats  # (size,) y at the time of a row, or of a look at the events
 
-    control: Function  # the sampled controllers
-    due: Floats  # when they next act
-    near: float  # times closer than this are the same
-    restarts: int  # the stepper must be told that the forces have jumped
+    observe: Function  # out = a row after its time
+    width: int  # of a row, with its time
+    each_step: int  # 1 for a row after every step, and not at `times`
+    times: Floats  # (capacity,) of the rows
+    rows: Floats  # (capacity, width)
+    capacity: int
+    filled: int  # rows written
+    more_blocks: int  # 1 if other blocks of times follow this one
+    last_row: float  # the time of the last row written
+    rows_pending: int  # 1 if the last step has rows still to be written
+    stop: float  # the time within the last step at which an event stops the run, or _NEVER
+
+    watch: Function  # out = the event functions, (watched,)
+    watched: int  # events
+    samples: int  # looks at the event functions within each step
+    direction: Floats  # (watched,) 1 to fire when rising through zero, −1 when falling, 0 for both
+    stops: Floats  # (watched,) 1 if the event ends the run
+    slack: Floats  # (watched,) added to each event function
+    before: Floats  # (watched,) the event functions at the last look
+    after: Floats  # (watched,) and at this one
+    probe: Floats  # (watched,) and at a trial time between those
+    roots: Floats  # (watched,) the time at which each crossed zero, or _NEVER
+    log: Floats  # (log_capacity, 1 + width) for each event that fired, its index and then a row
+    log_capacity: int
+    logged: int  # entries written
+    stopped_by: int  # the event that stopped the run
+
+    control: Function  # runs the sampled controllers, and lowers out[0] to the time when they next act
+    due: Floats  # (1,) that time
+    near: float  # a time closer than this to `due` is the same
+    restarts: int  # 1 if the stepper must be told that the forces have jumped
 
 
 @kernel
 def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
+    """Step towards `until`, and return why it ended. Called again, it goes on from there."""
     s = d.stepper
-    status = finish_step(d) if d.pending else 0
-    if status:
-        return status
+    if d.rows_pending:
+        status = finish_step(d)
+        if status != OK:
+            return status
     for _ in range(d.budget):
         if is_full(d) or d.logged + d.samples * d.watched > d.log_capacity:
             return FULL
-        if d.wary and next_time(s, until) >= until:
+        if d.pauses_before_end and next_time(s, until) >= until:
             return NEARLY_THERE
         if s.t >= until:
             break
         apply_control(d)
         if is_full(d):
             return FULL
-        lands = s.lands_on_rows and not d.each_step and d.filled < d.capacity
-        limit = d.times[d.filled] if lands else until
-        status = invoke(s.step, s, limit if limit < d.due[0] + d.near else d.due[0], s.y, s.y)
+        status = invoke(s.step, s, step_limit(d, until), s.y, s.y)
         if status != OK:
             return status
-        d.stop, d.pending = find_events(d) if d.watched else _NEVER, 1
+        d.stop = find_events(d) if d.watched else _NEVER
+        d.rows_pending = 1
         status = finish_step(d)
-        if status:
+        if status != OK:
             return status
     if s.t >= until and d.filled < d.capacity:
         apply_control(d)
@@ -77,51 +90,73 @@ def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
 
 
 @kernel
+def step_limit(d: DriverData, until: float) -> float:
+    """The time that the next step must not pass."""
+    limit = until
+    if d.stepper.lands_on_rows and has_times_left(d):
+        limit = d.times[d.filled]
+    return limit if limit < d.due[0] + d.near else d.due[0]
+
+
+@kernel
+def has_times_left(d: DriverData) -> bool:
+    return not d.each_step and d.filled < d.capacity
+
+
+@kernel
 def is_full(d: DriverData) -> bool:
-    return d.filled == d.capacity and d.each_step + d.more > 0
+    """Whether more rows are to come than there is room for."""
+    return d.filled == d.capacity and (d.each_step != 0 or d.more_blocks != 0)
 
 
 @kernel
 def finish_step(d: DriverData) -> int:
-    """Write the step's rows. Returns FULL if there is no room for all of them, STOPPED, or 0."""
+    """Write the step's rows. Returns OK, STOPPED, or FULL if there is no room for all of them."""
     s, stop = d.stepper, d.stop
+    at_sample = s.t >= d.due[0] - d.near
     # A row at a sample time holds the new efforts, so it waits for them.
-    end = min(stop, s.t + 1e-7 * s.dt if s.t < d.due[0] - d.near else s.t - d.near)
-    while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= end:
+    end = min(stop, s.t - d.near if at_sample else s.t + SAME_TIME * s.dt)
+    while has_times_left(d) and d.times[d.filled] <= end:
         add_row(d, d.times[d.filled])
     if is_full(d):
         return FULL
-    d.pending = 0
+    d.rows_pending = 0
     if d.each_step or (stop < _NEVER and d.filled < d.capacity and d.last_row < stop):
         add_row(d, min(stop, s.t))
     if stop == _NEVER:
-        return 0
+        return OK
     state_at(d, stop, True)
     copy(d.state, s.y, s.flow.size)
-    s.t, s.origin, s.taken, s.restarted = stop, stop, 0, 1
+    s.t = s.origin = stop
+    s.taken = 0
+    s.restarted = 1
     return STOPPED
 
 
 @kernel
 def apply_control(d: DriverData) -> None:
+    """Run the sampled controllers if they are due, and write the rows that waited for them."""
     s = d.stepper
     if s.t >= d.due[0] - d.near:
         d.due[0] = _NEVER
         call(d.control, s.t, s.y, d.due)
-        s.restarted |= d.restarts
-        while not d.each_step and d.filled < d.capacity and d.times[d.filled] <= s.t + d.near:
+        if d.restarts:
+            s.restarted = 1
+        while has_times_left(d) and d.times[d.filled] <= s.t + d.near:
+            row = d.filled
             add_row(d, s.t)
-            d.rows[(d.filled - 1) * d.width] = d.times[d.filled - 1]
+            d.rows[row * d.width] = d.times[row]
 
 
 @kernel
-def state_at(d: DriverData, t: float, exact: bool) -> None:
+def state_at(d: DriverData, t: float, on_manifold: bool) -> None:
+    """state = y(t), for a time within the last step."""
     s = d.stepper
-    if abs(t - s.t) <= 4e-16 * abs(t):
+    if abs(t - s.t) <= _ROUNDING_OF_TIME * abs(t):
         copy(s.y, d.state, s.flow.size)
     else:
         invoke(s.interpolate, s, t, s.y, d.state)
-        if exact:
+        if on_manifold:
             project_state(s.flow, t, d.state)
 
 
@@ -135,11 +170,13 @@ def write_row(d: DriverData, t: float, row: Floats) -> None:
 @kernel
 def add_row(d: DriverData, t: float) -> None:
     write_row(d, t, shifted(d.rows, d.filled * d.width))
-    d.filled, d.last_row = d.filled + 1, t
+    d.filled += 1
+    d.last_row = t
 
 
 @kernel
-def look(d: DriverData, t: float, values: Floats) -> None:
+def event_values(d: DriverData, t: float, values: Floats) -> None:
+    """values = g(t, y(t)) + slack."""
     state_at(d, t, False)
     call(d.watch, t, d.state, values)
     for i in range(d.watched):
@@ -149,27 +186,26 @@ def look(d: DriverData, t: float, values: Floats) -> None:
 @kernel
 def find_events(d: DriverData) -> float:
     """Log the events of the last step, and return the time at which one of them stops the run."""
-    s, stop = d.stepper, _NEVER
+    s = d.stepper
+    stop = _NEVER
     start = s.t_before
     for sample in range(1, d.samples + 1):
         end = s.t if sample == d.samples else s.t_before + (s.t - s.t_before) * sample / d.samples
-        look(d, end, d.after)
+        event_values(d, end, d.after)
         for i in range(d.watched):
             rises, falls = d.before[i] < 0 <= d.after[i], d.before[i] > 0 >= d.after[i]
             fires = (rises and d.direction[i] >= 0) or (falls and d.direction[i] <= 0)
             d.roots[i] = locate(d, i, start, end) if fires else _NEVER
             if d.stops[i] and d.roots[i] < stop:
-                stop, d.stopped_by = d.roots[i], i
+                stop = d.roots[i]
+                d.stopped_by = i
         for i in range(d.watched):
             if d.roots[i] < _NEVER and d.roots[i] <= stop:
-                entry = shifted(d.log, d.logged * (d.width + 1))
-                entry[0] = i
-                write_row(d, d.roots[i], shifted(entry, 1))
-                d.logged += 1
+                log_event(d, i)
         copy(d.after, d.before, d.watched)
         if stop < _NEVER:
             # The run may go on from the stop, and must not then meet the same crossing again.
-            look(d, stop, d.before)
+            event_values(d, stop, d.before)
             d.before[d.stopped_by] = 0.0
             break
         start = end
@@ -177,17 +213,34 @@ def find_events(d: DriverData) -> float:
 
 
 @kernel
+def log_event(d: DriverData, event: int) -> None:
+    entry = shifted(d.log, d.logged * (1 + d.width))
+    entry[0] = event
+    write_row(d, d.roots[event], shifted(entry, 1))
+    d.logged += 1
+
+
+@kernel
 def locate(d: DriverData, event: int, low: float, high: float) -> float:
-    """The Illinois method, with a bisection now and then in case the function jumps."""
-    at_low, at_high, side = d.before[event], d.after[event], 0
+    """The time just past g(t) = 0, by the Illinois method, with a bisection now and then in case g jumps."""
+    at_low, at_high = d.before[event], d.after[event]
+    last_moved = _NEITHER
     for iteration in range(200):
-        if at_high == 0 or high - low <= 4e-16 * abs(high):
+        if at_high == 0 or high - low <= _ROUNDING_OF_TIME * abs(high):
             break
         t = (low * at_high - high * at_low) / (at_high - at_low)
-        t = t if low < t < high and iteration % 4 != 3 else (low + high) / 2
-        look(d, t, d.probe)
+        if not low < t < high or iteration % 4 == 3:
+            t = (low + high) / 2
+        event_values(d, t, d.probe)
+        # An end that stays put twice has its value halved, which draws the next secant towards it.
         if d.probe[event] * d.before[event] > 0:
-            low, at_low, at_high, side = t, d.probe[event], at_high * (0.5 if side < 0 else 1.0), -1
+            low, at_low = t, d.probe[event]
+            if last_moved == _LOW:
+                at_high *= 0.5
+            last_moved = _LOW
         else:
-            high, at_high, at_low, side = t, d.probe[event], at_low * (0.5 if side > 0 else 1.0), 1
+            high, at_high = t, d.probe[event]
+            if last_moved == _HIGH:
+                at_low *= 0.5
+            last_moved = _HIGH
     return high

@@ -2,7 +2,10 @@
 
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bar
 
 _QUIET_SECONDS = 1.5
 _SECONDS_PER_LINE = 10.0
@@ -12,7 +15,8 @@ class Progress:
     """A bar on a terminal, and a line now and then elsewhere."""
 
     def __init__(self, label: str, shown: bool) -> None:
-        self._label, self._bar = label, None
+        self._label = label
+        self._bar: Bar | None = None
         self._next = time.perf_counter() + _QUIET_SECONDS if shown else float("inf")
 
     def update(self, share: float) -> None:
@@ -29,7 +33,7 @@ class Progress:
         if self._bar is not None:
             self._bar.stop()
 
-    def _open(self) -> Any:
+    def _open(self) -> "Bar":
         from rich import console, markup, progress
 
         bar = progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False)

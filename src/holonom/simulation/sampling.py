@@ -13,7 +13,9 @@ from holonom.equations.control_laws import TracedLaw
 from holonom.errors import InputError
 from holonom.methods.stepper import Stepper
 from holonom.model.columns import find_column
+from holonom.simulation.output_times import whole_rate
 from holonom.system.readings import Readings, called_back
+from holonom.system.rows import row_size
 from holonom.system.system import System
 
 SIMULTANEOUS = 1e-9  # of a period
@@ -22,21 +24,22 @@ SIMULTANEOUS = 1e-9  # of a period
 class Sampled(Function):
     """Called at t, it does what is due, and lowers out[0] to the time of what is due next."""
 
-    law: Function
-    period: float
-    per_second: float  # if that is a whole number: 3 / 10 is the double nearest to 0.3, and 3 * 0.1 is not
-    delay: float
-    count: int
-    efforts: Floats
-    twin_efforts: Floats
-    queue: Floats
+    law: Function  # out = the efforts for the state y, (count,)
+    period: float  # in s
+    per_second: float  # 1 / period if that is a whole number, and otherwise 0
+    delay: float  # from a sample to its efforts, in s
+    count: int  # joints
+    efforts: Floats  # (count,) the inputs of the equations, in N or N m
+    cartesian_efforts: Floats  # (count,) those of the Cartesian equations, which may be the same
+    queue: Floats  # (depth, count) a ring of the efforts that wait for their delay
     depth: int
-    sampled: int
-    applied: int
+    sampled: int  # samples taken so far
+    applied: int  # samples whose efforts have been applied
 
 
 @kernel
 def time_of(c: Sampled, sample: int) -> float:
+    """sample · period, as the nearest double where it can be."""
     return sample / c.per_second if c.per_second else sample * c.period
 
 
@@ -48,7 +51,7 @@ def tick(c: Sampled, t: float, y: Floats, out: Floats) -> int:
         c.sampled += 1
     if c.applied < c.sampled and time_of(c, c.applied) + c.delay <= now:
         copy(shifted(c.queue, c.count * (c.applied % c.depth)), c.efforts, c.count)
-        copy(c.efforts, c.twin_efforts, c.count)
+        copy(c.efforts, c.cartesian_efforts, c.count)
         c.applied += 1
     out[0] = min(out[0], time_of(c, c.sampled), time_of(c, c.applied) + c.delay)
     return 0
@@ -57,26 +60,32 @@ def tick(c: Sampled, t: float, y: Floats, out: Floats) -> int:
 def sampled_control(system: System, stepper: Stepper, source: str) -> tuple[Function | None, float, list[Callback]]:
     """The function that runs all the sampled controllers, their shortest period, and the Python that it calls."""
     stages: list[Stage] = []
-    callbacks, shortest = [], math.inf
+    callbacks = []
+    shortest = math.inf
     for name, controller in system.model.controllers.items():
         if not controller.is_sampled:
             continue
-        traced, (period, delay) = system.assembled.mechanism.laws[name], controller.timing
+        traced = system.assembled.mechanism.laws[name]
+        period, delay = controller.timing
         if isinstance(traced, TracedLaw):
             law = _compiled_law(name, traced, system, stepper, source)
         else:
-            callbacks.append(law := called_back(name, controller, Readings(system, stepper.observing, source)))
+            law = called_back(name, controller, Readings(system, stepper.observing, source))
+            callbacks.append(law)
         c = Sampled(code=compiled(tick), law=law, period=period, delay=delay, count=len(controller.joints))
-        c.per_second = round(1 / period) * (abs(1 / period - round(1 / period)) < 1e-13 / period)
-        c.efforts, c.twin_efforts = (own.efforts_from(controller.joints[0]) for own in (system, system.in_cartesian))
-        c.depth, shortest = math.ceil(delay / period) + 2, min(shortest, period)
+        c.per_second = whole_rate(period)
+        c.efforts = system.efforts_from(controller.joints[0])
+        c.cartesian_efforts = system.in_cartesian.efforts_from(controller.joints[0])
+        c.depth = math.ceil(delay / period) + 2
         c.queue = np.zeros(c.depth * c.count)
+        shortest = min(shortest, period)
         stages.append(Call(c, Place("y", 0), Place("out", 0)))
     return system.bind(stages) if stages else None, shortest, callbacks
 
 
 def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, source: str) -> Function:
-    parameters, reader = system.model.parameter_values(), Reader(1)
+    parameters = system.model.parameter_values()
+    reader = Reader(1)
     columns = tuple(column for column in law.names if column != "t" and column not in parameters)
     try:
         for column in columns:
@@ -89,9 +98,10 @@ def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, s
             return reader.constant([parameters[key]])
         return reader.read(Place("t", 0) if key == "t" else Place("work", columns.index(key)))
 
-    observer, work = system.observer(columns, source), np.zeros(system.row_size(columns))
-    sensing = Call(
-        stepper.observing(observer) if system.feels_forces(columns) else observer, Place("y", 0), Place("work", 0)
-    )
+    observer = system.observer(columns, source)
+    if system.feels_forces(columns):
+        observer = stepper.observing(observer)
+    work = np.zeros(row_size(columns))
+    sensing = Call(observer, Place("y", 0), Place("work", 0))
     stores = [Store(effort, Place("out", k)) for k, effort in enumerate(law.efforts(lookup))]
     return Compiled([sensing, *reader.block(stores)]).bind(work, work)

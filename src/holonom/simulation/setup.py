@@ -3,7 +3,7 @@
 import math
 import weakref
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,28 +22,41 @@ from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
+from holonom.system.assembled import AssembledModel
 from holonom.system.system import Form, System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
-# What has been compiled for each model. A run takes it out, so that no two share its memory.
-_idle: weakref.WeakKeyDictionary[Model, tuple[Any, Any, dict[Any, System]]] = weakref.WeakKeyDictionary()
+
+
+class _Compiled(NamedTuple):
+    """What has been made from one revision of a model."""
+
+    revision: object
+    assembled: AssembledModel
+    systems: dict[Form, System]
+
+
+# A run takes its model's entry out, so that no two runs share its memory.
+_idle: weakref.WeakKeyDictionary[Model, _Compiled] = weakref.WeakKeyDictionary()
 
 
 def take_system(model: Model, settings: Settings) -> System:
-    revision, assembled, systems = _idle.pop(model, (None, None, {}))
-    if assembled is None or revision != model._revision:
-        assembled, systems = assemble_model(model), {}
-    check_honoured(settings.method, assembled)
-    key = _form_for(model, settings)
-    if key not in systems:
-        systems[key] = make_system(assembled, key)
-    systems[key].siblings = systems
-    if settings.coordinates == "joint" and assembled.called_back:
+    """The System for these settings, which gain a step if `auto` left that open. See also `give_back`."""
+    known = _idle.pop(model, None)
+    if known is None or known.revision != model._revision:
+        known = _Compiled(model._revision, assemble_model(model), {})
+    check_honoured(settings.method, known.assembled)
+    form = _form_for(model, settings)
+    if form not in known.systems:
+        known.systems[form] = make_system(known.assembled, form)
+    system = known.systems[form]
+    system.siblings = known.systems
+    if settings.coordinates == "joint" and known.assembled.called_back:
         settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
     if settings.dt is None and not settings.method.adaptive:
-        longest, every = systems[key].kept("contact step", partial(_contact_step, systems[key])), settings.every
+        longest, every = system.kept("contact step", partial(_contact_step, system)), settings.every
         settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
-    return systems[key]
+    return system
 
 
 def _form_for(model: Model, settings: Settings) -> Form:
@@ -56,7 +69,7 @@ def _form_for(model: Model, settings: Settings) -> Form:
     else:
         coordinates = "cartesian"
     contact = method.nonsmooth or (Feature.CONTACT in method.honours and may_touch(model))
-    style = settings.options.get("compile", "auto")
+    style = settings.style
     if contact:
         style = "unrolled" if coordinates == "joint" else "looped"
     elif style == "auto" and not method.needs_only_flow:
@@ -72,36 +85,51 @@ def _contact_step(system: System) -> float:
 
 
 def give_back(model: Model, system: System) -> None:
+    """Keep the system for the model's next run."""
     # A Python function may read variables that change between runs, so it is traced each time.
     if not system.has_python_functions:
-        _idle[model] = (system.model._revision, system.assembled, system.siblings)
+        _idle[model] = _Compiled(system.model._revision, system.assembled, system.siblings)
 
 
 def start_stepper(system: System, settings: Settings) -> Stepper:
-    method, span = settings.method, settings.until or 1.0
+    """The method's stepper, standing at the model's start."""
+    method = settings.method
     system.reset()
     flow = system.flow(settings.stabilize, method.splits)
-    flow.least_speed = 1e-4 * max(system.assembled.pace, 1 / span)
+    flow.least_speed = least_speed(system, settings)
     if settings.stabilize == "baumgarte":
-        # Critically damped, some times faster than the motion, and slow enough for the step to follow.
-        rate = min(5 * max(system.assembled.pace, 10 / span), 0.5 / (settings.dt or 1e-300))
-        alpha = settings.options.get("alpha", settings.options.get("beta", rate))
-        system.set_baumgarte(alpha, settings.options.get("beta", alpha))
+        system.set_baumgarte(*_baumgarte_gains(system, settings))
     system.kept("start is finite", lambda: system.check_start(flow))
-    own = {key: value for key, value in settings.options.items() if key in method.options}
-    build = partial(method.build, system, flow, own)
-    stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *own.items()), build)
-    if settings.row_source == "reported":
+    options = {key: value for key, value in settings.options.items() if key in method.options}
+    build = partial(method.build, system, flow, options)
+    stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *options.items()), build)
+    if method.reports_multipliers:
         system.report_exact_multipliers(0.0, system.start)
     stepper.start(0.0, system.start, step_settings(system, settings))
     return stepper
 
 
+def least_speed(system: System, settings: Settings) -> float:
+    """The floor of the velocities' scale in error control, in units per second."""
+    return 1e-4 * max(system.assembled.pace, 1 / (settings.until or 1.0))
+
+
+def _baumgarte_gains(system: System, settings: Settings) -> tuple[float, float]:
+    """α and β: by default critically damped, some times faster than the motion, and slow enough for the step."""
+    rate = min(5 * max(system.assembled.pace, 10 / (settings.until or 1.0)), 0.5 / (settings.dt or 1e-300))
+    alpha = settings.options.get("alpha", settings.options.get("beta", rate))
+    return alpha, settings.options.get("beta", alpha)
+
+
 def step_settings(system: System, settings: Settings) -> StepSettings:
-    # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
     span = settings.until or 1.0
-    watchful = min(span / 100, 10 * (settings.every or math.inf)) if system.has_live_parts else math.inf
-    max_step = settings.options.get("max_step", watchful if settings.until else max(watchful, span / 10))
+    longest = math.inf
+    if system.has_live_parts:
+        # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
+        longest = min(span / 100, 10 * (settings.every or math.inf))
+        if not settings.until:
+            longest = max(longest, span / 10)
+    max_step = settings.options.get("max_step", longest)
     return StepSettings(settings.dt, settings.tol, span, max_step, 1 / (system.assembled.pace or 1e-300))
 
 
@@ -120,16 +148,16 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
     return watch_events(system, driver) + settings.method.doubts(system, settings.options)
 
 
-def starting_at(model: Model, pose: Any) -> Model:
+def starting_at(model: Model, pose: object) -> Model:
     """The model, or a copy of it that starts at a `Pose`."""
     require_model(model)
     if pose is None:
         return model
     if not hasattr(pose, "_start"):
         raise InputError("start: must be a pose, as equilibrium and inverse_kinematics return.")
-    twin = model.copy()
-    twin._start = pose._start
-    return twin
+    moved = model.copy()
+    moved._start = pose._start
+    return moved
 
 
 def watched_events(system: System, paths: list[str]) -> list[Watched]:
@@ -148,8 +176,11 @@ def watched_events(system: System, paths: list[str]) -> list[Watched]:
 def watch_events(system: System, driver: Driver, function: Function | None = None) -> list[str]:
     """`function` may stand in for the system's own."""
     paths, own = system.watchers
-    driver.watch(own and (function or own), events := watched_events(system, paths))
-    outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack] if events else []
+    if not paths:
+        return []
+    events = watched_events(system, paths)
+    driver.watch(function or own, events)
+    outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack]
     return [f"These joints start outside their limits: {listing(outside)}."] if outside else []
 
 

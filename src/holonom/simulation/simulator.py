@@ -5,7 +5,6 @@ import numbers
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from holonom.model.validation import drivable_joints
 from holonom.simulation import setup, snapshots
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_kernels import STOPPED
-from holonom.simulation.settings import resolve_settings
+from holonom.simulation.settings import AnyMethod, resolve_settings
 from holonom.simulation.snapshots import Snapshot
 from holonom.system.readings import Readings
 
@@ -32,14 +31,14 @@ class Simulator:
     def __init__(
         self,
         model: Model,
-        method: str | Callable[..., Any] | None = None,
+        method: AnyMethod | None = None,
         *,
         stabilize: str | None = None,
         dt: float | None = None,
         tol: float | None = None,
-        options: Mapping[str, Any] | None = None,
+        options: Mapping[str, float | str] | None = None,
         coordinates: str | None = None,
-        start: Any = None,
+        start: object = None,
     ) -> None:
         model = setup.starting_at(model, start)
         given = {"method": method, "stabilize": stabilize, "options": options, "coordinates": coordinates}
@@ -76,7 +75,8 @@ class Simulator:
         if not isinstance(seconds, numbers.Real) or not 0 <= float(seconds) < math.inf:
             raise InputError(f"advance takes a time that is finite and not negative, not {seconds!r}.")
         self._go(self.t + seconds, math.inf)
-        self._stepper.origin, self._stepper.taken = self.t, 0
+        self._stepper.origin = self.t
+        self._stepper.taken = 0
 
     def snapshot(self) -> Snapshot:
         """The present state, with all that the method remembers. `snapshot.save(path)` writes it."""
@@ -108,8 +108,10 @@ class Simulator:
         if key == "effort":
             self._set_effort(name, float(value))
             return
-        assembler, y = self._assembler, self._system.to_cartesian(self._stepper.y)
-        assembler.manifold.t, rates = self.t, {}
+        assembler = self._assembler
+        assembler.manifold.t = self.t
+        y = self._system.to_cartesian(self._stepper.y)
+        rates = {}
         if key == "position":
             rates = assembler.limb_rates(y)
             y = self._meet("position", {name: float(value)}, lambda stated: assembler.reach(y, stated))
@@ -121,32 +123,32 @@ class Simulator:
         self._stepper.place(self.t, self._system.from_cartesian(cartesian))
         self._readings.forget()
         self._driver.look_again()
-        if self._settings.row_source == "reported":
+        if self._settings.method.reports_multipliers:
             self._system.report_exact_multipliers(self.t, self._stepper.y)
 
     def _set_effort(self, joint: str, value: float) -> None:
         model = self._system.model
-        for name in (name for name, controller in model.controllers.items() if joint in controller.joints):
-            raise InputError(f"{joint}.effort can't be set, since controllers.{name} supplies it.")
+        for name, controller in model.controllers.items():
+            if joint in controller.joints:
+                raise InputError(f"{joint}.effort can't be set, since controllers.{name} supplies it.")
         if joint not in model._actuated:
             self._take_efforts()
         for system in (self._system, self._system.in_cartesian):
             system.efforts_from(joint)[0] = value
-        self._stepper.restarted |= not isinstance(self._stepper, ContactStepper)
+        if not isinstance(self._stepper, ContactStepper):
+            self._stepper.restarted = 1
         self._readings.forget()
 
     def _take_efforts(self) -> None:
         """Compile again with the efforts as inputs, and go on from the same state."""
-        model, t, y, stated = (
-            self._system.model.copy(),
-            self.t,
-            self._system.to_cartesian(self._stepper.y),
-            self._stated,
-        )
+        t, y = self.t, self._system.to_cartesian(self._stepper.y)
+        stated = self._stated
+        model = self._system.model.copy()
         model._actuated = drivable_joints(model)
         self._system = setup.take_system(model, self._settings)
         self._restart()
-        self._stepper.t, self._stated = t, stated
+        self._stepper.t = t
+        self._stated = stated
         self._place(y)
 
     def _meet(self, key: str, newest: dict[str, float], solve: Callable[[dict[str, float]], np.ndarray]) -> np.ndarray:
@@ -163,26 +165,29 @@ class Simulator:
     @cached_property
     def _assembler(self) -> Assembler:
         system = self._system
-        held = {name for name, joint in system.model.joints.items() if joint.type in parts.SCALAR_JOINTS}
+        held = {name for name, joint in system.model.joints.items() if joint.has_position}
         return Assembler(system.assembled.mechanism, system.assembled.cartesian.weights, held, [])
 
     def _restart(self) -> list[str]:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
-        self._driver = Driver(self._stepper, system.silence, 0, np.zeros(0))
+        self._driver = Driver(self._stepper, system.no_columns, 0, np.zeros(0))
         self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
-        self._stated, self.stopped_by = {key: dict(values) for key, values in system.assembled.stated.items()}, None
+        self._stated = {key: dict(values) for key, values in system.assembled.stated.items()}
+        self.stopped_by = None
         return setup.equip(self._driver, system, self._settings)
 
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
         self._readings.forget()
         self._stated.clear()
-        self.stopped_by, driver.data.logged = None, 0
+        self.stopped_by = None
+        driver.data.logged = 0
         status = driver.run(until, steps)
         if status < 0:
             raise SimulationError(driver.explain(status, self._system.owner_of(self._stepper.culprit)))
         if status == STOPPED:
-            table, _, self.stopped_by = (path := driver.events[driver.data.stopped_by].path).partition(".")
+            path = driver.events[driver.data.stopped_by].path
+            table, _, self.stopped_by = path.partition(".")
             if table != "events":
                 raise SimulationError(setup.limit_reached(path, self.t))

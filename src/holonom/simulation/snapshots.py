@@ -6,7 +6,7 @@ The portable part is the time, the Cartesian state and the controllers' queues, 
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from holonom.formats.files import as_path, check_writable, replacing
 from holonom.model.fingerprint import fingerprint
 from holonom.model.model import Model
 from holonom.simulation.driver import Driver
+from holonom.simulation.sampling import Sampled
 from holonom.simulation.settings import Settings
 from holonom.system.system import System
 
@@ -32,12 +33,12 @@ _LEFT_OUT = {
         "times",
         "capacity",
         "filled",
-        "more",
+        "more_blocks",
         "log",
         "log_capacity",
         "logged",
         "budget",
-        "wary",
+        "pauses_before_end",
         "width",
         "observe",
     },
@@ -63,7 +64,7 @@ class Snapshot:
         return f"<Snapshot of {self._about['name']} at t = {self.t:.9g}, under {self._about['settings']['method']}>"
 
 
-def open_snapshot(given: Any, model: Model) -> Snapshot:
+def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> Snapshot:
     snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
     if snapshot._about["model"] != fingerprint(model):
         raise InputError(
@@ -73,13 +74,14 @@ def open_snapshot(given: Any, model: Model) -> Snapshot:
     return snapshot
 
 
-def described(settings: Settings) -> dict[str, Any]:
-    keys = {key: getattr(settings, key) for key in ("stabilize", "coordinates", "dt", "tol", "options")}
+def described(settings: Settings) -> dict[str, object]:
+    keys = {key: getattr(settings, key) for key in ("stabilize", "coordinates", "style", "dt", "tol", "options")}
     return {"method": settings.method.name, **keys}
 
 
 def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
-    s, numbers, arrays = driver.stepper, {}, {}
+    s = driver.stepper
+    numbers, arrays = {}, {}
     for key, struct, name in _places(driver):
         value = getattr(struct, name)
         if isinstance(value, np.ndarray):
@@ -103,7 +105,8 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
 
 def restore(snapshot: Snapshot, driver: Driver, system: System, settings: Settings) -> list[str]:
     """Onto a driver that stands at the start. Returns what the user should be told."""
-    about, told = snapshot._about, []
+    about = snapshot._about
+    told = []
     try:
         same = about["build"] == package_digest() and about["settings"] == described(settings)
         if not (same and _restore_exactly(snapshot, driver)):
@@ -118,7 +121,8 @@ def restore(snapshot: Snapshot, driver: Driver, system: System, settings: Settin
 
 def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
     sizes, memory = snapshot._about["arrays"], snapshot._arrays["memory"]
-    starts, places = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False)), list(_places(driver))
+    starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
+    places = list(_places(driver))
     arrays = {key: value for key, struct, name in places if isinstance(value := getattr(struct, name), np.ndarray)}
     numbers = {key: (struct, name) for key, struct, name in places if key not in arrays}
     # Scratch memory that is made when first needed may be on one side only, and a simulator writes no rows.
@@ -142,23 +146,26 @@ def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
         for own in (system, system.in_cartesian):
             own.efforts_from(joint)[0] = effort
     for k, c in enumerate(_controllers(driver)):
-        (c.sampled, c.applied), c.queue[:] = np.abs(arrays[f"controller {k}"][:2]), arrays[f"controller {k}"][2:]
-    driver.data.due[:], driver.data.last_row = arrays["due"], snapshot.t
+        counts, queue = np.split(arrays[f"controller {k}"], [2])
+        c.sampled, c.applied = np.abs(counts)
+        c.queue[:] = queue
+    driver.data.due[:] = arrays["due"]
+    driver.data.last_row = snapshot.t
     driver.look_again()
 
 
-def _controllers(driver: Driver) -> list[Any]:
+def _controllers(driver: Driver) -> list[Sampled]:
     return driver.data.control._kept["targets"] if driver.data.control else []
 
 
 def _places(driver: Driver) -> Iterator[tuple[str, Struct, str]]:
     """Each number and each array that compiled code can reach, once, in an order that depends only on the set-up."""
-    seen: set[Any] = set()
+    seen: set[Hashable] = set()
     yield from _reach("step", driver.data, seen)
     yield from _reach("row", driver.data.observe, seen)
 
 
-def _reach(label: str, root: Struct, seen: set[Any]) -> Iterator[tuple[str, Struct, str]]:
+def _reach(label: str, root: Struct, seen: set[Hashable]) -> Iterator[tuple[str, Struct, str]]:
     structs = [root]
     for k, struct in enumerate(structs):
         if id(struct) in seen:

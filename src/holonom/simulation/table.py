@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from holonom.errors import InputError, NoColumn
 from holonom.formats import tables
 from holonom.model.columns import VELOCITY_OF
 from holonom.model.names import suggest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from holonom.plots.figures import Curve
 
 
 class Table(Mapping[str, np.ndarray]):
@@ -40,7 +46,7 @@ class Table(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self.columns)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """A pandas DataFrame."""
         import pandas
 
@@ -51,7 +57,7 @@ class Table(Mapping[str, np.ndarray]):
         tables.check_table_path(path, tables.TEXT_KINDS)
         tables.write_table(path, self.columns, self._data, {}, {})
 
-    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> "Figure":
         """Plot columns against the first one, or against `x`. Returns the Matplotlib figure."""
         from holonom.plots.figures import default_columns, draw
 
@@ -61,7 +67,7 @@ class Table(Mapping[str, np.ndarray]):
         across, *curves = map(self._curve, (x, *named))
         return draw(self.name, across, curves, None if file is None else Path(file))
 
-    def plot_paths(self, *points: str, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot_paths(self, *points: str, file: str | os.PathLike[str] | None = None) -> "Figure":
         """The paths of probes, particles or bodies, such as coupler curves, in the plane where they move most."""
         from holonom.plots.figures import draw_paths
 
@@ -73,7 +79,7 @@ class Table(Mapping[str, np.ndarray]):
         paths = {name: [self[f"{name}.{axis}"] for axis in plane] for name in points}
         return draw_paths(self.name, paths, [f"{axis} (m)" for axis in plane], True, file and Path(file))
 
-    def plot_phase(self, *columns: str, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot_phase(self, *columns: str, file: str | os.PathLike[str] | None = None) -> "Figure":
         """The phase portrait of position columns: each one's velocity against itself."""
         from holonom.plots.figures import draw_paths, label_of
 
@@ -91,7 +97,7 @@ class Table(Mapping[str, np.ndarray]):
         paths = {name: [curve.values for curve in pair] for name, pair in pairs.items()}
         return draw_paths(self.name, paths, labels, False, file and Path(file))
 
-    def _curve(self, name: str) -> Any:
+    def _curve(self, name: str) -> "Curve":
         from holonom.plots.figures import Curve
 
         return Curve(name, self[name], self._units[self._index[name]])

@@ -3,8 +3,9 @@
 import numpy as np
 
 from holonom.codegen.kernels import kernel
-from holonom.codegen.program import Place, each
+from holonom.codegen.program import Place, Stage, each
 from holonom.codegen.structs import Floats, Function, Ints, Struct
+from holonom.equations.cartesian import Cartesian
 from holonom.equations.residuals import KINDS, Residuals
 from holonom.linalg.lu import Combination, combination
 from holonom.system.system import System
@@ -13,44 +14,56 @@ from holonom.system.system import System
 class Dae(Struct):
     """w starts with the Flow's state. `residual` and `jacobian` take w and w' end to end."""
 
-    size: int
-    index: int
-    has_loops: int
-    residual: Function
-    jacobian: Function
-    initial: Function  # from y to consistent w and w'
-    matrix: Combination
-    masked: int  # the unknowns that are off with a redundant row: their places in the elimination, and their rows
-    masked_place: Ints
-    masked_row: Ints
-    mask: Floats
+    size: int  # of w: the state, and then the multipliers
+    index: int  # 1, 2 or 3: the constraints are held on accelerations, on velocities and positions, or on positions
+    has_loops: int  # 1 if the mechanism has closed loops, and so may have singular poses
+    residual: Function  # out = R, (size,)
+    jacobian: Function  # out = the values of `matrix`
+    initial: Function  # out = consistent w and w' for the state y, (2, size)
+    matrix: Combination  # the iteration matrix, as a sum of kinds of entry with a coefficient for each
+    masked: int  # the unknowns that are switched off along with a redundant row
+    masked_place: Ints  # (masked,) their places in the elimination
+    masked_row: Ints  # (masked,) their rows of the constraints
+    mask: Floats  # (rows,) 1 for each row that is on, as the equations have it
 
 
 @kernel
 def follow_mask(dae: Dae) -> bool:
-    """True if other rows are off than at the last factorisation."""
+    """Switch the unknowns on and off with their rows. True if that changes any, so that the factors are out of date."""
     changed = False
     for i in range(dae.masked):
-        changed |= dae.matrix.active[dae.masked_place[i]] != dae.mask[dae.masked_row[i]]
-        dae.matrix.active[dae.masked_place[i]] = dae.mask[dae.masked_row[i]]
+        place, is_on = dae.masked_place[i], dae.mask[dae.masked_row[i]]
+        if dae.matrix.active[place] != is_on:
+            dae.matrix.active[place] = is_on
+            changed = True
     return changed
 
 
 def implicit_form(system: System, index: int, second_order: bool) -> tuple[Dae, Residuals]:
+    """The Cartesian equations as a Dae. With `second_order` the positions are no unknowns of their own."""
     eq = system.cartesian
     form = Residuals(eq, index, second_order)
-    dae = Dae(size=form.size, index=index if eq.rows else 1, residual=system.bind(form.residual), mask=eq.mask)
-    dae.jacobian, dae.has_loops = system.bind(form.jacobian), len(eq.saddle.entries.loop_rows) > 0
+    dae = Dae(size=form.size, index=index if eq.rows else 1, mask=eq.mask)
+    dae.residual = system.bind(form.residual)
+    dae.jacobian = system.bind(form.jacobian)
+    dae.initial = system.bind(_initial(eq, form.size))
+    dae.has_loops = len(eq.saddle.entries.loop_rows) > 0
     dae.matrix = combination(form.pattern, form.rows, form.columns, form.kinds, len(KINDS))
-    stages = each(2 * form.size, lambda: 0.0, Place("out", 0)) + each(
-        eq.size, lambda y: y, Place("out", 0), Place("y", 0)
-    )
-    stages += eq.accelerations() + each(eq.rows, lambda x: -x, Place("out", eq.size), eq.x + eq.velocities)
-    stages += each(eq.velocities, lambda a: a, Place("out", form.size + eq.positions), eq.x)
-    dae.initial = system.bind(
-        stages + each(2, lambda power: power, Place("out", form.size + eq.state.work.start), eq.power)
-    )
-    places = np.flatnonzero((form.pattern.unknown >= eq.size) & bool(system.assembled.redundancy.count))
-    dae.masked, dae.masked_place = len(places), places
-    dae.masked_row = (form.pattern.unknown[places] - eq.size) % max(eq.rows, 1)
+    if system.assembled.redundancy.count:
+        multipliers = np.flatnonzero(form.pattern.unknown >= eq.size)
+        dae.masked = len(multipliers)
+        dae.masked_place = multipliers
+        # At index 2 each row has two multipliers, a whole set of rows apart.
+        dae.masked_row = (form.pattern.unknown[multipliers] - eq.size) % eq.rows
     return dae, form
+
+
+def _initial(eq: Cartesian, size: int) -> list[Stage]:
+    """w is y and the multipliers. Of w', only the accelerations and the powers are needed, and the rest is zero."""
+    w, rate = Place("out", 0), Place("out", size)
+    stages = each(2 * size, lambda: 0.0, w)
+    stages += each(eq.size, lambda y: y, w, Place("y", 0))
+    stages += eq.accelerations()
+    stages += each(eq.rows, lambda x: -x, w + eq.size, eq.x + eq.velocities)
+    stages += each(eq.velocities, lambda a: a, rate + eq.state.speeds.start, eq.x)
+    return stages + each(2, lambda power: power, rate + eq.state.work.start, eq.power)

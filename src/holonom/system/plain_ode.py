@@ -1,10 +1,10 @@
 """A user's y' = f(t, y) as a Flow, and as a Dae for the implicit methods."""
 
 from collections.abc import Callable
-from typing import Any
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.codegen.callbacks import Callback
 from holonom.codegen.lowering import Compiled
@@ -20,6 +20,8 @@ from holonom.linalg.pattern import find_pattern, minimum_degree
 from holonom.system.flow import blank_flow
 from holonom.system.implicit_form import Dae
 
+Rate = Callable[[float, np.ndarray], ArrayLike]  # f(t, y). It is first tried on symbols
+
 
 def _bound(stages: list[Stage]) -> Function:
     return Compiled(stages).bind(np.zeros(0), np.zeros(0))
@@ -28,24 +30,18 @@ def _bound(stages: list[Stage]) -> Function:
 class PlainOde:
     """With `way` = −1 it is the system in −t. If f can't be traced it is called back, and `notes` says so."""
 
-    def __init__(self, f: Callable[[Any, Any], Any], t0: float, start: np.ndarray, way: float) -> None:
-        self.start, self.notes, self.timed, self.callback, size = start, list[str](), True, None, len(start)
+    def __init__(self, f: Rate, t0: float, start: np.ndarray, way: float) -> None:
+        size = len(start)
+        self.start = start
+        self.notes: list[str] = []
+        self.timed = True  # f may depend on t
+        self.callback: Callback | None = None
         self._f = lambda t, y: way * np.ravel(f(way * t, y))
-        plain = np.asarray(self._f(way * t0, start.copy()), float)
-        if len(plain) != size:
-            raise InputError(f"f returns {len(plain)} values, but y0 has {size}. Return one rate for each.")
-        self._reader, self._y = Reader(1), np.empty(size, object)
-        for i in range(size):
-            self._y[i] = self._reader.read(Place("y", i))
-        time = self._reader.read(Place("t", 0))
+        first_rate = np.asarray(self._f(way * t0, start.copy()), float)
+        if len(first_rate) != size:
+            raise InputError(f"f returns {len(first_rate)} values, but y0 has {size}. Return one rate for each.")
         try:
-            self._rates = [times(way, x) for x in trace(lambda: f(times(way, time), self._y.copy()))]
-            (block,) = self._reader.block([Store(rate, Place("out", i)) for i, rate in enumerate(self._rates)])
-            assert isinstance(block, Block)
-            check_trace(
-                block.function, [way * t0 if array == "t" else start[i[0]] for array, i in block.sources], plain
-            )
-            rate, self.timed = _bound([block]), any(array == "t" for array, _ in block.sources)
+            rate = self._traced(f, way * t0, way, first_rate)
         except (Untraceable, InputError, ValueError) as error:
             self.notes.append(
                 f"f can't be compiled ({error}), so it is called in Python, which is far slower. {ADVICE}"
@@ -55,12 +51,29 @@ class PlainOde:
         self.flow.unit = np.ones(size)
         self.flow.share = 1e-6
         self.flow.bound = 1e150
-        self.flow.rate = rate
-        self.flow.position_rate, self.flow.least_speed = rate, 0.0 if start.any() else 1e-9
+        self.flow.least_speed = 0.0 if start.any() else 1e-9
+        self.flow.rate = self.flow.position_rate = rate
+
+    def _traced(self, f: Rate, t0: float, way: float, first_rate: np.ndarray) -> Function:
+        """Call f on symbols, and compile what it returns if that agrees with f at the start."""
+        self._reader = Reader(1)
+        self._y = np.empty(len(self.start), object)
+        for i in range(len(self.start)):
+            self._y[i] = self._reader.read(Place("y", i))
+        time = self._reader.read(Place("t", 0))
+        self._rates = [times(way, x) for x in trace(lambda: f(times(way, time), self._y.copy()))]
+        (block,) = self._reader.block([Store(rate, Place("out", i)) for i, rate in enumerate(self._rates)])
+        assert isinstance(block, Block)
+        arguments = [t0 if array == "t" else self.start[index[0]] for array, index in block.sources]
+        check_trace(block.function, arguments, first_rate)
+        self.timed = any(array == "t" for array, _ in block.sources)
+        return _bound([block])
 
     def implicit_form(self) -> Dae:
+        """R = y' − f(t, y)."""
         size, y, out = len(self.start), Place("y", 0), Place("out", 0)
-        dae, diagonal = Dae(size=size, index=1), np.arange(size)
+        dae = Dae(size=size, index=1)
+        diagonal = np.arange(size)
         dae.residual = _bound([Call(self.flow.rate, y, out), *each(size, lambda f, rate: rate - f, out, out, y + size)])
         dae.initial = _bound([*each(size, lambda x: x, out, y), Call(self.flow.rate, y, out + size)])
         if self.callback is None:
@@ -77,5 +90,7 @@ class PlainOde:
         return dae
 
     def _differences(self, t: float, y: np.ndarray) -> np.ndarray:
-        base, steps = self._f(t, y.copy()), 1e-8 * np.maximum(abs(y), 1e-5 * abs(y).max() + 1e-30)
+        """−∂f/∂y by forward differences, row by row."""
+        base = self._f(t, y.copy())
+        steps = 1e-8 * np.maximum(abs(y), 1e-5 * abs(y).max() + 1e-30)
         return (np.array([base - self._f(t, y + step) for step in np.diag(steps)]).T / steps).ravel()

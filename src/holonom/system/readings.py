@@ -1,7 +1,7 @@
 """Columns of one state, read by name."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from holonom.errors import InputError
 from holonom.model.columns import all_columns, find_column, is_kinematic
 from holonom.model.controllers import Controller
 from holonom.model.rules import check_live_name
+from holonom.system.rows import row_size
 
 if TYPE_CHECKING:
     from holonom.system.system import System
@@ -20,13 +21,21 @@ if TYPE_CHECKING:
 _MOST_COLUMNS_AT_ONCE = 2000
 
 
+class _Source(NamedTuple):
+    """Where a column is read."""
+
+    observer: Function
+    row_size: int
+    place: int  # in the row
+
+
 class Readings:
     """`observing` wraps the function of a row, as a stepper's does, and `source` is as for `Columns`."""
 
     def __init__(self, system: "System", observing: Callable[[Function], Function] = lambda f: f, source: str = ""):
         self._system, self._observing, self._source = system, observing, source
-        self._places: dict[str, tuple[Any, int]] = {}
-        self._rows: dict[Any, np.ndarray] = {}
+        self._places: dict[str, _Source] = {}
+        self._rows: dict[Function, np.ndarray] = {}
 
     def forget(self) -> None:
         """The state has changed."""
@@ -35,7 +44,7 @@ class Readings:
     def read(self, column: str, t: float, y: np.ndarray) -> float:
         if column not in self._places:
             self._prepare(column)
-        (function, size), place = self._places[column]
+        function, size, place = self._places[column]
         if function not in self._rows:
             self._rows[function] = row = np.empty(size)
             function(t, y, row)
@@ -45,21 +54,27 @@ class Readings:
         """Columns are compiled together with those like them, since more of them are usually read."""
         model = self._system.model
 
-        def kind(name: str) -> bool:
+        def kinematic(name: str) -> bool:
             return is_kinematic(*find_column(model, name)[1:])
 
-        wanted, suffix, alike = kind(column), column[column.rindex(".") :], all_columns(model)
-        alike = alike if len(alike) < _MOST_COLUMNS_AT_ONCE else [name for name in alike if name.endswith(suffix)]
-        names = tuple(name for name in alike if kind(name) == wanted)
-        function = self._system.observer(names, self._source)
-        reader = (function if wanted else self._observing(function), self._system.row_size(names))
-        self._places |= {name: (reader, i) for i, name in enumerate(names)}
+        alike = all_columns(model)
+        if len(alike) >= _MOST_COLUMNS_AT_ONCE:
+            suffix = column[column.rindex(".") :]
+            alike = [name for name in alike if name.endswith(suffix)]
+        wants_kinematic = kinematic(column)
+        names = tuple(name for name in alike if kinematic(name) == wants_kinematic)
+        observer = self._system.observer(names, self._source)
+        if not wants_kinematic:
+            observer = self._observing(observer)
+        self._places |= {name: _Source(observer, row_size(names), i) for i, name in enumerate(names)}
 
 
 def called_back(name: str, controller: Controller, readings: Readings) -> Callback:
     """A controller's function as compiled code can call it: from the state to its saturated efforts."""
-    system, (low, high) = readings._system, np.array(controller.limits).T
-    parameters, allowed = system.model.parameter_values(), set[str]()
+    system = readings._system
+    low, high = np.array(controller.limits).T
+    parameters = system.model.parameter_values()
+    allowed: set[str] = set()
 
     def efforts(t: float, y: np.ndarray) -> np.ndarray:
         def lookup(column: str) -> float:

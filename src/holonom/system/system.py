@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from holonom.codegen.callbacks import Callback
 from holonom.codegen.inlining import inline
-from holonom.codegen.kernels import compiled
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage, column, each
 from holonom.codegen.structs import Function
@@ -16,22 +15,22 @@ from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.mechanism import Mechanism
-from holonom.equations.outputs import Columns, watchers
+from holonom.equations.outputs import watchers
 from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
-from holonom.model.columns import find_column, is_kinematic, is_reaction
+from holonom.model.columns import find_column, is_kinematic
 from holonom.model.names import listing
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
-from holonom.system.flow import DIVERGED_BEYOND, Flow, RowChooser, blank_flow, choose_rows
+from holonom.system.flow import Flow, RowChooser
+from holonom.system.flows import flow_of, row_chooser_of
 from holonom.system.readings import Readings, called_back
 from holonom.system.redundancy import not_unique
+from holonom.system.rows import column_stages, row_stages, split_reactions
 
-# After the columns that were asked for, every row holds these, for the run's summary, and then one spare entry.
-AUDIT = ("energy.total", "energy.kinetic", "drift.position", "drift.velocity")
-AUDIT_SIZE = len(AUDIT) + 4  # and the work of drives, dampers, impacts and friction
+Kept = TypeVar("Kept")
 
 
 class Form(NamedTuple):
@@ -54,22 +53,26 @@ class System:
     """It holds scratch memory and the mask of the redundant rows, so it serves one run at a time."""
 
     def __init__(self, assembled: AssembledModel, style: str = "auto", extras: Extras = NO_EXTRAS) -> None:
+        self.assembled = assembled
+        self.model = assembled.model
+        self.length = assembled.mechanism.length  # a typical part's size, in m
         self.extras = extras
-        self.siblings: dict[Any, System] = {}  # the same model in other forms, kept along with this one
-        self.assembled, self.model, self.length = assembled, assembled.model, assembled.mechanism.length
+        self.siblings: dict[Form, System] = {}  # the same model in other forms, kept along with this one
+        self._kept: dict[Hashable, object] = {}
+
         small = choice.cartesian_operations(assembled.cartesian) <= choice.MOST_UNROLLED
-        self.unrolled = style == "unrolled" or (style == "auto" and small)
-        self.unrolled &= not assembled.called_back
+        self.unrolled = (style == "unrolled" or (style == "auto" and small)) and not assembled.called_back
+        # Unrolled code keeps the parameters as symbols, so that it serves any values of them.
         mechanism, free = assembled.in_symbols if self.unrolled else (assembled.mechanism, {})
-        self.parameters, self.values = column(list(free.values())), [self.model.parameters[name] for name in free]
-        self._kept: dict[Hashable, Any] = {}
-        self._flows: dict[str, Flow] = {}
+        self.parameters = column(list(free.values()))
+        self.values = [float(self.model.parameters[name]) for name in free]
         self.equations = self._formulate(mechanism)
         self.equations.saddle.data.redundant = assembled.redundancy.count or 0
         self.start = self.from_cartesian(assembled.start)
+
         live = [value for element in mechanism.elements for value in element.live.values()]
-        self.has_live_parts, self.has_python_functions = bool(live), any(map(callable, live))
-        self.has_python_functions |= bool(self.model.controllers)
+        self.has_live_parts = bool(live)
+        self.has_python_functions = any(map(callable, live)) or bool(self.model.controllers)
         self.callbacks = [self._call_back(name) for name in assembled.called_back]
 
     def _formulate(self, mechanism: Mechanism) -> Formulation:
@@ -95,10 +98,8 @@ class System:
         layout = self.equations.layout
         return self.equations.inputs[layout.efforts.index :][layout.actuated[joint] : len(layout.actuated)]
 
-    def row_size(self, columns: Sequence[str]) -> int:
-        return len(columns) + AUDIT_SIZE + 1
-
     def feels_forces(self, columns: Sequence[str]) -> bool:
+        """Whether any of the columns depends on the forces, and not on the state alone."""
         return not all(is_kinematic(*find_column(self.model, name)[1:]) for name in columns)
 
     @cached_property
@@ -115,16 +116,19 @@ class System:
             self.kept("carried", lambda: self.bind(self.cartesian.carried_forces()))(0.0, y, None)
         return y
 
-    def kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
+    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What `make` returns, made only once for each key."""
         if key not in self._kept:
             self._kept[key] = make()
-        return self._kept[key]
+        return cast(Kept, self._kept[key])
 
     def compile(self, stages: Sequence[Stage], kept: range = range(0)) -> Function:
         """Unrolled code leaves nothing behind in `work` but the `kept` entries."""
         return self.bind(inline(stages, self.parameters, kept) if self.unrolled else stages)
 
-    def bind(self, stages: Sequence[Stage], work: Any = None, inputs: Any = None) -> Function:
+    def bind(
+        self, stages: Sequence[Stage], work: np.ndarray | None = None, inputs: np.ndarray | None = None
+    ) -> Function:
         """Compile as loops, on the equations' own arrays or on others."""
         arrays = (self.equations.work if work is None else work, self.equations.inputs if inputs is None else inputs)
         return Compiled(stages, self.parameters).bind(*arrays, self.values)
@@ -140,9 +144,11 @@ class System:
         self.kept("exact multipliers", make)(t, y, None)
 
     def reset(self) -> None:
+        """Forget what a run has left: its choice of rows, and its efforts."""
         self.equations.mask[:] = self._first_mask
-        for joint in list(self.equations.layout.actuated)[:1]:
-            self.efforts_from(joint)[:] = 0.0
+        actuated = self.equations.layout.actuated
+        if actuated:
+            self.efforts_from(next(iter(actuated)))[:] = 0.0
         if "row_chooser" in self.__dict__:
             self.row_chooser.chosen_at[:] = self.start[self.equations.state.positions]
 
@@ -150,16 +156,27 @@ class System:
         self.equations.inputs[self.equations.baumgarte.index :][:2] = alpha, beta
 
     def flow(self, stabilize: str, needs_position_rate: bool = False) -> Flow:
-        equations, constrained = self.equations, self.equations.rows > 0
-        baumgarte = stabilize == "baumgarte" and constrained
-        flow = self._blank_flow(stabilize)
-        flow.rate = self.kept(("rate", baumgarte), lambda: self.compile(equations.rate(baumgarte)))
+        """The equations as a first-order system, with "projection", "baumgarte" or "none" against drift."""
+        flow = self.kept(("flow", stabilize), lambda: self._make_flow(stabilize))
         if needs_position_rate:
-            flow.position_rate = self.kept("position rate", lambda: self.compile(equations.position_rate()))
-        if stabilize == "projection" and constrained:
-            flow.projects, flow.project = 1, self.kept("project", lambda: self.compile(equations.projection()))
-        if tidying := self.kept("tidying", equations.tidying):
-            flow.normalizes, flow.normalize = 1, self.kept("tidy", lambda: self.compile(tidying))
+            flow.position_rate = self.kept("position rate", lambda: self.compile(self.equations.position_rate()))
+        return flow
+
+    def _make_flow(self, stabilize: str) -> Flow:
+        equations = self.equations
+        constrained = equations.rows > 0
+        baumgarte = constrained and stabilize == "baumgarte"
+        flow = flow_of(equations, self.length)
+        flow.rate = self.kept(("rate", baumgarte), lambda: self.compile(equations.rate(baumgarte)))
+        if constrained and stabilize == "projection":
+            flow.projects = 1
+            flow.project = self.compile(equations.projection())
+        if normalizing := self.kept("normalizing", equations.tidying):
+            flow.normalizes = 1
+            flow.normalize = self.kept("normalize", lambda: self.compile(normalizing))
+        if self.assembled.redundancy.count:
+            flow.has_redundant_rows = 1
+            flow.row_chooser = self.row_chooser
         return flow
 
     def observer(self, columns: tuple[str, ...], source: str) -> Function:
@@ -167,7 +184,7 @@ class System:
         return self.kept(("columns", columns, source), lambda: self._observer(columns, source))
 
     @cached_property
-    def silence(self) -> Function:
+    def no_columns(self) -> Function:
         """An observer that writes nothing."""
         return self.bind([])
 
@@ -182,9 +199,8 @@ class System:
 
     def owner_of(self, state: int) -> str:
         """The part that an entry of the state belongs to."""
-        return self.assembled.mechanism.elements[
-            self.equations.owners[min(state, self.equations.state.motion.stop - 1)]
-        ].path
+        owner = self.equations.owners[min(state, self.equations.state.motion.stop - 1)]
+        return self.assembled.mechanism.elements[owner].path
 
     def check_start(self, flow: Flow) -> None:
         """Refuse a model whose forces aren't even finite at the start."""
@@ -203,46 +219,25 @@ class System:
     def _first_mask(self) -> np.ndarray:
         return self.assembled.redundancy.mask
 
-    def _observer(self, columns: Sequence[str | None], source: str) -> Function:
-        return self.compile(self.row_stages(columns, source))
-
-    def row_stages(self, columns: Sequence[str | None], source: str) -> list[Stage]:
-        plan = Columns(self.equations, (*columns, *AUDIT), spare=len(columns) + AUDIT_SIZE)
-        state = self.equations.state
-        first = Place("out", len(columns) + len(AUDIT))
-        works = each(2, lambda x: x, first, Place("y", state.work.start))
-        if self.extras.contact:
-            works += each(2, lambda x: x, first + 2, Place("y", state.contact_work.start))
-        else:
-            works += each(2, lambda: 0.0, first + 2)
-        return plan.stages(source) + works
-
-    def _blank_flow(self, key: str) -> Flow:
-        if key in self._flows:
-            return self._flows[key]
-        equations = self.equations
-        flow = blank_flow(equations.size, equations.positions, equations.state.controlled.stop)
-        flow.unit = equations.unit
-        flow.length = self.length
-        flow.share = 0.1
-        flow.bound = DIVERGED_BEYOND
-        if self.assembled.redundancy.count:
-            flow.has_redundant_rows = 1
-            flow.row_chooser = self.row_chooser
-        return self._flows.setdefault(key, flow)
+    def _observer(self, columns: Sequence[str], source: str) -> Function:
+        return self.compile(row_stages(self.equations, columns, source))
 
     @cached_property
     def row_chooser(self) -> RowChooser:
-        equations, entries = self.equations, self.equations.saddle.entries
-        chooser = RowChooser(code=compiled(choose_rows), lanes=1, positions=equations.positions, rows=equations.rows)
-        chooser.entries = len(entries.a)
-        chooser.unit = equations.unit
+        """With one lane, it works straight on the equations' own values and mask."""
+        equations = self.equations
+        chooser = row_chooser_of(equations, equations.saddle.chooser())
         chooser.chosen_at = self.start[equations.state.positions].copy()
         chooser.matrices = self.matrices
-        chooser.choose = equations.saddle.chooser()
-        chooser.values = chooser.lane_values = equations.work[entries.values.index :]
+        chooser.values = chooser.lane_values = equations.work[self.matrix_entries.start :]
         chooser.masks = chooser.lane_mask = equations.mask
         return chooser
+
+    @property
+    def matrix_entries(self) -> range:
+        """Where the nonzeros of M and G lie in the equations' `work`."""
+        entries = self.equations.saddle.entries
+        return range(entries.values.index, entries.values.index + len(entries.a))
 
     @cached_property
     def matrices(self) -> Function:
@@ -251,14 +246,19 @@ class System:
 
 
 class JointSystem(System):
-    """Reactions come from a Cartesian twin, since they need every joint's rows and the least norm over all of them."""
+    """Reactions come from `in_cartesian`, since they need every joint's rows and the least norm over all of them."""
 
     def __init__(self, assembled: AssembledModel, tree: Tree, extras: Extras = NO_EXTRAS) -> None:
         self._conversion = Conversion(tree, assembled.cartesian.layout)
         super().__init__(assembled, "unrolled", extras)
-        # In the plane a joint's angle comes from the difference of two bodies', which rounds it if those are large.
+        if tree.mechanism.flat:
+            self._restore_written_angles(tree)
+
+    def _restore_written_angles(self, tree: Tree) -> None:
+        """In the plane a joint's angle is the difference of two bodies', which rounds it if those are large."""
+        assembled = self.assembled
         rounding = 1e-15 * np.abs(assembled.start[: assembled.cartesian.positions]).max()
-        for name, link in tree.scalar.items() if tree.mechanism.flat else ():
+        for name, link in tree.scalar.items():
             written = assembled.stated["position"].get(name, 0.0)
             if link.kind == "turn" and abs(self.start[link.q] - written) < min(rounding, 1e-7):
                 self.start[link.q] = written
@@ -269,19 +269,21 @@ class JointSystem(System):
         if self.extras.contact:
             self.cartesian = self.in_cartesian.cartesian
         if equations.rows:
-            # On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates.
-            ends = dict(
-                zip((link.path for link in cartesian.numbering.links), cartesian.numbering.row_start[1:], strict=True)
-            )
-            own = equations.numbering
-            rows = np.concatenate(
-                [ends[link.path] + np.arange(-n, 0) for link, n in zip(own.links, own.sizes, strict=True)]
-            )
-            manifold, data = self.assembled.manifold, equations.saddle.data
-            manifold.factor(self.assembled.start)
-            data.mobility[equations.velocities :][: len(rows)] = manifold.row_weights(cartesian.weights.mobility)[rows]
-            data.metric[equations.velocities :] = manifold.scales[rows] ** 2
+            self._weigh_rows(equations)
         return equations
+
+    def _weigh_rows(self, equations: JointSpace) -> None:
+        """On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates."""
+        cartesian, own = self.assembled.cartesian, equations.numbering
+        paths = (link.path for link in cartesian.numbering.links)
+        end_of = dict(zip(paths, cartesian.numbering.row_start[1:], strict=True))
+        rows = np.concatenate(
+            [end_of[link.path] + np.arange(-size, 0) for link, size in zip(own.links, own.sizes, strict=True)]
+        )
+        manifold, data = self.assembled.manifold, equations.saddle.data
+        manifold.factor(self.assembled.start)
+        data.mobility[equations.velocities :][: len(rows)] = manifold.row_weights(cartesian.weights.mobility)[rows]
+        data.metric[equations.velocities :] = manifold.scales[rows] ** 2
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:
         return self._conversion.to_cartesian(y[self.equations.state.own])
@@ -297,9 +299,9 @@ class JointSystem(System):
 
     @cached_property
     def in_cartesian(self) -> System:
-        twin = System(self.assembled, "looped" if self.extras.contact else "auto", self.extras)
-        twin.reset()
-        return twin
+        system = System(self.assembled, "looped" if self.extras.contact else "auto", self.extras)
+        system.reset()
+        return system
 
     @cached_property
     def lift(self) -> Function:
@@ -318,22 +320,23 @@ class JointSystem(System):
 
     @cached_property
     def matrices(self) -> Function:
-        entries = self.equations.saddle.entries
-        return self.compile(self.equations.matrices, range(entries.values.index, entries.values.index + len(entries.a)))
+        return self.compile(self.equations.matrices, self.matrix_entries)
 
-    def _observer(self, columns: Sequence[str | None], source: str) -> Function:
+    def _observer(self, columns: Sequence[str], source: str) -> Function:
+        """Write the Cartesian state into `work`, and have the Cartesian equations write their columns from it."""
         layout, y, out = self.equations.layout, Place("y", 0), Place("out", 0)
         if self.extras.contact:
-            # The forces of contact are inputs of the twin's equations only.
-            first, rest = Call(self.lift, y, layout.y), self.in_cartesian._observer(columns, source)
+            # The forces of contact are inputs of the Cartesian equations only, so all columns come from those.
+            stages: list[Stage] = [Call(self.lift, y, layout.y)]
+            rest = self.in_cartesian._observer(columns, source)
         else:
-            reactions = [name if is_reaction(*find_column(self.model, str(name))[1:]) else None for name in columns]
-            own = self.row_stages([None if r else name for name, r in zip(columns, reactions, strict=True)], source)
+            others, reactions = split_reactions(self.model, columns)
+            own = row_stages(self.equations, others, source)
             if not any(reactions):
                 return self.compile(own)
-            first = Call(self.compile(own, range(layout.y.index, layout.y.index + layout.size)), y, out)
-            rest = self.in_cartesian.compile(
-                Columns(self.in_cartesian.equations, reactions, len(columns) + AUDIT_SIZE).stages()
-            )
-        reviewing = [Call(self.in_cartesian.row_chooser, layout.y, out)] if self.assembled.redundancy.count else []
-        return self.bind([first, *reviewing, Call(rest, layout.y, out)])
+            first = self.compile(own, kept=range(layout.y.index, layout.y.index + layout.size))
+            stages = [Call(first, y, out)]
+            rest = self.in_cartesian.compile(column_stages(self.in_cartesian.equations, reactions))
+        if self.assembled.redundancy.count:
+            stages.append(Call(self.in_cartesian.row_chooser, layout.y, out))
+        return self.bind([*stages, Call(rest, layout.y, out)])

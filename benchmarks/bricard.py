@@ -60,4 +60,4 @@ def mujoco() -> Timing:
 
 
 def rows() -> list[Row]:
-    return [Row("Bricard, energy within 3e-5 J", "MuJoCo", 3, partial(holonom, linkage(), 1e-6), mujoco, 3e-5)]
+    return [Row("Bricard, energy within 3e-5 J", "MuJoCo", 8, partial(holonom, linkage(), 1e-6), mujoco, 3e-5)]

@@ -10,13 +10,16 @@ import sys
 import tempfile
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from measure import G, Row, Timing, exudyn_settings, load_exudyn, timed
 from scipy.spatial.transform import Rotation
 
 import holonom as hn
+
+if TYPE_CHECKING:
+    from mujoco import MjData, MjModel
 
 LENGTH, INERTIA, STEP, AXES = 0.1, (2e-4, 1e-3, 1e-3), 1e-4, ([0, 1, 0], [0, 0, 1])
 
@@ -62,7 +65,7 @@ def holonom(count: int, steps: int, method: str = "rk4") -> Timing:
     return Timing(timed(sim.step, steps)[0] / steps, abs(found - data.qacc).max() / abs(data.qacc).max())
 
 
-def mujoco_chain(count: int) -> tuple[Any, Any]:
+def mujoco_chain(count: int) -> tuple["MjModel", "MjData"]:
     import mujoco as mj
 
     spec = mj.MjSpec.from_string(

@@ -56,4 +56,4 @@ def mujoco() -> Timing:
 
 
 def rows() -> list[Row]:
-    return [Row("Cloth, a simulated second", "MuJoCo", 8, partial(holonom, cloth()), mujoco)]
+    return [Row("Cloth, a simulated second", "MuJoCo", 12, partial(holonom, cloth()), mujoco)]

@@ -1,19 +1,26 @@
 """Cubes of 0.1 m and 1 kg with μ = 0.5. The pile's error is its deepest overlap."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from measure import G, Row, Timing, timed, words
+from numpy.typing import ArrayLike
 
 import holonom as hn
 
 HALF, FRICTION, SPAN = 0.05, 0.5, 2.0
 CUBE = {"type": "box", "size": [2 * HALF] * 3}
 POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
+Placed = tuple[ArrayLike, ArrayLike | None, float]  # a body's position, quaternion and mass
 
 
-def scene(bodies: Any, gravity: Any = (0, 0, -G), shape: Any = CUBE, restitution: float = 0) -> hn.Model:
+def scene(
+    bodies: Iterable[Placed],
+    gravity: Sequence[float] = (0, 0, -G),
+    shape: Mapping[str, object] = CUBE,
+    restitution: float = 0,
+) -> hn.Model:
     model = hn.Model(gravity=gravity)
     model.set_contact(friction=FRICTION, restitution=restitution)
     model.add_plane("floor", normal=[0, 0, 1])
@@ -22,7 +29,7 @@ def scene(bodies: Any, gravity: Any = (0, 0, -G), shape: Any = CUBE, restitution
     return model
 
 
-def lattice(side: int = 10) -> list[Any]:
+def lattice(side: int = 10) -> list[Placed]:
     turns = np.random.default_rng(0).normal(size=(side**3, 4))
     cells = zip(np.ndindex(side, side, side), turns, strict=True)
     return [(0.18 * np.array(cell) + (0, 0, 0.1), turn / np.linalg.norm(turn), 1) for cell, turn in cells]

@@ -88,6 +88,6 @@ def exudyn(substeps: int = 145) -> Timing:
 def rows() -> list[Row]:
     model = hn.load("double-four-bar")
     return [
-        Row("Double four-bar, tip within 1e-3 m", "MuJoCo", 4, partial(holonom, model, 1e-6), mujoco, 1e-3),
-        Row("Double four-bar, tip within 1e-6 m", "Exudyn", 1000, partial(holonom, model, 1e-9), exudyn, 1e-6),
+        Row("Double four-bar, tip within 1e-3 m", "MuJoCo", 10, partial(holonom, model, 1e-6), mujoco, 1e-3),
+        Row("Double four-bar, tip within 1e-6 m", "Exudyn", 3000, partial(holonom, model, 1e-9), exudyn, 1e-6),
     ]

@@ -2,11 +2,16 @@
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from exudyn import SimulationSettings
 
 G = 9.81
+Outcome = TypeVar("Outcome")
 
 
 class Timing(NamedTuple):
@@ -26,7 +31,7 @@ class Row:
     within: float = float("inf")  # the error that Holonom may not exceed
 
 
-def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
+def timed(call: Callable[..., Outcome], *arguments: object, **keywords: object) -> tuple[float, Outcome]:
     start = time.perf_counter()
     result = call(*arguments, **keywords)
     return time.perf_counter() - start, result
@@ -38,11 +43,11 @@ def best(workload: Callable[[], Timing]) -> Timing:
     return min([first, *(workload() for _ in range(2 if first.seconds > 2 else 3 if first.seconds > 0.5 else 7))])
 
 
-def words(values: Any) -> str:
+def words(values: Iterable[float]) -> str:
     return " ".join(repr(float(value)) for value in values)
 
 
-def load_exudyn() -> tuple[Any, Any]:
+def load_exudyn() -> tuple[ModuleType, ModuleType]:
     """Exudyn's fast build, with AVX2 and no range checks."""
     sys.exudynFast = True  # type: ignore[attr-defined]
     import exudyn
@@ -51,7 +56,7 @@ def load_exudyn() -> tuple[Any, Any]:
     return exudyn, exudyn.utilities
 
 
-def exudyn_settings(end: float, steps: int, linear: str = "EXUdense", rho: float = 0.9) -> Any:
+def exudyn_settings(end: float, steps: int, linear: str = "EXUdense", rho: float = 0.9) -> "SimulationSettings":
     """Generalized-alpha at a fixed step with modified Newton, no files, and sensors each 0.01 s."""
     exudyn, _ = load_exudyn()
     settings = exudyn.SimulationSettings()

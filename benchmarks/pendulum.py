@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 from measure import Row, Timing, timed
@@ -22,7 +21,7 @@ def exact() -> np.ndarray:
         return np.array([2 * mp.asin(k * mp.ellipfun("sn", u, k=k)), 2 * k * mp.ellipfun("cn", u, k=k)], float)
 
 
-def error(state: Any) -> float:
+def error(state: np.ndarray) -> float:
     return float(abs(state - exact()).max())
 
 

@@ -27,7 +27,11 @@ _POSITION_ROUNDING = 1e-15  # what the difference of two points leaves, over the
 _MOST_CHILDREN = 4  # that have a say in a link's frame
 _FARTHEST_SHIFT = 2.0  # in offsets to the next joint. Nearly parallel axes meet far away, which would cost digits
 # The operations of the articulated-body algorithm that each of these takes.
-_TILT_COST, _OFFSET_COST, _CENTER_COST, _PRODUCT_OF_INERTIA_COST, _PHASE_COST = 60, 20, 6, 3, 1
+_TILT_COST = 60
+_OFFSET_COST = 20  # for each entry that is not zero, and so too the next two
+_CENTER_COST = 6
+_BODY_AXES_COST = 1.5
+_PHASE_COST = 1
 Z = alg.IDENTITY[2]
 
 
@@ -60,8 +64,8 @@ def choose_frames(links: Sequence[Link], cargoes: Sequence[Cargo]) -> list[LinkF
         parent = frames[link.parent]
         back = alg.scale(-1.0, parent.shift)
         if link.kind == "ball":
-            tilts = () if parent.axes is alg.IDENTITY else (MatrixRotation(alg.transpose(parent.axes)),)
-            frames[i] = LinkFrame(tilts=tilts, offset=length_in(alg.IDENTITY, link.offset, cargo.remoteness, back))
+            offset = length_in(alg.IDENTITY, link.offset, cargo.remoteness, back)
+            frames[i] = LinkFrame(tilts=(MatrixRotation(rotation_in(parent.axes, alg.IDENTITY)),), offset=offset)
         elif not _is_plain(link.axis):
             offset = length_in(parent.axes, link.offset, cargo.remoteness, back)
             frames[i] = LinkFrame(parent.axes, offset=offset, axis=alg.unapply(parent.axes, link.axis))
@@ -187,20 +191,20 @@ class _Hinge:
                 if slope > 1e-6 and abs(approach) <= _FARTHEST_SHIFT * slope * alg.norm(child.offset):
                     yield approach / slope
 
-    def _cost(self, phase: float, distance: float) -> int:
+    def _cost(self, phase: float, distance: float) -> float:
         R_WL, shift = self._axes(phase), alg.scale(distance, self.link.axis)
         back = alg.scale(-1.0, shift)
-        cost = _PHASE_COST if phase else 0
+        cost: float = _PHASE_COST if phase else 0
         cost += _CENTER_COST * _count(self._length(R_WL, self.cargo.center, back))
-        cost += _PRODUCT_OF_INERTIA_COST * sum(map(_count, rotation_in(R_WL, self.cargo.axes))) // 2
+        cost += _BODY_AXES_COST * sum(map(_count, rotation_in(R_WL, self.cargo.axes)))
         if self.link.parent >= 0:
             cost += _OFFSET_COST * _count(self._own_offset(shift))
         for child in self.children:
-            tilts, R_WJ = ((), R_WL)
+            R_WJ = R_WL
             if child.kind != "ball" and _is_plain(child.axis):
                 tilts, R_WJ = _tilts_onto(R_WL, child.axis)
+                cost += _TILT_COST * sum(isinstance(tilt, PlaneRotation) for tilt in tilts)
             offset = self._length(R_WJ, child.offset, back)
-            cost += _TILT_COST * sum(isinstance(tilt, PlaneRotation) for tilt in tilts)
             # A hinge can move its own origin along its axis.
             cost += _OFFSET_COST * _count(offset[:2] if child.kind == "turn" else offset)
         return cost

@@ -157,7 +157,9 @@ def offset_inertia(mass: Scalar, r: Vec) -> Mat:
 
 def pad(a: Vec | None) -> Vec:
     """A vector of the plane or of space as a three-vector. None is zero."""
-    return ZERO if a is None else a if len(a) == 3 else (a[0], a[1], 0.0)
+    if a is None:
+        return ZERO
+    return a if len(a) == 3 else (a[0], a[1], 0.0)
 
 
 def compose(a: Vec, b: Vec) -> Vec:
@@ -218,7 +220,13 @@ def tidy(vector: Vec, size: float = 0.0) -> Vec:
     if not (type(vector[0]) is type(vector[1]) is type(vector[2]) is float):
         return vector
     noise = 4e-16 * max(size, *map(abs, vector))
-    return tuple([0.0 if abs(x) <= noise else math.copysign(1.0, x) if abs(abs(x) - 1) < 3e-16 else x for x in vector])
+
+    def snapped(x: float) -> float:
+        if abs(x) <= noise:
+            return 0.0
+        return math.copysign(1.0, x) if abs(abs(x) - 1) < 3e-16 else x
+
+    return tuple(map(snapped, vector))
 
 
 def offset(start: Vec, end: Vec) -> Vec:

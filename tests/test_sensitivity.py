@@ -35,9 +35,11 @@ def assert_matches_differences(model, paths, columns, until, tolerance=2e-5):
 @settings(max_examples=4)
 @given(st.integers(0, 1000), st.sampled_from([2, 3]), st.booleans())
 def test_sensitivities_match_differences_on_random_mechanisms(seed, dimensions, loop):
-    paths = ["b0.mass", "b1.position.x", "b2.shape.size.y", "spring.stiffness", "spring.points.1.0", "gravity.y"]
+    model = random_mechanism(seed, dimensions, loop=loop)
+    size = "size.y" if "size" in model.bodies["b2"].shape[0].stated() else "radius"
+    paths = ["b0.mass", "b1.position.x", f"b2.shape.{size}", "spring.stiffness", "spring.points.1.0", "gravity.y"]
     columns = ["b2.x", "b1.vy", "b0.ax", "energy.kinetic", *(["strut.tension"] * loop)]
-    assert_matches_differences(random_mechanism(seed, dimensions, loop=loop), paths, columns, 0.4)
+    assert_matches_differences(model, paths, columns, 0.4)
 
 
 @ASSEMBLED

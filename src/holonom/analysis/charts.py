@@ -1,7 +1,6 @@
 """Independent coordinates with names, about one state."""
 
 from collections.abc import Callable
-from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -11,6 +10,7 @@ from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism, Node
+from holonom.equations.state import StateLayout
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import VELOCITY_OF
@@ -28,8 +28,9 @@ class Chart:
         points = [f"{name}.{axis}" for name in (*model.particles, *model.bodies) for axis in "xyz"[: model.dimensions]]
         angles = [f"{name}.angle" for name in model.bodies if model.dimensions == 2]
         known = dict(zip(joints + angles, entries(s.columns(joints + angles)), strict=True))
-        for index in np.flatnonzero(freedoms.system.equations.layout.is_body * (model.dimensions == 3)).tolist():
-            known |= _turns(freedoms, index)
+        if model.dimensions == 3:
+            for index in np.flatnonzero(freedoms.system.equations.layout.is_body).tolist():
+                known |= _turns(freedoms, index)
         known |= dict(zip(points, entries(s.columns(points)), strict=True))
         (slopes,) = freedoms.function([s.slopes(column(list(known.values())))])(0.0, y)
         chosen = independent(slopes, freedoms.split(y).free, freedoms.unit)
@@ -53,16 +54,24 @@ def _turns(freedoms: Freedoms, index: int) -> dict[str, Scalar]:
     since only then is a steady spin, roll or precession steady in the angles too.
     """
     mechanism, layout, y = freedoms.assembled.mechanism, freedoms.system.equations.layout, freedoms.start
-    at, node = int(layout.position_start[index]) + 3, mechanism.nodes[index]
-    first, spin = alg.rotation_of(tuple(y[at : at + 4].tolist())), y[layout.twist(index).index + 3 :][:3]
-    names, up, axis = ("roll", "pitch", "yaw"), alg.IDENTITY[2], alg.apply(first, alg.IDENTITY[0])
+    node = mechanism.nodes[index]
+    at = int(layout.position_start[index]) + 3  # where its quaternion lies
+    first = alg.rotation_of(tuple(y[at : at + 4].tolist()))
+    spin = y[layout.state.speeds][layout.velocity_start[index] + 3 : layout.velocity_start[index + 1]]
     spins = np.linalg.norm(spin) > 1e-9 * freedoms.assembled.pace
+    axis = alg.apply(first, _spin_axis(node, spin) if spins else alg.IDENTITY[0])
+    names = ("roll", "pitch", "yaw")
+    up = alg.IDENTITY[2]
     if spins or abs(axis[2]) > 0.99:
-        names, axis = ("spin", "nutation", "precession"), alg.apply(first, _spin_axis(node, spin)) if spins else axis
-        up = alg.scale(-1.0, alg.unit(mechanism.gravity)) if any(mechanism.gravity) else up
-        up = up if abs(alg.dot(up, axis)) < 0.9999 else alg.normals(axis, axis)[0]
+        names = ("spin", "nutation", "precession")
+        if any(mechanism.gravity):
+            up = alg.scale(-1.0, alg.unit(mechanism.gravity))
+        if abs(alg.dot(up, axis)) >= 0.9999:
+            up = alg.normals(axis, axis)[0]
     turn = alg.product(alg.rotation_of(tuple(entries(freedoms.s.y[at : at + 4]))), alg.transpose(first))
-    moved, back, cosine = alg.apply(turn, axis), alg.unapply(turn, up), alg.dot(up, axis)
+    moved = alg.apply(turn, axis)
+    back = alg.unapply(turn, up)
+    cosine = alg.dot(up, axis)
     about_up = alg.atan2(alg.dot(up, alg.cross(axis, moved)), alg.dot(axis, moved) - cosine * alg.dot(up, moved))
     about_axis = -alg.atan2(alg.dot(axis, alg.cross(up, back)), alg.dot(up, back) - cosine * alg.dot(axis, back))
     angles = (about_axis, ca.acos(alg.dot(up, moved)) - np.arccos(cosine), about_up)
@@ -79,10 +88,12 @@ def _spin_axis(node: Node, spin: np.ndarray) -> Vec:
 
 
 def state_from_columns(
-    mechanism: Mechanism, layout: Layout, read: Callable[[str], Any], moving: bool = True
-) -> list[Any]:
+    mechanism: Mechanism, layout: Layout, read: Callable[[str], Scalar], moving: bool = True
+) -> list[Scalar]:
     """The Cartesian state that a row's columns describe, on floats or on symbols."""
-    size, poses, twists = layout.dimensions, [], []
+    size = layout.dimensions
+    poses: list[Scalar] = []
+    twists: list[Scalar] = []
 
     def vector(name: str, prefix: str, axes: str = "xyz"[:size]) -> Vec:
         return tuple(
@@ -98,9 +109,22 @@ def state_from_columns(
                 read(f"{node.name}.{key}") for key in (["angle"] if size == 2 else ["qw", "qx", "qy", "qz"])
             )
             rotation = alg.rotation_of(attitude) if size == 3 else alg.rotation_about(alg.IDENTITY[2], attitude[0])
-            arm, world = alg.apply(rotation, node.center), vector(node.name, "w", "z" if size == 2 else "xyz")
-            point, velocity = alg.add(point, arm), alg.add(velocity, alg.cross(world, arm))
+            arm = alg.apply(rotation, node.center)
+            world = vector(node.name, "w", "z" if size == 2 else "xyz")
+            point = alg.add(point, arm)
+            velocity = alg.add(velocity, alg.cross(world, arm))
             spin = world[2:] if size == 2 else alg.unapply(rotation, world)
         poses += [*point[:size], *attitude]
         twists += [*velocity[:size], *spin]
-    return [*poses, *twists, 0.0, 0.0, *(read(f"{name}.position") for name in layout.state.angle_of)]
+    return state_of(layout.state, poses, twists, read)
+
+
+def state_of(
+    state: StateLayout, positions: list[Scalar], speeds: list[Scalar], read: Callable[[str], Scalar]
+) -> list[Scalar]:
+    """A whole state with these q and v. The hinges' running angles are read as columns, and the rest is zero."""
+    y: list[Scalar] = [0.0] * state.size
+    y[state.positions] = positions
+    y[state.speeds] = speeds
+    y[state.angles] = [read(f"{name}.position") for name in state.angle_of]
+    return y

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,12 +15,17 @@ from holonom.errors import HolonomWarning, InputError, SimulationError
 from holonom.methods.method import Method
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
+from holonom.parts.keys import Written
 from holonom.simulation.output_times import output_times
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.settings import resolve_settings
 
-Choice = str | Method | Callable[..., Any]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+Choice = str | Method | Callable[..., object]
 _TOLERANCES = (1e-4, 1e-6, 1e-8)
 _REFERENCE_TOL = 1e-13
 _MOST_POINTS = 100
@@ -67,25 +72,27 @@ class Comparison:
         widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
         lines[1:] = [
-            line + f"  {row.failure}" * bool(row.failure) for line, row in zip(lines[1:], self.rows, strict=True)
+            f"{line}  {row.failure}" if row.failure else line for line, row in zip(lines[1:], self.rows, strict=True)
         ]
         return "\n".join(lines + [f"note: {note}" for note in self.notes])
 
     __repr__ = __str__
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         import pandas
 
         return pandas.DataFrame([[getattr(row, name) for name in _FIELDS] for row in self.rows], columns=_FIELDS)
 
-    def plot(self, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
         """Drift and energy over time for each method's first step, and the error against the cost for all."""
         from holonom.plots import figures
 
         figure, (drift, energy, cost) = figures.new_figure(3, file is None, 9.0, share=False)
-        methods, lines = list(dict.fromkeys(row.method for row in self.rows)), []
+        methods = list(dict.fromkeys(row.method for row in self.rows))
+        lines = []
         for k, method in enumerate(methods):
-            rows, style = [row for row in self.rows if row.method == method], figures.line_style(k)
+            rows = [row for row in self.rows if row.method == method]
+            style = figures.line_style(k)
             if (run := rows[0].result) is not None:
                 # The worst so far, since the values themselves swing too fast to tell the methods apart.
                 drift.semilogy(run["t"], np.maximum.accumulate(np.maximum(run["drift.position"], 1e-17)), **style)
@@ -94,7 +101,8 @@ class Comparison:
                 energy.semilogy(run["t"][:count], np.maximum.accumulate(np.maximum(off, 1e-17)), **style)
             done = [row for row in rows if not row.failure and row.error > 0]
             lines += cost.loglog([1e3 * row.seconds for row in done], [row.error for row in done], marker="o", **style)
-            methods[k] += " (failed)" * all(row.failure for row in rows)
+            if all(row.failure for row in rows):
+                methods[k] += " (failed)"
         drift.set(xlabel="t (s)", ylabel="constraint violation, worst so far")
         energy.set(xlabel="t (s)", ylabel="energy error (J), worst so far")
         cost.set(xlabel="time to compute (ms)", ylabel="error in position (m)")
@@ -122,15 +130,18 @@ def compare(
     """
     require_model(model)
     choices = parse_choices(methods)
-    model, base = model.copy(), resolve_settings(model, until=until, every=every)
+    base = resolve_settings(model, until=until, every=every)
+    model = model.copy()
     model._run = type(model.run)()
-    base.dt, notes = None, []
+    base.dt = None
+    notes = []
     times = output_times(base, 1)
     span = {"until": times[-1], "every": times[1], "columns": _watched(model) + list(_MEASURES), "progress": False}
     steps = [resolve_settings(model, dt=x).dt or 0.0 for x in _listed(dt)] or [
         times[1] / math.ceil(times[1] / min(times[-1] / 1000, 0.01) - 1e-9)
     ]
-    steps += [steps[0] / 2, steps[0] / 4] if len(steps) == 1 else []
+    if len(steps) == 1:
+        steps += [steps[0] / 2, steps[0] / 4]
     plans = []
     for label, keys in choices:
         adaptive = resolve_settings(model, **keys).method.adaptive
@@ -139,7 +150,7 @@ def compare(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HolonomWarning)
         # Contact's own thresholds end the gain from a tighter tolerance.
-        exact: dict[str, Any] = {"method": "event-driven"} if may_touch(model) else {}
+        exact: dict[str, Written] = {"method": "event-driven"} if may_touch(model) else {}
         reference, second = (
             simulate(model, tol=k * (1e-10 if exact else _REFERENCE_TOL), **exact, **span) for k in (1, 10)
         )
@@ -156,30 +167,33 @@ def compare(
     return Comparison(model.name, rows, reference, notes)
 
 
-def _listed(values: Any) -> list[Any]:
+def _listed(values: Written) -> list[float]:
     return [] if values is None else list(values) if np.ndim(values) else [values]
 
 
-def parse_choices(methods: Any) -> list[tuple[str, dict[str, Any]]]:
+def parse_choices(methods: object) -> list[tuple[str, dict[str, Written]]]:
     """A label and the settings for each of the methods."""
-    listed = isinstance(methods, list | tuple) and all(isinstance(x, str | Method) or callable(x) for x in methods)
-    if not (listed or isinstance(methods, str)):
-        raise InputError(f'methods: must be a list such as ["rk4", "xpbd"], not {str(methods)[:60]}.')
-    return [_parse(choice) for choice in (methods.split(",") if isinstance(methods, str) else methods)]
+    if isinstance(methods, str):
+        return [_parse(choice) for choice in methods.split(",")]
+    if isinstance(methods, list | tuple) and all(isinstance(x, str | Method) or callable(x) for x in methods):
+        return [_parse(choice) for choice in methods]
+    raise InputError(f'methods: must be a list such as ["rk4", "xpbd"], not {str(methods)[:60]}.')
 
 
-def _parse(choice: Choice) -> tuple[str, dict[str, Any]]:
+def _parse(choice: Choice) -> tuple[str, dict[str, Written]]:
     if isinstance(choice, Method):
         return choice.name, {"method": choice, "coordinates": "cartesian"}
     if callable(choice):
         return getattr(choice, "__name__", "custom"), {"method": choice}
     method, *words = (word.strip() for word in str(choice).split(":"))
-    keys: dict[str, Any] = {"method": method, "options": {}, "coordinates": "cartesian"}
+    keys: dict[str, Written] = {"method": method, "options": {}, "coordinates": "cartesian"}
     for key, _, value in (word.partition("=") for word in words):
         if not value:
             keys["coordinates" if key in ("joint", "cartesian") else "stabilize"] = key
+        elif key in ("dt", "tol", "stabilize", "coordinates"):
+            keys[key] = value
         else:
-            (keys if key in ("dt", "tol", "stabilize", "coordinates") else keys["options"])[key] = value
+            keys["options"][key] = value
     return choice.strip(), keys
 
 
@@ -194,25 +208,28 @@ def _watched(model: Model) -> list[str]:
 
 
 def _error(run: Result, reference: Result) -> float:
-    count = min(len(run["t"]), len(reference["t"])) - (run["t"][-1] != reference["t"][-1])
+    count = min(len(run["t"]), len(reference["t"]))
+    if run["t"][-1] != reference["t"][-1]:
+        count -= 1  # the row at which one of them stopped is at a time of its own
     names = (name for name in run.columns[1:] if name not in _MEASURES)
     return max(float(abs(run[name][:count] - reference[name][:count]).max(initial=0)) for name in names)
 
 
-def _run(model: Model, label: str, keys: dict[str, Any], reference: Result) -> Row:
+def _run(model: Model, label: str, keys: dict[str, Written], reference: Result) -> Row:
     settings = resolve_settings(model, **{key: keys[key] for key in keys.keys() - {"columns", "progress"}})
     row = Row(label, settings.dt, settings.tol)
     try:
         row.result = result = simulate(model, **keys)
     except SimulationError as error:
-        row.result, row.failure = (
-            error.result,
-            "blew up: " + str(error).partition(". ")[0].removeprefix("The run stopped "),
-        )
+        row.result = error.result
+        row.failure = "blew up: " + str(error).partition(". ")[0].removeprefix("The run stopped ")
     except InputError as error:
         row.failure = f"refused: {error}"
     else:
         summary = result.summary
-        row.steps, row.seconds, row.energy_drift = summary.steps, summary.seconds, summary.energy_error
-        row.error, row.violation = _error(result, reference), summary.position_drift or 0.0
+        row.steps = summary.steps
+        row.seconds = summary.seconds
+        row.energy_drift = summary.energy_error
+        row.error = _error(result, reference)
+        row.violation = summary.position_drift or 0.0
     return row

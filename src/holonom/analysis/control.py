@@ -5,18 +5,19 @@ A law that rests on a model keeps the model as it was given, so it can be tried 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Protocol
 
 import casadi as ca
 import numpy as np
 
-from holonom.analysis.charts import state_from_columns
+from holonom.analysis.charts import state_from_columns, state_of
 from holonom.analysis.freedoms import kinematic
 from holonom.analysis.kinematics import WRAPPED
 from holonom.analysis.linearization import Linearization
 from holonom.analysis.pose import Pose
 from holonom.assembly.model import assemble_model
 from holonom.codegen.program import column, entries
+from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_function
 from holonom.equations.tree import Tree
 from holonom.errors import InputError, tell
@@ -27,21 +28,29 @@ from holonom.model.controllers import as_names, check_drivable, for_each
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing, suggest
 from holonom.model.validation import drivable_joints
+from holonom.parts.keys import Written
 from holonom.simulation.arguments import finite_values
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import JointSystem, System
 
 
+class Readable(Protocol):
+    """What a law is handed as the state: columns and parameters by name."""
+
+    def __getitem__(self, name: str, /) -> Scalar: ...
+
+
 class Law:
     """A function `law(t, state)` that knows its `joints`."""
 
-    def __init__(self, joints: Sequence[str], build: Callable[["_Reads"], Any]) -> None:
+    def __init__(self, joints: Sequence[str], build: Callable[["_Reads"], Symbol]) -> None:
         reads = _Reads()
-        efforts, self.joints = build(reads), tuple(joints)
+        efforts = build(reads)
+        self.joints = tuple(joints)
         self._names = list(reads.symbols)
         self._function = ca.Function("law", [column(list(reads.symbols.values()))], [efforts], {"cse": True})
 
-    def __call__(self, t: Any, state: Any) -> list[Any]:
+    def __call__(self, t: Scalar, state: Readable) -> list[Scalar]:
         return entries(self._function(column([t, *(state[name] for name in self._names[1:])])))
 
 
@@ -51,10 +60,10 @@ class _Reads:
     def __init__(self) -> None:
         self.symbols = {"t": ca.SX.sym("t")}
 
-    def __call__(self, name: str) -> Any:
+    def __call__(self, name: str) -> Symbol:
         return self.symbols.setdefault(name, ca.SX.sym("column"))
 
-    def value(self, where: str, written: Any) -> Any:
+    def value(self, where: str, written: Written) -> Symbol:
         try:
             if callable(written):
                 return trace_function(lambda t, _: written(t))[1](self("t"))
@@ -64,7 +73,7 @@ class _Reads:
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None
 
-    def targets(self, targets: Mapping[str, Any]) -> list[Any]:
+    def targets(self, targets: Mapping[str, Written]) -> list[Symbol]:
         """Their values, rates and accelerations."""
         found = [column([self.value(f"targets.{name}", written) for name, written in targets.items()])]
         for _ in range(2):
@@ -72,11 +81,11 @@ class _Reads:
         return found
 
 
-def pd(targets: Mapping[str, Any], stiffness: Any, damping: Any) -> Law:
+def pd(targets: Mapping[str, Written], stiffness: Written, damping: Written) -> Law:
     """stiffness × (target − position) + damping × (its rate − velocity), on each joint. Gains may be by joint."""
     joints = _keys(targets, '{"elbow": 0.3}')
 
-    def build(read: _Reads) -> Any:
+    def build(read: _Reads) -> Symbol:
         gains = {"stiffness": stiffness, "damping": damping}
         kp, kd = (column([read.value(key, x) for x in for_each(key, gains[key], joints)]) for key in gains)
         position, velocity = (column([read(f"{name}.{key}") for name in joints]) for key in ("position", "velocity"))
@@ -86,7 +95,7 @@ def pd(targets: Mapping[str, Any], stiffness: Any, damping: Any) -> Law:
     return Law(joints, build)
 
 
-def computed_torque(model: Model, targets: Mapping[str, Any], frequency: Any = 20.0) -> Law:
+def computed_torque(model: Model, targets: Mapping[str, Written], frequency: Written = 20.0) -> Law:
     """The efforts that give each joint's error e'' + 2 ω e' + ω² e = 0, with ω the `frequency` in rad/s."""
     joints = _keys(targets, '{"elbow": "sin(t)"}')
     return operational_space(model, {f"{name}.position": x for name, x in targets.items()}, joints, frequency=frequency)
@@ -94,11 +103,11 @@ def computed_torque(model: Model, targets: Mapping[str, Any], frequency: Any = 2
 
 def operational_space(
     model: Model,
-    targets: Mapping[str, Any],
+    targets: Mapping[str, Written],
     joints: Sequence[str] | None = None,
     *,
-    null: Mapping[str, Any] | None = None,
-    frequency: Any = 20.0,
+    null: Mapping[str, Written] | None = None,
+    frequency: Written = 20.0,
 ) -> Law:
     """Khatib's control of position columns, such as {"tip.x": "0.1 * cos(t)"}, with the loops' constraints in it.
 
@@ -113,15 +122,23 @@ def operational_space(
     if len(targets) > plant.authority:
         raise InputError(f"targets: {listing(plant.joints)} can steer {plant.authority} value(s), not {len(targets)}.")
 
-    def build(read: _Reads) -> Any:
+    def build(read: _Reads) -> Symbol:
         plant.attach(read)
-        omega, (_, rates, free, response) = read.value("frequency", frequency), plant.task(names)
+        omega = read.value("frequency", frequency)
+        _, rates, free, response = plant.task(names)
         inertia = _inverse(response, plant.authority < len(names))
         efforts = inertia @ (-omega * rates - free) if null else ca.SX.zeros(len(names))
-        for task, pace in ((null or rest, omega / 2), (targets, omega))[len(targets) == len(names) :]:
-            (values, rates, free, response), (wanted, rate, acceleration) = plant.task(list(task)), read.targets(task)
+        # The later task overrides the earlier, which has room only if there are joints to spare.
+        tasks = [(targets, omega)]
+        if len(targets) != len(names):
+            tasks.insert(0, (null or rest, omega / 2))
+        for task, pace in tasks:
+            values, rates, free, response = plant.task(list(task))
+            wanted, rate, acceleration = read.targets(task)
             off = wanted - values
-            off -= ca.DM([name.endswith(WRAPPED) for name in task]) * math.tau * ca.floor(off / math.tau + 0.5)
+            for k, name in enumerate(task):
+                if name.endswith(WRAPPED):
+                    off[k] -= math.tau * ca.floor(off[k] / math.tau + 0.5)
             lacking = acceleration + 2 * pace * (rate - rates) + pace**2 * off - free - response @ efforts
             # With L the task's response and W the joints', J = L W⁻¹, and Λ = (L W⁻¹ Lᵀ)⁻¹ is the task's inertia.
             transposed = inertia @ response.T
@@ -131,7 +148,7 @@ def operational_space(
     return Law(plant.joints, build)
 
 
-def _inverse(matrix: Any, may_be_singular: bool) -> Any:
+def _inverse(matrix: Symbol, may_be_singular: bool) -> Symbol:
     """Of a symmetric matrix. If need be, a damped pseudo-inverse."""
     eye = ca.SX.eye(matrix.size1())
     square = matrix @ matrix + 1e-14 * ca.trace(matrix) ** 2 * eye if may_be_singular else matrix
@@ -144,10 +161,11 @@ class _Plant:
 
     def __init__(self, model: Model, joints: Sequence[str]) -> None:
         check_drivable("joints", model.joints, joints)
-        model, self.joints = kinematic(model), joints
+        self.joints = joints
+        model = kinematic(model)
         model._actuated = tuple(joints)
         self.assembled = assembled = assemble_model(model)
-        tree = Tree(assembled.mechanism)
+        self._tree = tree = Tree(assembled.mechanism)
         self.system = (
             JointSystem(assembled, tree)
             if tree.links and all(link.joint for link in tree.links)
@@ -160,21 +178,24 @@ class _Plant:
     def attach(self, read: _Reads) -> None:
         s, eq = self.s, self.system.equations
         if isinstance(self.system, JointSystem):
-            state = [read(f"{link.joint}.{key}") for key in ("position", "velocity") for link in eq.tree.links]  # type: ignore[attr-defined]
-            state += [0.0, 0.0, *(read(f"{name}.position") for name in eq.state.angle_of)]
+            links = self._tree.links
+            positions = [read(f"{link.joint}.position") for link in links]
+            speeds = [read(f"{link.joint}.velocity") for link in links]
+            state = state_of(eq.state, positions, speeds, read)
         else:
             state = state_from_columns(self.assembled.mechanism, eq.layout, read)
         self._arguments = [read("t"), column(state), eq.inputs, self.system.values]
         self._efforts = column([s.effort(name) for name in self.joints])
 
-    def task(self, names: Sequence[str]) -> list[Any]:
+    def task(self, names: Sequence[str]) -> list[Symbol]:
         """The columns' values and rates, their accelerations with no effort, and those for a unit of each effort."""
         s = self.s
         for name in names:
             if not is_kinematic(*find_column(self.system.model, name)[1:]) or ca.depends_on(s.columns([name]), s.v):
                 raise InputError(f"targets: {name} is not a position. Name a column such as tip.x or hand.yaw.")
         values = s.columns(names)
-        accelerations = s.change(rates := s.change(values), s.rate[s.q.numel() : s.q.numel() + s.v.numel()])
+        rates = s.change(values)
+        accelerations = s.change(rates, s.rate[s.equations.state.speeds])
         found = [values, rates, accelerations, ca.jacobian(accelerations, self._efforts)]
         return ca.Function("task", [s.t, s.y, s.inputs, s.p], found).call([ca.SX(x) for x in self._arguments])
 
@@ -188,7 +209,7 @@ class Regulator(Law):
 
 
 def lqr(
-    model: Model, joints: str | Sequence[str], Q: Any = 1.0, R: Any = 1.0, *, about: Pose | None = None
+    model: Model, joints: str | Sequence[str], Q: Written = 1.0, R: Written = 1.0, *, about: Pose | None = None
 ) -> Regulator:
     """The regulator that holds the starting state, or a pose, at the least ∫ zᵀ Q z + uᵀ R u dt.
 
@@ -217,20 +238,23 @@ def lqr(
         raise InputError(
             f"{listing(names)} can't stabilise all of {listing(linear.states)}. Drive more joints, or check Q and R."
         )
-    s, states = freedoms.s, ca.vertcat(chart.positions, chart.speeds)
+    s = freedoms.s
+    states = ca.vertcat(chart.positions, chart.speeds)
     function = ca.Function("states", [s.t, s.y, s.p], [states])
 
-    def build(read: _Reads) -> Any:
+    def build(read: _Reads) -> Symbol:
         y = column(state_from_columns(freedoms.assembled.mechanism, freedoms.system.equations.layout, read))
         now, then = (function(0.0, state, freedoms.system.values) for state in (y, freedoms.start))
         return ca.DM(offset) - ca.DM(gain) @ (now - then)
 
     law = Regulator(names, build)
-    law.gain, law.offset, law.states = gain, offset, linear.states
+    law.gain = gain
+    law.offset = offset
+    law.states = linear.states
     return law
 
 
-def _weights(name: str, given: Any, names: Sequence[str]) -> np.ndarray:
+def _weights(name: str, given: Written, names: Sequence[str]) -> np.ndarray:
     if isinstance(given, Mapping):
         for key in set(given) - set(names):
             raise InputError(f'{name}: there is no "{key}" to weigh. {suggest(key, names)}')
@@ -242,7 +266,7 @@ def _weights(name: str, given: Any, names: Sequence[str]) -> np.ndarray:
     return matrix
 
 
-def _keys(targets: Any, example: str) -> tuple[str, ...]:
+def _keys(targets: object, example: str) -> tuple[str, ...]:
     if not isinstance(targets, Mapping) or not targets:
         raise InputError(f"targets: give them as a dictionary, such as {example}.")
     return as_names(targets, "targets")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.analysis.freedoms import without_held_controllers
 from holonom.assembly.model import assemble_model
+from holonom.codegen.symbols import Symbol
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.state import indices
 from holonom.equations.tree import Tree
@@ -55,13 +55,16 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
     has_tree = bool(Tree(assembled.mechanism).joints)
     system = make_system(assembled, Form("joint" if has_tree else "cartesian", "unrolled"))
     system.reset()
-    s, eq = Symbolic(system.equations, system.parameters), system.equations
+    eq = system.equations
+    s = Symbolic(eq, system.parameters)
     kept = [*indices(eq.state.controlled), *indices(eq.state.angles)]
     x, u = ca.SX.sym("x", len(kept)), ca.SX.sym("u", len(joints))
-    y, given = ca.SX.zeros(eq.size), ca.SX(eq.inputs)
-    y[kept], given[eq.layout.efforts.index : eq.layout.efforts.index + len(joints), :] = x, u
+    y = ca.SX.zeros(eq.size)
+    y[kept] = x
+    given = ca.SX(eq.inputs)
+    given[eq.layout.efforts.index : eq.layout.efforts.index + len(joints), :] = u
 
-    def exported(name: str, values: Any) -> ca.Function:
+    def exported(name: str, values: Symbol) -> ca.Function:
         values = ca.Function(name, [s.t, s.y, s.inputs, s.p], [values])(s.t, y, given, s.p)
         return ca.Function(name, [s.t, x, u, s.p], [values], ["t", "x", "u", "p"], [name], {"cse": True})
 
@@ -70,22 +73,30 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
         s.residuals[np.flatnonzero(on & eq.numbering.holonomic).tolist(), :],
         s.row_rates[np.flatnonzero(on).tolist(), :],
     )
-    functions = map(
-        exported, ("dynamics", "constraints", "outputs"), (s.rate[kept], rows, any_columns(system, s, outputs))
+    return Exported(
+        dynamics=exported("dynamics", s.rate[kept]),
+        constraints=exported("constraints", rows),
+        outputs=exported("outputs", any_columns(system, s, outputs)),
+        states=_state_names(system),
+        inputs=inputs,
+        parameters=list(assembled.in_symbols[1]),
+        x0=system.start[kept],
+        p0=np.array(system.values, float),
     )
-    names = list(assembled.in_symbols[1])
-    return Exported(*functions, _state_names(system), inputs, names, system.start[kept], np.array(system.values, float))  # type: ignore[call-arg, arg-type]
 
 
 def _state_names(system: System) -> list[str]:
     """A joint's own coordinate has its column's name. The others are numbered within the body that they move."""
     eq, nodes = system.equations, system.assembled.mechanism.nodes
     named: dict[int, str] = {}
-    for name, link in eq.tree.scalar.items() if isinstance(eq, JointSpace) else ():
-        named |= {link.q: f"{name}.position", eq.positions + link.v: f"{name}.velocity"}
-    names, counts = [], dict[str, int]()
+    if isinstance(eq, JointSpace):
+        for name, link in eq.tree.scalar.items():
+            named[link.q] = f"{name}.position"
+            named[eq.state.speeds.start + link.v] = f"{name}.velocity"
+    names = []
+    counts: dict[str, int] = {}
     for i, owner in enumerate(eq.owners.tolist()):
-        stem = f"{nodes[owner].name}.{'q' if i < eq.positions else 'v'}"
+        stem = f"{nodes[owner].name}.{'q' if i in indices(eq.state.positions) else 'v'}"
         counts[stem] = counts.get(stem, -1) + 1
         names.append(named.get(i, f"{stem}{counts[stem]}"))
     return names + [f"{name}.position" for name in eq.state.angle_of]

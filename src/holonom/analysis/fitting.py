@@ -4,11 +4,12 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from holonom.analysis.sensitivities import Derivatives
+from holonom.analysis.tangent_flow import typical_sizes
 from holonom.errors import HolonomError, InputError, SimulationError, tell
 from holonom.formats.measurements import Measurements
 from holonom.model.columns import all_columns, find_column, unit_of
@@ -17,6 +18,9 @@ from holonom.model.model import Model, require_model
 from holonom.model.names import as_mapping, listing
 from holonom.simulation.arguments import number_of
 from holonom.simulation.table import Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _UNSEEN = 1e-6  # a change of a parameter by its own size that moves the data by less than this share of their spread
 _TOL = 1e-10
@@ -53,17 +57,16 @@ class Fit:
         width = max(len(label) for label, _ in lines)
         return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
 
-    def plot(self, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, file: str | os.PathLike[str] | None = None) -> "Figure":
         """Each column as measured and as fitted, over its residuals. Returns the Matplotlib figure."""
         from holonom.plots import figures
 
-        (figure, axes), t = figures.new_figure(2 * len(self.noise), file is None), self.residuals["t"]
+        figure, axes = figures.new_figure(2 * len(self.noise), file is None)
+        t = self.residuals["t"]
         for k, name in enumerate(self.noise):
-            (above, below), unit, seen = (
-                axes[2 * k : 2 * k + 2],
-                self.residuals._units[k + 1],
-                np.isfinite(self._measured[:, k]),
-            )
+            above, below = axes[2 * k : 2 * k + 2]
+            unit = self.residuals._units[k + 1]
+            seen = np.isfinite(self._measured[:, k])
             lines = above.plot(t, self._measured[:, k], ".", color="0.6", markersize=3)
             times, fitted = t[seen], (self._measured[:, k] - self.residuals[name])[seen]
             gaps = 1 + np.flatnonzero(np.diff(times) > 8 * np.ptp(times) / len(times))
@@ -78,7 +81,7 @@ class Fit:
 
 def fit(
     model: Model,
-    data: Any,
+    data: object,
     parameters: str | Sequence[str],
     *,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -91,16 +94,19 @@ def fit(
     into them. Each column is weighted by its `noise`, which by default is estimated from the residuals.
     """
     require_model(model)
-    paths, measurements = as_names(parameters, "parameters"), Measurements(data, as_mapping(rename, "rename"))
+    paths = as_names(parameters, "parameters")
+    measurements = Measurements(data, as_mapping(rename, "rename"))
     problem = _Problem(model, paths, measurements, as_mapping(bounds, "bounds"))
     if noise is not None:
         problem.noise = np.array([number_of("noise", x) for x in for_each("noise", noise, problem.columns)])
         if not (problem.noise > 0).all():
             raise InputError("noise: must be above zero. Leave it out to have it estimated.")
     x = problem.search()
-    for _ in range(3 if noise is None and len(problem.columns) > 1 else 0):
-        problem.noise = np.maximum(problem.rms(x), 1e-9 * problem.spread)
-        x = problem.solve(x, len(problem.times))
+    if noise is None and len(problem.columns) > 1:
+        # The columns' weights and the fit depend on each other.
+        for _ in range(3):
+            problem.noise = np.maximum(problem.rms(x), 1e-9 * problem.spread)
+            x = problem.solve(x, len(problem.times))
     found = problem.report(x, model, known_noise=noise is not None)
     tell(found.warnings)
     return found
@@ -109,7 +115,7 @@ def fit(
 class _Problem:
     """The unknowns x are the parameters over their sizes, and the residuals are over each column's noise."""
 
-    def __init__(self, model: Model, paths: Sequence[str], data: Measurements, bounds: Mapping[str, Any]) -> None:
+    def __init__(self, model: Model, paths: Sequence[str], data: Measurements, bounds: Mapping[str, object]) -> None:
         self.paths = list(paths)
         self.columns = data.among(all_columns(model))
         self.warnings = list(data.notes)
@@ -125,13 +131,15 @@ class _Problem:
             self.warnings.append(f"The times start at {self.times[0]:.9g}, which was taken as the model's t = 0.")
             self.times = self.times - self.times[0]
         self.spread = np.nanstd(self.measured, axis=0) + 1e-6 * np.nanmax(np.abs(self.measured), axis=0) + 1e-100
-        self.noise, self.derivatives = self.spread, Derivatives(model, paths, self.columns, _TOL)
-        self.sizes = np.abs(self.derivatives.first) + (self.derivatives.first == 0)
-        self.first, self.converged = self.derivatives.first / self.sizes, True
+        self.noise = self.spread
+        self.derivatives = Derivatives(model, paths, self.columns, _TOL)
+        self.sizes = typical_sizes(self.derivatives.first)
+        self.first = self.derivatives.first / self.sizes
+        self.converged = True
         self.low, self.high = self._bounds(bounds) / self.sizes
-        self._last: tuple[Any, Any] = (None, None)
+        self._last: dict[tuple[bytes, int], tuple[np.ndarray, np.ndarray]] = {}  # the last evaluation alone
 
-    def _bounds(self, bounds: Mapping[str, Any]) -> np.ndarray:
+    def _bounds(self, bounds: Mapping[str, object]) -> np.ndarray:
         found = np.array([[-np.inf], [np.inf]]).repeat(len(self.paths), axis=1)
         for name, pair in bounds.items():
             if name not in self.paths or not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -149,12 +157,13 @@ class _Problem:
 
     def evaluate(self, x: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Simulated less measured over the first rows, and its slopes."""
-        if self._last[0] != (key := (x.tobytes(), rows)):
+        key = (x.tobytes(), rows)
+        if key not in self._last:
             response = self.derivatives.run(x * self.sizes, self.times[:rows])
             if len(response.values) < rows or (response.stopped and response.values[-1, 0] != self.times[rows - 1]):
                 raise SimulationError("An event stops the run before the measurements end. Take out its stop.")
-            self._last = key, (response.values[:, 1:] - self.measured[:rows], response.slopes[:, 1:] * self.sizes)
-        return self._last[1]
+            self._last = {key: (response.values[:, 1:] - self.measured[:rows], response.slopes[:, 1:] * self.sizes)}
+        return self._last[key]
 
     def rms(self, x: np.ndarray) -> np.ndarray:
         return np.sqrt(np.nanmean(self.evaluate(x, len(self.times))[0] ** 2, axis=0))
@@ -202,7 +211,8 @@ class _Problem:
 
     def report(self, x: np.ndarray, model: Model, known_noise: bool) -> Fit:
         off, slopes = self.evaluate(x, len(self.times))
-        scaled, count = (off / self.noise)[self.seen], int(self.seen.sum())
+        scaled = (off / self.noise)[self.seen]
+        count = int(self.seen.sum())
         _, values, ways = np.linalg.svd(np.nan_to_num(slopes / self.noise[:, None])[self.seen], full_matrices=False)
         floor = (
             (1 if self.derivatives.exact else 100)
@@ -213,23 +223,26 @@ class _Problem:
         variance = 1.0 if known_noise else float(scaled @ scaled) / (count - felt.sum())
         covariance = variance * (ways[felt].T / values[felt] ** 2) @ ways[felt] * self.sizes * self.sizes[:, None]
         hidden = np.linalg.norm(ways[~felt], axis=0) > 1e-2
-        errors, fitted = np.where(hidden, np.inf, np.sqrt(np.diag(covariance))), x * self.sizes
+        errors = np.where(hidden, np.inf, np.sqrt(np.diag(covariance)))
+        fitted = x * self.sizes
         covariance[hidden], covariance[:, hidden] = np.nan, np.nan
-        undetermined, tuned = [name for name, lost in zip(self.paths, hidden, strict=True) if lost], model.copy()
+        undetermined = [name for name, lost in zip(self.paths, hidden, strict=True) if lost]
+        tuned = model.copy()
         for path, value in zip(self.paths, fitted.tolist(), strict=True):
             tuned.set(path, value)
         units = ["s", *(unit_of(*find_column(model, name)[1:]) for name in self.columns)]
         residuals = Table(model.name, ["t", *self.columns], np.column_stack([self.times, -off]), units)
         warnings = self.warnings + self.derivatives.notes + self._doubts(x, errors / self.sizes, ways[~felt], off)
-        by_name = (dict(zip(self.paths, row.tolist(), strict=True)) for row in (fitted, errors))
+        value_of, error_of = (dict(zip(self.paths, row.tolist(), strict=True)) for row in (fitted, errors))
         noise = dict(zip(self.columns, self.rms(x).tolist(), strict=True))
-        return Fit(*by_name, covariance, undetermined, noise, residuals, tuned, warnings, self.measured)  # type: ignore[call-arg, arg-type]
+        return Fit(value_of, error_of, covariance, undetermined, noise, residuals, tuned, warnings, self.measured)
 
     def _doubts(self, x: np.ndarray, errors: np.ndarray, hidden: np.ndarray, off: np.ndarray) -> list[str]:
         def named(chosen: np.ndarray) -> str:
             return listing(name for name, is_chosen in zip(self.paths, chosen, strict=True) if is_chosen)
 
-        share, said = np.linalg.norm(hidden, axis=0), []
+        share = np.linalg.norm(hidden, axis=0)
+        said = []
         if names := named(share > 0.9999):
             said.append(
                 f"The data can't determine {names}: nothing that was measured depends on it. Measure a force too."
@@ -238,9 +251,7 @@ class _Problem:
             said.append(
                 f"The data can't determine {names} apart, but only in combination. Fix one of them, or measure more."
             )
-        if names := named(
-            np.isfinite(errors) & (errors > 0.5 * np.maximum(np.abs(x), self.first != 0)) & (self.first != 0)
-        ):
+        if names := named(np.isfinite(errors) & (errors > 0.5 * np.maximum(np.abs(x), 1.0)) & (self.first != 0)):
             said.append(f"The data barely determine {names}: the error is over half the value.")
         if names := named((x < self.low + 1e-7) | (x > self.high - 1e-7)):
             said.append(f"{names} ended on a bound, so the errors are only a guide.")
@@ -251,4 +262,6 @@ class _Problem:
                     f"The residuals of {name} are not noise: the model doesn't follow the data, and the errors are too "
                     "small. Fit the starting state too, or start from better values."
                 )
-        return said + ["The search did not converge. Start from better values, or give bounds."] * (not self.converged)
+        if not self.converged:
+            said.append("The search did not converge. Start from better values, or give bounds.")
+        return said

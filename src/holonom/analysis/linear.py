@@ -4,13 +4,26 @@ import math
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from holonom.errors import InputError
 from holonom.formats.files import as_path, replacing
 from holonom.model.names import listing
+from holonom.system.assembled import AssembledModel
+
+if TYPE_CHECKING:
+    import control
+    from scipy.signal import StateSpace
+
+
+class Origin(NamedTuple):
+    """Where a linear model was taken."""
+
+    assembled: AssembledModel
+    y: np.ndarray  # the Cartesian state
+    moves: np.ndarray  # (speeds, positions) the Cartesian move for a unit of each position
 
 
 @dataclass(eq=False)
@@ -31,7 +44,7 @@ class Linear:
     steady: bool = True
     notes: list[str] = field(default_factory=list)
     _free: list[int] = field(default_factory=list)  # the positions whose rates are states
-    _origin: Any = None  # the model, its state, and the Cartesian move for a unit of each position
+    _origin: Origin = field(init=False)
 
     @cached_property
     def eigenvalues(self) -> np.ndarray:
@@ -79,18 +92,21 @@ class Linear:
         from scipy.io import savemat
 
         file = as_path(path)
-        arrays: Any = {key: np.array(getattr(self, key)) for key in (*"ABCD", "states", "inputs", "outputs")}
+        arrays = {key: np.array(getattr(self, key)) for key in (*"ABCD", "states", "inputs", "outputs")}
         if file.suffix.lower() not in (".npz", ".mat"):
             raise InputError(f"Can't tell how to write {path}. End its name in .npz or .mat.")
         with replacing(file) as scratch, scratch.open("wb") as stream:
-            savemat(stream, arrays) if file.suffix.lower() == ".mat" else np.savez(stream, **arrays)
+            if file.suffix.lower() == ".mat":
+                savemat(stream, arrays)
+            else:
+                np.savez(stream, **arrays)  # type: ignore[arg-type]
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> "StateSpace":
         from scipy.signal import StateSpace
 
         return StateSpace(self.A, self.B, self.C, self.D)
 
-    def to_control(self) -> Any:
+    def to_control(self) -> "control.StateSpace":
         """For python-control, with the names. It takes no dots in them, so those become underscores."""
         try:
             import control
@@ -106,16 +122,16 @@ class Linear:
             (key, listing(getattr(self, key), 24)) for key in ("states", "inputs", "outputs") if getattr(self, key)
         ]
         noise = 1e-10 * np.abs(self.eigenvalues).max(initial=0)
-        for root in self.eigenvalues[self.eigenvalues.imag >= 0][
-            np.argsort(abs(self.eigenvalues[self.eigenvalues.imag >= 0]))
-        ]:
-            real = root.real * (abs(root.real) > noise) + 0.0
-            swing = (
-                f" ± {root.imag:.7g}i   {abs(root) / math.tau:.6g} Hz, damping ratio {0.0 - real / abs(root):.4g}"
-                if root.imag
-                else ""
-            )
-            lines.append(("eigenvalue", f"{real:.7g}{swing}" + "   unstable" * bool(real > 1e3 * noise)))
+        upper = self.eigenvalues[self.eigenvalues.imag >= 0]
+        for root in upper[np.argsort(abs(upper))]:
+            real = root.real if abs(root.real) > noise else 0.0
+            text = f"{real:.7g}"
+            if root.imag:
+                ratio = 0.0 - real / abs(root)  # which is never a negative zero
+                text += f" ± {root.imag:.7g}i   {abs(root) / math.tau:.6g} Hz, damping ratio {ratio:.4g}"
+            if real > 1e3 * noise:
+                text += "   unstable"
+            lines.append(("eigenvalue", text))
         return "\n".join(f"{label:<11} {text}" for label, text in [*lines, *(("note", note) for note in self.notes)])
 
     @property
@@ -133,7 +149,8 @@ class Linear:
             squares, shapes = eig(stiffness, self.mass)
             if np.abs(squares.imag).max() > 1e-9 * np.abs(squares).max():
                 raise InputError("The stiffness is not symmetric and couples the modes into flutter. Use eigenvalues.")
-            squares, shapes = np.sort(squares.real), shapes.real[:, np.argsort(squares.real)]
+            order = np.argsort(squares.real)
+            squares, shapes = squares.real[order], shapes.real[:, order]
             shapes = shapes / np.sqrt(np.sum(shapes * (self.mass @ shapes), axis=0))
         squares[np.abs(squares) < 1e-12 * np.abs(squares).max(initial=0)] = 0.0
         return squares, shapes * np.sign([shape[np.abs(shape).argmax()] for shape in shapes.T])

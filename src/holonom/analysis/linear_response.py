@@ -1,10 +1,11 @@
 """The motion of a linear system that is given by its matrices."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.model.model import Model
 from holonom.simulation.arguments import finite_values
@@ -15,15 +16,15 @@ from holonom.simulation.settings import resolve_settings
 
 
 def simulate_linear(
-    mass: Any,
-    damping: Any,
-    stiffness: Any,
-    load: Callable[[Any], Any] | Any = None,
+    mass: ArrayLike,
+    damping: ArrayLike | None,
+    stiffness: ArrayLike,
+    load: Callable[[Scalar], ArrayLike] | ArrayLike | None = None,
     *,
     until: float,
     every: float | None = None,
-    position: Any = None,
-    velocity: Any = None,
+    position: ArrayLike | None = None,
+    velocity: ArrayLike | None = None,
     method: str = "auto",
     dt: float | None = None,
     tol: float | None = None,
@@ -35,7 +36,7 @@ def simulate_linear(
     m = finite_values("mass", mass, 2)
     n = len(m)
 
-    def sized(name: str, given: Any, *shape: int) -> np.ndarray:
+    def sized(name: str, given: ArrayLike | None, *shape: int) -> np.ndarray:
         values = np.zeros(shape) if given is None else finite_values(name, given, len(shape))
         if values.shape != shape:
             raise InputError(f"{name}: has the shape {values.shape}, but with {n} coordinate(s) it needs {shape}.")
@@ -47,8 +48,8 @@ def simulate_linear(
     steady = sized("load", load(0.0) if callable(load) else load, n)
     mobility, response = np.linalg.inv(m), np.linalg.solve(m, forces)
 
-    def rate(t: Any, y: np.ndarray) -> list[Any]:
-        given = load(t) if callable(load) else steady
+    def rate(t: Scalar, y: np.ndarray) -> list[Scalar]:
+        given: Scalar = load(t) if callable(load) else steady
         pushes = list(given) if isinstance(given, list | tuple) or np.ndim(given) == 1 else [given]
         return [*y[n:], *(_dot(response[i], y) + _dot(mobility[i], pushes) for i in range(n))]
 
@@ -59,5 +60,5 @@ def simulate_linear(
     return Result("linear system", ["t", *names], np.vstack([found.t, found.y]).T, found.summary, ["s", *[""] * 2 * n])
 
 
-def _dot(row: np.ndarray, values: Any) -> Any:
-    return sum(float(row[k]) * values[k] for k in np.flatnonzero(row))
+def _dot(row: np.ndarray, values: Sequence[Scalar] | np.ndarray) -> Scalar:
+    return sum(float(row[k]) * values[k] for k in np.flatnonzero(row).tolist())

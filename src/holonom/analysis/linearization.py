@@ -1,16 +1,16 @@
 """`linearize`: the implicit function theorem on the constraints and the equations of motion."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import casadi as ca
 import numpy as np
 
 from holonom.analysis.charts import Chart
 from holonom.analysis.freedoms import Freedoms, without_held_controllers
-from holonom.analysis.linear import Linear, essential
+from holonom.analysis.linear import Linear, Origin, essential
 from holonom.analysis.pose import Pose
 from holonom.codegen.program import column
+from holonom.codegen.symbols import Symbol
 from holonom.contact.problem import touching
 from holonom.errors import InputError, tell
 from holonom.model.columns import find_column
@@ -39,17 +39,19 @@ class Linearization:
     and the balance of forces.
     """
 
-    def __init__(self, model: Model, inputs: Any, outputs: Any, about: Pose | None) -> None:
+    def __init__(self, model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> None:
         model, self.notes = without_held_controllers(starting_at(model, about))
-        self.inputs, self.outputs = list(as_names(inputs, "inputs")), outputs and list(as_names(outputs, "outputs"))
-        joints = {name: name[:-7] for name in self.inputs if name.endswith(".effort") and name not in model.parameters}
+        self.inputs = list(as_names(inputs, "inputs"))
+        self.outputs = list(as_names(outputs, "outputs")) if outputs else []
+        efforts = [name for name in self.inputs if name.endswith(".effort") and name not in model.parameters]
+        joints = {name: name.removesuffix(".effort") for name in efforts}
         check_drivable("inputs", model.joints, list(joints.values()))
         others = [name for name in self.inputs if name not in joints]
         model, parameters = with_parameters(model, others)
         holding = {name: effort for name, effort in (about._holding if about else {}).items() if name in model.joints}
         controlled = {joint for controller in model.controllers.values() for joint in controller.joints}
         model._actuated = (*joints.values(), *holding)
-        for name in self.outputs or ():
+        for name in self.outputs:
             find_column(model, name)
         self.freedoms = freedoms = Freedoms(model)
         freedoms.set_efforts({name: effort for name, effort in holding.items() if name not in controlled})
@@ -69,26 +71,26 @@ class Linearization:
             raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
         if rough := [name for name, joint in assembled.model.joints.items() if joint.friction]:
             self.notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
-        if open_ended := self.freedoms.system.not_unique(tuple(self.outputs or ())):
+        if open_ended := self.freedoms.system.not_unique(tuple(self.outputs)):
             self.notes.append(
                 f"Redundant constraints leave {listing(open_ended)} open, so these are one choice of many."
             )
 
-    def _build(self, u: Any) -> None:
+    def _build(self, u: Symbol) -> None:
         freedoms, chart, s = self.freedoms, self.chart, self.freedoms.s
         active = np.flatnonzero(freedoms.active).tolist()
-        a, pulls, multipliers = ca.SX.sym("a", s.v.numel()), ca.SX.sym("λ", len(active)), ca.SX(len(freedoms.active), 1)
+        a = ca.SX.sym("a", s.v.numel())
+        pulls = ca.SX.sym("λ", len(active))
+        multipliers = ca.SX(len(freedoms.active), 1)
         multipliers[active, :] = pulls
-        rates, closing = (
-            s.row_rates[active, :],
-            s.residuals[np.flatnonzero(freedoms.active & freedoms.holonomic).tolist(), :],
-        )
+        rates = s.row_rates[active, :]
+        closing = s.residuals[np.flatnonzero(freedoms.active & freedoms.holonomic).tolist(), :]
         balance = ca.vertcat(s.mass @ a - s.forces - freedoms.rows.T @ multipliers, s.change(rates, a))
         equations = ca.vertcat(chart.positions, chart.speeds, closing, rates, balance)
-        wanted = ca.vertcat(chart.rates, s.change(chart.speeds, a), s.columns_given(self.outputs or [], a, multipliers))
+        wanted = ca.vertcat(chart.rates, s.change(chart.speeds, a), s.columns_given(self.outputs, a, multipliers))
         solved = ca.vertcat(a, pulls)
 
-        def slopes(values: Any) -> list[Any]:
+        def slopes(values: Symbol) -> list[Symbol]:
             return [ca.horzcat(s.slopes(values), ca.jacobian(values, ca.vertcat(s.v, solved))), ca.jacobian(values, u)]
 
         self._balance = freedoms.function([balance, ca.jacobian(balance, solved)], solved)
@@ -98,19 +100,23 @@ class Linearization:
     def at(self, t: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """[A B; C D], the states' rates, the unknowns' slopes, the mass matrix, and the rate of q and v."""
         off, matrix = self._balance(t, y, np.zeros(self._unknowns))
-        solved, count = -_solve(matrix, off).ravel(), len(self.chart.states)
+        solved = -_solve(matrix, off).ravel()
+        count = len(self.chart.states)
         by_unknown, by_input, wanted, direct, values, mass, moving = self._slopes(t, y, solved)
         changes = _solve(by_unknown, np.hstack([np.eye(len(by_unknown), count), -by_input]))
-        whole, rounding = wanted @ changes, 1e-13 * (np.abs(wanted) @ np.abs(changes))
+        whole = wanted @ changes
+        rounding = 1e-13 * (np.abs(wanted) @ np.abs(changes))
         whole[:, count:] += direct
         whole[np.abs(whole) < rounding] = 0.0
         return whole, values.ravel()[:count], changes, mass, np.concatenate([moving.ravel(), solved[: len(mass)]])
 
     def linear(self) -> Linear:
         freedoms, chart, y = self.freedoms, self.chart, self.freedoms.start
-        (whole, rates, changes, mass, motion), count = self.at(0.0, y), len(chart.states)
+        whole, rates, changes, mass, motion = self.at(0.0, y)
+        count = len(chart.states)
         speeds, positions = len(mass), len(chart.coordinates)
-        moves, twists = changes[:speeds, :positions], changes[speeds : 2 * speeds, positions:count]
+        moves = changes[:speeds, :positions]
+        twists = changes[speeds : 2 * speeds, positions:count]
         # Each state's typical size, so that what is only rounding can be told in any units.
         sizes = 1 / np.abs(np.hstack([moves, twists]) / freedoms.unit[:, None]).max(axis=0, initial=1e-150)
         pace = max(freedoms.assembled.pace, np.abs(np.linalg.eigvals(whole[:count, :count])).max(initial=0)) or 1.0
@@ -120,7 +126,9 @@ class Linearization:
         seen = whole[count:] if self.outputs else np.eye(count, whole.shape[1])
         blocks = (system, whole[:count, count:], seen[:, :count], seen[:, count:])
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
-        linear._free, linear._origin, linear.notes = chart.free, (freedoms.assembled, y, moves), self.notes
+        linear._free = chart.free
+        linear._origin = Origin(freedoms.assembled, y, moves)
+        linear.notes = self.notes
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False
             linear.notes.append(
@@ -133,18 +141,23 @@ class Linearization:
         self, system: np.ndarray, rates: np.ndarray, sizes: np.ndarray, pace: float, motion: np.ndarray
     ) -> str:
         """Steady motion has constant speeds, and a constant A apart from the ignorable coordinates."""
-        states, positions, y, h = self.chart.states, len(self.chart.coordinates), self.freedoms.start, 1e-4 / pace
+        states = self.chart.states
+        positions = len(self.chart.coordinates)
         # Beside a stiff spring's pace, a slow fall would pass for rest.
         slow = (pace / (self.freedoms.assembled.pace or pace)) ** 2
         if np.abs(rates[positions:]).max(initial=0) > max(1e-6 / slow, 1e-13):
             return f"{states[positions + np.abs(rates[positions:]).argmax()]} is changing"
-        step, core = np.pad(motion, (0, len(y) - len(motion))) * h, essential(system)
-        (later, soon, *_), (earlier, was, *_) = self.at(h, y + step), self.at(-h, y - step)
+        y, h = self.freedoms.start, 1e-4 / pace
+        step = np.zeros(len(y))
+        step[self.freedoms.state.motion] = motion * h
+        later, soon, *_ = self.at(h, y + step)
+        earlier, was, *_ = self.at(-h, y - step)
+        core = essential(system)
         change = (later - earlier)[np.ix_(core, core)] * sizes[core] / sizes[core, None]
         jerk = ((soon - was) / sizes)[positions:]
-        return "the forces change as it moves" * bool(
-            max(np.abs(x).max(initial=0) for x in (change, jerk)) > 1e-9 * pace
-        )
+        if max(np.abs(x).max(initial=0) for x in (change, jerk)) > 1e-9 * pace:
+            return "the forces change as it moves"
+        return ""
 
 
 def _solve(matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:

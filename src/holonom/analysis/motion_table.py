@@ -1,10 +1,10 @@
 """A measured motion as a smooth function of time, which can be differentiated twice."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.formats.measurements import Measurements
 from holonom.model.names import listing
@@ -13,7 +13,7 @@ _DEGREE = 5
 _MOST_PIECES = 160
 
 
-def smooth_motion(source: Any, joint: str, unit: str) -> tuple[Callable[[Any, Any], Any], float, list[str]]:
+def smooth_motion(source: object, joint: str, unit: str) -> tuple[Callable[[Scalar, object], Scalar], float, list[str]]:
     """The motion from t = 0, its duration, and notes. It is the least-squares quintic spline that has the best Bayesian
     information criterion, since differences of raw measurements would be mostly noise.
     """
@@ -30,7 +30,8 @@ def smooth_motion(source: Any, joint: str, unit: str) -> tuple[Callable[[Any, An
     t, which = np.unique(data.t[seen], return_inverse=True)
     if len(t) < 2 * _DEGREE:
         raise InputError(f"motion: the table has {len(t)} positions, and a smooth curve needs {2 * _DEGREE} or more.")
-    t, x = t - t[0], np.bincount(which, positions[seen]) / np.bincount(which)
+    t = t - t[0]
+    x = np.bincount(which, positions[seen]) / np.bincount(which)
     if np.abs(np.diff(x)).max() > max(0.8 * np.ptp(x), 6 * np.median(np.abs(np.diff(x)))):
         raise InputError(f"motion: {named[0]} jumps at t = {t[np.abs(np.diff(x)).argmax()]:g}. Unwrap its whole turns.")
     fits = []
@@ -45,7 +46,8 @@ def smooth_motion(source: Any, joint: str, unit: str) -> tuple[Callable[[Any, An
     curve = PPoly.from_spline(spline)
     starts, coefficients = curve.x[_DEGREE : -_DEGREE - 1], curve.c[:, _DEGREE:-_DEGREE]
 
-    def motion(t: Any, _state: Any) -> Any:
+    def motion(t: Scalar, _state: object) -> Scalar:
+        # On a symbol a comparison can't branch, so each piece is weighted by 1 within its span and 0 outside.
         after = [1.0, *((t >= start) * 1.0 for start in starts[1:].tolist()), 0.0]
         within = [after[k] - after[k + 1] for k in range(len(starts))]
         origin, *own = (

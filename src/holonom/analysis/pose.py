@@ -19,7 +19,9 @@ class Pose(Mapping[str, float]):
     def __init__(
         self, assembled: AssembledModel, y: np.ndarray, values: Mapping[str, float], shown: Sequence[str]
     ) -> None:
-        self._model, self._values, self._shown = assembled.model, dict(values), shown
+        self._model = assembled.model
+        self._values = dict(values)
+        self._shown = shown
         self._start = ([node.name for node in assembled.mechanism.nodes], y)
         self._holding: dict[str, float] = {}  # the efforts that were added to hold it
         self.stability: str | None = None
@@ -42,8 +44,11 @@ class Pose(Mapping[str, float]):
         units = {name: unit_of(*find_column(self._model, name)[1:]) for name in self._shown}
         for name, unit in units.items():
             largest = max(abs(self[other]) for other in units if units[other] == unit)
-            value = self[name] * (abs(self[name]) > 1e-11 * max(largest, unit == "rad")) + 0.0
-            lines.append((name, f"{value:.7g} {unit}" + " (not unique)" * (name in self.not_unique)))
+            if unit == "rad":
+                largest = max(largest, 1.0)
+            value = self[name] if abs(self[name]) > 1e-11 * largest else 0.0
+            remark = " (not unique)" if name in self.not_unique else ""
+            lines.append((name, f"{value:.7g} {unit}{remark}"))
         lines += [("note", note) for note in self.notes]
         width = max((len(label) for label, _ in lines), default=0)
         return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)

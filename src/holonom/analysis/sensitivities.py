@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from holonom.analysis.contact_tangents import ContactTangents
-from holonom.analysis.tangent_flow import NeedsContact, NotDifferentiable, Response, TangentFlow
+from holonom.analysis.tangent_flow import NeedsContact, NotDifferentiable, Phase, Response, TangentFlow, typical_sizes
 from holonom.assembly.model import assemble_model
 from holonom.assembly.starts import Starts, find_starts
 from holonom.errors import InputError, NoColumn, tell
@@ -28,7 +27,7 @@ _MOST_OPERATIONS = 4 * choice.MOST_UNROLLED
 _TOL = 1e-10
 
 
-class Sensitivity(Mapping[Any, np.ndarray]):
+class Sensitivity(Mapping[str | tuple[str, str], np.ndarray]):
     """`s["tip.x"]` is a column, and `s["tip.x", "L"]` its derivative at each row's time.
 
     `s.events[name]` is the same for the moments at which an event fires, with their shift: `s.events["hit"]["t", "L"]`.
@@ -39,11 +38,14 @@ class Sensitivity(Mapping[Any, np.ndarray]):
     def __init__(
         self, columns: Sequence[str], parameters: Sequence[str], values: np.ndarray, slopes: np.ndarray
     ) -> None:
-        self.columns, self.parameters, self._values, self._slopes = list(columns), list(parameters), values, slopes
+        self.columns = list(columns)
+        self.parameters = list(parameters)
+        self._values = values  # (rows, columns)
+        self._slopes = slopes  # (rows, columns, parameters)
         self.events: dict[str, Sensitivity] = {}
         self.notes: list[str] = []
 
-    def __getitem__(self, key: Any) -> np.ndarray:
+    def __getitem__(self, key: str | tuple[str, str]) -> np.ndarray:
         column, parameter = key if isinstance(key, tuple) and len(key) == 2 else (key, None)
         if column not in self.columns or parameter not in (*self.parameters, None):
             raise NoColumn(
@@ -75,10 +77,8 @@ def sensitivity(
 ) -> Sensitivity:
     """The derivatives of columns by parameters, or by any numbers of the model that are named by their paths."""
     require_model(model)
-    names, paths = (
-        as_names(all_columns(model) if columns is None else columns, "columns"),
-        as_names(parameters, "parameters"),
-    )
+    names = as_names(all_columns(model) if columns is None else columns, "columns")
+    paths = as_names(parameters, "parameters")
     if columns is None and contact_needs(model):
         names = tuple(name for name in names if is_kinematic(*find_column(model, name)[1:]))
     settings = resolve_settings(model, "auto", until=until, every=every, tol=tol)
@@ -100,9 +100,14 @@ class Derivatives:
             raise InputError('parameters: name at least one, such as "L" or "crank.mass".')
         for name in columns:
             find_column(model, name)
-        (self.model, self.names), self.columns, self.tol = with_parameters(model, list(paths)), columns, tol
-        self.first, self.notes = np.array([self.model.parameters[name] for name in self.names], float), list[str]()
-        self.assembled, self.touches, self.exact = assemble_model(self.model), bool(contact_needs(model)), True
+        self.model, self.names = with_parameters(model, list(paths))
+        self.columns = columns
+        self.tol = tol
+        self.first = np.array([self.model.parameters[name] for name in self.names], float)
+        self.notes: list[str] = []
+        self.assembled = assemble_model(self.model)
+        self.touches = bool(contact_needs(model))
+        self.exact = True  # until the variational equations turn out not to serve
         if len(self.assembled.mechanism.inline) < len(model.controllers):
             self._give_up("a controller is sampled, or called in Python")
         elif choice.cartesian_operations(self.assembled.cartesian) > _MOST_OPERATIONS:
@@ -133,7 +138,7 @@ class Derivatives:
         )
 
     @cached_property
-    def _smooth(self) -> tuple[TangentFlow, Any]:
+    def _smooth(self) -> tuple[TangentFlow, Phase]:
         flow = TangentFlow(self.assembled, self.names, self.columns)
         return flow, flow.phase(flow.s.rate)
 
@@ -156,11 +161,10 @@ class Derivatives:
             start, slopes = found[0], found[1][:, flow.varied]
         else:
             # Where a loop keeps some freedom on its way to the stated positions, the start is no formula's solution.
-            start, slopes = (
-                assemble_model(model).start,
-                self._differences(values, 1e-4, lambda x: [assemble_model(self.at(x)).start])[0],
-            )
-        state, span = np.zeros((1 + len(values), flow.system.equations.size)), float(times[-1]) or 1.0
+            start = assemble_model(model).start
+            (slopes,) = self._differences(values, 1e-4, lambda x: [assemble_model(self.at(x)).start])
+        span = float(times[-1]) or 1.0
+        state = np.zeros((1 + len(values), flow.system.equations.size))
         state[:, : len(start)] = np.vstack([start, slopes.T])
         steps = StepSettings(None, self.tol, span, span / 100 if flow.system.has_live_parts else math.inf)
         if self.touches:
@@ -178,11 +182,16 @@ class Derivatives:
         return Response(base[0], slopes[0], events, len(base[0]) < len(times))
 
     def _differences(
-        self, values: np.ndarray, share: float, tables: Callable[..., Any], base: Any = None
+        self,
+        values: np.ndarray,
+        share: float,
+        tables: Callable[[np.ndarray], list[np.ndarray]],
+        base: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
         """One-sided where a value is at the end of its range. Rows that a changed run lacks are NaN."""
-        base, found = base or tables(values), []
-        for step in np.diag(share * (np.abs(values) + (values == 0))):
+        base = base or tables(values)
+        found = []
+        for step in np.diag(share * typical_sizes(values)):
             sides = []
             for sign in (1, -1):
                 try:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -18,14 +18,20 @@ from holonom.model.columns import all_columns, find_column, is_kinematic, unit_o
 from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
 from holonom.model.names import listing
+from holonom.parts.element import Node
+from holonom.parts.keys import Written
 from holonom.simulation.arguments import number_of
 from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _ROWS = 1440
 _MOST_BEARINGS_DRAWN = 8
+_Columns = dict[str, tuple[np.ndarray, str]]  # the values and the unit of each
 
 
 class Sizing(Table):
@@ -49,11 +55,9 @@ class Sizing(Table):
         return self.rms_of("motor.torque")
 
     def peak_of(self, column: str) -> float:
-        return (
-            math.inf
-            if column.removesuffix(".load") in self.unbounded and column.endswith(".load")
-            else float(np.abs(self[column]).max())
-        )
+        if column.endswith(".load") and column.removesuffix(".load") in self.unbounded:
+            return math.inf
+        return float(np.abs(self[column]).max())
 
     def rms_of(self, column: str) -> float:
         return math.inf if self.peak_of(column) == math.inf else math.sqrt(self._mean(self[column] ** 2))
@@ -71,7 +75,7 @@ class Sizing(Table):
             lines.append(f"{name:<{width}}  " + "  ".join(f"{x:>11}" for x in figures) + f"  {units[name]}{more}")
         return "\n".join(lines + [f"note  {note}" for note in self.notes])
 
-    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, *columns: str, x: str | None = None, file: str | os.PathLike[str] | None = None) -> "Figure":
         """Torque, power, bearing loads and shaking force: against the position if that never reverses, or else time."""
         if columns or x:
             return super().plot(*columns, x=x, file=file)
@@ -116,8 +120,8 @@ def size(
     model: Model,
     joint: str | None = None,
     *,
-    motion: Any = None,
-    table: Any = None,
+    motion: Written = None,
+    table: object = None,
     speed: float | None = None,
     until: float | None = None,
     every: float | None = None,
@@ -129,7 +133,9 @@ def size(
     `gear` is the motor's radians for each radian or metre of the joint, and `rotor` the inertia on the motor's side.
     """
     require_model(model)
-    gear, rotor, joint = number_of("gear", gear, model), number_of("rotor", rotor, model), _driven_joint(model, joint)
+    gear = number_of("gear", gear, model)
+    rotor = number_of("rotor", rotor, model)
+    joint = _driven_joint(model, joint)
     if gear == 0 or rotor < 0:
         raise InputError("gear can't be zero, and rotor can't be negative. With no gearbox, leave both out.")
     driven, span, notes = _drive(model, joint, motion, table, speed)
@@ -145,29 +151,43 @@ def size(
         if name.rpartition(".")[2] not in ("roll", "pitch", "yaw", "alphax", "alphay", "alphaz")
     ]
     result = simulate(driven, until, every=every or until / _ROWS, columns=wanted)
-    axes, own = (
-        "xyz"[: model.dimensions],
-        [f"{joint}.{key}" for key in ("position", "velocity", "acceleration", "effort")],
-    )
     unbounded = _mend_singular_rows(result, driven, joint)
-    columns = {name: (result[name], result._units[result._index[name]]) for name in ("t", *own)}
-    linear = not model.joints[joint].turns and gear == 1
-    torque, rate = result[own[3]] / gear + rotor * gear * result[own[2]], gear * result[own[1]]
-    columns |= {"motor.torque": (torque, "N" if linear else "N m"), "motor.speed": (rate, "m/s" if linear else "rad/s")}
-    columns["motor.power"] = (torque * rate, "W")
-    columns |= {
-        f"{name}.load": (np.linalg.norm([result[f"{name}.f{k}"] for k in axes], axis=0), "N") for name in model.joints
-    }
-    shaking: list[Any] = [-sum(node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes) for k in axes]
-    columns |= {f"shaking.f{k}": (force, "N") for k, force in zip(axes, shaking, strict=True)}
-    columns["shaking.force"] = (np.linalg.norm(shaking, axis=0), "N")
+    columns = _motor_columns(result, model, joint, gear, rotor) | _load_columns(result, model, nodes)
     values, units = zip(*columns.values(), strict=True)
     found = Sizing(model.name, list(columns), np.column_stack(values), units)
-    found.joint, found.summary, found.unbounded = joint, result.summary, unbounded
-    found.notes = notes + _about_loads(unbounded, columns[own[0]][1], result.not_unique)
-    tell(found.notes[len(notes) :][: bool(unbounded)])
-    found.notes += result.summary.warnings
+    found.joint = joint
+    found.summary = result.summary
+    found.unbounded = unbounded
+    if unbounded:
+        warning = _about_unbounded(unbounded, columns[f"{joint}.position"][1])
+        tell([warning])
+        notes.append(warning)
+    found.notes = notes + _about_shared_loads(result.not_unique) + result.summary.warnings
     return found
+
+
+def _motor_columns(result: Result, model: Model, joint: str, gear: float, rotor: float) -> _Columns:
+    own = ["t", *(f"{joint}.{key}" for key in ("position", "velocity", "acceleration", "effort"))]
+    columns = {name: (result[name], result._units[result._index[name]]) for name in own}
+    is_linear = not model.joints[joint].turns and gear == 1
+    torque = result[f"{joint}.effort"] / gear + rotor * gear * result[f"{joint}.acceleration"]
+    speed = gear * result[f"{joint}.velocity"]
+    columns["motor.torque"] = (torque, "N" if is_linear else "N m")
+    columns["motor.speed"] = (speed, "m/s" if is_linear else "rad/s")
+    columns["motor.power"] = (torque * speed, "W")
+    return columns
+
+
+def _load_columns(result: Result, model: Model, nodes: Sequence[Node]) -> _Columns:
+    axes = "xyz"[: model.dimensions]
+    columns: _Columns = {}
+    for name in model.joints:
+        columns[f"{name}.load"] = (np.linalg.norm([result[f"{name}.f{k}"] for k in axes], axis=0), "N")
+    for k in axes:
+        momentum_rates = [node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes]
+        columns[f"shaking.f{k}"] = (-np.sum(momentum_rates, axis=0), "N")
+    columns["shaking.force"] = (np.linalg.norm([columns[f"shaking.f{k}"][0] for k in axes], axis=0), "N")
+    return columns
 
 
 def _driven_joint(model: Model, joint: str | None) -> str:
@@ -176,27 +196,36 @@ def _driven_joint(model: Model, joint: str | None) -> str:
         raise InputError(
             f"joint: name the one that the motor drives, among {listing(driven or model.joints) or 'none'}."
         )
-    check_scalar("joint", model.joints, joint := driven[0] if joint is None else joint)
+    if joint is None:
+        joint = driven[0]
+    check_scalar("joint", model.joints, joint)
     return joint
 
 
-def _drive(model: Model, joint: str, motion: Any, table: Any, speed: Any) -> tuple[Model, float | None, list[str]]:
+def _drive(
+    model: Model, joint: str, motion: Written, table: object, speed: float | None
+) -> tuple[Model, float | None, list[str]]:
     """The model with the motion on the joint, and how long that lasts if it tells."""
-    given, part = sum(x is not None for x in (motion, table, speed)), model.joints[joint]
-    if given > 1 or not (given or part.motion is not None):
+    given = [x for x in (motion, table, speed) if x is not None]
+    part = model.joints[joint]
+    if len(given) > 1 or not (given or part.motion is not None):
         raise InputError(f"Say how {joint} moves, by just one of motion (a formula of t), table and speed.")
-    driven, span, notes = model.copy(), None, list[str]()
+    driven = model.copy()
+    span = None
+    notes: list[str] = []
     if table is not None:
         motion, span, notes = smooth_motion(table, joint, unit_of(part, "position"))
     elif speed is not None:
-        assembled, speed = assemble_model(kinematic(model)), number_of("speed", speed, model)
+        assembled = assemble_model(kinematic(model))
+        speed = number_of("speed", speed, model)
         motion = f"{float(assembled.read([f'{joint}.position'], assembled.start)[0])!r} + {speed!r} * t"
         span = math.tau / abs(speed) if speed and part.repeats else None
     elif callable(formula := motion):
         motion = lambda t, _state: formula(t)  # noqa: E731
     if given:
         driven.update("joints", joint, {"motion": motion, "effort": None, "position": None, "velocity": None})
-        notes += [f"The motor takes the place of {joint}'s own effort."] * (part.effort is not None)
+        if part.effort is not None:
+            notes.append(f"The motor takes the place of {joint}'s own effort.")
     driven._run = type(model.run)()
     return driven, span, notes
 
@@ -206,13 +235,12 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
 
     A row at t₀ itself has no one value, so it is given the smooth part.
     """
-    if (
-        not len(assemble_model(kinematic(model)).cartesian.saddle.entries.loop_rows)
-        or len(result["t"]) < 20
-        or len(model.bodies) > 60
-    ):
+    has_loops = len(assemble_model(kinematic(model)).cartesian.saddle.entries.loop_rows) > 0
+    if not has_loops or len(result["t"]) < 20 or len(model.bodies) > 60:
         return {}
-    freedoms, t, unbounded = Freedoms(kinematic(model)), result["t"], dict[str, float]()
+    freedoms = Freedoms(kinematic(model))
+    t = result["t"]
+    unbounded: dict[str, float] = {}
     layout = freedoms.assembled.cartesian.layout
 
     def state(row: int) -> list[float]:
@@ -223,9 +251,10 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
     forces = [k for k, name in enumerate(result.columns[1:], 1) if not is_kinematic(*find_column(model, name)[1:])]
     for moment in vanishing_points(t, weakest):
         offsets = (t - moment) / (t[1] - t[0])
-        near = np.argsort(np.abs(offsets) + 1e9 * (np.abs(offsets) < 0.45))[:10]
+        at_moment = np.abs(offsets) < 0.45
+        near = np.argsort(np.where(at_moment, np.inf, np.abs(offsets)))[:10]
         terms = polynomial.polyfit(offsets[near], result._data[near][:, forces] * offsets[near, None], 5)
-        for row in np.flatnonzero(np.abs(offsets) < 0.45):
+        for row in np.flatnonzero(at_moment):
             result._data[row, forces] = polynomial.polyval(offsets[row], terms[1:])
         names = [result.columns[k] for k in forces]
         typical = max(
@@ -238,16 +267,18 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
     return unbounded
 
 
-def _about_loads(unbounded: dict[str, float], unit: str, not_unique: Sequence[str]) -> list[str]:
-    said = []
-    for position in unbounded.values():
-        place = f"{math.degrees(position):.4g}°" if unit == "rad" else f"{position:.4g} m"
-        said.append(
-            f"The loads on {listing(unbounded)} are unbounded at the singular pose near {place}: rigid links "
-            "can't pass it. Add a link that keeps the mechanism on its branch, or keep away from it."
-        )
-        break
-    shared = dict.fromkeys(name.rpartition(".")[0] for name in not_unique if name.rpartition(".")[2][0] in "fe")
-    return said + [f"Redundant constraints leave the forces of {listing(shared)} open. These are the least."] * bool(
-        shared
+def _about_unbounded(unbounded: dict[str, float], unit: str) -> str:
+    position = next(iter(unbounded.values()))
+    place = f"{math.degrees(position):.4g}°" if unit == "rad" else f"{position:.4g} m"
+    return (
+        f"The loads on {listing(unbounded)} are unbounded at the singular pose near {place}: rigid links "
+        "can't pass it. Add a link that keeps the mechanism on its branch, or keep away from it."
     )
+
+
+def _about_shared_loads(not_unique: Sequence[str]) -> list[str]:
+    columns = (name.rpartition(".") for name in not_unique)
+    shared = dict.fromkeys(owner for owner, _, suffix in columns if suffix.startswith(("f", "e")))
+    if not shared:
+        return []
+    return [f"Redundant constraints leave the forces of {listing(shared)} open. These are the least."]

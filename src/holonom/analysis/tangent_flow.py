@@ -4,7 +4,7 @@ The rate, the projection and the columns are differentiated as graphs, so the co
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Place, Reader, Stage, Store, column, entries
 from holonom.codegen.structs import Function
+from holonom.codegen.symbols import Symbol
 from holonom.equations.outputs import watchers
 from holonom.equations.state import NO_EXTRAS, WITH_CONTACT
 from holonom.errors import SimulationError
@@ -45,6 +46,18 @@ class Response(NamedTuple):
     stopped: bool = False
 
 
+class Phase(NamedTuple):
+    """A stretch of a run that has one set of equations."""
+
+    stepper: Stepper
+    rates: ca.Function  # y', and the time derivative of what the rows show
+
+
+def typical_sizes(values: np.ndarray) -> np.ndarray:
+    """The size of each parameter, or 1 for one that is zero."""
+    return np.where(values == 0, 1.0, np.abs(values))
+
+
 class TangentFlow:
     """The state is [y, ∂y/∂p₁, ∂y/∂p₂, ...]. `values` holds every free parameter, and `spare` what a rate may add."""
 
@@ -54,46 +67,52 @@ class TangentFlow:
         self.system = system = System(assembled, "unrolled", WITH_CONTACT if contact else NO_EXTRAS)
         self.s = s = Symbolic(system.equations, system.parameters)
         eq, names = system.equations, list(assembled.in_symbols[1])
-        self.count, self.width, self.varied = len(varied), len(columns), [names.index(name) for name in varied]
+        self.count = len(varied)
+        self.width = len(columns)
+        self.varied = [names.index(name) for name in varied]
         self.work = np.zeros(len(names) + SPARE_INPUTS)
         self.values, self.spare = self.work[: len(names)], self.work[len(names) :]
         self.values[:] = system.values
         paths, stages = watchers(eq)
         watched = s.out(stages, len(paths))
-        self.watch, shown = self._compile(watched, tangent=False), ca.vertcat(s.columns(columns), watched)
-        self._shown, self._has_events = shown, any(path.startswith("events.") for path in paths)
-        self._project = (
-            self._compile(s.state_after(eq.projection()), "y", s.out(eq.projection(), 2)) if eq.rows else None
-        )
-        self._tidy = self._compile(s.state_after(eq.tidying()), "y") if eq.tidying() else None
-        self._observer = self._compile(shown)
+        self.watch = self._compile(watched, tangent=False)
+        self._shown = ca.vertcat(s.columns(columns), watched)
+        self._has_events = any(path.startswith("events.") for path in paths)
+        self._project = self._normalize = None
+        if eq.rows:
+            self._project = self._compile(s.state_after(eq.projection()), "y", report=s.out(eq.projection(), 2))
+        if eq.tidying():
+            self._normalize = self._compile(s.state_after(eq.tidying()), "y")
+        self._observer = self._compile(self._shown, with_state=True)
 
-    def phase(self, rate: Any, spare: Any = None) -> tuple[Stepper, ca.Function]:
+    def phase(self, rate: Symbol, spare: Symbol | None = None) -> Phase:
         """A stepper for y' = `rate`, which may depend on `spare` symbols, and the time derivative of what rows show."""
         s, eq, base = self.s, self.system.equations, self.system.flow("none")
         flow = Flow(**{name: getattr(base, name) for name in Flow.fields})
         own = np.concatenate([eq.unit, np.full(eq.size - eq.state.controlled.stop, 1e100)])
-        flow.unit = np.concatenate(
-            [own / scale for scale in (1.0, *(np.abs(self.values[self.varied]) + (self.values[self.varied] == 0)))]
-        )
+        flow.unit = np.concatenate([own / scale for scale in (1.0, *typical_sizes(self.values[self.varied]))])
         flow.size = flow.controlled = len(flow.unit)
-        flow.rate, flow.share, flow.bound = self._compile(rate, spare=spare), 1e-2, 1e100
-        flow.projects, flow.normalizes = bool(self._project), bool(self._tidy)
-        flow.project, flow.normalize = self._project or flow.rate, self._tidy or flow.rate
+        flow.rate = self._compile(rate, spare=spare)
+        flow.share = 1e-2
+        flow.bound = 1e100
+        flow.projects, flow.normalizes = bool(self._project), bool(self._normalize)
+        flow.project, flow.normalize = self._project or flow.rate, self._normalize or flow.rate
         shown = self._shown if self._has_events else self._shown[:0, :]
         change = ca.jtimes(shown, ca.vertcat(s.t, s.y), ca.vertcat(1, rate))
         symbols = [s.t, s.y, s.inputs, s.p, column([]) if spare is None else spare]
-        return explicit_stepper(DOP853, flow), ca.Function("rates", symbols, [rate, change])
+        return Phase(explicit_stepper(DOP853, flow), ca.Function("rates", symbols, [rate, change]))
 
-    def rates(self, phase: tuple[Stepper, ca.Function], t: float, y: np.ndarray) -> list[np.ndarray]:
-        arguments = [t, y, self.system.equations.inputs, self.values, self.spare[: phase[1].nnz_in(4)]]
-        return [x.full().ravel() for x in phase[1].call(arguments)]
+    def rates(self, phase: Phase, t: float, y: np.ndarray) -> list[np.ndarray]:
+        arguments = [t, y, self.system.equations.inputs, self.values, self.spare[: phase.rates.nnz_in(4)]]
+        return [x.full().ravel() for x in phase.rates.call(arguments)]
 
     def run(
-        self, phase: Any, t: float, state: np.ndarray, times: np.ndarray, until: float, settings: StepSettings
+        self, phase: Phase, t: float, state: np.ndarray, times: np.ndarray, until: float, settings: StepSettings
     ) -> Response:
         """From `state`, which is changed in place, through `times` and on to `until`."""
-        stepper, size, shown = phase[0], self.system.equations.size, self._shown.numel()
+        stepper = phase.stepper
+        size = self.system.equations.size
+        shown = self._shown.numel()
         stepper.flow.least_speed = 1e-4 * max(self.system.assembled.pace, 1 / settings.span)
         stepper.start(t, state.ravel(), settings)
         stepper.h = min(until - t, stepper.h if settings.span == until - t else np.inf) or stepper.h
@@ -129,33 +148,44 @@ class TangentFlow:
         return rows[:, : 1 + shown], np.pad(slopes.transpose(0, 2, 1), ((0, 0), (1, 0), (0, 0)))
 
     def _compile(
-        self, values: Any, array: str = "out", report: Any = None, tangent: bool = True, spare: Any = None
+        self,
+        values: Symbol,
+        array: str = "out",
+        report: Symbol | None = None,
+        tangent: bool = True,
+        with_state: bool = False,
+        spare: Symbol | None = None,
     ) -> Function:
-        """One block for the derivatives, with an instance for each parameter, and then one for the values."""
+        """One block for the derivatives, with an instance for each parameter, and then one for the values.
+
+        A `report` goes to the start of `out`. `with_state` puts y after all the derivatives.
+        """
         s, size, count = self.s, self.system.equations.size, values.numel()
-        spare, seeds = column([]) if spare is None else spare, ca.SX.sym("seed", size + s.p.numel())
+        spare = column([]) if spare is None else spare
+        seeds = ca.SX.sym("seed", size + s.p.numel())
         given = [s.t, s.y, s.inputs, ca.vertcat(s.p, spare)]
 
-        def arguments(reader: Reader) -> list[Any]:
+        def arguments(reader: Reader) -> list[Symbol]:
             pairs = zip(("t", "y", "inputs", "work"), given, strict=True)
             return [column([reader.read(Place(name, k)) for k in range(x.numel())]) for name, x in pairs]
 
         stages: list[Stage] = []
         if tangent and count:
-            reader, which = Reader(self.count), np.arange(1, self.count + 1)
+            reader = Reader(self.count)
+            which = np.arange(1, self.count + 1)
             own = [reader.read(Place("y", size * which + k)) for k in range(size)]
             own += [reader.constant([float(k == index) for index in self.varied]) for k in range(s.p.numel())]
             slopes = ca.Function("slopes", [*given, seeds], [ca.jtimes(values, ca.vertcat(s.y, s.p), seeds)])
             found = entries(slopes(*arguments(reader), column(own)))
             stages += reader.block([Store(x, Place(array, count * which + k)) for k, x in enumerate(found)])
-        reader, places = Reader(1), [Place(array, k) for k in range(count)]
+        reader = Reader(1)
+        places = [Place(array, k) for k in range(count)]
         if report is not None:
-            values, places = ca.vertcat(values, report), [*places, Place("out", 0), Place("out", 1)]
-        elif values is getattr(self, "_shown", None):
-            values, places = (
-                ca.vertcat(values, s.y),
-                places + [Place("out", count * (1 + self.count) + k) for k in range(size)],
-            )
+            values = ca.vertcat(values, report)
+            places += [Place("out", k) for k in range(report.numel())]
+        if with_state:
+            values = ca.vertcat(values, s.y)
+            places += [Place("out", count * (1 + self.count) + k) for k in range(size)]
         found = entries(ca.Function("values", given, [values])(*arguments(reader))) if places else []
         stages += reader.block([Store(x, place) for x, place in zip(found, places, strict=True)])
         return Compiled(stages).bind(self.work, self.system.equations.inputs)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from holonom.codegen.symbols import Symbol
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.outputs import Columns
@@ -48,14 +48,11 @@ class AssembledModel:
     @cached_property
     def lift(self) -> float:
         """The energy that lifts the whole mechanism by a typical part's size."""
-        return (
-            sum(node.mass for node in self.mechanism.nodes)
-            * math.hypot(*self.mechanism.gravity)
-            * self.mechanism.length
-        )
+        mass = sum(node.mass for node in self.mechanism.nodes)
+        return mass * math.hypot(*self.mechanism.gravity) * self.mechanism.length
 
     @cached_property
-    def in_symbols(self) -> tuple[Mechanism, dict[str, Any]]:
+    def in_symbols(self) -> tuple[Mechanism, dict[str, Symbol]]:
         """The mechanism in terms of a symbol for each parameter that is a plain number, and those symbols."""
         if not self.model.parameters:
             return self.mechanism, {}
@@ -67,9 +64,12 @@ class AssembledModel:
 
     def read(self, names: Sequence[str], y: np.ndarray, equations: Cartesian | None = None) -> np.ndarray:
         """Columns at one state and t = 0, with nothing compiled. `equations` may be a twin with other inputs."""
-        eq, out = equations or self.cartesian, np.zeros(len(names) + 1)
-        manifold, eq.mask[:] = Manifold(eq) if equations else self.manifold, self.redundancy.mask
-        eq.saddle.data.redundant, y = self.redundancy.count or 0, np.pad(y, (0, eq.size - len(y)))
+        eq = equations or self.cartesian
+        manifold = Manifold(eq) if equations else self.manifold
+        eq.mask[:] = self.redundancy.mask
+        eq.saddle.data.redundant = self.redundancy.count or 0
+        y = np.pad(y, (0, eq.size - len(y)))
+        out = np.zeros(len(names) + 1)  # the last entry takes what no column wants
         if self.redundancy.count:
             manifold.run(eq.matrices, y)
             eq.saddle.chooser()(0.0, manifold.values)

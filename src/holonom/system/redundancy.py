@@ -11,8 +11,8 @@ from holonom.system.manifold import Manifold
 
 @dataclass
 class Redundancy:
-    count: int | None  # None if there are too many loops to tell
-    mask: np.ndarray
+    count: int | None  # of the rows that repeat others, or None if there are too many loops to tell
+    mask: np.ndarray  # (rows,) 0 for each of those, and 1 for the rest
     poses: list[np.ndarray]  # the start and, if rows repeat, a pose nearby
     singular_start: bool = False
 
@@ -23,18 +23,25 @@ def not_unique(manifold: Manifold, redundancy: Redundancy, columns: Sequence[str
     plan = Columns(equations, columns, spare=len(columns))
     if not redundancy.count or not plan.needs_forces:
         return []
-    stages, changed = equations.frames + plan.from_solution(), np.zeros(len(columns), bool)
+    stages = equations.frames + plan.from_solution()
+
+    def read(y: np.ndarray, multipliers: np.ndarray | float) -> np.ndarray:
+        out = np.zeros(len(columns) + 1)
+        manifold.on_speeds[:] = 0.0
+        manifold.on_rows[:] = multipliers
+        manifold.run(stages, y, out)
+        return out[:-1]
+
+    changed = np.zeros(len(columns), bool)
     for y in redundancy.poses[-1:] if redundancy.singular_start else redundancy.poses:
         manifold.mask[:] = redundancy.mask
         manifold.factor(y)
-        idle = (1 - redundancy.mask) * np.random.default_rng(0).uniform(1, 2, equations.rows) / manifold.scales
+        # Random multipliers on the rows that are off, and those on the others that balance them.
+        random = np.random.default_rng(0).uniform(1, 2, equations.rows) / manifold.scales
+        idle = np.where(redundancy.mask == 0, random, 0.0)
         entries = manifold.entries
         forces = np.bincount(entries.b, manifold.values * np.r_[np.zeros(velocities), idle][entries.a], velocities)
         manifold.solve(0.0, forces)
-        results = np.zeros((2, len(columns) + 1))
-        for result, stress in zip(results, (idle + manifold.multipliers, 0.0), strict=True):
-            manifold.x[:velocities], manifold.x[velocities:] = 0.0, stress
-            manifold.run(stages, y, result)
-        effect = np.abs(results[0] - results[1])[:-1]
+        effect = np.abs(read(y, idle + manifold.multipliers) - read(y, 0.0))
         changed |= effect > 1e-5 * min(1.0, 1 / equations.weights.length)
     return [name for name, differs in zip(columns, changed, strict=True) if differs]

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import casadi as ca
 
 from holonom.codegen.inlining import Cells, run_on_symbols
 from holonom.codegen.program import Memory, Place, Stage, column, entries
-from holonom.codegen.symbols import Scalar
+from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations import stepping
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
@@ -20,15 +19,17 @@ from holonom.system.system import System
 class Symbolic:
     """`p` are the symbols that the equations' constants depend on. `y` may be given as expressions of other symbols."""
 
-    def __init__(self, equations: Formulation, p: Any, y: Any = None, t: Any = None) -> None:
-        self.equations, self.p = equations, p
+    def __init__(self, equations: Formulation, p: Symbol, y: Symbol | None = None, t: Symbol | None = None) -> None:
+        self.equations = equations
+        self.p = p
         self.t = ca.SX.sym("t") if t is None else t
         self.y = ca.SX.sym("y", equations.size) if y is None else y
         self.inputs = ca.SX.sym("inputs", len(equations.inputs))
-        self.q, self.v = self.y[: equations.positions], self.y[equations.state.speeds]
+        self.q = self.y[equations.state.positions]
+        self.v = self.y[equations.state.speeds]
         self._given = {"t": [self.t], "y": entries(self.y), "inputs": entries(self.inputs)}
 
-    def run(self, stages: Sequence[Stage], work: Mapping[Place, Any] | None = None) -> Memory:
+    def run(self, stages: Sequence[Stage], work: Mapping[Place, Symbol] | None = None) -> Memory:
         """`work` holds columns to lay into the scratch memory first."""
         memory = {array: Cells(values.__getitem__) for array, values in self._given.items()}
         memory |= {array: Cells(lambda _: 0.0) for array in ("out", "work")}
@@ -37,71 +38,73 @@ class Symbolic:
         run_on_symbols(stages, memory)
         return memory
 
-    def read(self, stages: Sequence[Stage], place: Place, size: int, work: Mapping[Place, Any] | None = None) -> Any:
+    def read(
+        self, stages: Sequence[Stage], place: Place, size: int, work: Mapping[Place, Symbol] | None = None
+    ) -> Symbol:
         cells = self.run(stages, work)[place.array]
         return column([cells[place.index + k] for k in range(size)])
 
-    def out(self, stages: Sequence[Stage], size: int, work: Mapping[Place, Any] | None = None) -> Any:
+    def out(self, stages: Sequence[Stage], size: int, work: Mapping[Place, Symbol] | None = None) -> Symbol:
         return self.read(stages, Place("out", 0), size, work)
 
-    def state_after(self, stages: Sequence[Stage], work: Mapping[Place, Any] | None = None) -> Any:
+    def state_after(self, stages: Sequence[Stage], work: Mapping[Place, Symbol] | None = None) -> Symbol:
         return self.read(stages, Place("y", 0), self.equations.size, work)
 
     def effort(self, joint: str) -> Scalar:
         return self.inputs[int(self.equations.layout.effort([joint]).index[0])]
 
     @cached_property
-    def rate(self) -> Any:
+    def rate(self) -> Symbol:
         """y', with the constraints solved for."""
         return self.out(self.equations.rate(), self.equations.size)
 
     @cached_property
-    def position_rate(self) -> Any:
+    def position_rate(self) -> Symbol:
         return self.out(self.equations.frames + self.equations.position_rate(), self.equations.positions)
 
     @cached_property
-    def directions(self) -> Any:
+    def directions(self) -> Symbol:
         """N, with q' = N v."""
         return ca.jacobian(self.position_rate, self.v)
 
-    def slopes(self, values: Any) -> Any:
+    def slopes(self, values: Symbol) -> Symbol:
         """How values change with a small move along each speed."""
         return ca.jacobian(values, self.q) @ self.directions
 
-    def change(self, values: Any, accelerations: Any = None) -> Any:
+    def change(self, values: Symbol, accelerations: Symbol | None = None) -> Symbol:
         """The time derivative of values. Without `accelerations`, v is held."""
         held = ca.SX.zeros(self.v.shape) if accelerations is None else accelerations
         moving = ca.vertcat(self.t, self.q, self.v)
         return ca.jtimes(values, moving, ca.vertcat(1, self.position_rate, held))
 
-    def moved(self, move: Any) -> Any:
+    def moved(self, move: Symbol) -> Symbol:
         """y ⊕ move."""
         eq = self.equations
         return self.state_after(eq.displacement() + eq.tidying(), {eq.solution: move})
 
-    def columns(self, names: Sequence[str]) -> Any:
+    def columns(self, names: Sequence[str]) -> Symbol:
         distinct = list(dict.fromkeys(names))
         values = entries(self.out(Columns(self.equations, distinct, len(distinct)).stages(), len(distinct)))
         return column([values[distinct.index(name)] for name in names])
 
-    def columns_given(self, names: Sequence[str], accelerations: Any, multipliers: Any) -> Any:
+    def columns_given(self, names: Sequence[str], accelerations: Symbol, multipliers: Symbol) -> Symbol:
         """In Cartesian coordinates, with v' and λ given and not solved for."""
         eq = self.equations
         stages = eq.frames + Columns(eq, names, len(names)).from_solution()
         return self.out(stages, len(names), {eq.x: ca.vertcat(accelerations, -multipliers)})
 
     @cached_property
-    def residuals(self) -> Any:
+    def residuals(self) -> Symbol:
         """Φ, with zeros on the rows that are not holonomic."""
-        return self._rows(False)
+        return self._rows(velocity_level=False)
 
     @cached_property
-    def row_rates(self) -> Any:
+    def row_rates(self) -> Symbol:
         """G v + g."""
-        return self._rows(True)
+        return self._rows(velocity_level=True)
 
     @cached_property
-    def mass(self) -> Any:
+    def mass(self) -> Symbol:
         """M, in Cartesian coordinates."""
         n = self.equations.velocities
         cells = self.run(stepping.mass_matrix(self.equations))["out"]
@@ -111,16 +114,16 @@ class Symbolic:
         )
 
     @cached_property
-    def forces(self) -> Any:
+    def forces(self) -> Symbol:
         """f, in Cartesian coordinates."""
         return self.out(stepping.forces(self.equations, lambda _, load: load.force), self.equations.velocities)
 
-    def _rows(self, velocity_level: bool) -> Any:
+    def _rows(self, velocity_level: bool) -> Symbol:
         eq = self.equations
         return -self.read(eq.frames + eq.row_sides(velocity_level), eq.solution + eq.velocities, eq.rows)
 
 
-def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Any:
+def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Symbol:
     """In joint coordinates, reactions come from the Cartesian equations at the same state, with the start's mask."""
     eq = system.equations
     reactions = [
@@ -131,7 +134,8 @@ def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Any:
     if reactions and isinstance(eq, JointSpace):
         twin = System(system.assembled, "unrolled")
         twin.reset()
-        other, given = Symbolic(twin.equations, s.p), ca.SX(twin.equations.inputs)
+        other = Symbolic(twin.equations, s.p)
+        given = ca.SX(twin.equations.inputs)
         for joint, slot in eq.layout.actuated.items():
             given[twin.equations.layout.efforts.index + slot] = s.effort(joint)
         function = ca.Function("reactions", [other.t, other.y, other.inputs, s.p], [other.columns(reactions)])

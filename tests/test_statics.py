@@ -156,3 +156,10 @@ def test_a_driven_joint_feels_its_own_dry_friction(method):
 def test_a_dead_point_at_the_start_of_a_turn_is_found():
     found = hn.travel(slider_crank(), "motor").dead_points
     assert [mark.position for mark in found if mark.cause == "guide reverses"] == pytest.approx([0, math.pi])
+
+
+def test_no_joint_seems_to_reverse_where_a_linkage_locks():
+    found = hn.travel(four_bar((0.1, 0.7), (1.3, 0.4)), "A")
+    assert [end.cause for end in found.limits] == ["the mechanism locks"] * 2
+    assert found.dead_points
+    assert all(abs(mark.position - end.position) > 1e-3 for mark in found.dead_points for end in found.limits)

@@ -115,6 +115,7 @@ class _Branch:
                 f"joints.{joint}: can't drive the mechanism from its start. Start it away from a dead point."
             )
         self.points = [_Point(float(self.at_start[0]), freedoms.start, tangent)]
+        self.locks: list[float] = []  # the positions at which the mechanism locks
 
     def extend(self, end: float, way: int) -> Landmark | None:
         """Follow the branch up or down to `end`, and return what ends the travel before that."""
@@ -127,10 +128,12 @@ class _Branch:
             y = self._from(last, position)
             if y is None or (passed := self._passed(last.y, y)):
                 stride /= 2
-                if stride < 1e-11 * max(abs(last.position), min(1.0, freedoms.unit.min())):
-                    cause = "the mechanism locks" if y is None else f"{passed} reaches its limit"
-                    return Landmark(last.position, cause)
-                continue
+                if stride >= 1e-11 * self._scale(last.position):
+                    continue
+                if y is not None:
+                    return Landmark(last.position, f"{passed} reaches its limit")
+                self.locks.append(last.position)
+                return Landmark(last.position, "the mechanism locks")
             secant = poses.difference(self.layout, y, last.y) / (position - last.position)
             last = _Point(position, y, secant if stride > 1e-7 else last.tangent)
             stride *= 2
@@ -162,12 +165,13 @@ class _Branch:
         from scipy.optimize import brentq
 
         freedoms = self.freedoms
-        places = np.array([point.position for point in self.points])
+        points = [point for point in self.points if not self._at_lock(point.position)] or self.points[:1]
+        places = np.array([point.position for point in points])
 
         def weakest(position: float) -> float:
             return 0.0 if (y := self.at(position)) is None else freedoms.split(y).weakest
 
-        singular = vanishing_points(places, np.array([freedoms.split(p.y).weakest for p in self.points]), weakest)
+        singular = vanishing_points(places, np.array([freedoms.split(p.y).weakest for p in points]), weakest)
         found = [Landmark(place, SINGULAR) for place in singular]
         joints = freedoms.scalar_joints
         function = freedoms.function([freedoms.s.columns([f"{name}.velocity" for name in joints])])
@@ -187,6 +191,13 @@ class _Branch:
                     place = brentq(lambda x, k=k: ratios(x)[k], places[i], places[j], xtol=1e-12)
                     found.append(Landmark(float(place), f"{name} reverses"))
         return sorted(found)
+
+    def _scale(self, position: float) -> float:
+        return max(abs(position), min(1.0, self.freedoms.unit.min()))
+
+    def _at_lock(self, position: float) -> bool:
+        """There two branches meet, and rounding decides which way the other joints seem to move."""
+        return any(abs(position - lock) < 1e-8 * self._scale(lock) for lock in self.locks)
 
     def _tangent(self, y: np.ndarray) -> np.ndarray:
         free = self.freedoms.split(y).free

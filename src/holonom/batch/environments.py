@@ -1,8 +1,9 @@
 """Gymnasium's `Env` and `VectorEnv` for any model."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.batch.episodes import Episodes
 from holonom.errors import InputError
@@ -14,20 +15,23 @@ try:
 except ImportError:
     raise InputError('Environments need Gymnasium. Install it with: pip install "holonom[learning]"') from None
 
+if TYPE_CHECKING:
+    from holonom.view.films import FollowingCamera
+
 
 class _Shared:
     """What the two kinds have in common."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
 
-    def _equip(self, episodes: Episodes, render_mode: str | None) -> tuple[Any, Any]:
+    def _equip(self, episodes: Episodes, render_mode: str | None) -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Box]:
         if render_mode not in (None, "rgb_array"):
             raise InputError(
                 'render_mode: write "rgb_array". Gymnasium\'s HumanRendering wrapper shows it in a window.'
             )
         self._episodes, self.render_mode, self._everyone = episodes, render_mode, np.arange(episodes.count)
         self.metadata = self.metadata | {"render_fps": max(1, round(1 / episodes.period))}
-        self._cameras: dict[int, Any] = {}
+        self._cameras: dict[int, FollowingCamera] = {}
         self._started = False
         observations = gymnasium.spaces.Box(-np.inf, np.inf, (len(episodes.observations),), np.float64)
         return gymnasium.spaces.Box(episodes.low.astype(np.float32), episodes.high.astype(np.float32)), observations
@@ -35,10 +39,13 @@ class _Shared:
     def _start(self, which: np.ndarray, rng: np.random.Generator) -> None:
         self._episodes.start(which, rng)
         self._started = True
-        for index in self._cameras.keys() & which.tolist() if self._cameras and self._episodes.paths else ():
-            del self._cameras[index]
+        if self._cameras and self._episodes.paths:
+            for index in self._cameras.keys() & which.tolist():
+                del self._cameras[index]  # it shows the model as it was drawn before
 
-    def _advance(self, which: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
+    def _advance(
+        self, which: np.ndarray, actions: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
         if not self._started:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         return self._episodes.advance(which, actions)
@@ -56,12 +63,14 @@ class Single(_Shared, gymnasium.Env[Any, Any]):
     def __init__(self, episodes: Episodes, render_mode: str | None) -> None:
         self.action_space, self.observation_space = self._equip(episodes, render_mode)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self._start(self._everyone, self.np_random)
         return self._episodes.observe()[0], {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         reward, terminated, truncated, failures = self._advance(self._everyone, action)
         info = {"failure": failures[0]} if failures else {}
         return self._episodes.observe()[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
@@ -78,18 +87,21 @@ class Many(_Shared, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         which = self._everyone[(options or {}).get("reset_mask", slice(None))]
         self._start(which, self.np_random)
         self._ended[which] = False
         return self._episodes.observe(), {}
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         reward, terminated, truncated, failures = self._advance(self._everyone[~self._ended], actions)
         if self._ended.any():
             self._start(self._everyone[self._ended], self.np_random)
-        self._ended, info = terminated | truncated, dict[str, Any]()
+        self._ended = terminated | truncated
+        info: dict[str, Any] = {}
         for index, reason in failures.items():
             info = self._add_info(info, {"failure": reason}, index)
         return self._episodes.observe(), reward, terminated, truncated, info

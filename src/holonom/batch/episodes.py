@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.batch.designs import draw
 from holonom.batch.members import make_members
@@ -17,10 +18,11 @@ from holonom.model.model import Model, require_model
 from holonom.model.varying import with_parameters
 from holonom.simulation.arguments import number_of
 
-Formula = str | Callable[[Mapping[str, np.ndarray]], Any]
+Formula = str | Callable[[Mapping[str, np.ndarray]], ArrayLike]
+EffortRange = float | Sequence[float]  # the largest effort, or a (low, high)
 _LONGEST_STEP = 0.002
 _MOST_DRAWS = 100
-_ON_ARRAYS: dict[str, Any] = {name: getattr(np, name) for name in FLOAT_FUNCTIONS}
+_ON_ARRAYS: dict[str, Callable[..., np.ndarray]] = {name: getattr(np, name) for name in FLOAT_FUNCTIONS}
 _ON_ARRAYS |= {"min": lambda *x: functools.reduce(np.minimum, x), "max": lambda *x: functools.reduce(np.maximum, x)}
 
 
@@ -36,22 +38,24 @@ class Episodes:
         self,
         model: Model,
         count: int,
-        actions: Mapping[str, Any],
+        actions: Mapping[str, EffortRange],
         observations: Sequence[str] | None = None,
         *,
         reward: Formula = "0",
         terminated: Formula | None = None,
         period: float = 0.02,
         duration: float | None = None,
-        randomize: Mapping[str, Any] | None = None,
+        randomize: Mapping[str, object] | None = None,
         columns: Sequence[str] = (),
         drawn: bool = False,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         require_model(model)
         if not isinstance(actions, Mapping) or not actions:
             raise InputError('actions: give each joint\'s largest effort or a (low, high), as in {"pivot": 2}.')
-        self.model, self.count, self.period = model.copy(), count, number_of("period", period)
+        self.model = model.copy()
+        self.count = count
+        self.period = number_of("period", period)
         self.model._actuated = self.joints = tuple(
             name.removesuffix(".effort") for name in as_names(actions, "actions")
         )
@@ -64,23 +68,29 @@ class Episodes:
         self.members = make_members(self.model, count, self.paths, self.columns, self._settings(settings))
         duration = number_of("duration", duration or model.run.until or 1e200, model)
         self.last_step = max(1, round(min(duration / self.period, 2**62)))
-        self.steps, self.efforts = np.zeros(count, np.int64), np.zeros((count, len(self.joints)))
-        self.values, self._parameters = np.zeros((count, len(self.paths))), model.parameter_values()
+        self.steps = np.zeros(count, np.int64)  # of each member's present episode
+        self.efforts = np.zeros((count, len(self.joints)))
+        self.values = np.zeros((count, len(self.paths)))  # as drawn for each member
+        self._parameters = model.parameter_values()
 
     def start(self, which: np.ndarray, rng: np.random.Generator) -> None:
         """Values that can't be assembled are drawn again."""
         self.steps[which], self.efforts[which] = 0, 0.0
         for _ in range(_MOST_DRAWS):
-            for k, values in enumerate(draw(self.ranges, len(which), rng).values() if self.paths else ()):
-                self.values[which, k] = values
-            if not len(which := which[~self.members.start(which, self.values[which])]):
+            if self.paths:
+                self.values[which] = np.column_stack(list(draw(self.ranges, len(which), rng).values()))
+            started = self.members.start(which, self.values[which])
+            which = which[~started]
+            if not len(which):
                 return
         raise InputError(
             f"randomize: {_MOST_DRAWS} draws in a row gave no mechanism that can start. Narrow the ranges, to within "
             "the joints' travel and around the model's own sizes."
         )
 
-    def advance(self, which: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
+    def advance(
+        self, which: np.ndarray, actions: ArrayLike
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
         """Rewards, terminations, truncations and failures. Those that are not in `which` stand still."""
         try:
             efforts = np.asarray(actions, float).reshape(self.efforts.shape)
@@ -88,14 +98,18 @@ class Episodes:
             efforts = np.array(np.nan)
         if np.isnan(efforts).any():
             raise InputError(f"An action must hold {len(self.joints)} number(s) for each member, and no NaN.")
-        self.efforts, before = np.clip(efforts, self.low, self.high), self.members.columns.copy()
+        self.efforts = np.clip(efforts, self.low, self.high)
+        before = self.members.columns.copy()
         ended = self.members.advance(which, self.efforts) if len(which) else {}
         failures = {index: reason for index, reason in ended.items() if reason}
         self.members.columns[:, list(failures)] = before[:, list(failures)]
         self.steps[which] += 1
-        state, moved, done = self.state(), np.zeros(self.count, bool), np.zeros(self.count, bool)
-        moved[which], done[list(ended)] = True, True
-        done |= self._value(self.terminated, state) > 0 if self.terminated is not None else False
+        state = self.state()
+        moved, done = np.zeros((2, self.count), bool)
+        moved[which] = True
+        done[list(ended)] = True
+        if self.terminated is not None:
+            done |= self._value(self.terminated, state) > 0
         return (
             np.where(moved, self._value(self.reward, state), 0.0),
             done & moved,
@@ -129,7 +143,8 @@ class Episodes:
 
     def _needed(self, more: list[str]) -> list[str]:
         """An action's effort is known without working out the forces."""
-        known, names = set(all_columns(self.model)), list[str]()
+        known = set(all_columns(self.model))
+        names: list[str] = []
         for formula in (*self.observations, self.reward, self.terminated):
             if isinstance(formula, str):
                 names += [formula] if formula in known else sorted(parse(formula).names)
@@ -138,7 +153,7 @@ class Episodes:
         given = {"t", *self.model.parameters, *(set(self.paths) - known), *(f"{joint}.effort" for joint in self.joints)}
         return [name for name in dict.fromkeys(names + more) if name not in given]
 
-    def _settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def _settings(self, settings: dict[str, object]) -> dict[str, object]:
         for key in settings.keys() - {"method", "stabilize", "dt", "tol", "options", "coordinates"}:
             raise InputError(f'An environment has no setting "{key}". See the keywords of make_env.')
         if not self.period > 0:

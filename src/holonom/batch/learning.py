@@ -1,21 +1,24 @@
 """`make_env` and `make_vector_env`. Gymnasium is imported only when one is called."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from holonom.batch.episodes import Episodes
+from holonom.batch.episodes import EffortRange, Episodes
 from holonom.model.model import Model
 from holonom.simulation.arguments import whole_number
+
+if TYPE_CHECKING:
+    from holonom.batch.environments import Many, Single
 
 
 def make_env(
     model: Model,
-    actions: Mapping[str, Any],
+    actions: Mapping[str, EffortRange],
     observations: Sequence[str] | None = None,
     *,
     render_mode: str | None = None,
     **keys: Any,
-) -> Any:
+) -> "Single":
     """`actions` gives each driven joint's largest effort, or a (low, high). `observations` are columns or expressions.
 
     `reward` and `terminated` are expressions, or functions of a mapping of columns; the episode ends where `terminated`
@@ -33,12 +36,12 @@ def make_env(
 def make_vector_env(
     model: Model,
     num_envs: int,
-    actions: Mapping[str, Any],
+    actions: Mapping[str, EffortRange],
     observations: Sequence[str] | None = None,
     *,
     render_mode: str | None = None,
     **keys: Any,
-) -> Any:
+) -> "Many":
     """As `make_env`, for many members that are stepped in lanes. One that has ended starts again at the next step."""
     from holonom.batch.environments import Many
 

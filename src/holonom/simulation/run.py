@@ -1,7 +1,6 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
 from collections.abc import Mapping, Sequence
-from typing import SupportsFloat
 
 import numpy as np
 
@@ -129,11 +128,11 @@ def _recording(
 
 def _plain(value: object) -> object:
     """A setting as JSON can hold it. A method of the user's own can't be stored, and must be given again."""
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, Mapping):
         return {key: _plain(entry) for key, entry in value.items()}
-    if isinstance(value, str):
-        return value
-    return float(value) if isinstance(value, SupportsFloat) else None
+    return float(value) if hasattr(value, "__float__") else None
 
 
 def _verify(

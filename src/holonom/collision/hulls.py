@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from holonom.collision.records import Hulls
 from holonom.linalg.pattern import offsets
 
-_PRISM_SIDES = 32
+PRISM_SIDES = 32  # that stand for a cylinder against a polytope
+# In the order of `box`: the signs of each corner's coordinates, and each face's axis and side.
+BOX_CORNERS = tuple((x, y, z) for z in (-1, 1) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1)))
+BOX_FACES = ((1, -1), (0, 1), (1, 1), (0, -1), (2, -1), (2, 1))
 
 
 class Polytope(NamedTuple):
@@ -17,7 +20,7 @@ class Polytope(NamedTuple):
     rings: list[list[int]]  # each face's corners, anticlockwise from outside
 
 
-def prism(outline: Any, half: float) -> Polytope:
+def prism(outline: Sequence[tuple[float, float]], half: float) -> Polytope:
     n = len(outline)
     corners = np.array([(*point, z) for z in (-half, half) for point in outline])
     sides = [[i, (i + 1) % n, n + (i + 1) % n, n + i] for i in range(n)]
@@ -32,8 +35,8 @@ def box(halves: Sequence[float], flat: bool) -> Polytope:
 
 
 def cylinder(radius: float, half: float) -> Polytope:
-    angles = np.arange(_PRISM_SIDES) * 2 * np.pi / _PRISM_SIDES
-    return prism(radius * np.c_[np.cos(angles), np.sin(angles)], half)
+    angles = np.arange(PRISM_SIDES) * 2 * np.pi / PRISM_SIDES
+    return prism(list(zip(radius * np.cos(angles), radius * np.sin(angles), strict=True)), half)
 
 
 def convex_hull(points: np.ndarray) -> tuple[Polytope, float]:

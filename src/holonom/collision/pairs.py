@@ -1,137 +1,229 @@
-"""The contact points of one pair of shapes, by their kinds."""
+"""The narrow phase: the contact points of one pair of shapes, by their kinds."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from holonom.codegen.kernels import kernel
-from holonom.codegen.structs import shifted
+from holonom.codegen.kernels import compiled, copy, kernel
+from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.polytopes import collide_polytopes, nearest_on_segments
-from holonom.collision.records import CYLINDER, PLANE, ROUND, Scene, add_point
+from holonom.collision.records import (
+    CYLINDER,
+    EDGE,
+    END,
+    FACE,
+    PLANE,
+    RIM,
+    ROUND,
+    SIDE,
+    VERTEX,
+    Manifolds,
+    Scene,
+    add_point,
+    feature,
+)
 from holonom.collision.vectors import (
-    V,
+    Vec3,
+    add_scaled,
     cross,
     dot,
     load,
     norm,
-    onward,
+    rotated,
     scale,
     store,
     sub,
     to_local,
     to_world,
-    turned,
     unit_or,
 )
 
+VECTORIZE = True
 _FLAT = 1e-3  # a segment that is this near to parallel lies on a face, and gets a point at each end of the stretch
+_SHARPEST = 0.1  # the sine of half an edge's angle, below which its two faces count as opposite
 
 
 @kernel
-def segment(s: Scene, shape: int) -> tuple[V, V]:
+def segment(s: Scene, shape: int) -> tuple[Vec3, Vec3]:
     """The start and the span of a shape's axis."""
     axis, half = load(s.frames, 12 * shape + 9), s.size[3 * shape + 1]
-    return onward(load(s.frames, 12 * shape), -half, axis), scale(2 * half, axis)
+    return add_scaled(load(s.frames, 12 * shape), -half, axis), scale(2 * half, axis)
 
 
 @kernel
-def on_plane(s: Scene) -> None:
-    h, frame = s.hulls, shifted(s.frames, 12 * s.b)
-    origin, n = load(s.frames, 12 * s.a), load(s.frames, 12 * s.a + 9)
-    if s.kind[s.b] < CYLINDER:
-        for corner in range(h.corner_start[s.hull[s.b]], h.corner_start[s.hull[s.b] + 1]):
-            point = to_world(frame, load(h.corners, 3 * corner))
-            add_point(s, corner - h.corner_start[s.hull[s.b]], dot(n, sub(point, origin)), n, point)
-        return
-    (start, span), radius, axis = segment(s, s.b), s.size[3 * s.b], load(frame, 9)
-    down = onward(scale(-1.0, n), dot(n, axis), axis)
-    for end in range(2 if s.size[3 * s.b + 1] > 0 else 1):
-        center = onward(start, end, span)
-        if s.kind[s.b] == ROUND or norm(down) > 1e-7:
-            point = onward(center, radius, scale(-1.0, n) if s.kind[s.b] == ROUND else unit_or(down, 0.0, n))
-            add_point(s, end, dot(n, sub(point, origin)), n, point)
+def on_plane(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
+    """The gap of a point x is n · (x − origin)."""
+    h, b = s.hulls, s.pair.second
+    frame = shifted(s.frames, 12 * b)
+    origin, n = load(s.frames, 12 * s.pair.first), load(s.frames, 12 * s.pair.first + 9)
+    if s.kind[b] < CYLINDER:
+        first = h.corner_start[s.hull[b]]
+        for corner in range(h.corner_start[s.hull[b] + 1] - first):
+            point = to_world(frame, load(h.corners, 3 * (first + corner)))
+            add_point(s, corner, dot(n, sub(point, origin)), n, point, FACE, feature(VERTEX, corner))
+        return 0
+    start, span = segment(s, b)
+    radius, axis = s.size[3 * b], load(frame, 9)
+    is_round = s.kind[b] == ROUND
+    down = scale(-1.0, n)
+    down_the_rim = add_scaled(down, dot(n, axis), axis)
+    ends = 2 if s.size[3 * b + 1] > 0 else 1
+    for end in range(ends):
+        center = add_scaled(start, float(end), span)
+        if is_round or norm(down_the_rim) > 1e-7:
+            point = add_scaled(center, radius, down if is_round else unit_or(down_the_rim, 0.0, n))
+            add_point(s, end, dot(n, sub(point, origin)), n, point, FACE, feature(END if is_round else RIM, end))
         # A cylinder on its end stands on points that are fixed to its rim.
-        for k in range(8 if s.kind[s.b] == CYLINDER and norm(down) < 0.1 else 0):
-            point = onward(center, radius, turned(frame, (np.cos(k * np.pi / 4), np.sin(k * np.pi / 4), 0.0)))
-            add_point(s, 2 + 8 * end + k, dot(n, sub(point, origin)), n, point)
+        if not is_round and norm(down_the_rim) < 0.1:
+            for k in range(8):
+                point = add_scaled(center, radius, rotated(frame, (np.cos(k * np.pi / 4), np.sin(k * np.pi / 4), 0.0)))
+                add_point(s, 2 + 8 * end + k, dot(n, sub(point, origin)), n, point, FACE, VERTEX)
+    return 0
 
 
 @kernel
-def distance(s: Scene, world: V) -> tuple[float, V]:
-    """The signed distance of a point from the first shape, and the way in which it grows."""
-    h, frame, radius, half = s.hulls, shifted(s.frames, 12 * s.a), s.size[3 * s.a], s.size[3 * s.a + 1]
-    x = to_local(frame, world)
-    if s.kind[s.a] == ROUND:
-        away = (x[0], x[1], x[2] - min(max(x[2], -half), half))
-        return norm(away) - radius - s.size[3 * s.a + 2], turned(frame, unit_or(away, 0.0, (1.0, 0.0, 0.0)))
-    if s.kind[s.a] == CYLINDER:
-        outward, up = unit_or((x[0], x[1], 0.0), 0.0, (1.0, 0.0, 0.0)), (0.0, 0.0, np.copysign(1.0, x[2]))
-        side, end = dot(outward, x) - radius, abs(x[2]) - half
-        if min(side, end) <= 0:
-            return max(side, end), turned(frame, outward if side > end else up)
-        away = onward(scale(side, outward), end, up)
-        return norm(away), turned(frame, unit_or(away, 0.0, up))
+def polytope_distance(s: Scene, x: Vec3) -> tuple[float, Vec3, int]:
+    """As `distance`, in the axes of the first shape, which is a polytope."""
+    h, hull = s.hulls, s.hull[s.pair.first]
     gap, face = -np.inf, 0
-    for candidate in range(h.face_start[s.hull[s.a]], h.face_start[s.hull[s.a] + 1]):
-        if dot(load(h.planes, 4 * candidate), x) - h.planes[4 * candidate + 3] > gap:
-            gap, face = dot(load(h.planes, 4 * candidate), x) - h.planes[4 * candidate + 3], candidate
+    for candidate in range(h.face_start[hull], h.face_start[hull + 1]):
+        height = dot(load(h.planes, 4 * candidate), x) - h.planes[4 * candidate + 3]
+        if height > gap:
+            gap, face = height, candidate
     normal, beside = load(h.planes, 4 * face), False
-    for k in range(h.ring_start[face], h.ring_start[face + 1] if gap > 0 else 0):
-        start = load(h.corners, 3 * h.rings[k])
-        edge = sub(load(h.corners, 3 * h.rings[k + 1 if k + 1 < h.ring_start[face + 1] else h.ring_start[face]]), start)
-        beside |= dot(cross(edge, normal), sub(x, start)) > 0
-    gap = np.inf if beside else gap
-    for e in range(h.edge_start[s.hull[s.a]], h.edge_start[s.hull[s.a] + 1] if beside else 0):
+    if gap > 0:
+        for k in range(h.ring_start[face], h.ring_start[face + 1]):
+            following = k + 1 if k + 1 < h.ring_start[face + 1] else h.ring_start[face]
+            start = load(h.corners, 3 * h.rings[k])
+            edge = sub(load(h.corners, 3 * h.rings[following]), start)
+            beside |= dot(cross(edge, normal), sub(x, start)) > 0
+    if not beside:
+        return gap, normal, feature(FACE, face - h.face_start[hull])
+    gap, nearest, nearest_share = np.inf, 0, 0.0
+    for e in range(h.edge_start[hull], h.edge_start[hull + 1]):
         start = load(h.corners, 3 * h.edges[4 * e])
         edge = sub(load(h.corners, 3 * h.edges[4 * e + 1]), start)
-        away = sub(x, onward(start, min(max(dot(sub(x, start), edge) / dot(edge, edge), 0.0), 1.0), edge))
+        share = min(max(dot(sub(x, start), edge) / dot(edge, edge), 0.0), 1.0)
+        away = sub(x, add_scaled(start, share, edge))
         if norm(away) < gap:
             gap, normal = norm(away), unit_or(away, 0.0, normal)
-    return gap, turned(frame, normal)
+            nearest, nearest_share = e, share
+    # In a plane model, each edge of the prism is a corner of the outline.
+    if 0 < nearest_share < 1 and not s.flat:
+        return gap, normal, EDGE
+    corner = h.edges[4 * nearest] if nearest_share == 0 else h.edges[4 * nearest + 1]
+    return gap, normal, feature(VERTEX, corner - h.corner_start[hull])
 
 
 @kernel
-def round_on_convex(s: Scene) -> None:
+def distance(s: Scene, world: Vec3) -> tuple[float, Vec3, int]:
+    """The signed distance of a point from the first shape, its gradient, and the nearest feature."""
+    a = s.pair.first
+    frame, radius, half = shifted(s.frames, 12 * a), s.size[3 * a], s.size[3 * a + 1]
+    x = to_local(frame, world)
+    end = 1 if x[2] > 0 and half > 0 else 0
+    if s.kind[a] == ROUND:
+        away = (x[0], x[1], x[2] - min(max(x[2], -half), half))
+        gap, normal = norm(away) - radius - s.size[3 * a + 2], unit_or(away, 0.0, (1.0, 0.0, 0.0))
+        nearest = SIDE if abs(x[2]) < half else feature(END, end)
+    elif s.kind[a] == CYLINDER:
+        outward, up = unit_or((x[0], x[1], 0.0), 0.0, (1.0, 0.0, 0.0)), (0.0, 0.0, np.copysign(1.0, x[2]))
+        beside, above = dot(outward, x) - radius, abs(x[2]) - half
+        if min(beside, above) > 0:
+            away = add_scaled(scale(beside, outward), above, up)
+            gap, normal, nearest = norm(away), unit_or(away, 0.0, up), feature(RIM, end)
+        elif beside > above:
+            gap, normal, nearest = beside, outward, SIDE
+        else:
+            gap, normal, nearest = above, up, FACE
+    else:
+        gap, normal, nearest = polytope_distance(s, x)
+    return gap, rotated(frame, normal), nearest
+
+
+@kernel
+def under_edge(s: Scene, center: Vec3, span: Vec3) -> Vec3:
+    """For the deepest point of a segment within the first shape, where the distance has a kink under an edge.
+
+    Returns the mean m of the gradients on both sides that is square to the segment. The way out is along m, and it is
+    1 / |m| times as long as that point is deep.
+    """
+    before = distance(s, add_scaled(center, -1e-9, span))[1]
+    after = distance(s, add_scaled(center, 1e-9, span))[1]
+    falling, rising = dot(before, span), dot(after, span)
+    if not falling < 0 < rising:
+        return 0.0, 0.0, 0.0
+    return add_scaled(before, falling / (falling - rising), sub(after, before))
+
+
+@kernel
+def round_on_convex(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
     """The distance is convex along the segment. Its ends count, and so do the ends of the stretch where it is least."""
-    (start, span), radius = segment(s, s.b), s.size[3 * s.b] + s.size[3 * s.b + 2]
-    axis, last = load(s.frames, 12 * s.b + 9), -1.0
-    for feature in range(4 if s.size[3 * s.b + 1] > 0 else 1):
-        low, high = 0.0, 1.0
-        for _ in range(48 if feature > 1 else 0):
-            slope = dot(distance(s, onward(start, (low + high) / 2, span))[1], axis)
-            low, high = ((low + high) / 2, high) if slope < (2 * feature - 5) * _FLAT else (low, (low + high) / 2)
-        share = feature if feature < 2 else (low + high) / 2
-        if feature > 1 and (low == 0 or high == 1):
-            continue
-        if feature == 3 and last > 0 and share - last < 0.02 and s.points.count > 0:
+    b, points = s.pair.second, s.points
+    start, span = segment(s, b)
+    radius, axis = s.size[3 * b] + s.size[3 * b + 2], load(s.frames, 12 * b + 9)
+    stretch_start = -1.0
+    # The labels 0 and 1 are the segment's ends, and 2 and 3 are the stretch's. A ball has only the first.
+    labels = 4 if s.size[3 * b + 1] > 0 else 1
+    for label in range(labels):
+        is_end = label < 2
+        if is_end:
+            share = float(label)
+        else:
+            wanted_slope = -_FLAT if label == 2 else _FLAT
+            low, high = 0.0, 1.0
+            for _ in range(48):
+                middle = (low + high) / 2
+                if dot(distance(s, add_scaled(start, middle, span))[1], axis) < wanted_slope:
+                    low = middle
+                else:
+                    high = middle
+            if low == 0 or high == 1:
+                continue
+            share = (low + high) / 2
+        if stretch_start > 0 and share - stretch_start < 0.02:
             # The stretch is a single point, which lies between the two.
-            share, s.points.count = (share + last) / 2, s.points.count - 1
-        center, count = onward(start, share, span), s.points.count
-        gap, normal = distance(s, center)
-        normal = unit_or(onward(normal, -dot(normal, axis), axis), 0.1, normal) if feature > 1 else normal
-        add_point(s, feature, gap - radius, normal, onward(center, -radius, normal))
-        last = share if feature == 2 and s.points.count > count else -1.0
+            share = (share + stretch_start) / 2
+            points.count -= 1
+        center, count = add_scaled(start, share, span), points.count
+        gap, normal, nearest = distance(s, center)
+        if not is_end:
+            normal = unit_or(add_scaled(normal, -dot(normal, axis), axis), 0.1, normal)
+        if not is_end and gap < 0 and s.kind[s.pair.first] != ROUND:
+            mean = under_edge(s, center, span)
+            if norm(mean) > _SHARPEST:
+                gap, normal, nearest = gap / norm(mean), scale(1 / norm(mean), mean), EDGE
+        own = feature(END, label) if is_end else SIDE
+        add_point(s, label, gap - radius, normal, add_scaled(center, -radius, normal), nearest, own)
+        if label == 2 and points.count > count:
+            stretch_start = share
+    return 0
 
 
 @kernel
 def side_to_side(s: Scene) -> bool:
-    """Two cylinders that meet on their curved sides, where they are like capsules."""
-    (p, along), (q, span) = segment(s, s.a), segment(s, s.b)
-    shares, first, last = nearest_on_segments(p, along, q, span), 0.0, 0.0
-    away = sub(onward(q, shares[1], span), onward(p, shares[0], along))
-    n, radius = unit_or(away, 1e-9 * norm(span), along), s.size[3 * s.b]
+    """Two cylinders that meet on their curved sides, where they are like capsules. False if they don't."""
+    a, b = s.pair.first, s.pair.second
+    p, along = segment(s, a)
+    q, span = segment(s, b)
+    own_share, share = nearest_on_segments(p, along, q, span)
+    n = unit_or(sub(add_scaled(q, share, span), add_scaled(p, own_share, along)), 1e-9 * norm(span), along)
     if abs(dot(n, along)) > _FLAT * norm(along) or abs(dot(n, span)) > _FLAT * norm(span):
         return False
     parallel = norm(cross(along, span)) < _FLAT * norm(along) * norm(span)
-    if parallel:
-        first, last = dot(sub(p, q), span) / dot(span, span), dot(sub(onward(p, 1.0, along), q), span) / dot(span, span)
-    for end in range(2 if parallel else 1):
-        center = onward(q, min(max(last if end else first, 0.0), 1.0) if parallel else shares[1], span)
-        add_point(s, 3000 + end, dot(n, sub(center, p)) - radius - s.size[3 * s.a], n, onward(center, -radius, n))
+    ends = 2 if parallel else 1
+    for end in range(ends):
+        if parallel:
+            share = min(max(dot(sub(add_scaled(p, float(end), along), q), span) / dot(span, span), 0.0), 1.0)
+        center = add_scaled(q, share, span)
+        gap = dot(n, sub(center, p)) - s.size[3 * b] - s.size[3 * a]
+        add_point(s, 3000 + end, gap, n, add_scaled(center, -s.size[3 * b], n), SIDE, SIDE)
     return True
 
 
 @kernel
-def face_towards(s: Scene, shape: int, way: V) -> None:
-    """Spin a cylinder's prism so that one of its edges is the cylinder's farthest line along `way`."""
+def face_towards(s: Scene, shape: int, way: Vec3) -> None:
+    """Spin a cylinder's prism so that its first edge is the cylinder's farthest line along `way`."""
     axis = load(s.frames, 12 * shape + 9)
     if s.kind[shape] == CYLINDER and norm(cross(axis, way)) > 1e-4:
         store(s.frames, 12 * shape + 6, unit_or(cross(axis, way), 0.0, axis))
@@ -139,20 +231,35 @@ def face_towards(s: Scene, shape: int, way: V) -> None:
 
 
 @kernel
-def collide_pair(s: Scene) -> None:
-    if s.kind[s.a] == PLANE:
-        on_plane(s)
-    elif s.kind[s.b] == ROUND:
-        round_on_convex(s)
-    elif not (s.kind[s.a] == CYLINDER and side_to_side(s)):
-        kept, count = shifted(s.polygon, 4096), s.points.count
-        for i in range(24):
-            kept[i] = s.frames[12 * (s.a if i < 12 else s.b) + i % 12]
-        for remaining in range(2 if s.kind[s.b] == CYLINDER else 0, -1, -1):
-            s.points.count = count
-            axis = collide_polytopes(s)
-            if remaining:
-                face_towards(s, s.a, axis)
-                face_towards(s, s.b, scale(-1.0, axis))
-        for i in range(24 if s.kind[s.b] == CYLINDER else 0):
-            s.frames[12 * (s.a if i < 12 else s.b) + i % 12] = kept[i]
+def cylinder_on_convex(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
+    """A cylinder counts as a prism. That is spun twice towards the axis of least overlap, and then gives the points."""
+    pair, count = s.pair, s.points.count
+    if s.kind[pair.first] == CYLINDER and side_to_side(s):
+        return 0
+    first, second = shifted(s.frames, 12 * pair.first), shifted(s.frames, 12 * pair.second)
+    copy(first, pair.saved_frames, 12)
+    copy(second, shifted(pair.saved_frames, 12), 12)
+    for _ in range(2):
+        invoke(s.manifolds.polytopes, s, 0.0, first, second)
+        s.points.count = count
+        face_towards(s, pair.first, load(pair.axis, 0))
+        face_towards(s, pair.second, scale(-1.0, load(pair.axis, 0)))
+    invoke(s.manifolds.polytopes, s, 0.0, first, second)
+    copy(pair.saved_frames, first, 12)
+    copy(shifted(pair.saved_frames, 12), second, 12)
+    return 0
+
+
+def manifolds_for(kinds: Sequence[int]) -> Manifolds:
+    """For a scene with shapes of these kinds."""
+    manifolds = Manifolds()
+    solids = [kind for kind in kinds if kind != PLANE]
+    if PLANE in kinds:
+        manifolds.on_plane = compiled(on_plane)
+    if ROUND in solids and len(solids) > 1:
+        manifolds.round_on_convex = compiled(round_on_convex)
+    if len(solids) - solids.count(ROUND) > 1:
+        manifolds.polytopes = compiled(collide_polytopes)
+        if CYLINDER in solids:
+            manifolds.cylinder_on_convex = compiled(cylinder_on_convex)
+    return manifolds

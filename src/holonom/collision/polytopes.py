@@ -4,24 +4,33 @@ import numpy as np
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, shifted
-from holonom.collision.records import BOX, HULL, Scene, add_point
+from holonom.collision.hulls import PRISM_SIDES
+from holonom.collision.records import BOX, CYLINDER, EDGE, FACE, HULL, RIM, VERTEX, Scene, add_point, feature
 from holonom.collision.vectors import (
-    V,
+    Vec3,
+    add_scaled,
     cross,
     dot,
     load,
+    load_index,
     norm,
-    onward,
+    rotated,
     scale,
     store,
     sub,
     to_local,
     to_world,
-    turned,
-    unturned,
+    unrotated,
 )
 
-MOST_CORNERS = 256  # of a clipped polygon
+VECTORIZE = True
+_ALMOST_PARALLEL = 0.9999  # the cosine within which a face's normal serves in place of that of two edges
+_MOST_CORNERS = 256  # of a clipped polygon
+# After its x, y and z, a polygon's corner has its label, its next edge's label, and where it comes from: the incident
+# hull's corner or else _CUT, and the side of the reference face that cut it.
+_LABEL, _EDGE_LABEL, _CORNER, _CUT_BY, _WIDTH = 3, 4, 5, 6, 7
+_CUT = -1
+POLYGONS_SIZE = 2 * _WIDTH * _MOST_CORNERS
 _PREFERENCE = 1e-9  # of the size: by so much an axis must beat the one before it, so that ties don't flicker
 
 
@@ -32,20 +41,22 @@ def deepest_face(s: Scene, a: int, b: int) -> tuple[float, int]:
     best, chosen, center = -np.inf, 0, to_local(own, load(other, 0))
     for face in range(h.face_start[s.hull[a]], h.face_start[s.hull[a] + 1]):
         normal = load(h.planes, 4 * face)
-        way, least = unturned(other, turned(own, normal)), np.inf
+        way, least = unrotated(other, rotated(own, normal)), np.inf
         if s.kind[b] == BOX:
             least = -dot((abs(way[0]), abs(way[1]), abs(way[2])), load(s.size, 3 * b))
-        for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1] if s.kind[b] != BOX else 0):
-            least = min(least, dot(way, load(h.corners, 3 * corner)))
-        if least + dot(normal, center) - h.planes[4 * face + 3] > best:
-            best, chosen = least + dot(normal, center) - h.planes[4 * face + 3], face
+        else:
+            for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1]):
+                least = min(least, dot(way, load(h.corners, 3 * corner)))
+        gap = least + dot(normal, center) - h.planes[4 * face + 3]
+        if gap > best:
+            best, chosen = gap, face
     return best, chosen
 
 
 @kernel
-def box_edges(s: Scene, beat: float) -> tuple[float, V, V, V, V, V]:
+def box_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec3]:
     """As `hull_edges`, for two boxes."""
-    own, other = shifted(s.frames, 12 * s.a), shifted(s.frames, 12 * s.b)
+    own, other = shifted(s.frames, 12 * s.pair.first), shifted(s.frames, 12 * s.pair.second)
     between, best, first, second, axis = sub(load(other, 0), load(own, 0)), beat, 0, 0, (0.0, 0.0, 0.0)
     for i in range(3):
         for j in range(3):
@@ -53,46 +64,51 @@ def box_edges(s: Scene, beat: float) -> tuple[float, V, V, V, V, V]:
             if dot(way, way) > 1e-10:
                 gap = abs(dot(way, between))
                 for k in range(3):
-                    gap -= s.size[3 * s.a + k] * abs(dot(way, load(own, 3 + 3 * k)))
-                    gap -= s.size[3 * s.b + k] * abs(dot(way, load(other, 3 + 3 * k)))
+                    gap -= s.size[3 * s.pair.first + k] * abs(dot(way, load(own, 3 + 3 * k)))
+                    gap -= s.size[3 * s.pair.second + k] * abs(dot(way, load(other, 3 + 3 * k)))
                 if gap / norm(way) > best:
                     best, first, second = gap / norm(way), i, j
                     axis = scale(np.copysign(1 / norm(way), dot(way, between)), way)
     p, q = load(own, 0), load(other, 0)
     for k in range(3):
         x, y = load(own, 3 + 3 * k), load(other, 3 + 3 * k)
-        p = onward(p, s.size[3 * s.a + k] * (-1.0 if k == first or dot(axis, x) < 0 else 1.0), x)
-        q = onward(q, s.size[3 * s.b + k] * (-1.0 if k == second or dot(axis, y) > 0 else 1.0), y)
-    along = scale(2 * s.size[3 * s.a + first], load(own, 3 + 3 * first))
-    return best, axis, p, along, q, scale(2 * s.size[3 * s.b + second], load(other, 3 + 3 * second))
+        p = add_scaled(p, s.size[3 * s.pair.first + k] * (-1.0 if k == first or dot(axis, x) < 0 else 1.0), x)
+        q = add_scaled(q, s.size[3 * s.pair.second + k] * (-1.0 if k == second or dot(axis, y) > 0 else 1.0), y)
+    along = scale(2 * s.size[3 * s.pair.first + first], load(own, 3 + 3 * first))
+    return best, axis, p, along, q, scale(2 * s.size[3 * s.pair.second + second], load(other, 3 + 3 * second))
 
 
 @kernel
-def hull_edges(s: Scene, beat: float) -> tuple[float, V, V, V, V, V]:
+def hull_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec3]:
     """The pair of edges with the widest gap above `beat`: that gap, its axis, and the start and span of each edge."""
-    h, own, other, zero = s.hulls, shifted(s.frames, 12 * s.a), shifted(s.frames, 12 * s.b), (0.0, 0.0, 0.0)
+    h, own, other, zero = (
+        s.hulls,
+        shifted(s.frames, 12 * s.pair.first),
+        shifted(s.frames, 12 * s.pair.second),
+        (0.0, 0.0, 0.0),
+    )
     best = (beat, zero, zero, zero, zero, zero)
-    for j in range(h.edge_start[s.hull[s.b]], h.edge_start[s.hull[s.b] + 1]):
+    for j in range(h.edge_start[s.hull[s.pair.second]], h.edge_start[s.hull[s.pair.second] + 1]):
         q = to_local(own, to_world(other, load(h.corners, 3 * h.edges[4 * j])))
         span = sub(to_local(own, to_world(other, load(h.corners, 3 * h.edges[4 * j + 1]))), q)
-        c = unturned(own, turned(other, load(h.planes, 4 * h.edges[4 * j + 2])))
-        d = unturned(own, turned(other, load(h.planes, 4 * h.edges[4 * j + 3])))
-        for i in range(h.edge_start[s.hull[s.a]], h.edge_start[s.hull[s.a] + 1]):
+        c = unrotated(own, rotated(other, load(h.planes, 4 * h.edges[4 * j + 2])))
+        d = unrotated(own, rotated(other, load(h.planes, 4 * h.edges[4 * j + 3])))
+        for i in range(h.edge_start[s.hull[s.pair.first]], h.edge_start[s.hull[s.pair.first] + 1]):
             m, n = load(h.planes, 4 * h.edges[4 * i + 2]), load(h.planes, 4 * h.edges[4 * i + 3])
             p = load(h.corners, 3 * h.edges[4 * i])
             along = sub(load(h.corners, 3 * h.edges[4 * i + 1]), p)
             # Only edges whose arcs cross on the Gauss map can touch.
             if dot(m, span) * dot(n, span) < 0 and dot(c, along) * dot(d, along) < 0:
                 way = cross(along, span)
-                way = scale(np.copysign(1 / norm(way), dot(way, onward(m, 1.0, n))), way)
-                if dot(way, onward(c, 1.0, d)) < 0 and dot(way, sub(q, p)) > best[0]:
-                    ends = to_world(own, p), turned(own, along), to_world(own, q), turned(own, span)
-                    best = (dot(way, sub(q, p)), turned(own, way), ends[0], ends[1], ends[2], ends[3])
+                way = scale(np.copysign(1 / norm(way), dot(way, add_scaled(m, 1.0, n))), way)
+                if dot(way, add_scaled(c, 1.0, d)) < 0 and dot(way, sub(q, p)) > best[0]:
+                    ends = to_world(own, p), rotated(own, along), to_world(own, q), rotated(own, span)
+                    best = (dot(way, sub(q, p)), rotated(own, way), ends[0], ends[1], ends[2], ends[3])
     return best
 
 
 @kernel
-def nearest_on_segments(p: V, along: V, q: V, span: V) -> tuple[float, float]:
+def nearest_on_segments(p: Vec3, along: Vec3, q: Vec3, span: Vec3) -> tuple[float, float]:
     """The shares of the way along each segment at which they are nearest."""
     r = sub(p, q)
     a, b, c, e, f = dot(along, along), dot(along, span), dot(along, r), dot(span, span), dot(span, r)
@@ -102,43 +118,82 @@ def nearest_on_segments(p: V, along: V, q: V, span: V) -> tuple[float, float]:
 
 
 @kernel
-def clip(source: Floats, count: int, target: Floats, way: V, limit: float, side: int) -> int:
-    """Keep the part of a polygon with way · x ≤ limit. Each corner is x, y, z, its own number and its next edge's."""
+def clip(source: Floats, count: int, target: Floats, way: Vec3, limit: float, side: int) -> int:
+    """Keep the part of a polygon with way · x ≤ limit (Sutherland and Hodgman 1974). Returns its count of corners."""
     kept = 0
     for k in range(count):
-        here, there = 5 * k, 5 * (k + 1 if k + 1 < count else 0)
-        d0, d1 = dot(way, load(source, here)) - limit, dot(way, load(source, there)) - limit
-        if d0 <= 0 and kept < MOST_CORNERS:
-            for i in range(5):
-                target[5 * kept + i] = source[here + i]
+        here = shifted(source, _WIDTH * k)
+        start, end = load(here, 0), load(source, _WIDTH * (k + 1 if k + 1 < count else 0))
+        d0, d1 = dot(way, start) - limit, dot(way, end) - limit
+        if d0 <= 0 and kept < _MOST_CORNERS:
+            for i in range(_WIDTH):
+                target[_WIDTH * kept + i] = here[i]
             kept += 1
-        if (d0 <= 0) != (d1 <= 0) and kept < MOST_CORNERS:
-            start = load(source, here)
-            store(target, 5 * kept, onward(start, d0 / (d0 - d1), sub(load(source, there), start)))
-            target[5 * kept + 3] = 64 * (side + 1) + source[here + 4]
-            target[5 * kept + 4] = 32 + side if d0 <= 0 else source[here + 4]
+        if (d0 <= 0) != (d1 <= 0) and kept < _MOST_CORNERS:
+            cut = shifted(target, _WIDTH * kept)
+            store(cut, 0, add_scaled(start, d0 / (d0 - d1), sub(end, start)))
+            cut[_LABEL] = 64 * (side + 1) + here[_EDGE_LABEL]
+            cut[_EDGE_LABEL] = 32 + side if d0 <= 0 else here[_EDGE_LABEL]
+            cut[_CORNER] = _CUT
+            cut[_CUT_BY] = side
             kept += 1
     return kept
 
 
 @kernel
-def face_contact(s: Scene, a: int, b: int, face: int, taken: V, room: float) -> int:
-    """Clip the face of b that most opposes this face of a. Returns how many points are left.
+def corner_feature(s: Scene, shape: int, corner: int) -> int:
+    """A cylinder's prism is spun so that the first corner of each end stands for its rim."""
+    index = corner - s.hulls.corner_start[s.hull[shape]]
+    if s.kind[shape] == CYLINDER and index % PRISM_SIDES == 0:
+        return feature(RIM, index // PRISM_SIDES)
+    return feature(VERTEX, index)
+
+
+@kernel
+def clipped_features(s: Scene, a: int, b: int, face: int, incident: int, corner: Floats) -> tuple[int, int]:
+    """The features of a and of b at a corner of the incident face, once that is clipped by a's face."""
+    h = s.hulls
+    if corner[_CORNER] != _CUT:
+        return feature(FACE, face - h.face_start[s.hull[a]]), corner_feature(s, b, int(corner[_CORNER]))
+    first, sides = h.ring_start[face], h.ring_start[face + 1] - h.ring_start[face]
+    for end in range(2):
+        own = load_index(h.rings, first + (int(corner[_CUT_BY]) + end) % sides)
+        aside = cross(sub(load(corner, 0), load(h.corners, 3 * own)), load(h.planes, 4 * face))
+        if dot(aside, aside) < (1e-5 * s.reach[a]) ** 2:
+            return corner_feature(s, a, own), feature(FACE, incident - h.face_start[s.hull[b]])
+    return EDGE, EDGE
+
+
+@kernel
+def add_over_face(
+    s: Scene, a: int, label: int, gap: float, normal: Vec3, point: Vec3, features: tuple[int, int]
+) -> None:
+    """A point of the other shape over a face of a, which may be either of the pair. The features are a's first."""
+    if a == s.pair.first:
+        add_point(s, label, gap, normal, point, features[0], features[1])
+    else:
+        add_point(s, 2048 + label, gap, scale(-1.0, normal), add_scaled(point, -gap, normal), features[1], features[0])
+
+
+@kernel
+def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float) -> int:
+    """Clip the incident face of b, which most opposes this reference face of a. Returns how many points are left.
 
     None is added within `room` of the point that is `taken`.
     """
     h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
     normal, incident, least = load(h.planes, 4 * face), 0, np.inf
-    way = unturned(other, turned(own, normal))
+    way = unrotated(other, rotated(own, normal))
     for candidate in range(h.face_start[s.hull[b]], h.face_start[s.hull[b] + 1]):
         if dot(way, load(h.planes, 4 * candidate)) < least:
             least, incident = dot(way, load(h.planes, 4 * candidate)), candidate
-    source, target = s.polygon, shifted(s.polygon, 5 * MOST_CORNERS)
-    count = min(h.ring_start[incident + 1] - h.ring_start[incident], MOST_CORNERS)
+    source, target = s.pair.polygons, shifted(s.pair.polygons, _WIDTH * _MOST_CORNERS)
+    count = min(h.ring_start[incident + 1] - h.ring_start[incident], _MOST_CORNERS)
     for k in range(count):
         corner = h.rings[h.ring_start[incident] + k]
-        store(source, 5 * k, to_local(own, to_world(other, load(h.corners, 3 * corner))))
-        source[5 * k + 3] = source[5 * k + 4] = (corner - h.corner_start[s.hull[b]]) % 32
+        store(source, _WIDTH * k, to_local(own, to_world(other, load(h.corners, 3 * corner))))
+        source[_WIDTH * k + _LABEL] = source[_WIDTH * k + _EDGE_LABEL] = (corner - h.corner_start[s.hull[b]]) % 32
+        source[_WIDTH * k + _CORNER] = corner
     ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
     for side in range(sides):
         start = load(h.corners, 3 * ring[side])
@@ -147,21 +202,24 @@ def face_contact(s: Scene, a: int, b: int, face: int, taken: V, room: float) -> 
         # The slack keeps a corner that lies on a side from splitting in two.
         count = clip(source, count, target, outward, dot(outward, start) + 1e-7 * dot(edge, edge), side)
         source, target = target, source
-    world, deepest = turned(own, normal), 0
+    deepest, least = 0, np.inf
     for k in range(count):
-        deepest = k if dot(normal, load(source, 5 * k)) < dot(normal, load(source, 5 * deepest)) else deepest
+        height = dot(normal, load(source, _WIDTH * k))
+        if height < least:
+            deepest, least = k, height
+    # A many-sided face is held well enough by eight or so of its corners.
+    stride = count // 9 + 1
     for k in range(count):
-        # A many-sided face is held well enough by eight or so of its corners.
-        if k % (count // 9 + 1) == 0 or k == deepest:
-            gap, point = dot(normal, load(source, 5 * k)) - h.planes[4 * face + 3], to_world(own, load(source, 5 * k))
-            if room > 0 and (gap < 0 or norm(sub(point, taken)) < room):
-                continue
-            if a == s.a:
-                add_point(s, int(source[5 * k + 3]), gap, world, point)
-            else:
-                add_point(s, 2048 + int(source[5 * k + 3]), gap, scale(-1.0, world), onward(point, -gap, world))
+        clipped = shifted(source, _WIDTH * k)
+        gap = dot(normal, load(clipped, 0)) - h.planes[4 * face + 3]
+        if gap >= s.pair.margin or (k % stride != 0 and k != deepest):
+            continue
+        point = to_world(own, load(clipped, 0))
+        if room > 0 and (gap < 0 or norm(sub(point, taken)) < room):
+            continue
+        features = clipped_features(s, a, b, face, incident, clipped)
+        add_over_face(s, a, int(clipped[_LABEL]), gap, rotated(own, normal), point, features)
     if s.kind[b] == HULL and room == 0:
-        least = dot(normal, load(source, 5 * deepest)) if count else np.inf
         count += add_lowest_corner(s, a, b, face, least - _PREFERENCE * s.reach[b])
     return count
 
@@ -175,7 +233,7 @@ def add_lowest_corner(s: Scene, a: int, b: int, face: int, height: float) -> int
     h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
     normal, lowest = load(h.planes, 4 * face), -1
     ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
-    way, base = unturned(other, turned(own, normal)), dot(normal, to_local(own, load(other, 0)))
+    way, base = unrotated(other, rotated(own, normal)), dot(normal, to_local(own, load(other, 0)))
     for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1]):
         if base + dot(way, load(h.corners, 3 * corner)) < height:
             local, over = to_local(own, to_world(other, load(h.corners, 3 * corner))), True
@@ -187,41 +245,44 @@ def add_lowest_corner(s: Scene, a: int, b: int, face: int, height: float) -> int
                 lowest, height = corner, dot(normal, local)
     if lowest < 0:
         return 0
-    gap, world = height - h.planes[4 * face + 3], turned(own, normal)
-    point, feature = to_world(other, load(h.corners, 3 * lowest)), 1024 + (lowest - h.corner_start[s.hull[b]]) % 1000
-    if a == s.a:
-        add_point(s, feature, gap, world, point)
-    else:
-        add_point(s, 2048 + feature, gap, scale(-1.0, world), onward(point, -gap, world))
+    label = 1024 + (lowest - h.corner_start[s.hull[b]]) % 1000
+    point = to_world(other, load(h.corners, 3 * lowest))
+    features = feature(FACE, face - h.face_start[s.hull[a]]), corner_feature(s, b, lowest)
+    add_over_face(s, a, label, height - h.planes[4 * face + 3], rotated(own, normal), point, features)
     return 1
 
 
 @kernel
-def collide_polytopes(s: Scene) -> V:
-    """Returns the axis, from the first to the second."""
-    gap, face = deepest_face(s, s.a, s.b)
-    slack, a, b = _PREFERENCE * min(s.reach[s.a], s.reach[s.b]), s.a, s.b
-    axis = turned(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face))
-    if gap > s.within:
-        return axis
-    other_gap, other_face = deepest_face(s, b, a)
-    if other_gap > gap + slack:
-        gap, face, a, b = other_gap, other_face, b, a
-        axis = scale(-1.0, turned(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face)))
-    if gap > s.within:
-        return axis
+def collide_polytopes(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
+    """It leaves the axis of least overlap in the pair. The reference face is one of a's."""
+    pair = s.pair
+    a, b = pair.first, pair.second
+    slack = _PREFERENCE * min(s.reach[a], s.reach[b])
+    gap, face = deepest_face(s, a, b)
+    axis = rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face))
+    if gap <= pair.margin:
+        other_gap, other_face = deepest_face(s, b, a)
+        if other_gap > gap + slack:
+            a, b = b, a
+            gap, face = other_gap, other_face
+            axis = scale(-1.0, rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face)))
+    store(pair.axis, 0, axis)
+    if gap > pair.margin:
+        return 0
     if not s.flat:
-        both_boxes = s.kind[s.a] == BOX and s.kind[s.b] == BOX
+        both_boxes = s.kind[a] == BOX and s.kind[b] == BOX
         edge_gap, way, p, along, q, span = box_edges(s, gap + slack) if both_boxes else hull_edges(s, gap + slack)
-        if edge_gap > s.within:
-            return way
+        if edge_gap > gap + slack:
+            store(pair.axis, 0, way)
+        if edge_gap > pair.margin:
+            return 0
         if edge_gap > gap + slack:
             # Where faces all but lie on each other, one point would let them rock.
-            point = onward(q, nearest_on_segments(p, along, q, span)[1], span)
-            if dot(way, axis) < 0.9999 or face_contact(s, a, b, face, point, 0.0) == 0:
-                add_point(s, 4095, edge_gap, way, point)
+            point = add_scaled(q, nearest_on_segments(p, along, q, span)[1], span)
+            if dot(way, axis) < _ALMOST_PARALLEL or face_contact(s, a, b, face, point, 0.0) == 0:
+                add_point(s, 4095, edge_gap, way, point, EDGE, EDGE)
                 # The corners that would land next.
                 face_contact(s, a, b, face, point, 0.1 * min(s.reach[a], s.reach[b]))
-            return way
+            return 0
     face_contact(s, a, b, face, axis, 0.0)
-    return axis
+    return 0

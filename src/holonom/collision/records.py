@@ -1,41 +1,95 @@
 """What the collision kernels read and write."""
 
 from holonom.codegen.kernels import kernel
-from holonom.codegen.structs import Floats, Function, Ints, Struct
-from holonom.collision.vectors import V, store
+from holonom.codegen.structs import Code, Floats, Function, Ints, Struct
+from holonom.collision.vectors import Vec3, store
 
 # In a pair, the shape of the lower kind comes first. A round shape is a segment along z with a radius.
 PLANE, BOX, HULL, CYLINDER, ROUND = range(5)
-FEATURES = 4096  # a contact's key is its pair of shapes times this, plus a number for its features
+KEYS_PER_PAIR = 4096  # a point's key is its pair of shapes times this, plus its label within the pair
+NO_CONTACT = -1.0  # as a pair's friction
+
+# The features at which a shape can touch. Each comes with an index, which is 0 where none is given here.
+FACE = 0  # a plane; a polytope's face, by its index; or a cylinder's flat end
+EDGE = 1  # of a polytope
+VERTEX = 2  # a polytope's corner, by its index; or a point that is fixed to a cylinder's rim
+END = 3  # the ball around the lower (0) or upper (1) end of a round shape's segment
+SIDE = 4  # the curved side of a round shape or a cylinder
+RIM = 5  # the lower (0) or upper (1) circle of a cylinder, at its point that lies farthest along the normal
+FEATURE_KINDS = 6
 
 
 class Hulls(Struct):
-    """Convex polytopes. An edge is its two corners and its two faces, and a face's corners run anticlockwise."""
+    """Convex polytopes, each in its shape's own axes. Corners, faces and edges are numbered through all of them."""
 
-    corner_start: Ints
-    corners: Floats
-    face_start: Ints
-    planes: Floats
-    ring_start: Ints
-    rings: Ints
-    edge_start: Ints
-    edges: Ints
+    corner_start: Ints  # (hulls + 1,)
+    corners: Floats  # (corners, 3) in m
+    face_start: Ints  # (hulls + 1,)
+    planes: Floats  # (faces, 4) the outward normal n, and d in m, with n · x = d on the face
+    ring_start: Ints  # (faces + 1,)
+    rings: Ints  # each face's corners, anticlockwise from outside
+    edge_start: Ints  # (hulls + 1,)
+    edges: Ints  # (edges, 4) its two corners and its two faces
 
 
 class Points(Struct):
-    """Contact points. Each normal points from the first shape to the second, and each point lies on the second."""
+    """Contact points. Those of one pair of shapes, its manifold, follow each other."""
 
     count: int
     capacity: int
-    overflowed: int
-    first: Ints
-    second: Ints
-    key: Floats
-    gap: Floats
-    normal: Floats
-    point: Floats
-    friction: Floats
-    restitution: Floats
+    overflowed: int  # whether a point has found no room
+    first: Ints  # (count,) a shape
+    second: Ints  # (count,) the other shape
+    first_feature: Ints  # (count,) where the first shape touches; see `feature`
+    second_feature: Ints  # (count,)
+    key: Floats  # (count,) a whole number that stays the same while the same features touch
+    gap: Floats  # (count,) negative in an overlap, in m
+    normal: Floats  # (count, 3) from the first shape to the second, in the world
+    point: Floats  # (count, 3) on the second shape, in the world, in m
+    friction: Floats  # (count,) Coulomb's coefficient
+    restitution: Floats  # (count,)
+
+
+class PairRules(Struct):
+    """The pairs of owners that have coefficients of their own, or that never collide."""
+
+    count: int
+    key: Floats  # (count,) the lower owner times the number of owners, plus the higher one; sorted
+    friction: Floats  # (count,) or NO_CONTACT
+    restitution: Floats  # (count,)
+
+
+class Grid(Struct):
+    """The broad phase's hashed grid, with a linked list of shapes for each bucket."""
+
+    least_cell: float  # the edge of a cell when nothing moves, in m
+    buckets: int  # a power of two
+    head: Ints  # (buckets,) the first shape of the list, or −1
+    following: Ints  # (shapes,) the next shape of the list, or −1
+    fits: Ints  # (shapes,) whether it is small enough for a cell
+    cell: Ints  # (shapes, 3) the cell of its centre
+
+
+class Pair(Struct):
+    """The two shapes that the narrow phase is working on, and its scratch memory."""
+
+    first: int
+    second: int
+    margin: float  # points with a gap below this are kept, in m
+    friction: float
+    restitution: float
+    axis: Floats  # (3,) of least overlap of two polytopes, from the first to the second
+    polygons: Floats  # two polygons for clipping
+    saved_frames: Floats  # (2, 12) of the two shapes, while a cylinder's prism is spun
+
+
+class Manifolds(Struct):
+    """The narrow phase's kernels, each called on the scene. One is compiled only if some pair of shapes needs it."""
+
+    on_plane: Code
+    round_on_convex: Code
+    cylinder_on_convex: Code
+    polytopes: Code
 
 
 class Scene(Function):
@@ -43,50 +97,53 @@ class Scene(Function):
 
     points: Points
     hulls: Hulls
-    flat: int
+    rules: PairRules
+    grid: Grid
+    pair: Pair
+    manifolds: Manifolds
+    flat: int  # whether it is a plane model
     shapes: int
-    planes: int  # the first shapes
-    kind: Ints
-    node: Ints
-    owner: Ints  # the node, or a number after the nodes for a plane
-    cluster: Ints  # shapes that are welded together share one
-    hull: Ints
-    local: Floats
-    size: Floats  # a box's half edges; or a radius, a half length and a skin
-    reach: Floats
-    friction: Floats
-    restitution: Floats
-    owners: int
-    rules: int  # pairs with coefficients of their own, sorted by key. A negative friction means no contact
-    rule_key: Floats
-    rule_values: Floats
-    frames: Floats
-    margin: Floats
-    cell: float
-    buckets: int
-    bucket_head: Ints
-    bucket_next: Ints
-    cells: Ints
-    polygon: Floats
-    # The pair at hand.
-    a: int
-    b: int
-    within: float
-    pair_friction: float
-    pair_restitution: float
+    planes: int  # so many of the first shapes are planes
+    owners: int  # the nodes, and then the planes
+    kind: Ints  # (shapes,) PLANE, BOX, ...
+    node: Ints  # (shapes,) that it moves with
+    owner: Ints  # (shapes,)
+    cluster: Ints  # (shapes,) those that are welded together share one
+    hull: Ints  # (shapes,) its polytope, if it has one
+    local: Floats  # (shapes, 12) its frame in its node's
+    size: Floats  # (shapes, 3) a box's half edges; or a radius, a half length and a skin; in m
+    reach: Floats  # (shapes,) the radius of its bounding sphere, in m
+    friction: Floats  # (shapes,)
+    restitution: Floats  # (shapes,)
+    frames: Floats  # (shapes, 12) in the world
+    margin: Floats  # (shapes,) how far it may move, in m
 
 
 @kernel
-def add_point(s: Scene, feature: int, gap: float, normal: V, point: V) -> None:
-    p, at = s.points, s.points.count
+def feature(kind: int, index: int) -> int:
+    """One number for both. `divmod` by FEATURE_KINDS gives the index and the kind back."""
+    return kind + FEATURE_KINDS * index
+
+
+@kernel
+def add_point(s: Scene, label: int, gap: float, normal: Vec3, point: Vec3, on_first: int, on_second: int) -> None:
+    """Add a point to the pair's manifold if it is within the margin, with the features that touch there."""
+    points, pair = s.points, s.pair
     # A plane model's boxes are prisms, whose contacts come in pairs above and below the plane.
-    if not gap < s.within or (s.flat and point[2] < -1e-3 * s.reach[s.b]):
+    if not gap < pair.margin or (s.flat and point[2] < -1e-3 * s.reach[pair.second]):
         return
-    if at == p.capacity:
-        p.overflowed = 1
+    at = points.count
+    if at == points.capacity:
+        points.overflowed = True
         return
-    p.count, p.first[at], p.second[at], p.gap[at] = at + 1, s.a, s.b, gap
-    p.key[at] = (s.a * s.shapes + s.b) * FEATURES + feature % FEATURES
-    p.friction[at], p.restitution[at] = s.pair_friction, s.pair_restitution
-    store(p.normal, 3 * at, normal)
-    store(p.point, 3 * at, (point[0], point[1], 0.0 if s.flat else point[2]))
+    points.count += 1
+    points.first[at] = pair.first
+    points.second[at] = pair.second
+    points.first_feature[at] = on_first
+    points.second_feature[at] = on_second
+    points.key[at] = (pair.first * s.shapes + pair.second) * KEYS_PER_PAIR + label % KEYS_PER_PAIR
+    points.gap[at] = gap
+    points.friction[at] = pair.friction
+    points.restitution[at] = pair.restitution
+    store(points.normal, 3 * at, normal)
+    store(points.point, 3 * at, (point[0], point[1], 0.0 if s.flat else point[2]))

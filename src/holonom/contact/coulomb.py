@@ -1,108 +1,131 @@
-"""The dense frictional contact problem u = W λ + b, with three rows to a contact: its normal and two tangents.
+"""A dense problem on the exact round cone: Gauss-Seidel, semismooth Newton steps, and the proximal point method.
 
-0 ≤ uₙ ⟂ λₙ ≥ 0,    |λₜ| ≤ μ λₙ + bound,    λₜ opposes uₜ on the rim
+Coulomb's law holds where Alart and Curnier's (1991) function is zero. With z = λ − ρ u, it is
+
+    Fₙ = λₙ − max(0, zₙ),    Fₜ = λₜ − (zₜ projected on the disc of radius μ max(0, zₙ) + dry friction)
 """
 
 import numpy as np
 
-from holonom.codegen.kernels import copy, fill, kernel
-from holonom.codegen.structs import Floats, Ints, Struct, shifted
+from holonom.codegen.kernels import compiled, copy, fill, kernel
+from holonom.codegen.structs import Floats, shifted
+from holonom.contact.dense import DenseProblem
 
+VECTORIZE = True
 MOST_FOR_NEWTON = 450  # rows
-_MOST_SOFT_STEPS = 400
+_MOST_PROXIMAL_STEPS = 400
+_LEAST_SOFTNESS = 1e-11
 
 
-class Dense(Struct):
-    size: int
-    capacity: int
-    w: Floats
-    b: Floats
-    x: Floats
-    friction: Floats
-    bound: Floats
-    gain: Floats  # for each row, about one over its diagonal
-    u: Floats
-    f: Floats
-    step: Floats
-    trial: Floats
-    best: Floats
-    softness: float  # W gains this share of its diagonal, for the change of x from `center`
-    center: Floats
-    matrix: Floats
-    room: int  # of `matrix`
-    basis: Ints
-    facets: int
+class RoundCone(DenseProblem):
+    unprojected: Floats  # (size,) z, in N s
+    defect: Floats  # (size,) F, in N s
+    jacobian: Floats  # (size, size) ∂F/∂λ, and then its factors
+    step: Floats  # (size,) Newton's, to be taken from λ, in N s
+    trial: Floats  # (size,) λ along the line search, in N s
+    best: Floats  # (size,) the λ with the least residual so far, in N s
+    softness: float  # σ of the proximal method, whose u gains σ (λ − center) / ρ
+    center: Floats  # (size,) in N s
 
 
-@kernel
-def row_velocity(d: Dense, row: int, x: Floats) -> float:
-    total, w = (
-        d.b[row] + (d.softness * (x[row] - d.center[row]) / d.gain[row] if d.softness else 0.0),
-        shifted(d.w, row * d.size),
-    )
-    for j in range(d.size):
-        total += w[j] * x[j]
-    return total
+def make_round_cone(contacts: int) -> RoundCone:
+    problem = RoundCone(code=compiled(solve_round_cone), jacobian=np.zeros(min(3 * contacts, MOST_FOR_NEWTON) ** 2))
+    problem.allocate(contacts)
+    for name in ("unprojected", "defect", "step", "trial", "best", "center"):
+        setattr(problem, name, np.zeros(3 * contacts))
+    return problem
 
 
 @kernel
-def sweep(d: Dense) -> None:
-    x = d.x
-    for i in range(0, d.size, 3):
-        x[i] = max(0.0, x[i] - d.gain[i] * row_velocity(d, i, x))
-        z1, z2 = (
-            x[i + 1] - d.gain[i + 1] * row_velocity(d, i + 1, x),
-            x[i + 2] - d.gain[i + 1] * row_velocity(d, i + 2, x),
-        )
-        share = min(1.0, (d.friction[i // 3] * x[i] + d.bound[i // 3]) / np.sqrt(z1 * z1 + z2 * z2 + 1e-300))
-        x[i + 1], x[i + 2] = share * z1, share * z2
+def _unprojected(p: RoundCone, row: int, impulse: Floats) -> float:
+    """z = λ − ρ u for one row, with u = W λ + b + σ (λ − center) / ρ."""
+    velocity = p.free_velocity[row]
+    if p.softness != 0:
+        velocity += p.softness * (impulse[row] - p.center[row]) / p.effective_mass[row]
+    delassus = shifted(p.delassus, row * p.size)
+    for j in range(p.size):
+        velocity += delassus[j] * impulse[j]
+    return impulse[row] - p.effective_mass[row] * velocity
 
 
 @kernel
-def misfit(d: Dense, x: Floats) -> float:
-    """Alart and Curnier's function, into `f`. Returns its length as a velocity."""
-    total = 0.0
-    for i in range(0, d.size, 3):
-        for k in range(i, i + 3):
-            d.u[k] = x[k] - d.gain[k] * row_velocity(d, k, x)
-        normal = max(0.0, d.u[i])
-        share = (d.friction[i // 3] * normal + d.bound[i // 3]) / np.sqrt(d.u[i + 1] ** 2 + d.u[i + 2] ** 2 + 1e-300)
-        for k in range(i, i + 3):
-            d.f[k] = x[k] - (normal if k == i else min(1.0, share) * d.u[k])
-            total += (d.f[k] / d.gain[k]) ** 2
+def gauss_seidel(p: RoundCone, sweeps: int) -> None:
+    """λ ← λ − F, for one contact after another: its normal, and then its two tangents together."""
+    impulse = p.impulse
+    for _ in range(sweeps):
+        for i in range(0, p.size, 3):
+            impulse[i] = max(0.0, _unprojected(p, i, impulse))
+            along = _unprojected(p, i + 1, impulse)
+            across = _unprojected(p, i + 2, impulse)
+            radius = p.friction[i // 3] * impulse[i] + p.dry_friction[i // 3]
+            shrink = min(1.0, radius / np.sqrt(along * along + across * across + 1e-300))
+            impulse[i + 1] = shrink * along
+            impulse[i + 2] = shrink * across
+
+
+@kernel
+def _residual(p: RoundCone, impulse: Floats) -> float:
+    """|F / ρ|, which is a velocity. It leaves z and F behind."""
+    z, total = p.unprojected, 0.0
+    for i in range(0, p.size, 3):
+        for row in range(i, i + 3):
+            z[row] = _unprojected(p, row, impulse)
+        normal = max(0.0, z[i])
+        radius = p.friction[i // 3] * normal + p.dry_friction[i // 3]
+        shrink = min(1.0, radius / np.sqrt(z[i + 1] ** 2 + z[i + 2] ** 2 + 1e-300))
+        for row in range(i, i + 3):
+            projected = normal if row == i else shrink * z[row]
+            p.defect[row] = impulse[row] - projected
+            total += (p.defect[row] / p.effective_mass[row]) ** 2
     return np.sqrt(total)
 
 
 @kernel
-def linearize(d: Dense, softness: float) -> None:
-    """The Jacobian of `f`, with `softness` times the diagonal added to W, since contacts are often redundant."""
-    n = d.size
-    for i in range(0, n, 3):
-        pressed, length = d.u[i] > 0, np.sqrt(d.u[i + 1] ** 2 + d.u[i + 2] ** 2 + 1e-300)
-        radius = d.friction[i // 3] * max(d.u[i], 0.0) + d.bound[i // 3]
-        sticks, s1, s2 = length < radius, d.u[i + 1] / length, d.u[i + 2] / length
+def _linearize(p: RoundCone, softness: float) -> None:
+    """∂F/∂λ = I − (∂ projection/∂z) ((1 − σ) I − ρ W). The softness σ keeps it regular when contacts are redundant."""
+    n, z, jacobian = p.size, p.unprojected, p.jacobian
+    for row in range(n):
         for j in range(n):
-            z0 = (1 - softness) * (j == i) - d.gain[i] * d.w[i * n + j] if pressed else 0.0
-            z1 = (1 - softness) * (j == i + 1) - d.gain[i + 1] * d.w[(i + 1) * n + j]
-            z2 = (1 - softness) * (j == i + 2) - d.gain[i + 1] * d.w[(i + 2) * n + j]
+            jacobian[row * n + j] = -p.effective_mass[row] * p.delassus[row * n + j]
+        jacobian[row * n + row] += 1 - softness
+    for i in range(0, n, 3):
+        friction = p.friction[i // 3]
+        radius = friction * max(z[i], 0.0) + p.dry_friction[i // 3]
+        length = np.sqrt(z[i + 1] ** 2 + z[i + 2] ** 2 + 1e-300)
+        cosine, sine = z[i + 1] / length, z[i + 2] / length
+        pressed = z[i] > 0
+        sticks = length < radius
+        for j in range(n):
+            normal = jacobian[i * n + j] if pressed else 0.0
+            along = jacobian[(i + 1) * n + j]
+            across = jacobian[(i + 2) * n + j]
             if not sticks:
-                across, along = radius / length * (s1 * z2 - s2 * z1), d.friction[i // 3] * z0
-                z1, z2 = s1 * along - s2 * across, s2 * along + s1 * across
-            d.matrix[i * n + j], d.matrix[(i + 1) * n + j] = (j == i) - z0, (j == i + 1) - z1
-            d.matrix[(i + 2) * n + j] = (j == i + 2) - z2
+                # On the rim, the projection turns with zₜ and grows with the radius.
+                turning = radius / length * (cosine * across - sine * along)
+                growing = friction * normal
+                along = cosine * growing - sine * turning
+                across = sine * growing + cosine * turning
+            jacobian[i * n + j] = -normal
+            jacobian[(i + 1) * n + j] = -along
+            jacobian[(i + 2) * n + j] = -across
+    for row in range(n):
+        jacobian[row * n + row] += 1.0
 
 
 @kernel
-def eliminate(a: Floats, x: Floats, n: int) -> None:
-    """Solve in place, by Gauss's elimination with partial pivoting."""
+def _eliminate(a: Floats, x: Floats, n: int) -> None:
+    """x ← A⁻¹ x with A (n, n), by Gauss's elimination with partial pivoting. It overwrites A."""
     for k in range(n):
-        best = k
+        largest = k
         for i in range(k + 1, n):
-            best = i if abs(a[i * n + k]) > abs(a[best * n + k]) else best
-        top, other = shifted(a, k * n), shifted(a, best * n)
-        for j in range(k, n if best != k else 0):
-            top[j], other[j] = other[j], top[j]
-        x[k], x[best] = x[best], x[k]
+            if abs(a[i * n + k]) > abs(a[largest * n + k]):
+                largest = i
+        top = shifted(a, k * n)
+        if largest != k:
+            other = shifted(a, largest * n)
+            for j in range(k, n):
+                top[j], other[j] = other[j], top[j]
+            x[k], x[largest] = x[largest], x[k]
         for i in range(k + 1, n):
             row = shifted(a, i * n)
             if row[k] != 0:
@@ -117,66 +140,87 @@ def eliminate(a: Floats, x: Floats, n: int) -> None:
 
 
 @kernel
-def solve_coulomb(d: Dense, tolerance: float, tries: int) -> float:
-    """Proximal semismooth Newton steps, with sweeps of Gauss-Seidel where they stall. Returns the misfit."""
-    n, softness, least = d.size, 1e-5, np.inf
-    for attempt in range(tries + 1):
-        error = misfit(d, d.x)
-        if error < least:
-            least = error
-            copy(d.x, d.best, n)
-        if error <= tolerance or attempt == tries:
-            break
-        length = 1.0 if n <= MOST_FOR_NEWTON and attempt > 0 else 0.0
-        if length > 0:
-            linearize(d, softness)
-            copy(d.f, d.step, n)
-            eliminate(d.matrix, d.step, n)
-        while length > 0.01:
-            for i in range(n):
-                d.trial[i] = d.x[i] - length * d.step[i]
-            if misfit(d, d.trial) < error * (1 - 0.01 * length):
-                copy(d.trial, d.x, n)
-                break
-            length /= 3
-        softness = max(softness / 30, 1e-11) if length == 1 else min(softness * 30, 0.1)
-        for _ in range(0 if length > 0.1 else 10 if attempt else 2):
-            sweep(d)
-    if least < np.inf:
-        copy(d.best, d.x, n)
-    else:
-        fill(d.x, n)
-    return least
+def _newton_step(p: RoundCone, softness: float, residual: float) -> float:
+    """λ ← λ − α (∂F/∂λ)⁻¹ F, with α from a backtracking line search. Returns α, or 0 if none would do."""
+    _linearize(p, softness)
+    copy(p.defect, p.step, p.size)
+    _eliminate(p.jacobian, p.step, p.size)
+    length = 1.0
+    while length > 0.01:
+        for i in range(p.size):
+            p.trial[i] = p.impulse[i] - length * p.step[i]
+        if _residual(p, p.trial) < residual * (1 - 0.01 * length):
+            copy(p.trial, p.impulse, p.size)
+            return length
+        length /= 3
+    return 0.0
 
 
 @kernel
-def solve_by_softening(d: Dense, tolerance: float, least: float) -> float:
-    """The proximal point method, for where masses differ so much that a line search stalls.
+def _keep_if_best(p: RoundCone) -> float:
+    """Returns the residual of `impulse`. `residual` is that of `best`."""
+    residual = _residual(p, p.impulse)
+    if residual < p.residual:
+        p.residual = residual
+        copy(p.impulse, p.best, p.size)
+    return residual
 
-    Each softened problem is solved by whole Newton steps, and the next is harder. `best` must hold a solution whose
-    misfit is `least`. It stays unless this finds a better one.
+
+@kernel
+def _semismooth_newton(p: RoundCone) -> None:
+    """Newton's steps on F = 0, with sweeps of Gauss-Seidel at the start and wherever the steps stall."""
+    softness = 1e-5
+    residual = _keep_if_best(p)
+    for iteration in range(p.most_iterations):
+        if residual <= p.tolerance:
+            break
+        length = 0.0
+        if iteration > 0 and p.size <= MOST_FOR_NEWTON:
+            length = _newton_step(p, softness, residual)
+        softness = max(softness / 30, _LEAST_SOFTNESS) if length == 1 else min(softness * 30, 0.1)
+        if length <= 0.1:
+            gauss_seidel(p, 2 if iteration == 0 else 10)
+        residual = _keep_if_best(p)
+
+
+@kernel
+def _proximal_point(p: RoundCone, tolerance: float) -> None:
+    """For where masses differ so much that a line search stalls.
+
+    Each softened problem is solved by whole Newton steps. The next one is centred on its solution, and is harder.
     """
-    n, softness, steps = d.size, 0.01, 0
-    fill(d.x, n)
-    error = misfit(d, d.x)
-    while steps < _MOST_SOFT_STEPS and least > tolerance:
-        copy(d.x, d.center, n)
-        d.softness, solved = softness, False
+    softness, steps = 0.01, 0
+    fill(p.impulse, p.size)
+    residual = _residual(p, p.impulse)
+    while steps < _MOST_PROXIMAL_STEPS and p.residual > tolerance:
+        copy(p.impulse, p.center, p.size)
+        p.softness = softness
+        solved = False
         for _ in range(12):
-            solved = misfit(d, d.x) < 0.01 * error
+            solved = _residual(p, p.impulse) < 0.01 * residual
             if solved:
                 break
-            linearize(d, softness)
-            eliminate(d.matrix, d.f, n)
-            for i in range(n):
-                d.x[i] -= d.f[i]
+            _linearize(p, softness)
+            _eliminate(p.jacobian, p.defect, p.size)
+            for i in range(p.size):
+                p.impulse[i] -= p.defect[i]
             steps += 1
-        if not solved:
-            copy(d.center, d.x, n)
-        d.softness, softness = 0.0, max(softness / 30, 1e-11) if solved else min(7 * softness, 10.0)
-        error, steps = misfit(d, d.x), steps + 1
-        if error < least:
-            least = error
-            copy(d.x, d.best, n)
-    copy(d.best, d.x, n)
-    return least
+        if solved:
+            softness = max(softness / 30, _LEAST_SOFTNESS)
+        else:
+            copy(p.center, p.impulse, p.size)
+            softness = min(7 * softness, 10.0)
+        p.softness = 0.0
+        residual = _keep_if_best(p)
+        steps += 1
+
+
+@kernel
+def solve_round_cone(p: RoundCone, _t: float, _y: Floats, _out: Floats) -> int:
+    p.residual = np.inf
+    fill(p.best, p.size)
+    _semismooth_newton(p)
+    if p.residual > p.acceptable:
+        _proximal_point(p, 100 * p.tolerance)
+    copy(p.best, p.impulse, p.size)
+    return 0

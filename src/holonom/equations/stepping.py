@@ -12,6 +12,11 @@ from holonom.equations.groups import Group
 from holonom.linalg.algebra import ZERO
 from holonom.parts.terms import Load
 
+# Where each thing starts in the record of one stop, and the record's length.
+STOP_GAP = 0  # in m or rad
+STOP_VELOCITY_AT_REST = 1  # (3,)
+STOP_BIAS = 4  # (3,) the rate of its velocities when no speed changes
+STOP_JACOBIAN = 7  # (3, 2, 6) for each row and each of its two nodes
 STOP_RECORD = 43
 
 

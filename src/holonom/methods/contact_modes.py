@@ -8,136 +8,177 @@ collision kernels, which serves every pair of shapes alike.
 import numpy as np
 
 from holonom.codegen.kernels import call, fill, kernel
-from holonom.codegen.structs import Floats, Function, Ints, invoke, shifted
-from holonom.collision.records import FEATURES
-from holonom.collision.vectors import V, dot, load, norm, onward, scale, store
-from holonom.contact.contacts import (
-    Contacts,
-    count_drive_work,
-    in_world,
-    read_accelerations,
-    read_speeds,
-    velocities,
-    write_speeds,
-)
-from holonom.equations.stepping import STOP_RECORD
+from holonom.codegen.structs import Floats, Function, Ints
+from holonom.collision.records import KEYS_PER_PAIR
+from holonom.collision.vectors import Vec3, add_scaled, dot, load, norm, scale, store
+from holonom.contact.contacts import NEAR, Contacts, add_motion_work, find_contacts
+from holonom.contact.response import read_accelerations, read_speeds, write_speeds
+from holonom.contact.rows import Rows, in_world, velocity
+from holonom.contact.solver import SOLVED
+from holonom.equations.stepping import STOP_BIAS, STOP_RECORD
 
 OPEN, STUCK, SLIDING = range(3)
-_NUDGE = 1e-5  # of a typical move
+UNLISTED = -1
+_DIFFERENCE = 1e-5  # the step of the central differences, in typical moves
 
 
 class Modes(Function):
     """Called as a rate. It lists the contacts as they were at the start of the step."""
 
     contacts: Contacts
-    states: int
-    still: float  # a speed below this is none
+    rest_speed: float  # a speed below this is none, in m/s
     count: int
-    closed: int
-    failed: int
-    key: Floats
-    mode: Ints
-    floor: Floats  # an overlap that an open contact already had
-    heading: Floats
-    change: Floats  # the normal velocity's rate, the world velocity's, and how many of the two differences were found
+    closed: int  # how many are not OPEN
+    failed: int  # whether the solver found no consistent forces
+    key: Floats  # (count,) as in the rows
+    mode: Ints  # (count,) OPEN, STUCK or SLIDING
+    overlap: Floats  # (count,) the negative gap that it already had, or 0, in m
+    heading: Floats  # (count, 3) the direction of its slip, in the world
+    normal_bias: Floats  # (count,) the rate of its normal velocity at constant twists, in m/s²
+    world_bias: Floats  # (count, 3) that of its velocity in the world, in m/s²
+    sides_found: Floats  # (count,) on how many sides of the central difference it was found
+
+
+def allocate_modes(modes: Modes) -> None:
+    capacity = modes.contacts.rows.capacity
+    modes.key, modes.mode, modes.overlap, modes.normal_bias, modes.sides_found = np.zeros((5, capacity))
+    modes.heading, modes.world_bias = np.zeros((2, 3 * capacity))
 
 
 @kernel
-def find(m: Modes, i: int) -> int:
-    for k in range(m.count):
-        if m.key[(i + k) % m.count] == m.contacts.key[i]:
-            return (i + k) % m.count
-    return -1
+def listed_at(m: Modes, i: int) -> int:
+    """Where the list has the rows' contact i, which is mostly at i itself, or UNLISTED."""
+    for shift in range(m.count):
+        k = (i + shift) % m.count
+        if m.key[k] == m.contacts.rows.key[i]:
+            return k
+    return UNLISTED
 
 
 @kernel
 def mode_of(m: Modes, i: int, k: int) -> int:
-    """A point that is new on two faces which touch is closed like the rest."""
-    c = m.contacts
-    for other in range(m.count if k < 0 and abs(c.gap[i]) < 1e3 * m.still / c.pace else 0):
-        if m.mode[other] != OPEN and (m.key[other] - c.stops) // FEATURES == (c.key[i] - c.stops) // FEATURES:
-            return m.mode[other]
-    return OPEN if k < 0 else m.mode[k]
+    """Of contact i, which is listed at k. A point that is new on two faces which touch is closed like the rest."""
+    if k != UNLISTED:
+        return m.mode[k]
+    rows = m.contacts.rows
+    if abs(rows.gap[i]) < 1e3 * m.rest_speed / m.contacts.frequency:
+        pair = (rows.key[i] - rows.stops) // KEYS_PER_PAIR
+        for other in range(m.count):
+            if m.mode[other] != OPEN and (m.key[other] - rows.stops) // KEYS_PER_PAIR == pair:
+                return m.mode[other]
+    return OPEN
 
 
 @kernel
-def look(m: Modes, t: float, y: Floats, lead: float, span: float) -> int:
-    c = m.contacts
-    read_speeds(c, y)
-    c.lead, c.span, c.slack = lead, span, 0.05 * c.length
-    return invoke(c.gather, c, t, y, y)
+def find_near_contacts(c: Contacts, t: float, y: Floats, lookahead: float, horizon: float) -> int:
+    return find_contacts(c, t, y, lookahead, horizon, NEAR * c.length)
 
 
 @kernel
-def slip_of(c: Contacts, i: int, u: V) -> V:
-    rough = c.bound[i] > 0 or (i >= c.stops and c.friction[i] > 0)
-    return in_world(c, i, (0.0, u[1], u[2]) if rough else (0.0, 0.0, 0.0))
+def slip_of(rows: Rows, i: int, u: Vec3) -> Vec3:
+    """The tangential part of u in the world, or zero where there is no friction."""
+    rough = rows.dry_friction[i] > 0 or (i >= rows.stops and rows.friction[i] > 0)
+    return in_world(rows, i, (0.0, u[1], u[2]) if rough else (0.0, 0.0, 0.0))
 
 
 @kernel
 def classify(m: Modes) -> None:
-    c = m.contacts
-    m.count, m.closed = c.count, 0
-    for i in range(c.count):
-        u = velocities(c, i)
-        slip, closed = slip_of(c, i, u), c.gap[i] < m.still / c.pace and u[0] < m.still
-        m.key[i], m.mode[i] = c.key[i], OPEN if not closed else SLIDING if norm(slip) > m.still else STUCK
-        m.floor[i], m.closed = min(c.gap[i], 0.0), m.closed + closed
+    """List the rows' contacts, each with its mode."""
+    rows = m.contacts.rows
+    m.count = rows.count
+    m.closed = 0
+    for i in range(rows.count):
+        u = velocity(rows, i)
+        slip = slip_of(rows, i, u)
+        m.mode[i] = OPEN
+        if rows.gap[i] < m.rest_speed / m.contacts.frequency and u[0] < m.rest_speed:
+            m.mode[i] = SLIDING if norm(slip) > m.rest_speed else STUCK
+            m.closed += 1
+        m.key[i] = rows.key[i]
+        m.overlap[i] = min(rows.gap[i], 0.0)
         store(m.heading, 3 * i, scale(1 / (norm(slip) + 1e-300), slip))
 
 
 @kernel
-def differences(m: Modes, t: float, y: Floats) -> None:
-    c, rate = m.contacts, 0.0
-    read_speeds(c, y)
-    for node in range(c.nodes):
-        rate = max(rate, norm(load(c.v, 6 * node)) / c.length, norm(load(c.v, 6 * node + 3)))
-    fill(m.change, 5 * m.count)
-    for sign in range(-1, 2 if rate > 1e-9 * c.pace and m.count > c.stops else -1, 2):
-        look(m, t, y, sign * _NUDGE / rate, 0.0)
-        for i in range(c.stops, c.count):
-            k = find(m, i)
-            if k >= 0:
-                u, weight, change = velocities(c, i), sign * rate / (2 * _NUDGE), shifted(m.change, 5 * k)
-                change[0], change[4] = change[0] + weight * u[0], change[4] + 1
-                store(change, 1, onward(load(change, 1), weight, in_world(c, i, u)))
+def _difference_biases(m: Modes, t: float, y: Floats) -> None:
+    """J' v = (u(q + τ v) − u(q − τ v)) / 2τ, for each listed point."""
+    c = m.contacts
+    rows, nodes = c.rows, c.rows.nodes
+    read_speeds(c.response, y)
+    fastest = 0.0  # in typical moves a second
+    for node in range(nodes.count):
+        fastest = max(fastest, norm(load(nodes.twist, 6 * node)) / c.length, norm(load(nodes.twist, 6 * node + 3)))
+    fill(m.normal_bias, m.count)
+    fill(m.world_bias, 3 * m.count)
+    fill(m.sides_found, m.count)
+    if not (fastest > 1e-9 * c.frequency and m.count > rows.stops):
+        return
+    for sign in (-1.0, 1.0):
+        find_near_contacts(c, t, y, sign * _DIFFERENCE / fastest, 0.0)
+        weight = sign * fastest / (2 * _DIFFERENCE)
+        for i in range(rows.stops, rows.count):
+            k = listed_at(m, i)
+            if k != UNLISTED:
+                u = velocity(rows, i)
+                m.normal_bias[k] += weight * u[0]
+                store(m.world_bias, 3 * k, add_scaled(load(m.world_bias, 3 * k), weight, in_world(rows, i, u)))
+                m.sides_found[k] += 1
+
+
+@kernel
+def _pose_acceleration(m: Modes, i: int) -> None:
+    """The offset of contact i is J' v, with Baumgarte's terms 2 ω u + ω² gap to keep it from drifting open."""
+    c = m.contacts
+    rows = c.rows
+    k = listed_at(m, i)
+    mode = mode_of(m, i, k)
+    u = velocity(rows, i)
+    along, across = load(rows.axes, 9 * i + 3), load(rows.axes, 9 * i + 6)
+    bias = (0.0, 0.0, 0.0)
+    if i < rows.stops:
+        bias = load(c.search.stop_records, STOP_RECORD * i + STOP_BIAS)
+        rows.friction[i] = 0.0
+    elif k != UNLISTED and m.sides_found[k] == 2:
+        world = load(m.world_bias, 3 * k)
+        bias = (m.normal_bias[k], dot(world, along), dot(world, across))
+    bias = add_scaled(bias, 2 * c.frequency, u)
+    closed_gap = m.rest_speed / c.frequency
+    bias = (bias[0] + c.frequency**2 * min(max(rows.gap[i], -closed_gap), closed_gap), bias[1], bias[2])
+    if mode == SLIDING:
+        # Friction opposes the slip, and goes on smoothly through its reversal until that event is found.
+        slip = slip_of(rows, i, u)
+        heading = slip if k == UNLISTED else load(m.heading, 3 * k)
+        if norm(slip) > 0.1 * m.rest_speed:
+            heading = scale(np.copysign(1.0, dot(slip, heading)), slip)
+        # An offset that no force could cancel puts the friction on the rim of its cone.
+        heading = scale(1e13 * (c.length * c.frequency**2 + abs(bias[0])) / (norm(heading) + 1e-300), heading)
+        bias = (bias[0], dot(heading, along), dot(heading, across))
+    rows.active[i] = mode != OPEN
+    store(rows.offset, 3 * i, bias)
+    store(rows.velocity_before, 3 * i, u)
 
 
 @kernel
 def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
+    """v' = a + M⁻¹ Jᵀ f, where f and J v' + J' v obey Coulomb's law at the closed contacts."""
     c = m.contacts
-    call(c.smooth, t, y, out)
-    c.duration = 1.0
-    if not m.closed:
-        c.count = 0
+    rows, response = c.rows, c.response
+    call(response.free_rate, t, y, out)
+    rows.duration = 1.0
+    if m.closed == 0:
+        rows.count = 0
         return 0
-    differences(m, t, y)
-    look(m, t, y, 0.0, 0.0)
-    for i in range(c.count):
-        k, u, bias = find(m, i), velocities(c, i), (0.0, 0.0, 0.0)
-        mode, slip = mode_of(m, i, k), slip_of(c, i, u)
-        if i < c.stops:
-            bias, c.friction[i] = load(c.records, STOP_RECORD * i + 4), 0.0
-        elif k >= 0 and m.change[5 * k + 4] == 2:
-            world = load(m.change, 5 * k + 1)
-            bias = (m.change[5 * k], dot(world, load(c.axes, 9 * i + 3)), dot(world, load(c.axes, 9 * i + 6)))
-        # Baumgarte's terms keep closed contacts from drifting open.
-        bias = onward(bias, 2 * c.pace, u)
-        bias = (bias[0] + c.pace**2 * min(max(c.gap[i], -m.still / c.pace), m.still / c.pace), bias[1], bias[2])
-        if mode == SLIDING:
-            # Friction opposes the slip, and goes on smoothly through its reversal until that event is found.
-            way = load(m.heading, 3 * k) if k >= 0 else slip
-            way = scale(np.copysign(1.0, dot(slip, way)), slip) if norm(slip) > 0.1 * m.still else way
-            way = scale(1e13 * (c.length * c.pace**2 + abs(bias[0])) / (norm(way) + 1e-300), way)
-            bias = (bias[0], dot(way, load(c.axes, 9 * i + 3)), dot(way, load(c.axes, 9 * i + 6)))
-        c.chosen[i] = mode != OPEN
-        store(c.offset, 3 * i, bias)
-        store(c.before, 3 * i, u)
-    read_accelerations(c, y, out)
-    m.failed |= invoke(c.solve, c, t, y, y) != 0
-    write_speeds(c, out)
-    count_drive_work(c, t, y, out)
-    for i in range(c.count):
-        for row in range(1, 3 if c.chosen[i] else 0):
-            out[m.states - 1] += c.impulse[3 * i + row] * c.before[3 * i + row]
+    _difference_biases(m, t, y)
+    find_near_contacts(c, t, y, 0.0, 0.0)
+    for i in range(rows.count):
+        _pose_acceleration(m, i)
+    read_accelerations(response, y, out)
+    if call(c.solver, t, y, y) != SOLVED:
+        m.failed = True
+    write_speeds(response, out)
+    add_motion_work(c, t, y, out)
+    for i in range(rows.count):
+        if rows.active[i]:
+            for row in range(3 * i + 1, 3 * i + 3):
+                out[response.places.friction_work] += rows.impulse[row] * rows.velocity_before[row]
     return 0

@@ -79,7 +79,7 @@ def _energy_floor(system: System, first_energy: Figure) -> Figure:
 def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:
     c = s.contacts
     summary.impact_work, summary.friction_work = impacts, friction
-    summary.contact_events, summary.overlap = c.logged, c.deepest
+    summary.contact_events, summary.overlap = c.log.event_count, c.log.deepest_overlap
     summary.notes += s.problem.remarks()
     if s.handed_over:
         summary.notes.append(
@@ -90,5 +90,5 @@ def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: 
         summary.notes.append(
             f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
         )
-    if c.deepest > 0.05 * c.length:
-        summary.warnings.append(f"Shapes overlapped by {c.deepest:.2g} m. Check the starting pose, or make dt smaller.")
+    if (overlap := c.log.deepest_overlap) > 0.05 * c.length:
+        summary.warnings.append(f"Shapes overlapped by {overlap:.2g} m. Check the starting pose, or make dt smaller.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from holonom.codegen.kernels import compiled
 from holonom.codegen.structs import Function
-from holonom.contact.impulses import TOO_MANY
+from holonom.contact.solver import TOO_MANY
 from holonom.methods import stepper as steppers
 from holonom.methods.stepper import Stepper
 from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive

@@ -87,13 +87,7 @@ def _arrows(sim: Simulator, mechanism: Mechanism, frame: Frame) -> np.ndarray:
     found, axes = [np.zeros((0, 2, 3))], "xyz"[: mechanism.model.dimensions]
     sim[f"{mechanism.nodes[0].name}.ax"]  # reading a force makes the method work out its contacts
     if isinstance(sim._stepper, ContactStepper):
-        c = sim._stepper.contacts
-        points, count = c.scene.points.point.reshape(-1, 3), max(c.count - c.stops, 0)
-        impulses, ways = c.impulse.reshape(-1, 3)[c.stops :][:count], c.axes.reshape(-1, 3, 3)[c.stops :][:count]
-        pushes = (
-            np.einsum("ij,ijk->ik", impulses, ways) * (c.chosen[c.stops :][:count, None] != 0) / (c.duration or np.inf)
-        )
-        found.append(np.stack([points[:count], pushes], axis=1))
+        found.append(sim._stepper.problem.point_forces())
     for e in [e for e in mechanism.elements if _has_arrow(e)][:_MOST_ARROWS]:
         ends = frame.world(np.array(e.nodes), np.add(e.arms, [mechanism.nodes[i].center for i in e.nodes]))
         force = np.zeros(3)

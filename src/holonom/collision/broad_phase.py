@@ -1,0 +1,124 @@
+"""The broad phase: bounding spheres in a hashed grid. The few shapes that don't fit a cell are tried against all."""
+
+import numpy as np
+
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, invoke, shifted
+from holonom.collision.records import CYLINDER, NO_CONTACT, PLANE, ROUND, Grid, PairRules, Scene
+from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
+
+VECTORIZE = True
+_FEWEST_FOR_A_GRID = 24
+_NONE = -1
+
+
+@kernel
+def _find_rule(rules: PairRules, key: int) -> int:
+    """By bisection. Returns _NONE if the pair has no rule."""
+    low, high = 0, rules.count
+    while low < high:
+        middle = (low + high) // 2
+        if rules.key[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < rules.count and rules.key[low] == key else _NONE
+
+
+@kernel
+def _try_pair(s: Scene, a: int, b: int) -> None:
+    """Hand two shapes to the narrow phase, if their bounds overlap and they may collide."""
+    if s.kind[a] > s.kind[b] or (s.kind[a] == s.kind[b] and a > b):
+        a, b = b, a
+    between = sub(load(s.frames, 12 * b), load(s.frames, 12 * a))
+    margin = s.margin[a] + s.margin[b]
+    if s.kind[a] == PLANE:
+        apart = dot(between, load(s.frames, 12 * a + 9)) > s.reach[b] + margin
+    else:
+        apart = dot(between, between) > (s.reach[a] + s.reach[b] + margin) ** 2
+    if apart or s.cluster[a] == s.cluster[b]:
+        return
+    pair = s.pair
+    rule = _find_rule(s.rules, min(s.owner[a], s.owner[b]) * s.owners + max(s.owner[a], s.owner[b]))
+    if rule == _NONE:
+        pair.friction = min(s.friction[a], s.friction[b])
+        pair.restitution = min(s.restitution[a], s.restitution[b])
+    else:
+        pair.friction = s.rules.friction[rule]
+        pair.restitution = s.rules.restitution[rule]
+    if pair.friction == NO_CONTACT:
+        return
+    pair.first = a
+    pair.second = b
+    pair.margin = margin
+    if s.kind[a] == PLANE:
+        manifold = s.manifolds.on_plane
+    elif s.kind[b] == ROUND:
+        manifold = s.manifolds.round_on_convex
+    elif s.kind[b] == CYLINDER:
+        manifold = s.manifolds.cylinder_on_convex
+    else:
+        manifold = s.manifolds.polytopes
+    invoke(manifold, s, 0.0, s.frames, s.frames)
+
+
+@kernel
+def _bucket(grid: Grid, x: int, y: int, z: int) -> int:
+    """With the primes of Teschner et al. (2003)."""
+    return (x * 73856093 + y * 19349663 + z * 83492791) & (grid.buckets - 1)
+
+
+@kernel
+def _place_shapes(s: Scene, frames: Floats, travel: Floats) -> None:
+    """Each shape's frame in the world, its margin, and its cell in an empty grid."""
+    grid, mean_margin = s.grid, 0.0
+    for i in range(s.planes, s.shapes):
+        node = shifted(frames, 12 * s.node[i])
+        local = shifted(s.local, 12 * i)
+        store(s.frames, 12 * i, to_world(node, load(local, 0)))
+        for k in range(3, 12, 3):
+            store(s.frames, 12 * i + k, rotated(node, load(local, k)))
+        s.margin[i] = travel[s.node[i]]
+        mean_margin += s.margin[i] / (s.shapes - s.planes)
+    edge = grid.least_cell + 6 * mean_margin
+    for k in range(grid.buckets):
+        grid.head[k] = _NONE
+    for i in range(s.planes, s.shapes):
+        center = load(s.frames, 12 * i)
+        is_small = 2 * (s.reach[i] + s.margin[i]) <= edge
+        has_cell_number = dot(center, center) < 1e18 * edge**2
+        grid.fits[i] = s.shapes >= _FEWEST_FOR_A_GRID and is_small and has_cell_number
+        if grid.fits[i]:
+            for k in range(3):
+                grid.cell[3 * i + k] = int(np.floor(center[k] / edge))
+
+
+@kernel
+def detect(s: Scene, _t: float, frames: Floats, travel: Floats) -> int:
+    grid, points = s.grid, s.points
+    points.count = 0
+    _place_shapes(s, frames, travel)
+    for i in range(s.planes, s.shapes):
+        if points.overflowed and points.count == points.capacity:
+            break
+        if not grid.fits[i]:
+            # Two shapes that are both too large are tried once, when the later one's turn comes.
+            for j in range(s.shapes):
+                if j < i or grid.fits[j]:
+                    _try_pair(s, i, j)
+            continue
+        for plane in range(s.planes):
+            _try_pair(s, i, plane)
+        for neighbour in range(27):
+            x = grid.cell[3 * i] + neighbour % 3 - 1
+            y = grid.cell[3 * i + 1] + neighbour // 3 % 3 - 1
+            z = grid.cell[3 * i + 2] + neighbour // 9 - 1
+            j = load_index(grid.head, _bucket(grid, x, y, z))
+            while j != _NONE:
+                if grid.cell[3 * j] == x and grid.cell[3 * j + 1] == y and grid.cell[3 * j + 2] == z:
+                    _try_pair(s, i, j)
+                j = load_index(grid.following, j)
+        bucket = _bucket(grid, grid.cell[3 * i], grid.cell[3 * i + 1], grid.cell[3 * i + 2])
+        grid.following[i] = grid.head[bucket]
+        grid.head[bucket] = i
+    return 0

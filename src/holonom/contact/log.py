@@ -1,0 +1,72 @@
+"""`Log`: what a run's table of contact events and its summary show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, Struct, shifted
+from holonom.collision.records import Scene
+from holonom.contact.rows import Rows
+
+EVENT_KINDS = ("impact", "lift-off", "slip", "stick")
+IMPACT, LIFT_OFF, SLIP, STICK = range(4)
+_MOST_EVENTS = 99_999
+_NO_PART = -1
+
+
+class Log(Struct):
+    """Parts are numbered as the scene's owners, and the stops follow those."""
+
+    event_count: int  # with those that found no room
+    events: Floats  # (_MOST_EVENTS, 5) the time in s, the kind, the two parts, and the speed of approach in m/s
+    unconverged: int  # the solves that didn't converge
+    worst_residual: float  # among those, over the velocities in play
+    deepest_overlap: float  # of two shapes, in m
+
+    def clear(self) -> None:
+        self.event_count = self.unconverged = 0
+        self.worst_residual = self.deepest_overlap = 0.0
+
+    def table(self, part_names: Sequence[str]) -> dict[str, np.ndarray]:
+        names = np.array([*part_names, ""])  # the last is for _NO_PART
+        t, kind, first, second, speed = self.events[: self.event_count].T.copy()
+        parts = {"first": names[first.astype(int)], "second": names[second.astype(int)]}
+        return {"t": t, "kind": np.array(EVENT_KINDS)[kind.astype(int)], **parts, "speed": speed}
+
+    def remarks(self) -> list[str]:
+        said = []
+        if self.event_count > _MOST_EVENTS:
+            said.append(f"The table of contact events holds only the first {_MOST_EVENTS:,} of {self.event_count:,}.")
+        if self.unconverged:
+            said.append(
+                f"The contact solver didn't converge in {self.unconverged:,} steps. At worst it was off by "
+                f"{self.worst_residual:.1e} of the velocities in play."
+            )
+        return said
+
+
+def make_log() -> Log:
+    return Log(events=np.zeros((_MOST_EVENTS, 5)))
+
+
+@kernel
+def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, speed: float) -> None:
+    if log.event_count < _MOST_EVENTS:
+        entry = shifted(log.events, 5 * log.event_count)
+        entry[0] = t
+        entry[1] = kind
+        if i < rows.stops:
+            entry[2] = scene.owners + i
+            entry[3] = _NO_PART
+        else:
+            entry[2] = scene.owner[scene.points.first[i - rows.stops]]
+            entry[3] = scene.owner[scene.points.second[i - rows.stops]]
+        entry[4] = speed
+    log.event_count += 1
+
+
+@kernel
+def log_overlaps(log: Log, rows: Rows) -> None:
+    for i in range(rows.stops, rows.count):
+        log.deepest_overlap = max(log.deepest_overlap, -rows.gap[i])

@@ -1,0 +1,170 @@
+"""`Solver`: the impulses λ of the active contacts, island by island.
+
+The twists gain M⁻¹ Jᵀ λ, such that λ and J v + offset obey Coulomb's law. An island of free bodies goes by warm-started
+Gauss-Seidel. One that is small, or that those sweeps leave far from solved, or that has joints, is solved on its dense
+matrix. Residuals are measured against the velocities in play in the island.
+"""
+
+import numpy as np
+
+from holonom.codegen.kernels import call, compiled, fill, kernel
+from holonom.codegen.structs import Floats, Function, Ints, shifted
+from holonom.collision.vectors import load, load_index, store
+from holonom.contact.coulomb import MOST_FOR_NEWTON, make_round_cone
+from holonom.contact.delassus import pose_island
+from holonom.contact.dense import DenseProblem
+from holonom.contact.gauss_seidel import (
+    GaussSeidel,
+    apply_impulse,
+    apply_impulses,
+    begin_contact,
+    make_gauss_seidel,
+    sweep_contacts,
+)
+from holonom.contact.islands import Islands, find_islands, make_islands
+from holonom.contact.lemke import make_polyhedral_cone
+from holonom.contact.response import Response, apply_load
+from holonom.contact.rows import Rows, add_generalized_force, row_velocity
+from holonom.contact.warm_start import WarmStart, make_warm_start, recall_impulse, remember_forces
+
+VECTORIZE = True
+SOLVED, UNCONVERGED, TOO_MANY = 0, 1, -5
+SWEEPS = 60  # over an island of a large problem, by default
+_MOST_DENSE = 500  # contacts in an island that has joints
+_SMALL_ISLAND = 16  # contacts. It is worth a dense solve even in a large problem
+_EXACT, _GOOD, _POOR = 1e-12, 1e-4, 0.1  # residuals
+_WAKE_SPEED = 1.6  # of the speed that gravity gives in a step
+
+
+class Solver(Function):
+    """A call returns SOLVED, UNCONVERGED, or TOO_MANY if an island has no room."""
+
+    rows: Rows
+    response: Response
+    islands: Islands
+    warm_start: WarmStart
+    gauss_seidel: GaussSeidel
+    dense: DenseProblem
+    polyhedral: int  # whether the cone has facets, so that every island is solved by pivoting
+    length: float  # of a typical part, in m
+    frequency: float  # typical of the motion, in 1/s
+    most_sweeps: int  # over an island of a large problem
+    is_large: int  # whether so many contacts are active that only a few islands can have a dense solve
+    residual: float  # of the worst island
+
+
+def make_solver(rows: Rows, response: Response, facets: int, length: float, frequency: float) -> Solver:
+    """With no facets, the cone is round."""
+    contacts = min(rows.capacity, _MOST_DENSE)
+    return Solver(
+        code=compiled(solve),
+        rows=rows,
+        response=response,
+        islands=make_islands(rows),
+        warm_start=make_warm_start(rows),
+        gauss_seidel=make_gauss_seidel(rows),
+        dense=make_polyhedral_cone(contacts, facets) if facets else make_round_cone(contacts),
+        polyhedral=facets > 0,
+        length=length,
+        frequency=frequency,
+        most_sweeps=SWEEPS,
+    )
+
+
+@kernel
+def _solve_dense(solver: Solver, members: Ints, count: int, jointed: bool, in_play: float) -> float:
+    """The twists must be without the island's impulses. Returns the residual."""
+    rows, response, dense = solver.rows, solver.response, solver.dense
+    pose_island(solver.gauss_seidel, response, members, count, jointed, dense)
+    if solver.is_large and not jointed:
+        dense.tolerance = _GOOD * in_play
+        dense.most_iterations = 8
+    else:
+        dense.tolerance = _EXACT * in_play
+        dense.most_iterations = 60
+    if solver.is_large or count > 4 * _SMALL_ISLAND:
+        dense.acceptable = np.inf
+    elif count > _SMALL_ISLAND:
+        dense.acceptable = _GOOD * in_play
+    else:
+        dense.acceptable = _GOOD**2 * in_play
+    call(dense, 0.0, dense.impulse, dense.impulse)
+    if jointed:
+        fill(response.load, response.load_size)
+    for m in range(count):
+        i = load_index(members, m)
+        impulse = load(dense.impulse, 3 * m)
+        store(rows.impulse, 3 * i, impulse)
+        if jointed:
+            add_generalized_force(rows, i, impulse, response.load)
+        else:
+            apply_impulse(solver.gauss_seidel, i, impulse[0], impulse[1], impulse[2])
+    if jointed:
+        apply_load(response)
+    return dense.residual / in_play
+
+
+@kernel
+def _sweep_island(solver: Solver, members: Ints, count: int, in_play: float, fastest: float) -> float:
+    """Gauss-Seidel from the warm start. Returns the residual, which is 0 if the sweeps converged."""
+    sweeps, wake_speed = 8, 0.0
+    if solver.is_large:
+        sweeps = solver.most_sweeps
+        falling = solver.length * solver.frequency**2 * solver.rows.duration
+        wake_speed = min(_WAKE_SPEED * falling, 0.03 * fastest + 1e-3 * falling)
+    apply_impulses(solver.gauss_seidel, members, count, 1.0)
+    residual = 0.0
+    for sweep in range(sweeps):
+        residual = sweep_contacts(solver.gauss_seidel, members, count, sweep, wake_speed) / in_play
+        if residual <= max(_EXACT, wake_speed / in_play):
+            return 0.0
+    return residual
+
+
+@kernel
+def _solve_island(solver: Solver, members: Ints, count: int) -> float:
+    """Returns the residual, or a negative number if the island is too large."""
+    rows = solver.rows
+    least_share = solver.frequency * rows.duration if rows.duration > 0 else 1e-9
+    in_play = solver.length * solver.frequency * least_share
+    fastest = 0.0
+    jointed = False
+    for m in range(count):
+        i = load_index(members, m)
+        if rows.nodes.jointed[rows.first[i]] or rows.nodes.jointed[rows.second[i]]:
+            jointed = True
+        in_play = max(in_play, -row_velocity(rows, i, 0) - rows.offset[3 * i])
+        fastest = max(fastest, abs(rows.velocity_before[3 * i]))
+        begin_contact(solver.gauss_seidel, i)
+        recall_impulse(solver.warm_start, rows, i)
+    if not jointed and not solver.polyhedral:
+        residual = _sweep_island(solver, members, count, in_play, fastest)
+        worth_solving = not solver.is_large or count <= _SMALL_ISLAND or residual > _POOR
+        if residual == 0 or 3 * count > MOST_FOR_NEWTON or not worth_solving:
+            return residual
+        apply_impulses(solver.gauss_seidel, members, count, -1.0)
+    if count > solver.dense.most_contacts:
+        return -1.0
+    return _solve_dense(solver, members, count, jointed, in_play)
+
+
+@kernel
+def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
+    rows, islands = solver.rows, solver.islands
+    solver.is_large = find_islands(islands, rows) > MOST_FOR_NEWTON
+    solver.residual = 0.0
+    start = 0
+    for root in range(rows.nodes.count):
+        count = islands.end[root] - start
+        if count == 0:
+            continue
+        residual = _solve_island(solver, shifted(islands.members, start), count)
+        if residual < 0:
+            return TOO_MANY
+        if residual > solver.residual or np.isnan(residual):
+            solver.residual = residual
+        start += count
+    # An impact's impulses are no forces, and say nothing about the next step.
+    if rows.duration > 0:
+        remember_forces(solver.warm_start, rows)
+    return SOLVED if solver.residual <= _GOOD else UNCONVERGED

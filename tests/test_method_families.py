@@ -10,6 +10,7 @@ from mechanisms import DATA, G, free_fall, parallelogram, plane_model, random_me
 import holonom as hn
 from holonom.examples import all_examples
 from holonom.methods.catalogue import METHODS
+from holonom.methods.method import Feature
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(energy balance|constraints drifted|whole inertia)")
 
@@ -32,7 +33,8 @@ def test_redundant_constraints(method):
 def test_a_random_mechanism_with_drives_and_dampers(method, dimensions):
     model = random_mechanism(3, dimensions, 4, loop=True)
     for name, joint in list(model.joints.items()):
-        model.update("joints", name, {"armature": None} if joint.armature and method.lacks else {})
+        if joint.armature and Feature.ARMATURE not in method.honours:
+            model.update("joints", name, {"armature": None})
     exact, found = (hn.simulate(model, 0.5, every=0.1, columns=["b3.x"], **keys) for keys in ({}, fixed(method, 5e-4)))
     tolerance = 1e-2 if method.order == 1 else 1e-4
     np.testing.assert_allclose(found["b3.x"], exact["b3.x"], atol=tolerance)

@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.contact_geometry import Features, Geometry, Touch, features_of
-from holonom.analysis.tangent_flow import SPARE_INPUTS, NotDifferentiable, Response, TangentFlow
+from holonom.analysis.tangent_flow import SPARE_INPUTS, NotDifferentiable, Phase, Response, TangentFlow
 from holonom.codegen.program import column, entries
 from holonom.codegen.structs import invoke
 from holonom.codegen.symbols import Scalar, Symbol
@@ -22,12 +22,11 @@ from holonom.linalg.dense import independent_rows, least
 from holonom.methods.contact_modes import OPEN, SLIDING
 from holonom.methods.event_driven import EventDriven
 from holonom.methods.explicit import Explicit
-from holonom.methods.stepper import Stepper, StepSettings
+from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
 from holonom.simulation import setup
 from holonom.simulation.settings import resolve_settings
 
-Phase = tuple[Stepper, ca.Function]  # see `TangentFlow.phase`
 Key = Features | int  # an int is one of the joints' stops
 SMOOTH, GRIPPING, SLIPPING = range(3)  # what a closed contact does across its normal
 

@@ -15,8 +15,8 @@ from mechanisms import DATA, rod_pendulum
 
 import holonom as hn
 from holonom.examples import example_models
+from holonom.expressions import parse
 from holonom.formats.measurements import Measurements
-from holonom.model.expressions import parse
 
 pytestmark = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
 EXAMPLES = int(os.environ.get("HOLONOM_FUZZ", 120))

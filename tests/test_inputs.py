@@ -5,7 +5,7 @@ import pytest
 from mechanisms import DATA, free_fall, rod_pendulum
 
 import holonom as hn
-from holonom.model.expressions import parse
+from holonom.expressions import parse
 
 
 def files(folder):

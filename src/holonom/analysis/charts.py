@@ -9,11 +9,12 @@ from holonom.analysis.freedoms import Freedoms, independent
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import Mechanism, Node
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.state import StateLayout
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import VELOCITY_OF
+from holonom.parts.element import Node
 
 
 class Chart:

@@ -20,7 +20,7 @@ from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
-from holonom.model.names import listing
+from holonom.names import listing
 
 
 class Touch(NamedTuple):

@@ -26,8 +26,8 @@ from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.controllers import as_names, check_drivable, for_each
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing, suggest
 from holonom.model.validation import drivable_joints
+from holonom.names import listing, suggest
 from holonom.parts.keys import Written
 from holonom.simulation.arguments import finite_values
 from holonom.system.symbolic import Symbolic

@@ -17,7 +17,7 @@ from holonom.linalg.dense import least
 from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.simulation.setup import starting_at
 
 _MOST_STEPS = 400

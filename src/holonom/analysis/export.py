@@ -15,8 +15,8 @@ from holonom.equations.tree import Tree
 from holonom.errors import InputError, tell
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing
 from holonom.model.validation import contact_needs
+from holonom.names import listing
 from holonom.system.symbolic import Symbolic, any_columns
 from holonom.system.system import Form, System, make_system
 

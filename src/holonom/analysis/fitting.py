@@ -15,7 +15,7 @@ from holonom.formats.measurements import Measurements
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.controllers import as_names, for_each
 from holonom.model.model import Model, require_model
-from holonom.model.names import as_mapping, listing
+from holonom.names import as_mapping, listing
 from holonom.simulation.arguments import number_of
 from holonom.simulation.table import Table
 

@@ -15,8 +15,8 @@ from holonom.model import parts
 from holonom.model.columns import all_columns, find_column, is_kinematic, main_positions, unit_of
 from holonom.model.controllers import as_names, check_scalar
 from holonom.model.model import Model
-from holonom.model.names import listing
 from holonom.model.parameters import evaluate
+from holonom.names import listing
 from holonom.simulation.setup import starting_at
 
 WRAPPED = (".roll", ".pitch", ".yaw")

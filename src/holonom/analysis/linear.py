@@ -10,7 +10,7 @@ import numpy as np
 
 from holonom.errors import InputError
 from holonom.formats.files import as_path, replacing
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.system.assembled import AssembledModel
 
 if TYPE_CHECKING:

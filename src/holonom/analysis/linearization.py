@@ -16,8 +16,8 @@ from holonom.errors import InputError, tell
 from holonom.model.columns import find_column
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
-from holonom.model.names import listing
 from holonom.model.varying import with_parameters
+from holonom.names import listing
 from holonom.simulation.setup import starting_at
 
 

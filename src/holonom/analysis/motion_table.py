@@ -7,7 +7,7 @@ import numpy as np
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.formats.measurements import Measurements
-from holonom.model.names import listing
+from holonom.names import listing
 
 _DEGREE = 5
 _MOST_PIECES = 160

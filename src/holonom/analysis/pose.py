@@ -6,7 +6,7 @@ import numpy as np
 
 from holonom.errors import NoColumn
 from holonom.model.columns import find_column, unit_of
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.system.assembled import AssembledModel
 
 

@@ -15,9 +15,9 @@ from holonom.methods.stepper import StepSettings
 from holonom.model.columns import all_columns, find_column, is_kinematic
 from holonom.model.controllers import as_names
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing
 from holonom.model.validation import contact_needs, validate
 from holonom.model.varying import with_parameters
+from holonom.names import listing
 from holonom.simulation.output_times import output_times
 from holonom.simulation.run import run_at
 from holonom.simulation.settings import resolve_settings

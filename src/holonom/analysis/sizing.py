@@ -17,7 +17,7 @@ from holonom.errors import InputError, tell
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.parts.element import Node
 from holonom.parts.keys import Written
 from holonom.simulation.arguments import number_of

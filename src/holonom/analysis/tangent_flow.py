@@ -81,8 +81,8 @@ class TangentFlow:
         self._project = self._normalize = None
         if eq.rows:
             self._project = self._compile(s.state_after(eq.projection()), "y", report=s.out(eq.projection(), 2))
-        if eq.tidying():
-            self._normalize = self._compile(s.state_after(eq.tidying()), "y")
+        if eq.normalization():
+            self._normalize = self._compile(s.state_after(eq.normalization()), "y")
         self._observer = self._compile(self._shown, with_state=True)
 
     def phase(self, rate: Symbol, spare: Symbol | None = None) -> Phase:

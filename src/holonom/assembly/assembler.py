@@ -17,12 +17,13 @@ from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
 from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components, find_bridges
 from holonom.equations.weights import Weights
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
-from holonom.model.names import listing
+from holonom.names import listing
+from holonom.parts.element import GROUND_INDEX, Element
 from holonom.system import poses
 from holonom.system.manifold import Manifold
 
@@ -76,7 +77,7 @@ class Assembler:
 
     def place(self, written: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
         """The starting pose: assembled, and then moved to the stated joint positions."""
-        if positions and len(self.limbs.bridges) < len(self.numbering.links):
+        if positions and len(self.limbs.bridges) < len(self.numbering.elements):
             # A file may give a pose that closes only once its joints are at their stated positions.
             is_open = misfit(self._scaled_residual(written, {})[None])[0] > CLOSED
             if is_open and (y := self._jump(written, positions)) is not None:
@@ -140,7 +141,7 @@ class Assembler:
     def limbs(self) -> Limbs:
         edges: list[tuple[int, int]] = []
         owners: list[Element] = []
-        for element, touched in zip(self.numbering.links, self.numbering.touched, strict=True):
+        for element, touched in zip(self.numbering.elements, self.numbering.touched, strict=True):
             for pair in itertools.pairwise(self._tied_nodes(element, touched)):
                 edges.append(pair)
                 owners.append(element)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from holonom.assembly.sparse import close_pose
-from holonom.equations.mechanism import GROUND_INDEX
 from holonom.errors import InputError
-from holonom.model.names import listing
+from holonom.names import listing
+from holonom.parts.element import GROUND_INDEX
 from holonom.system.manifold import Manifold
 
 ROUNDED_DIGITS = 1e-3  # stated values that disagree by less than this were rounded, not mistaken
@@ -33,7 +33,7 @@ def describe_move(manifold: Manifold, move: np.ndarray) -> list[str]:
 def open_loop(manifold: Manifold, y: np.ndarray, targets: np.ndarray | float = 0.0) -> InputError:
     """The error for a pose from which no step closes the joints."""
     numbering = manifold.equations.numbering
-    elements, element_of_row = numbering.links, numbering.link_of_row
+    elements, element_of_row = numbering.elements, numbering.element_of_row
     is_finite = np.isfinite(manifold.residual(y, targets))
     if not is_finite.all():
         path = elements[element_of_row[is_finite.argmin()]].path
@@ -58,11 +58,11 @@ def open_loop(manifold: Manifold, y: np.ndarray, targets: np.ndarray | float = 0
 def _loop_through(manifold: Manifold, index: int) -> list[int]:
     """A constraint element, and the tree's joints on the way between its nodes."""
     numbering = manifold.equations.numbering
-    element = numbering.links[index]
+    element = numbering.elements[index]
     ends = list(element.nodes) if element.is_joint else [*numbering.touched[index], GROUND_INDEX]
     neighbours: dict[int, list[tuple[int, int]]] = {}
     for joint in manifold.equations.tree:
-        a, b = numbering.links[joint].nodes
+        a, b = numbering.elements[joint].nodes
         neighbours.setdefault(a, []).append((joint, b))
         neighbours.setdefault(b, []).append((joint, a))
     root = ends[0]
@@ -88,7 +88,7 @@ def velocity_conflict(manifold: Manifold, stated: np.ndarray, misfit: float) -> 
     pull = np.abs(np.nan_to_num(manifold.multipliers * manifold.scales, nan=1.0))
     involved = pull > 1e-3 * pull.max()
     given, others = (
-        [numbering.links[i].path for i in np.unique(numbering.link_of_row[involved & chosen])]
+        [numbering.elements[i].path for i in np.unique(numbering.element_of_row[involved & chosen])]
         for chosen in (stated, ~stated)
     )
     if not given:

@@ -8,8 +8,8 @@ from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
 from holonom.model.controllers import SAMPLES_PER_DELAY
 from holonom.model.model import Model
-from holonom.model.names import listing
 from holonom.model.validation import validate
+from holonom.names import listing
 from holonom.system.assembled import AssembledModel, thicken
 from holonom.system.manifold import Manifold
 

@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterator
 from holonom.codegen.symbols import Scalar
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.numbering import Numbering
 from holonom.equations.weights import Weights
 from holonom.linalg import algebra as alg
+from holonom.parts.element import Element
 
 STATED_VELOCITY = "stated_velocity"  # the law of the rows that hold a node's stated velocity
 
@@ -32,7 +33,7 @@ def assembly_equations(
 def rows_by_element(numbering: Numbering) -> Iterator[tuple[Element, range]]:
     """Each constraint element with its rows."""
     spans = itertools.starmap(range, itertools.pairwise(numbering.row_start.tolist()))
-    return zip(numbering.links, spans, strict=True)
+    return zip(numbering.elements, spans, strict=True)
 
 
 def stated_velocities(mechanism: Mechanism) -> list[tuple[Element, list[Scalar]]]:

@@ -12,10 +12,11 @@ from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import GROUND_INDEX, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.tree import Tree
 from holonom.linalg import algebra as alg
 from holonom.linalg.dense import independent_rows
+from holonom.parts.element import GROUND_INDEX
 from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
 from holonom.system.symbolic import Symbolic

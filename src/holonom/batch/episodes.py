@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from holonom.batch.designs import draw
 from holonom.batch.members import make_members
 from holonom.errors import InputError, NoColumn
+from holonom.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.columns import VELOCITY_OF, all_columns, find_column, is_kinematic, main_positions
 from holonom.model.controllers import as_names, check_drivable, effort_range
-from holonom.model.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.model import Model, require_model
 from holonom.model.varying import with_parameters
 from holonom.simulation.arguments import number_of

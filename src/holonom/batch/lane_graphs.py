@@ -69,7 +69,7 @@ class LaneGraphs:
         self.rate = self._program(eq.rate(constrained and settings.stabilize == "baumgarte"))
         self.position_rate = self._program(eq.position_rate() if settings.method.splits else [])
         self.project = self._program(eq.projection() if constrained and settings.stabilize == "projection" else [])
-        self.normalize = self._program(eq.tidying())
+        self.normalize = self._program(eq.normalization())
         self.watched, self.watch = self._stopping_events()
         self._add_rows()
         if system.assembled.redundancy.count:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from holonom.errors import InputError
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.plots import figures
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from holonom.batch.plan import Outcome
 from holonom.errors import InputError
 from holonom.model.controllers import as_names
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.simulation.period import find_period
 
 KINDS = ("last", "peak", "rms", "period", "mean", "min", "max")

@@ -12,7 +12,7 @@ from holonom.errors import InputError, NoColumn
 from holonom.formats import tables
 from holonom.formats.archives import DAMAGE, Member, map_archive, write_archive
 from holonom.formats.files import as_path
-from holonom.model.names import listing, suggest
+from holonom.names import listing, suggest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

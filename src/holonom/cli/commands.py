@@ -146,7 +146,7 @@ def examples(
 ) -> None:
     """List the built-in examples, or copy one out to edit."""
     from holonom.formats.files import replacing
-    from holonom.model.names import suggest
+    from holonom.names import suggest
 
     known = all_examples()
     if name is None:

@@ -15,7 +15,7 @@ from holonom.contact.search import make_search
 from holonom.contact.solver import make_solver
 from holonom.equations import stepping
 from holonom.equations.state import WITH_CONTACT
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.system.assembled import AssembledModel
 from holonom.system.system import JointSystem, System
 

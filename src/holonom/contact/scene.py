@@ -30,7 +30,7 @@ from holonom.equations.topology import Components
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import turn_onto
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX
 from holonom.parts.shapes.kind import Geometry, Primitive
 

@@ -9,7 +9,7 @@ from holonom.codegen.program import Place, Stage, Store
 from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import Group, make_groups
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.numbering import Numbering
 from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.topology import Components, elimination_order
@@ -17,6 +17,7 @@ from holonom.equations.weights import Weights
 from holonom.linalg import algebra as alg
 from holonom.linalg.pattern import Pattern, find_pattern, ranges
 from holonom.linalg.saddle import SaddleEntries
+from holonom.parts.element import Element
 
 
 class Cartesian(Formulation):
@@ -115,18 +116,18 @@ class Cartesian(Formulation):
         return group.reader.block([Store(value, place) for value, place in zip(results, places, strict=True)])
 
     def _lay_out(self) -> tuple[SaddleEntries, Pattern]:
-        """Find the rows that close loops, and the pattern. Its blocks are the nodes and then the links."""
+        """Find the rows that close loops, and the pattern. Its blocks are the nodes and then the elements."""
         n, nodes = self.numbering, len(self.bound)
         components = Components(nodes)
         # Joints with many rows go into the tree first, which leaves the fewest rows to close loops.
-        joints = [i for i in np.argsort(-n.sizes, kind="stable").tolist() if n.links[i].is_joint]
-        self.tree = {i for i in joints if components.join(*n.links[i].nodes)}
-        loops = [i for i in range(len(n.links)) if i not in self.tree]
+        joints = [i for i in np.argsort(-n.sizes, kind="stable").tolist() if n.elements[i].is_joint]
+        self.tree = {i for i in joints if components.join(*n.elements[i].nodes)}
+        loops = [i for i in range(len(n.elements)) if i not in self.tree]
         weak = set(np.flatnonzero(self.weights.deficient).tolist())
         stiff = [i for i, ends in enumerate(n.touched) if weak.intersection(ends)]
         loop_rows, stiff_rows = (ranges(n.row_start[chosen], n.sizes[chosen]) for chosen in (loops, stiff))
 
-        coupled = {*stiff, *(i for i, link in enumerate(n.links) if "armature" in link.variant)}
+        coupled = {*stiff, *(i for i, element in enumerate(n.elements) if "armature" in element.variant)}
         pairs = [(nodes + i, node) for i, ends in enumerate(n.touched) for node in ends]
         pairs += [(one, other) for i in coupled for one in n.touched[i] for other in n.touched[i] if one < other]
         edges, ends = np.array(pairs, np.int64).reshape(-1, 2), {nodes + i: t for i, t in enumerate(n.touched)}

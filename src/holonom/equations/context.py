@@ -7,14 +7,13 @@ import numpy as np
 
 from holonom.codegen.program import Place
 from holonom.codegen.symbols import Scalar, is_number
-from holonom.equations.mechanism import Element
 from holonom.equations.scope import Frame, Scope
 from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
 from holonom.errors import InputError
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import find_column
 from holonom.model.rules import check_live_name
-from holonom.parts.element import Datum
+from holonom.parts.element import Datum, Element
 from holonom.parts.terms import Load, Stop, Terms
 
 Law = Callable[["Context"], Terms]

@@ -123,7 +123,7 @@ class Formulation(ABC):
         stages += self.displacement() + self.frames + self.row_sides(True) + self.saddle.solve(x, refine=False)
         return stages + each(velocities, lambda v, change: v + change, speeds, speeds, x)
 
-    def tidying(self) -> list[Stage]:
+    def normalization(self) -> list[Stage]:
         """Make quaternions unit, and set each hinge's running angle to its true one, in place."""
         return self._normalizing() + (self.frames + self.winding_stages("y", "position") if self.state.angle_of else [])
 

@@ -11,8 +11,9 @@ from holonom.codegen.symbols import Scalar, Symbol, is_zero
 from holonom.equations.context import Context
 from holonom.equations.laws import LAWS
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.scope import Scope
+from holonom.parts.element import Element
 
 
 class Group:

@@ -12,11 +12,9 @@ from holonom.linalg.algebra import Vec
 from holonom.model import parts
 from holonom.model.inertia import Evaluate, mass_properties, orientation
 from holonom.model.model import Model
-from holonom.model.names import GROUND
 from holonom.model.parameters import evaluate
-from holonom.parts.element import GROUND_INDEX as GROUND_INDEX
-from holonom.parts.element import Datum, Node
-from holonom.parts.element import Element as Element
+from holonom.names import GROUND
+from holonom.parts.element import GROUND_INDEX, Datum, Element, Node
 from holonom.parts.keys import Written
 from holonom.parts.kind import Kind
 
@@ -139,8 +137,6 @@ class Mechanism:
         element = Element(name, table, table[:-1], (), {})
         if isinstance(part, Kind):
             element.kind = type(part)
-            element.law = "joint" if element.is_joint else part.name
-            element.variant = (part.name,) * element.is_joint
             part.place(element, self)
         elif isinstance(part, parts.Probe):
             self.place_on(element, part.on, part.point)

@@ -6,27 +6,27 @@ import numpy as np
 
 from holonom.codegen.program import Allocator, Store
 from holonom.equations.groups import Group
-from holonom.equations.mechanism import Element
 from holonom.linalg.pattern import offsets
+from holonom.parts.element import Element
 
 
 class Numbering:
-    """An element that has rows is called a link. Entry k lies at `values + k`, and belongs at (a[k], b[k]).
+    """`elements` are those that have rows. Entry k lies at `values + k`, and belongs at (a[k], b[k]).
 
     In `a`, the rows are counted on from `speeds`.
     """
 
     def __init__(self, groups: Sequence[Group], speeds: int, work: Allocator) -> None:
-        linking = [group for group in groups if group.terms.rows]
-        self.links: list[Element] = [element for group in linking for element in group.elements]
-        self.touched: list[list[int]] = [sorted(set(ends)) for group in linking for ends in group.touched.tolist()]
-        self.sizes = np.array([len(group.terms.rows) for group in linking for _ in group.elements], np.int64)
+        constraining = [group for group in groups if group.terms.rows]
+        self.elements: list[Element] = [element for group in constraining for element in group.elements]
+        self.touched: list[list[int]] = [sorted(set(ends)) for group in constraining for ends in group.touched.tolist()]
+        self.sizes = np.array([len(group.terms.rows) for group in constraining for _ in group.elements], np.int64)
         self.row_start = offsets(self.sizes)
-        rows = [row for group in linking for row in group.terms.rows * group.count]
+        rows = [row for group in constraining for row in group.terms.rows * group.count]
         self.rows, self.units = len(rows), np.array([row.unit for row in rows], str)
         self.holonomic = np.array([row.position is not None for row in rows], bool)
-        self.link_of_row = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        for group, first in zip(linking, offsets(np.array([g.count for g in linking], int)), strict=False):
+        self.element_of_row = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        for group, first in zip(constraining, offsets(np.array([g.count for g in constraining], int)), strict=False):
             group.first_row = self.row_start[first : first + group.count]
 
         a, b, self._starts = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], {}

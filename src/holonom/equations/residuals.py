@@ -185,19 +185,19 @@ class Residuals:
         return Store(value, Place("out", np.arange(self._count - len(rows), self._count)))
 
     def _find_pattern(self, trailing: Iterable[int]) -> Pattern:
-        """A block for each node, link, stiff spring and trailing state."""
+        """A block for each node, element with rows, stiff spring and trailing state."""
         eq, n, nodes = self.equations, self.equations.numbering, len(self.layout.is_body)
         block = np.full(self.size, -1)
         block[eq.state.motion] = eq.owners
         if self.second_order:
             block[eq.state.positions] = -1
-        block[eq.size :] = nodes + np.tile(n.link_of_row, 2 if self.stabilized else 1)
+        block[eq.size :] = nodes + np.tile(n.element_of_row, 2 if self.stabilized else 1)
         singles = np.array([*self.layout.state.spring_force_of.values(), *trailing], np.int64)
-        block[singles] = nodes + len(n.links) + np.arange(len(singles))
+        block[singles] = nodes + len(n.elements) + np.arange(len(singles))
         ends = {nodes + i: touched for i, touched in enumerate(n.touched)}
         for path, index in self.layout.state.spring_force_of.items():
             ends[int(block[index])] = [node for node in eq.mechanism.by_path[path].nodes if node >= 0]
-        count = nodes + len(n.links) + len(singles)
+        count = nodes + len(n.elements) + len(singles)
         edges = np.array(np.divmod(np.unique(block[self.rows] * count + block[self.columns]), count)).T
         order = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, edges)
         members = np.argsort(block, kind="stable")[np.count_nonzero(block < 0) :]

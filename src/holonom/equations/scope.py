@@ -9,10 +9,10 @@ import numpy as np
 from holonom.codegen.program import Place, Reader, column, entries
 from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
-from holonom.parts.element import Datum
+from holonom.parts.element import Datum, Element
 from holonom.parts.frame import Frame
 
 

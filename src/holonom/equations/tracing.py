@@ -11,8 +11,8 @@ import numpy as np
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar, Symbol, is_number
 from holonom.errors import InputError
+from holonom.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.controllers import Law
-from holonom.model.expressions import FLOAT_FUNCTIONS, parse
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
 from holonom.model.parameters import in_order

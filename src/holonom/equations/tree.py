@@ -12,10 +12,11 @@ from typing import NamedTuple
 from holonom.codegen.symbols import Scalar
 from holonom.equations.link_frames import Cargo, LinkFrame, choose_frames, length_in, rotation_in
 from holonom.equations.links import Link
-from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import MassProperties, combine
+from holonom.parts.element import GROUND_INDEX, Element
 from holonom.parts.joints.kind import Freedom, any_turn
 
 

@@ -10,7 +10,7 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties
 from holonom.model.model import Model
-from holonom.model.names import RESERVED, listing
+from holonom.names import RESERVED, listing
 
 Keys = dict[str, Any]  # a part's keys as a TOML file would give them, which the model then checks
 

@@ -11,7 +11,7 @@ from holonom.errors import InputError
 from holonom.formats.files import as_path, read_bytes, read_text
 from holonom.formats.table_layout import find_layout
 from holonom.formats.units import factor_to_si
-from holonom.model.names import listing, suggest
+from holonom.names import listing, suggest
 
 _TIMES = {"t", "time", "zeit", "temps", "tiempo", "tempo", "seconds", "elapsed time", "timestamp"}
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

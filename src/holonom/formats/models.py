@@ -11,8 +11,8 @@ from holonom.examples import example_models
 from holonom.formats.files import FileName, as_path
 from holonom.formats.toml_model import read_toml, write_toml
 from holonom.model.model import Model, require_model
-from holonom.model.names import as_mapping, suggest
 from holonom.model.validation import validate
+from holonom.names import as_mapping, suggest
 
 _XML_KINDS = (".urdf", ".xml", ".mjcf", ".xacro", ".sdf")
 

@@ -12,8 +12,8 @@ from holonom.errors import InputError
 from holonom.formats.files import read_text, replacing
 from holonom.model import parts
 from holonom.model.model import Model
-from holonom.model.names import suggest
 from holonom.model.records import TABLES
+from holonom.names import suggest
 
 TomlTable = dict[str, Any]  # whatever TOML holds, which the model then checks
 

@@ -10,7 +10,7 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties
 from holonom.model.model import Model
-from holonom.model.names import GROUND, listing, suggest
+from holonom.names import GROUND, listing, suggest
 
 _TYPES = {"revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic", "fixed": "fixed"}
 _TYPES |= {"planar": "planar", "floating": "", "spherical": "spherical"}

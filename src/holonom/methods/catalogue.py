@@ -14,8 +14,8 @@ from holonom.methods.newmark import NEWMARK_METHODS
 from holonom.methods.position_based import POSITION_BASED_METHODS
 from holonom.methods.radau import RADAU
 from holonom.methods.time_stepping import TIME_STEPPING_METHODS
-from holonom.model.names import listing, suggest
 from holonom.model.validation import contact_needs
+from holonom.names import listing, suggest
 from holonom.system.assembled import AssembledModel
 
 _ALL = (*EXPLICIT_METHODS, *BDF_METHODS, RADAU, *NEWMARK_METHODS, *GEOMETRIC_METHODS, *POSITION_BASED_METHODS)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import quaternion_of
-from holonom.model.names import GROUND
+from holonom.names import GROUND
 from holonom.parts.keys import Written
 
 

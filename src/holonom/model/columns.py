@@ -3,7 +3,7 @@
 from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.model import Model
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.parts.kind import Force, Kind, force_columns
 
 Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MODEL

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from holonom.errors import InputError
 from holonom.model import parts
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.parts.keys import Written
 from holonom.parts.registry import scalar_joint_names
 

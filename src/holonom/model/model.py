@@ -10,9 +10,9 @@ from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
-from holonom.model.names import RESERVED, as_mapping, suggest
 from holonom.model.parameters import resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
+from holonom.names import RESERVED, as_mapping, suggest
 from holonom.notebook import html_of
 from holonom.parts.keys import Written
 from holonom.parts.kind import Constraint, Force

@@ -4,8 +4,8 @@ import graphlib
 from collections.abc import Mapping
 
 from holonom.errors import InputError
-from holonom.model.expressions import parse
-from holonom.model.names import suggest
+from holonom.expressions import parse
+from holonom.names import suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Written
 

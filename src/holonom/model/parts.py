@@ -30,7 +30,7 @@ from holonom.parts.keys import to_number as to_number
 from holonom.parts.keys import to_vector as to_vector
 from holonom.parts.record import NestedError
 from holonom.parts.record import Part as Part
-from holonom.parts.registry import JOINTS, SHAPES
+from holonom.parts.registry import SHAPES
 from holonom.parts.shapes.kind import Shape as Shape
 
 
@@ -117,6 +117,3 @@ class RunSettings(Part):
     dt: Positive = None
     tol: Positive = None
     options: dict[str, Written] | None = None
-
-
-SCALAR_JOINTS = tuple(kind.name for kind in JOINTS if kind.has_position)

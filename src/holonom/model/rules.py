@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from holonom import limits
 from holonom.errors import InputError
+from holonom.expressions import parse
 from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
-from holonom.model.expressions import parse
 from holonom.model.model import Model
-from holonom.model.names import suggest
 from holonom.model.parameters import evaluate
+from holonom.names import suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Bounds, Form, Rule, Written
 from holonom.parts.record import rules_of

@@ -10,9 +10,9 @@ from holonom.model import parts
 from holonom.model.controllers import check_drivable, check_scalar
 from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
-from holonom.model.names import GROUND, suggest
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
+from holonom.names import GROUND, suggest
 from holonom.parts.keys import Bounds, Form, Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import rules_of

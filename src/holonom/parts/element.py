@@ -62,7 +62,7 @@ class Element:
 
     name: str
     table: str  # of the model file: "joints", "forces", "constraints", "bodies", ...
-    law: str
+    law: str  # which of `equations.laws` it follows, if it has no kind
     nodes: tuple[int, ...]
     data: dict[str, Datum]  # the numbers that its law needs
     variant: tuple[str, ...] = ()  # whatever else changes the form of its law
@@ -97,7 +97,3 @@ class Element:
     def joint(self) -> "type[Joint]":
         """The kind of a joint."""
         return cast("type[Joint]", self.kind)
-
-    @property
-    def stops(self) -> list[str]:
-        return [setting.name for setting in self.stop_settings]

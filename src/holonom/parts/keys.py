@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import BeforeValidator, PlainValidator
 
-from holonom.model.expressions import parse
-from holonom.model.names import GROUND
+from holonom.expressions import parse
+from holonom.names import GROUND
 
 # As the user wrote it: a number, an expression, a function, or nested tuples of those. None if it was left out.
 Written: TypeAlias = Any

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from holonom.errors import InputError
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.parts.keys import Rule, Written
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
 from holonom.errors import InputError
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.parts.constraints.equation import Equation
 from holonom.parts.constraints.gear import Gear
 from holonom.parts.constraints.rolling import Rolling

@@ -16,7 +16,7 @@ from holonom.methods.catalogue import METHODS
 from holonom.methods.method import Method
 from holonom.methods.stepper import StepSettings
 from holonom.model.model import Model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.simulation.arguments import finite_values
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.progress import Progress

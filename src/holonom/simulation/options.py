@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from holonom.errors import InputError
 from holonom.methods.method import Method, Option, Options, Stabilization
 from holonom.model import parts
-from holonom.model.names import listing, suggest
 from holonom.model.parameters import evaluate
+from holonom.names import listing, suggest
 
 _STYLES = ("auto", "unrolled", "looped")
 _COMMON = {"max_step": Option("the longest step under error control", 1e-300)}

@@ -6,7 +6,7 @@ from holonom.assembly.model import assemble_model
 from holonom.methods.catalogue import check_honoured
 from holonom.model.columns import all_columns
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.simulation.settings import resolve_settings
 from holonom.system.redundancy import not_unique
 

@@ -11,7 +11,7 @@ import numpy as np
 from holonom.formats import tables
 from holonom.formats.files import as_path
 from holonom.model.model import Model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.notebook import html_of
 from holonom.simulation.period import find_period
 from holonom.simulation.summary import Summary

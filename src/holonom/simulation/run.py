@@ -9,7 +9,7 @@ from holonom.formats.files import as_path, check_writable
 from holonom.formats.tables import check_table_path
 from holonom.model.controllers import as_names
 from holonom.model.model import Model
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.simulation import setup, snapshots, verification
 from holonom.simulation.output_times import EvenTimes
 from holonom.simulation.recording import FileName, Recording

@@ -16,8 +16,8 @@ from holonom.methods.method import Feature, JointCoordinates
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model, require_model
-from holonom.model.names import listing
 from holonom.model.validation import may_touch
+from holonom.names import listing
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings

@@ -11,7 +11,7 @@ import numpy as np
 from holonom.errors import InputError, NoColumn
 from holonom.formats import tables
 from holonom.model.columns import VELOCITY_OF
-from holonom.model.names import suggest
+from holonom.names import suggest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holonom.model.names import listing
+from holonom.names import listing
 
 TRUSTED_SHARE = 1e-3  # of a column's range
 

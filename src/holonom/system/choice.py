@@ -26,8 +26,8 @@ def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
     """About how many one evaluation takes: by articulated bodies, or with rows by a matrix and its factors."""
     n = cartesian.numbering
     scale = 0.3 if tree.mechanism.flat else 1.0
-    closing = [int(size) for link, size in zip(n.links, n.sizes, strict=True) if link.name not in tree.joints]
-    rows = sum(closing) + sum("motion" in link.variant for link in n.links)
+    closing = [int(size) for element, size in zip(n.elements, n.sizes, strict=True) if element.name not in tree.joints]
+    rows = sum(closing) + sum("motion" in element.variant for element in n.elements)
     others = sum(60 * g.count for g in cartesian.parts if g.elements[0].table not in ("joints", "probes", "events"))
     if not rows:
         return int(scale * (400 * len(tree.links) + others))
@@ -77,5 +77,5 @@ def implicit_cost(assembled: AssembledModel) -> float:
     """About how many steps of DOP853 one of Radau costs. Fill makes it grow with the loops of a network."""
     cartesian = assembled.cartesian
     springs = sum(g.count for g in cartesian.parts if _is_spring(g.elements[0]) and not g.elements[0].is_joint)
-    loops = springs + len(cartesian.numbering.links)
+    loops = springs + len(cartesian.numbering.elements)
     return 1.0 + min(cartesian.velocities / 100, 10) + max(0, loops - len(cartesian.bound)) ** 0.5

@@ -98,7 +98,7 @@ class Manifold:
 
     @cached_property
     def _displace(self) -> list[Stage]:
-        return self.equations.displacement() + self.equations.tidying()
+        return self.equations.displacement() + self.equations.normalization()
 
 
 def _view(work: np.ndarray, start: int | np.ndarray, count: int) -> np.ndarray:

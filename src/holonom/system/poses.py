@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from holonom.equations.layout import Layout
-from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
+from holonom.parts.element import GROUND_INDEX, Element
 from holonom.parts.joints.kind import Freedom
 
 

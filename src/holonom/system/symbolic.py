@@ -80,7 +80,7 @@ class Symbolic:
     def moved(self, move: Symbol) -> Symbol:
         """y ⊕ move."""
         eq = self.equations
-        return self.state_after(eq.displacement() + eq.tidying(), {eq.solution: move})
+        return self.state_after(eq.displacement() + eq.normalization(), {eq.solution: move})
 
     def columns(self, names: Sequence[str]) -> Symbol:
         distinct = list(dict.fromkeys(names))

@@ -20,7 +20,7 @@ from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
 from holonom.model.columns import find_column, is_kinematic
-from holonom.model.names import listing
+from holonom.names import listing
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
@@ -171,7 +171,7 @@ class System:
         if constrained and stabilize == "projection":
             flow.projects = 1
             flow.project = self.compile(equations.projection())
-        if normalizing := self.kept("normalizing", equations.tidying):
+        if normalizing := self.kept("normalizing", equations.normalization):
             flow.normalizes = 1
             flow.normalize = self.kept("normalize", lambda: self.compile(normalizing))
         if self.assembled.redundancy.count:
@@ -275,10 +275,10 @@ class JointSystem(System):
     def _weigh_rows(self, equations: JointSpace) -> None:
         """On the tree a whole row can vanish, so its weight is taken from the same row in Cartesian coordinates."""
         cartesian, own = self.assembled.cartesian, equations.numbering
-        paths = (link.path for link in cartesian.numbering.links)
+        paths = (element.path for element in cartesian.numbering.elements)
         end_of = dict(zip(paths, cartesian.numbering.row_start[1:], strict=True))
         rows = np.concatenate(
-            [end_of[link.path] + np.arange(-size, 0) for link, size in zip(own.links, own.sizes, strict=True)]
+            [end_of[element.path] + np.arange(-size, 0) for element, size in zip(own.elements, own.sizes, strict=True)]
         )
         manifold, data = self.assembled.manifold, equations.saddle.data
         manifold.factor(self.assembled.start)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from holonom.equations.mechanism import GROUND_INDEX, Element, Mechanism
+from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
@@ -15,6 +15,7 @@ from holonom.linalg.pose import quaternion_of
 from holonom.model.inertia import orientation
 from holonom.model.parts import Shape
 from holonom.parts import picture
+from holonom.parts.element import GROUND_INDEX, Element
 from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.view import solids
 from holonom.view.geometry import Vector, inverse, rotate, z_to

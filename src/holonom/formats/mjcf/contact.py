@@ -9,7 +9,7 @@ from holonom.formats.mjcf.geoms import NO_MASS, Geoms
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
-from holonom.model.names import GROUND
+from holonom.names import GROUND
 
 _MOST_PAIRS = 200_000
 

@@ -8,7 +8,7 @@ from holonom.formats.mjcf.document import ACTUATORS, Document
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
-from holonom.model.names import GROUND, suggest
+from holonom.names import GROUND, suggest
 
 Found = TypeVar("Found")
 

@@ -9,7 +9,7 @@ from holonom.formats.importing import direction
 from holonom.formats.xml_files import Tag, read_xml
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose, quaternion_of, turn_onto
-from holonom.model.names import suggest
+from holonom.names import suggest
 
 ACTUATORS = ("general", "motor", "position", "velocity")
 _ORIENTATIONS = ("quat", "axisangle", "euler", "xyaxes", "zaxis")

@@ -14,7 +14,7 @@ from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties, combine, placed
-from holonom.model.names import suggest
+from holonom.names import suggest
 from holonom.parts.registry import SHAPES
 from holonom.parts.shapes.mesh import Mesh
 

@@ -14,7 +14,7 @@ from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.model import Model
-from holonom.model.names import GROUND, suggest
+from holonom.names import GROUND, suggest
 
 _READ = {"compiler", "option", "default", "asset", "worldbody", "actuator", "equality", "tendon", "keyframe", "contact"}
 _NO_PHYSICS = {"size", "visual", "statistic", "custom", "light", "camera", "inertial"}

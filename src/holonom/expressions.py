@@ -11,7 +11,7 @@ from typing import Any
 from holonom import limits
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
-from holonom.model.names import suggest
+from holonom.names import suggest
 
 FLOAT_FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")},

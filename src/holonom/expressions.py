@@ -5,13 +5,25 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
+
+import numpy as np
 
 from holonom import limits
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.names import suggest
+
+
+def smooth_rise(u: Scalar) -> Scalar:
+    """10 u³ − 15 u⁴ + 6 u⁵, which goes from 0 to 1 with no slope or curvature at either end."""
+    return u * u * u * (10 + u * (6 * u - 15))
+
+
+def _clip(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
 
 FLOAT_FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     **{name: getattr(math, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh")},
@@ -20,9 +32,21 @@ FLOAT_FUNCTIONS: dict[str, Callable[..., Scalar]] = {
     "sign": lambda x: float((x > 0) - (x < 0)),
     "min": min,
     "max": max,
+    "step": lambda x: 1.0 if x >= 0 else 0.0,
+    "floor": lambda x: float(math.floor(x)),
+    "mod": operator.mod,
+    "clip": _clip,
+    "smoothstep": lambda x, x0, x1: smooth_rise(_clip((x - x0) / (x1 - x0), 0.0, 1.0)),
+}
+ARRAY_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
+    **{name: getattr(np, name) for name in FLOAT_FUNCTIONS if name not in ("step", "smoothstep")},
+    "min": lambda *x: reduce(np.minimum, x),
+    "max": lambda *x: reduce(np.maximum, x),
+    "step": lambda x: np.heaviside(x, 1.0),
+    "smoothstep": lambda x, x0, x1: smooth_rise(np.clip((x - x0) / (x1 - x0), 0.0, 1.0)),
 }
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_TWO_ARGUMENTS = {"atan2", "pow"}
+_ARGUMENT_COUNTS = {"atan2": 2, "pow": 2, "mod": 2, "clip": 3, "smoothstep": 3}  # the others take one
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "\u00a0": " "})
 _WORD = r"(?:`[^`]+`|[^\W\d]\w*)"
 _TOKEN = re.compile(
@@ -179,7 +203,7 @@ class _Parser:
         while self.accept(","):
             arguments.append(self.sum())
         self.close()
-        wanted = 2 if name in _TWO_ARGUMENTS else 1
+        wanted = _ARGUMENT_COUNTS.get(name, 1)
         if name in ("min", "max"):
             wanted = max(2, len(arguments))
         if len(arguments) != wanted:

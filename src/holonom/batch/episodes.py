@@ -1,6 +1,5 @@
 """A learning task on a model: actions, observations, rewards and endings, for any number of members at once."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from holonom.batch.designs import draw
 from holonom.batch.members import make_members
 from holonom.errors import InputError, NoColumn
-from holonom.expressions import FLOAT_FUNCTIONS, parse
+from holonom.expressions import ARRAY_FUNCTIONS, parse
 from holonom.model.columns import VELOCITY_OF, all_columns, find_column, is_kinematic, main_positions
 from holonom.model.controllers import as_names, check_drivable, effort_range
 from holonom.model.model import Model, require_model
@@ -22,8 +21,6 @@ Formula = str | Callable[[Mapping[str, np.ndarray]], ArrayLike]
 EffortRange = float | Sequence[float]  # the largest effort, or a (low, high)
 _LONGEST_STEP = 0.002
 _MOST_DRAWS = 100
-_ON_ARRAYS: dict[str, Callable[..., np.ndarray]] = {name: getattr(np, name) for name in FLOAT_FUNCTIONS}
-_ON_ARRAYS |= {"min": lambda *x: functools.reduce(np.minimum, x), "max": lambda *x: functools.reduce(np.maximum, x)}
 
 
 class _State(dict[str, Any]):
@@ -138,7 +135,8 @@ class Episodes:
         if callable(formula):
             return np.broadcast_to(formula(state), self.count)
         return np.broadcast_to(
-            state[formula] if formula in state else parse(formula).evaluate(state.__getitem__, _ON_ARRAYS), self.count
+            state[formula] if formula in state else parse(formula).evaluate(state.__getitem__, ARRAY_FUNCTIONS),
+            self.count,
         )
 
     def _needed(self, more: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar, Symbol, is_number
 from holonom.errors import InputError
-from holonom.expressions import FLOAT_FUNCTIONS, parse
+from holonom.expressions import FLOAT_FUNCTIONS, parse, smooth_rise
 from holonom.model.controllers import Law
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
@@ -20,19 +20,34 @@ from holonom.parts.element import Datum
 from holonom.parts.keys import Written
 
 ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fmax in place of if, min and max."
-_CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax", "pow": "power"}
+_CASADI_NAMES = {"abs": "fabs", "pow": "power"}
 
 
 class Untraceable(Exception):
     """A Python function that symbols can't pass through."""
 
 
+def _clip(x: Symbol, low: Scalar, high: Scalar) -> Symbol:
+    return ca.fmin(ca.fmax(x, low), high)
+
+
+# Each is made of comparisons, floor, fmin and fmax, which is how its switches are found on the graph.
+_COMPOSED: dict[str, Callable[..., Symbol]] = {
+    "min": lambda *x: functools.reduce(ca.fmin, x),
+    "max": lambda *x: functools.reduce(ca.fmax, x),
+    "step": lambda x: x >= 0,
+    "mod": lambda a, b: a - b * ca.floor(a / b),
+    "clip": _clip,
+    "smoothstep": lambda x, x0, x1: smooth_rise(_clip((x - x0) / (x1 - x0), 0.0, 1.0)),
+}
+
+
 def _on_symbols(name: str) -> Callable[..., Scalar]:
-    symbolic = getattr(ca, _CASADI_NAMES.get(name, name))
+    symbolic = _COMPOSED.get(name) or getattr(ca, _CASADI_NAMES.get(name, name))
 
     def function(*arguments: Scalar) -> Scalar:
         given = [ca.SX(x) if is_number(x) else x for x in arguments]
-        return entries(symbolic(*given) if len(given) < 3 else functools.reduce(symbolic, given))[0]
+        return entries(symbolic(*given))[0]
 
     return function
 

@@ -94,13 +94,17 @@ def checked(text):
     return _BLOCK.sub(block, _ACCESS.sub(access, text)) + "\ndeclare void @holonom_check(ptr, i64)\n"
 
 
+_kept_code = []  # LLVM's table of symbols doesn't keep code loaded
+
+
 def install():
     # The cache's keys know nothing of these checks, so each version of them has a folder of its own.
     folder = f"holonom-bounds-{os.getuid()}-{source_digest(__file__)[:8]}"
     os.environ["HOLONOM_CACHE"] = os.path.join(tempfile.gettempdir(), folder)
     _table[0, 0], plain = 2, native.object_code
     check = CHECK.replace("TABLE", str(_table.ctypes.data))
-    llvm.add_symbol("holonom_check", native.address_of(check, lambda: plain(check)))
+    _kept_code.append(native.address_of(check, lambda: plain(check)))
+    llvm.add_symbol("holonom_check", _kept_code[-1])
     native.object_code = lambda text, *options: plain(checked(text), *options)
     # The table can't be searched while another thread adds to it.
     shared = chunks.on_threads

@@ -3,6 +3,8 @@
 import ctypes
 import hashlib
 import threading
+import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -18,9 +20,33 @@ SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_double, c
 ENTRY = "holonom_entry"
 
 _OWN_SOURCE = source_digest(__file__)
+MOST_RECENT = 256  # functions that stay loaded though nothing uses them, so that a repeated run finds them
+
+
+class _LoadedCode:
+    """Machine code in this process's memory, which is freed along with this object."""
+
+    def __init__(self, data: bytes) -> None:
+        empty = llvm.parse_assembly("")
+        empty.triple = _host().triple
+        engine = llvm.create_mcjit_compiler(empty, _machine(0))
+        # The finalizer holds the engine, so the collector can't take its parts in a wrong order.
+        # At exit the code stays, since a thread may still be running it.
+        weakref.finalize(self, engine.close).atexit = False
+        engine.add_object_file(llvm.ObjectFileRef.from_data(data))
+        engine.finalize_object()
+        self.entry: int = engine.get_function_address(ENTRY)
+
+
+class Address(int):
+    """An entry point that keeps its code loaded. So does a struct's `Code` field that is set to it."""
+
+    code: _LoadedCode
+
+
 _lock = threading.RLock()
-# An engine owns its code, so each is kept for as long as the process may hold an address into it.
-_loaded: dict[str, tuple[int, llvm.ExecutionEngine]] = {}
+_loaded: weakref.WeakValueDictionary[str, _LoadedCode] = weakref.WeakValueDictionary()
+_recent: OrderedDict[str, _LoadedCode] = OrderedDict()  # the most recently used is last
 
 
 class _Host(NamedTuple):
@@ -56,21 +82,29 @@ def _machine(level: int) -> llvm.TargetMachine:
 
 def object_code(text: str, optimize: bool = False, vectorize: bool = False) -> bytes:
     """Straight-line model code gains little from LLVM's passes, and its code generator alone is far quicker."""
-    machine = _machine(2 if optimize else 1)
-    module = llvm.parse_assembly(text)
-    module.triple = _host().triple
-    module.data_layout = str(machine.target_data)
-    if optimize:
-        for item in (*module.functions, *module.global_variables):
-            if item.name != ENTRY and not item.is_declaration and not item.name.startswith("llvm."):
-                item.linkage = "internal"
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        # Most kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
-        tuning.loop_vectorization = tuning.loop_unrolling = tuning.slp_vectorization = vectorize
-        builder = llvm.create_pass_builder(machine, tuning)
+    # A context keeps every constant and type that it has seen, so each module has its own.
+    with (
+        _machine(2 if optimize else 1) as machine,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
+        module.triple = _host().triple
+        module.data_layout = str(machine.target_data)
+        if optimize:
+            _optimize(module, machine, vectorize)
+        module.verify()
+        return machine.emit_object(module)
+
+
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorize: bool) -> None:
+    for item in (*module.functions, *module.global_variables):
+        if item.name != ENTRY and not item.is_declaration and not item.name.startswith("llvm."):
+            item.linkage = "internal"
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    # Most kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
+    tuning.loop_vectorization = tuning.loop_unrolling = tuning.slp_vectorization = vectorize
+    with llvm.create_pass_builder(machine, tuning) as builder:
         builder.getModulePassManager().run(module, builder)
-    module.verify()
-    return machine.emit_object(module)
 
 
 def _build_aside(key: str, build: Callable[[], bytes]) -> bytes:
@@ -90,19 +124,17 @@ def _build_aside(key: str, build: Callable[[], bytes]) -> bytes:
     return task.result()
 
 
-def address_of(identity: str, build: Callable[[], bytes]) -> int:
+def address_of(identity: str, build: Callable[[], bytes]) -> Address:
     """The entry point of the code that `identity` stands for. `build` makes it if no cache has it."""
     key = hashlib.sha256(repr((llvmlite.__version__, _OWN_SOURCE, _host(), identity)).encode()).hexdigest()[:40]
     with _lock:
-        if key not in _loaded:
-            data = disk.read(key)
-            if data is None:
-                data = _build_aside(key, build)
-            empty = llvm.parse_assembly("")
-            empty.triple = _host().triple
-            engine = llvm.create_mcjit_compiler(empty, _machine(0))
-            engine.add_object_file(llvm.ObjectFileRef.from_data(data))
-            engine.finalize_object()
-            _loaded[key] = (engine.get_function_address(ENTRY), engine)
-        address, _engine = _loaded[key]
-        return address
+        code = _loaded.get(key)
+        if code is None:
+            code = _loaded[key] = _LoadedCode(disk.read(key) or _build_aside(key, build))
+        _recent[key] = code
+        _recent.move_to_end(key)
+        if len(_recent) > MOST_RECENT:
+            _recent.popitem(last=False)
+    address = Address(code.entry)
+    address.code = code
+    return address

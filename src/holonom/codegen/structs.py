@@ -79,6 +79,10 @@ def _field(name: str, kind: type, position: int) -> property:
     def set_integer(struct: Struct, value: int) -> None:
         struct._integers[position] = int(value)
 
+    def set_code(struct: Struct, value: int) -> None:
+        struct._integers[position] = value
+        struct._kept[name] = value
+
     def set_float(struct: Struct, value: float) -> None:
         struct._floats[position] = value
 
@@ -93,7 +97,9 @@ def _field(name: str, kind: type, position: int) -> property:
 
     if kind is float:
         return property(lambda struct: struct._floats[position], set_float)
-    if kind in (int, Code):
+    if kind is Code:
+        return property(lambda struct: struct._kept.get(name, 0), set_code)
+    if kind is int:
         return property(lambda struct: struct._integers[position], set_integer)
     if kind in _DTYPES:
         return property(lambda struct: struct._kept.get(name), set_array)

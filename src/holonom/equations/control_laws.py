@@ -39,7 +39,7 @@ def trace_law(name: str, controller: Controller) -> TracedLaw | str:
     if _keeps_state(controller.law):
         return "it stores or fetches something as it runs"
     try:
-        names, function = trace_function(controller.law)
+        names, function = trace_function(controller.law, controller.is_sampled)
     except Untraceable as error:
         return str(error)
     check_count(name, controller, function.nnz_out(0))

@@ -10,6 +10,9 @@ import numpy as np
 
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar, Symbol, is_number
+from holonom.equations.numpy_calls import Untraceable as Untraceable
+from holonom.equations.numpy_calls import divmod_by_floor
+from holonom.equations.symbol_guard import describe, guarded
 from holonom.errors import InputError
 from holonom.expressions import FLOAT_FUNCTIONS, parse, smooth_rise
 from holonom.model.controllers import Law
@@ -23,10 +26,6 @@ ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fma
 _CASADI_NAMES = {"abs": "fabs", "pow": "power"}
 
 
-class Untraceable(Exception):
-    """A Python function that symbols can't pass through."""
-
-
 def _clip(x: Symbol, low: Scalar, high: Scalar) -> Symbol:
     return ca.fmin(ca.fmax(x, low), high)
 
@@ -36,7 +35,7 @@ _COMPOSED: dict[str, Callable[..., Symbol]] = {
     "min": lambda *x: functools.reduce(ca.fmin, x),
     "max": lambda *x: functools.reduce(ca.fmax, x),
     "step": lambda x: x >= 0,
-    "mod": lambda a, b: a - b * ca.floor(a / b),
+    "mod": lambda a, b: divmod_by_floor(a, b)[1],
     "clip": _clip,
     "smoothstep": lambda x, x0, x1: smooth_rise(_clip((x - x0) / (x1 - x0), 0.0, 1.0)),
 }
@@ -71,21 +70,22 @@ def parameter_symbols(model: Model) -> tuple[dict[str, Symbol], tuple[dict[str, 
     return free, (known, lambda written: on_symbols(written, known.__getitem__))
 
 
-def trace(call: Callable[[], object]) -> list[Scalar]:
-    """The outputs of a user's function that is being called on symbols."""
+def trace(call: Callable[[], object], sampled: bool = False) -> list[Scalar]:
+    """The outputs of a user's function that is being called on symbols. A `sampled` one is never integrated across."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # CasADi's notice about NumPy functions
-            return [x for piece in _pieces(call()) for x in entries(piece)]
+            with guarded(sampled):
+                pieces = _pieces(call())
+            return [x for piece in pieces for x in entries(piece)]
     except InputError:
         raise
     except Exception as error:
-        last_line = str(error).strip().splitlines()[-1:]
-        raise Untraceable(f"{type(error).__name__}: {''.join(last_line)[:200]}") from None
+        raise Untraceable(describe(error)) from None
 
 
 def _pieces(result: Datum) -> list[Scalar]:
-    if isinstance(result, ca.SX):
+    if isinstance(result, ca.SX | ca.DM):
         return [result]
     if isinstance(result, list | tuple) or (isinstance(result, np.ndarray) and result.ndim):
         return [piece for entry in result for piece in _pieces(entry)]
@@ -94,10 +94,10 @@ def _pieces(result: Datum) -> list[Scalar]:
 
 
 def check_trace(traced: ca.Function, arguments: list[float], plain: object) -> None:
-    """`math.sin(symbol)` gives NaN without an error, so the graph must be held against a plain call."""
+    """Hold the graph against a plain call, since a function may treat symbols otherwise than numbers."""
     for k in range(traced.n_instructions()):
         if traced.instruction_id(k) == ca.OP_CONST and math.isnan(traced.instruction_constant(k)):
-            raise Untraceable("it turns a symbol into a float")
+            raise Untraceable("it gives NaN, or writes a symbol into an array of numbers")
     got = np.array(traced(arguments).nonzeros())
     wanted = got if plain is None else np.array([x for piece in _pieces(plain) for x in entries(piece)])
     if got.shape != wanted.shape or not (np.array_equal(got, wanted) or _close(got, wanted)):
@@ -123,10 +123,11 @@ def trace_live(function: Law, lookup: Callable[[str], Scalar]) -> list[Scalar]:
     return entries(traced(column([lookup(name) for name in names])))
 
 
-def trace_function(function: Law) -> tuple[tuple[str, ...], ca.Function]:
+def trace_function(function: Law, sampled: bool = False) -> tuple[tuple[str, ...], ca.Function]:
     """The names that a live function reads, the time first, and its graph on their values."""
     symbols = {"t": ca.SX.sym("t")}
-    results = trace(lambda: function(symbols["t"], State(lambda name: symbols.setdefault(name, ca.SX.sym("column")))))
+    state = State(lambda name: symbols.setdefault(name, ca.SX.sym("column")))
+    results = trace(lambda: function(symbols["t"], state), sampled)
     traced = ca.Function("live", [column(list(symbols.values()))], [column(results)])
     sample = {name: 0.3 + 0.6 * (0.618034 * (k + 1) % 1) for k, name in enumerate(symbols)}
     try:
@@ -134,5 +135,7 @@ def trace_function(function: Law) -> tuple[tuple[str, ...], ca.Function]:
             plain = function(sample["t"], State(sample.__getitem__))
     except (ArithmeticError, ValueError):  # the sample lies outside the function's range
         plain = None
+    except KeyError as error:
+        raise Untraceable(f"it reads {error} on numbers, but not on symbols") from None
     check_trace(traced, list(sample.values()), plain)
     return tuple(symbols), traced

@@ -17,6 +17,7 @@ SOLID, SHADOW = 0, 1
 _LIGHT = unit(np.array([-0.35, 0.65, 0.68]))  # in the camera's axes
 _SHADE = 0xBCB4B0 - 0x1000000  # what a shadow leaves on a plane, as opaque RGBA
 _WHITE = -1
+_NEARER = 1 + 1e-7  # of two faces in one plane the first drawn shows, where rounding would speckle them
 
 
 class Canvas(Function):
@@ -51,7 +52,7 @@ def fill_triangle(c: Canvas, a: Floats, b: Floats, d: Floats) -> None:
             at, near = row * c.width + column, a[2] + u * (b[2] - a[2]) + v * (d[2] - a[2])
             if c.mode == SHADOW:
                 c.pixels[at] = _SHADE if abs(near - c.nearness[at]) < 1e-6 * near else c.pixels[at]
-            elif near > c.nearness[at]:
+            elif near > c.nearness[at] * _NEARER:
                 color = -0x1000000
                 for k in range(3, 6):
                     color |= int(a[k] + u * (b[k] - a[k]) + v * (d[k] - a[k])) << (8 * (k - 3))

@@ -163,3 +163,10 @@ def test_libraries_are_imported_only_when_they_are_needed(log):
         assert "pint" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("unit", ["degC", "dBm"])
+def test_a_unit_that_no_factor_converts_is_refused(unit, tmp_path):
+    (file := tmp_path / "log.csv").write_text(f"t,a [{unit}]\n0,1\n1,2\n")
+    with pytest.raises(hn.InputError, match="Convert it to SI"):
+        Measurements(file)["a"]

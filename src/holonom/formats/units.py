@@ -54,15 +54,16 @@ def factor_to_si(written: str, wanted: str, where: str) -> float:
 
 
 def _in_si(unit: str) -> "PlainQuantity[float] | None":
-    """One of the unit, in SI's base units. None if Pint doesn't know it."""
+    """One of the unit, in SI's base units. None if Pint doesn't know it, or if no factor converts it, as with °C."""
     # Pint would set out to evaluate m^9^9^9.
     if _LARGE_EXPONENT.search(unicodedata.normalize("NFKC", unit)):
         return None
     registry = _registry()
     try:
-        return registry.Quantity(1.0, _BARE_EXPONENT.sub("^", unit)).to_base_units()
+        zero, one = (registry.Quantity(x, _BARE_EXPONENT.sub("^", unit)).to_base_units() for x in (0.0, 1.0))
     except Exception:  # Pint's parser raises anything from TokenError to AssertionError
         return None
+    return one if zero.magnitude == 0 else None
 
 
 @cache

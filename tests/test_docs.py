@@ -58,6 +58,6 @@ def test_the_commands_for_a_long_run(cli, tmp_path, monkeypatch):
 
 
 def test_the_method_that_the_manual_adds_has_its_order(monkeypatch):
-    exec(blocks("docs/extending.md", "python")[1], names := {})
+    exec(blocks("docs/extending.md", "python")[-1], names := {})
     monkeypatch.setitem(METHODS, "heun", names["HEUN"])
     assert hn.compare(hn.load("pendulum"), ["heun"], until=2, dt=0.01).rows[-1].order == pytest.approx(2, abs=0.1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from holonom.assembly import diagnosis
 from holonom.assembly.assembler import assemble
+from holonom.assembly.own_kinds import check_own_kinds
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
 from holonom.model.controllers import SAMPLES_PER_DELAY
@@ -20,6 +21,7 @@ def assemble_model(model: Model) -> AssembledModel:
     warnings = validate(model)
     mechanism = Mechanism(model)
     cartesian = Cartesian.of(mechanism)
+    check_own_kinds(cartesian)
     stated = {key: _stated(mechanism, key) for key in ("position", "velocity")}
     start, assembly_notes = assemble(cartesian, stated["position"], stated["velocity"])
     notes = model.notes + assembly_notes + _about_controllers(mechanism)

@@ -13,6 +13,7 @@ from holonom.codegen.symbols import Scalar
 from holonom.equations.link_frames import Cargo, LinkFrame, choose_frames, length_in, rotation_in
 from holonom.equations.links import Link
 from holonom.equations.mechanism import Mechanism
+from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import MassProperties, combine
@@ -52,6 +53,7 @@ class Tree:
         self.mechanism = mechanism
         self.links: list[Link] = []  # each after its parent
         self.joints: set[str] = set()  # the names of those that are in the tree
+        self.carried: dict[str, int] = {}  # the node that hangs from each of those
         self.positions = 0
         self.velocities = 0
         self.free_slides: dict[int, Scalar] = {}  # by their place in q, with their values in the pose as written
@@ -111,7 +113,7 @@ class Tree:
         """Prim's algorithm, from the ground and then from each node that is still free."""
         around: list[list[tuple[Element, int]]] = [[] for _ in self.mechanism.nodes]
         for element in self.mechanism.elements:
-            if element.is_joint and _fits_a_tree(element, self.mechanism.flat):
+            if element.is_joint and _fits_a_tree(element, self.mechanism):
                 for side, node in enumerate(element.nodes):
                     around[node].append((element, side))
         reached: set[int] = set()
@@ -151,6 +153,7 @@ class Tree:
         offset, end = alg.offset(self._anchor[parent], element.ends[side]), element.ends[1 - side]
         freedoms = self._freedoms(element, side)
         self.joints.add(element.name)
+        self.carried[element.name] = child
         self._add(child, self.link_of[parent], offset, freedoms)
         self._anchor[child] = end if freedoms else alg.sub(end, offset)
         if element.joint.has_position:
@@ -181,10 +184,16 @@ class Tree:
         return max((abs(x) for x in self._anchor[node] if alg.is_number(x)), default=0.0)
 
 
-def _fits_a_tree(element: Element, flat: bool) -> bool:
+def _fits_a_tree(element: Element, mechanism: Mechanism) -> bool:
     """Whether the joint has freedoms whose positions follow from its bodies' poses. If not, its rows hold it."""
-    freedoms = element.joint.freedoms(element, flat)
+    freedoms = element.joint.freedoms(element, mechanism.flat)
     if freedoms is None:
+        return False
+    motions = {freedom.motion for freedom in freedoms}
+    for motion in sorted(motions - {"slide", "turn", "ball"}):
+        raise InputError(f'{element.path}: there is no freedom "{motion}". Choose from: slide, turn, ball.')
+    # The tree fixes a particle to the other side's point.
+    if "slide" in motions and any(mechanism.nodes[node].kind == "particle" for node in element.nodes):
         return False
     if element.joint.has_position:
         return len(freedoms) == 1

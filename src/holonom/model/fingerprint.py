@@ -7,6 +7,7 @@ import numpy as np
 
 from holonom.model import parts
 from holonom.model.model import Model
+from holonom.parts.kind import Typed
 
 _DRAWING_KEYS = ("visual", "color")
 
@@ -27,7 +28,14 @@ def digest(value: object) -> str:
 
 def has_functions(model: Model) -> bool:
     """Whether it holds Python, which may read variables that the hash can't see."""
-    return bool(model.controllers) or any(callable(x) for _, _, part in model.parts() for x in part.stated().values())
+    shapes = [shape for body in model.bodies.values() for shape in body.shape]
+    return bool(model.controllers) or any(map(_holds_python, [*(part for _, _, part in model.parts()), *shapes]))
+
+
+def _holds_python(part: parts.Part) -> bool:
+    """A kind of the user's own may be defined again under the same name."""
+    own_kind = isinstance(part, Typed) and not part.is_built_in()
+    return own_kind or any(map(callable, part.stated().values()))
 
 
 def _plain(value: object) -> object:

@@ -4,6 +4,7 @@ A part is an instance of its kind: the record of its keys. Code that has an `Ele
 """
 
 from collections.abc import Mapping
+from types import FunctionType
 from typing import ClassVar
 
 from pydantic import ConfigDict
@@ -22,8 +23,28 @@ class Typed(Part):
 
     name: ClassVar[str]  # its `type` in a file
     synonyms: ClassVar[tuple[str, ...]] = ()
+    required_methods: ClassVar[tuple[str, ...]] = ()  # those that each kind of its family must give
 
     type: str
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("holonom.parts.")
+
+    @classmethod
+    def check_class(cls) -> None:
+        """Raise an InputError if the class lacks something that its family needs."""
+        for method in cls.required_methods:
+            if not cls.overrides(method):
+                raise InputError(f"{cls.__name__}: has no method {method}. Add it, as docs/extending.md shows.")
+        for base in cls.__mro__[1:]:
+            for method, inherited in vars(base).items():
+                if isinstance(inherited, classmethod) and isinstance(vars(cls).get(method), FunctionType):
+                    raise InputError(f"{cls.__name__}.{method}: is called on the class. Put @classmethod above it.")
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return sum(method in vars(base) for base in cls.__mro__) > 1
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:
@@ -63,6 +84,12 @@ class Kind(Typed):
 
     # Its first load is that of a linear spring and damper, with data["stiffness"] and data["damping"].
     is_spring: ClassVar[bool] = False
+    required_methods: ClassVar[tuple[str, ...]] = ("place", "law")
+
+    def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
+        """By default, a key `on` must name something that moves."""
+        if isinstance(on := self.stated().get("on"), str):
+            model.check_on(where, on)
 
     def place(self, element: Element, mechanism: Placing) -> None:
         """Give the element its nodes, and the data that the law needs."""

@@ -50,7 +50,7 @@ class Registry(Generic[Family]):
             self.add(kind)
 
     def add(self, kind: type[Family]) -> None:
-        words = [getattr(kind, "name", ""), *kind.synonyms]
+        words = [getattr(kind, "name", ""), *vars(kind).get("synonyms", ())]  # a base class keeps its own
         if not all(isinstance(word, str) and word and word == fold(word) for word in words):
             raise InputError(f'{kind.__name__}: needs a name in lower case for its type, as in name = "slot".')
         for word in words:
@@ -58,6 +58,8 @@ class Registry(Generic[Family]):
             # A class may be defined again, as it is when a notebook's cell is run twice.
             if (other.__module__, other.__qualname__) != (kind.__module__, kind.__qualname__):
                 raise InputError(f'{kind.__name__}: the type "{word}" is taken by {other.__name__}. Rename it.')
+        if not kind.is_built_in():
+            kind.check_class()
         self._kinds[kind.name] = kind
         self._words |= dict.fromkeys(words, kind)
         if issubclass(kind, Retypable):

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 from holonom.codegen.symbols import Scalar
+from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.stages import Context
@@ -22,6 +23,8 @@ class JointGeometry:
     @cached_property
     def triads(self) -> list[list[Vec]]:
         """The first side's and the second's, in the world."""
+        if not hasattr(self.data, "triads"):
+            raise InputError(f"{self.context.path}: its rows need an axis. Derive its class from AxialJoint.")
         sides = zip((self.first, self.second), self.data.triads, strict=True)
         return [[frame.turned(way) for way in triad] for frame, triad in sides]
 

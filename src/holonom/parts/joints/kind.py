@@ -1,6 +1,7 @@
 """What a kind of joint says of itself. Code that has an `Element` finds the class as `element.joint`."""
 
 from collections.abc import Mapping
+from inspect import getattr_static
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from holonom.codegen.symbols import Scalar
@@ -45,11 +46,21 @@ class Joint(Kind, Retypable):
     turns: ClassVar[bool] = False  # the position is an angle in rad, and not a length in m
     repeats: ClassVar[bool] = False  # a whole turn leads back to the same pose
 
+    required_methods: ClassVar[tuple[str, ...]] = ()
     family_keys: ClassVar[dict[str, Written]] = {}
 
     between: Names
     at: Vector = None
     points: Points = None
+
+    @classmethod
+    def check_class(cls) -> None:
+        super().check_class()
+        law_reads_rows = cls.has_position or getattr_static(cls, "law") is vars(Joint)["law"]
+        if law_reads_rows and not cls.overrides("rows"):
+            raise InputError(f"{cls.__name__}: has no method rows. Add it, as docs/extending.md shows.")
+        if cls.overrides("freedoms") and not hasattr(cls, "freedom_count"):
+            raise InputError(f"{cls.__name__}: has freedoms but no freedom_count. Add their number in 3D.")
 
     @classmethod
     def rows(cls, g: JointGeometry) -> list[Row]:

@@ -50,6 +50,7 @@ class Shape(Retypable):
     """A solid, placed in its body's local axes. It may carry its own mass or density."""
 
     has_volume: ClassVar[bool] = True  # if not, its density is per length
+    required_methods: ClassVar[tuple[str, ...]] = ("solid", "geometry")
     family_keys: ClassVar[dict[str, Written]] = {}
 
     position: Vector = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from holonom.batch.plan import Plan, compiling
 from holonom.methods.catalogue import METHODS
 from holonom.methods.method import Method
+from holonom.model.controller_memory import laws_of, start_afresh
 from holonom.model.fingerprint import digest, fingerprint, has_functions
 from holonom.model.model import Model
 from holonom.simulation.settings import Given
@@ -26,6 +27,7 @@ class Job:
 
     def __post_init__(self) -> None:
         model, given = self.model, dict(self.given)
+        start_afresh(laws_of(model))  # before the runs take their copies
         method = given.get("method")
         if isinstance(method, Method):
             given["method"] = method.name

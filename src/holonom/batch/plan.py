@@ -1,9 +1,7 @@
 """`Plan`: a model with some of its numbers made inputs, compiled once, which turns rows of values into runs."""
 
-import copy
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -19,6 +17,7 @@ from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
 from holonom.model.columns import find_column, is_reaction
+from holonom.model.controller_memory import own_copy
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
 from holonom.simulation import audit, setup
@@ -88,8 +87,7 @@ class Plan:
         for name, controller in model.controllers.items():
             if isinstance(self.system.assembled.mechanism.laws[name], str):
                 # An object that is called in Python may have a memory, which runs must not share.
-                with suppress(TypeError):
-                    model._controllers[name] = replace(controller, law=copy.deepcopy(controller.law))
+                model._controllers[name] = replace(controller, law=own_copy(controller.law))
         return model
 
     def begin(self, values: np.ndarray, into: np.ndarray) -> tuple[Runs, np.ndarray, np.ndarray]:

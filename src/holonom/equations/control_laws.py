@@ -14,11 +14,13 @@ from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.tracing import Untraceable, trace_function
 from holonom.errors import InputError
+from holonom.model.controller_memory import Saved
 from holonom.model.controllers import Controller
 
 _STORES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "DELETE_ATTR"}
 _ACTIONS = {"append", "appendleft", "extend", "insert", "pop", "popleft", "put", "update", "setdefault", "print"}
 _ACTIONS |= {"write", "writerow", "read", "readline", "recv", "send", "next", "setattr", "input", "time", "random"}
+_HAS_MEMORY = "it stores or fetches something as it runs"
 _TRUSTED = ("holonom", "numpy", "casadi", "scipy")
 
 
@@ -37,9 +39,9 @@ def trace_law(name: str, controller: Controller) -> TracedLaw | str:
     if not controller.compile:
         return ""
     if _keeps_state(controller.law):
-        return "it stores or fetches something as it runs"
+        return _HAS_MEMORY
     try:
-        names, function = trace_function(controller.law, controller.is_sampled)
+        names, function = _trace_without_writing(controller)
     except Untraceable as error:
         return str(error)
     check_count(name, controller, function.nnz_out(0))
@@ -48,6 +50,21 @@ def trace_law(name: str, controller: Controller) -> TracedLaw | str:
     for k, (low, high) in enumerate(controller.limits):
         efforts[k] = efforts[k] if low == -high == -math.inf else ca.fmin(ca.fmax(efforts[k], low), high)
     return TracedLaw(names, ca.Function("law", [given], [column(efforts)]))
+
+
+def _trace_without_writing(controller: Controller) -> tuple[tuple[str, ...], ca.Function]:
+    """An object may be changed in ways that its code doesn't show. One that only fills a cache changes just once."""
+    untouched = Saved([controller.law])
+    try:
+        traced = trace_function(controller.law, controller.is_sampled)
+        if untouched.has_changed():
+            called_once = Saved([controller.law])
+            trace_function(controller.law, controller.is_sampled)
+            if called_once.has_changed():
+                raise Untraceable(_HAS_MEMORY)
+        return traced
+    finally:
+        untouched.restore()
 
 
 def check_count(name: str, controller: Controller, count: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from holonom.errors import InputError, Interrupted, tell
 from holonom.formats.files import as_path, check_writable
 from holonom.formats.tables import check_table_path
+from holonom.model.controller_memory import laws_of, leaving_no_trace
 from holonom.model.controllers import as_names
 from holonom.model.model import Model
 from holonom.names import listing
@@ -146,7 +147,8 @@ def _verify(
     second = resolve_settings(
         model, method, until=settings.until, every=every, tol=tol, stabilize=stabilize, coordinates="auto"
     )
-    tight, failure = run_once(model, second, tuple(result.columns), Recording(label))
+    with leaving_no_trace(laws_of(model)):
+        tight, failure = run_once(model, second, tuple(result.columns), Recording(label))
     if isinstance(failure, KeyboardInterrupt):
         return None, Interrupted(result)
     reference = f"{tight.summary.method} at tol {tol:g}"

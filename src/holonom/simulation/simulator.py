@@ -5,6 +5,7 @@ import numbers
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model import parts
 from holonom.model.columns import all_columns, find_column
+from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
 from holonom.simulation import setup, snapshots
@@ -23,6 +25,22 @@ from holonom.simulation.snapshots import Snapshot
 from holonom.system.readings import Readings
 
 _SETTABLE = ("position", "velocity", "effort")
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
+
+
+def _calls_controllers(
+    method: Callable[Concatenate["Simulator", _Arguments], _Returned],
+) -> Callable[Concatenate["Simulator", _Arguments], _Returned]:
+    """What the method writes in controller objects is the run's. What changes between calls is the user's."""
+
+    def noted(sim: "Simulator", /, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        if not sim._python_laws:
+            return method(sim, *arguments, **keywords)
+        with noting_writes(sim._python_laws):
+            return method(sim, *arguments, **keywords)
+
+    return noted
 
 
 class Simulator:
@@ -47,10 +65,15 @@ class Simulator:
             # Compiling again later, when an effort is first set, would lose these controllers' clocks.
             model = model.copy()
             model._actuated = drivable_joints(model)
+        start_afresh(laws_of(model))
         self._system = system = setup.take_system(model, self._settings)
+        traced = system.assembled.mechanism.laws
+        self._python_laws = [c.law for name, c in model.controllers.items() if isinstance(traced[name], str)]
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
+        if system.callbacks:
+            self.reset()  # only the first start is checked, which calls the controllers once more
 
     @property
     def t(self) -> float:
@@ -62,6 +85,7 @@ class Simulator:
 
     def reset(self) -> None:
         """Go back to the start."""
+        start_afresh(self._python_laws)
         self._restart()
 
     def step(self, count: int = 1) -> None:
@@ -96,6 +120,9 @@ class Simulator:
     def __getitem__(self, column: str) -> float:
         if column == "t":
             return self.t
+        if self._system.callbacks:  # a continuous controller in Python may be called for the column
+            with noting_writes(self._python_laws):
+                return self._readings.read(column, self.t, self._stepper.y)
         return self._readings.read(column, self.t, self._stepper.y)
 
     def __setitem__(self, column: str, value: float) -> None:
@@ -119,6 +146,7 @@ class Simulator:
         y = self._meet("velocity", newest, lambda stated: assembler.launch(y, rates | stated, {}))
         self._place(y)
 
+    @_calls_controllers
     def _place(self, cartesian: np.ndarray) -> None:
         self._stepper.place(self.t, self._system.from_cartesian(cartesian))
         self._readings.forget()
@@ -168,6 +196,7 @@ class Simulator:
         held = {name for name, joint in system.model.joints.items() if joint.has_position}
         return Assembler(system.assembled.mechanism, system.assembled.cartesian.weights, held, [])
 
+    @_calls_controllers
     def _restart(self) -> list[str]:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
@@ -177,6 +206,7 @@ class Simulator:
         self.stopped_by = None
         return setup.equip(self._driver, system, self._settings)
 
+    @_calls_controllers
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
         self._readings.forget()

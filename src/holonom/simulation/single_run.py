@@ -7,6 +7,7 @@ import numpy as np
 from holonom.errors import InputError, Interrupted, SimulationError
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
+from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.simulation import setup, snapshots
 from holonom.simulation.audit import summarize
@@ -39,7 +40,17 @@ def named_columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[st
 def run_once(
     model: Model, settings: Settings, asked: tuple[str, ...] | None, recording: Recording
 ) -> tuple[Result, BaseException | None]:
-    """The rows as far as the run came, and its failure, which is not raised. A stiff model begins again here."""
+    """The rows as far as the run came, and its failure, which is not raised."""
+    if recording.resume is None:
+        start_afresh(laws_of(model))
+    with noting_writes(laws_of(model)):
+        return _run(model, settings, asked, recording)
+
+
+def _run(
+    model: Model, settings: Settings, asked: tuple[str, ...] | None, recording: Recording
+) -> tuple[Result, BaseException | None]:
+    """A stiff model begins again here."""
     system = setup.take_system(model, settings)
     names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
     times = EvenTimes(settings, len(names) + 1, recording.streams) if recording.times is None else recording.times
@@ -62,7 +73,7 @@ def run_once(
     setup.give_back(model, system)
     if status == STIFF:
         recording.resume = None
-        return run_once(model, settings.for_stiff_model(stepper.t), asked, recording)
+        return _run(model, settings.for_stiff_model(stepper.t), asked, recording)
 
     summary = summarize(system, settings, driver, recording.tally, warned)
     width = 1 + len(names)

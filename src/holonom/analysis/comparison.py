@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from holonom.errors import HolonomWarning, InputError, SimulationError
+from holonom.errors import HolonomWarning, InputError, SimulationError, tell
 from holonom.methods.method import Method
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
@@ -134,7 +134,6 @@ def compare(
     model = model.copy()
     model._run = type(model.run)()
     base.dt = None
-    notes = []
     times = output_times(base, 1)
     span = {"until": times[-1], "every": times[1], "columns": _watched(model) + list(_MEASURES), "progress": False}
     steps = [resolve_settings(model, dt=x).dt or 0.0 for x in _listed(dt)] or [
@@ -147,6 +146,8 @@ def compare(
         adaptive = resolve_settings(model, **keys).method.adaptive
         sizes = [{"tol": x} for x in _listed(tol) or _TOLERANCES] if adaptive else [{"dt": x} for x in steps]
         plans += [(label, size | keys) for size in ([{}] if keys.keys() & {"dt", "tol"} else sizes)]
+    notes = _about_unused(dt, tol, [keys for _, keys in plans], [keys for _, keys in choices])
+    tell(notes)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HolonomWarning)
         # Contact's own thresholds end the gain from a tighter tolerance.
@@ -160,6 +161,9 @@ def compare(
         measured = all(error > 3 * doubt + 1e-14 for error in (above.error, row.error))
         if above.method == row.method and row.steps != above.steps and measured:
             row.order = math.log(above.error / row.error) / math.log(row.steps / above.steps)
+    notes += _about_rows(rows, reference)
+    if (count := len(model.particles) + len(model.bodies)) >= _MOST_POINTS:
+        notes.append(f"The error is taken at up to {_MOST_POINTS} of the {count:,} bodies and particles.")
     if any(row.error < 3 * doubt for row in rows) or doubt > 1e-6:
         notes.append(
             f"The reference itself is sure only to about {doubt:.0e} m. If the motion is chaotic, run for less long."
@@ -167,26 +171,44 @@ def compare(
     return Comparison(model.name, rows, reference, notes)
 
 
+def _about_unused(
+    dt: Written, tol: Written, planned: Sequence[dict[str, Written]], chosen: Sequence[dict[str, Written]]
+) -> list[str]:
+    """Notes on a `dt` or a `tol` that is in none of the planned runs, but for those whose method states its own."""
+    remedies = {"dt": "rk4", "tol": "dop853"}
+    return [
+        f'{key} has no effect on any of these methods. It would on one such as "{remedies[key]}".'
+        for key, given in (("dt", dt), ("tol", tol))
+        if _listed(given) and sum(key in keys for keys in planned) == sum(key in keys for keys in chosen)
+    ]
+
+
+def _about_rows(rows: Sequence[Row], reference: Result) -> list[str]:
+    """What the runs noted of their own settings. What the reference noted too is about the model."""
+    noted = ((row.method, note) for row in rows if row.result for note in row.result.summary.notes)
+    return list(dict.fromkeys(f"{method}: {note}" for method, note in noted if note not in reference.summary.notes))
+
+
 def _listed(values: Written) -> list[float]:
     return [] if values is None else list(values) if np.ndim(values) else [values]
 
 
-def parse_choices(methods: object) -> list[tuple[str, dict[str, Written]]]:
-    """A label and the settings for each of the methods."""
+def parse_choices(methods: object, coordinates: str = "cartesian") -> list[tuple[str, dict[str, Written]]]:
+    """A label and the settings for each of the methods. The `coordinates` serve those that name none."""
     if isinstance(methods, str):
-        return [_parse(choice) for choice in methods.split(",")]
+        return [_parse(choice, coordinates) for choice in methods.split(",")]
     if isinstance(methods, list | tuple) and all(isinstance(x, str | Method) or callable(x) for x in methods):
-        return [_parse(choice) for choice in methods]
+        return [_parse(choice, coordinates) for choice in methods]
     raise InputError(f'methods: must be a list such as ["rk4", "xpbd"], not {str(methods)[:60]}.')
 
 
-def _parse(choice: Choice) -> tuple[str, dict[str, Written]]:
+def _parse(choice: Choice, coordinates: str) -> tuple[str, dict[str, Written]]:
     if isinstance(choice, Method):
-        return choice.name, {"method": choice, "coordinates": "cartesian"}
+        return choice.name, {"method": choice, "coordinates": coordinates}
     if callable(choice):
         return getattr(choice, "__name__", "custom"), {"method": choice}
     method, *words = (word.strip() for word in str(choice).split(":"))
-    keys: dict[str, Written] = {"method": method, "options": {}, "coordinates": "cartesian"}
+    keys: dict[str, Written] = {"method": method, "options": {}, "coordinates": coordinates}
     for key, _, value in (word.partition("=") for word in words):
         if not value:
             keys["coordinates" if key in ("joint", "cartesian") else "stabilize"] = key

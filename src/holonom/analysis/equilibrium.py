@@ -9,6 +9,7 @@ import numpy as np
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
 from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
+from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
 from holonom.contact.problem import touching
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.state import WITH_CONTACT
@@ -84,6 +85,7 @@ class _Statics:
         self.roots: np.ndarray = np.zeros(0)  # the eigenvalues of M⁻¹ K along the free moves, in 1/s²
         self.scale = freedoms.assembled.pace**2  # a typical acceleration, in typical moves per s²
         self.shared = False  # whether active bounds repeat each other
+        self.is_singular = False  # whether a force has no finite slope in the pose
 
         s, columns = freedoms.s, [bound.column for bound in self.bounds]
         self.measure = freedoms.measure(columns)
@@ -153,6 +155,9 @@ class _Statics:
         pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
         pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
         pose.stability = self._stability()
+        if self.is_singular:
+            paths = listing(parts_at_fault(self.freedoms, 0.0, y))
+            pose.notes.append(f"The force of {paths} has no finite slope in this pose, so the stability leaves it out.")
         if self.shared:
             pose.notes.append("More joints are held than need be, so they share the load by least squares.")
         return pose
@@ -181,6 +186,11 @@ class _Statics:
         freedoms = self.freedoms
         forces, rows, mass = self.terms(0.0, y)
         forces = forces.ravel()
+        if is_absurd(forces).any():
+            raise SimulationError(
+                f"No equilibrium was found: the force of {listing(parts_at_fault(freedoms, 0.0, y))} is not finite in "
+                "a pose on the way. Give it a value there, such as with max(x, 0) under a root, or start nearer."
+            )
         free = freedoms.split(y, rolling=True).free
         slopes = self.measure(y)[1][self.active]
         self.pushes[:] = 0.0
@@ -193,7 +203,11 @@ class _Statics:
             free = free @ right[rank:].T
             self.shared = rank < len(slopes)
         inertia = free.T @ mass @ free
-        stiffness = -free.T @ self.force_slopes(0.0, y, multipliers, self.pushes)[0] @ free
+        (force_slopes,) = self.force_slopes(0.0, y, multipliers, self.pushes)
+        # An infinite slope would hold the search where it is, whatever the forces.
+        singular = is_absurd(force_slopes)
+        self.is_singular = bool(singular.any())
+        stiffness = -free.T @ np.where(singular, 0.0, force_slopes) @ free
         pull = np.linalg.solve(inertia, free.T @ forces)
         spring = np.linalg.solve(inertia, stiffness)
         self.roots = np.linalg.eigvals(spring)

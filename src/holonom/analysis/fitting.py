@@ -3,11 +3,13 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from holonom.analysis.residuals import is_noise
 from holonom.analysis.sensitivities import Derivatives
 from holonom.analysis.tangent_flow import typical_sizes
 from holonom.errors import HolonomError, InputError, SimulationError, tell
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _UNSEEN = 1e-6  # a change of a parameter by its own size that moves the data by less than this share of their spread
 _TOL = 1e-10
+_MOST_GUESSES = 9  # of a search that has ended in what may be a false minimum
 
 
 @dataclass(eq=False)
@@ -170,18 +173,51 @@ class _Problem:
 
     def search(self) -> np.ndarray:
         """Over ever more of the record, since a long oscillation has a false minimum for each cycle that it slips."""
-        x, rows = self.first, len(self.times)
+        rows = len(self.times)
+        x = self._lengthening(self.first, 8 * len(self.first))
+        found = [self.solve(start, rows) for start in ([x] if x is self.first else [x, self.first])]
+        costs = [self._cost(x) for x in found]
+        best = found[-1] if costs[-1] < 1.0001 * costs[0] else found[0]
+        return self.solve(self._out_of_false_minimum(best), rows)
+
+    def _lengthening(self, x: np.ndarray, fewest: int) -> np.ndarray:
+        """Rough fits to stretches that double in length up to half the record, the first of over `fewest` values."""
         counts = np.cumsum(self.seen.sum(axis=1))
-        stretches = [
-            rows >> k
-            for k in range(8, 0, -1)
-            if rows >> k and counts[(rows >> k) - 1] > 8 * len(x) and self.times[(rows >> k) - 1] > 0
-        ]
-        for count in stretches:
-            x = self.solve(x, count, rough=True)
-        found = [self.solve(start, rows) for start in ([x, self.first] if stretches else [x])]
-        costs = [np.sum((self.rms(x) / self.noise) ** 2) for x in found]
-        return self.solve(found[-1] if costs[-1] < 1.0001 * costs[0] else found[0], rows)
+        for halvings in range(8, 0, -1):
+            rows = len(self.times) // 2**halvings
+            if rows and counts[rows - 1] > fewest and self.times[rows - 1] > 0:
+                x = self.solve(x, rows, rough=True)
+        return x
+
+    def _out_of_false_minimum(self, best: np.ndarray) -> np.ndarray:
+        """While the model is far from following the data, begin again from the shortest stretch, at other guesses."""
+        guesses = [self.first]
+        if self.derivatives.exact:  # differences of whole runs would take too long
+            guesses += [self.first * (1 + share * way) for way in np.eye(len(best)) for share in (-0.5, 1.0)]
+        for guess in guesses[:_MOST_GUESSES]:
+            if not self._misfits(best, 0.2):
+                break
+            least = self._cost(best)
+            with suppress(HolonomError):  # the model may not run at a guess
+                x = self._lengthening(np.clip(guess, self.low, self.high), len(best) + 1)
+                x = self.solve(x, len(self.times), rough=True)
+                if self._cost(x) < 0.8 * least:
+                    best = self.solve(x, len(self.times))
+        return best
+
+    def _cost(self, x: np.ndarray) -> float:
+        return float(np.sum((self.rms(x) / self.noise) ** 2))
+
+    def _misfits(self, x: np.ndarray, share: float) -> list[str]:
+        """The columns whose residuals are not noise, and reach this share of their spread."""
+        off = self.evaluate(x, len(self.times))[0]
+        names = []
+        for k, name in enumerate(self.columns):
+            seen = self.seen[:, k]
+            is_large = np.abs(off[seen, k]).max() > share * self.spread[k]
+            if is_large and not is_noise(self.times[seen], self.measured[seen, k], off[seen, k]):
+                names.append(name)
+        return names
 
     def solve(self, start: np.ndarray, rows: int, rough: bool = False) -> np.ndarray:
         from scipy.optimize import least_squares
@@ -232,12 +268,24 @@ class _Problem:
             tuned.set(path, value)
         units = ["s", *(unit_of(*find_column(model, name)[1:]) for name in self.columns)]
         residuals = Table(model.name, ["t", *self.columns], np.column_stack([self.times, -off]), units)
-        warnings = self.warnings + self.derivatives.notes + self._doubts(x, errors / self.sizes, ways[~felt], off)
+        warnings = self.warnings + self.derivatives.notes + self._doubts(x, errors / self.sizes, ways[~felt])
+        if known_noise:
+            warnings += self._about_noise(x)
         value_of, error_of = (dict(zip(self.paths, row.tolist(), strict=True)) for row in (fitted, errors))
         noise = dict(zip(self.columns, self.rms(x).tolist(), strict=True))
         return Fit(value_of, error_of, covariance, undetermined, noise, residuals, tuned, warnings, self.measured)
 
-    def _doubts(self, x: np.ndarray, errors: np.ndarray, hidden: np.ndarray, off: np.ndarray) -> list[str]:
+    def _about_noise(self, x: np.ndarray) -> list[str]:
+        """The errors rest on the noise that was given, so residuals far above it belie them."""
+        by_chance = 1.5 + 3 / np.sqrt(self.seen.sum(axis=0))
+        return [
+            f"The residuals of {name} are {ratio:.2g} times the noise that was given, so the errors are too small. "
+            "Leave noise out, or start from better values."
+            for name, ratio, most in zip(self.columns, self.rms(x) / self.noise, by_chance, strict=True)
+            if ratio > most
+        ]
+
+    def _doubts(self, x: np.ndarray, errors: np.ndarray, hidden: np.ndarray) -> list[str]:
         def named(chosen: np.ndarray) -> str:
             return listing(name for name, is_chosen in zip(self.paths, chosen, strict=True) if is_chosen)
 
@@ -255,13 +303,11 @@ class _Problem:
             said.append(f"The data barely determine {names}: the error is over half the value.")
         if names := named((x < self.low + 1e-7) | (x > self.high - 1e-7)):
             said.append(f"{names} ended on a bound, so the errors are only a guide.")
-        for k, name in enumerate(self.columns):
-            own = off[self.seen[:, k], k]
-            if len(own) > 20 and own[1:] @ own[:-1] > 0.7 * own @ own and np.abs(own).max() > 1e-5 * self.spread[k]:
-                said.append(
-                    f"The residuals of {name} are not noise: the model doesn't follow the data, and the errors are too "
-                    "small. Fit the starting state too, or start from better values."
-                )
+        for name in self._misfits(x, 1e-5):
+            said.append(
+                f"The residuals of {name} are not noise: the model doesn't follow the data, and the errors are too "
+                "small. Fit the starting state too, or start from better values."
+            )
         if not self.converged:
             said.append("The search did not converge. Start from better values, or give bounds.")
         return said

@@ -8,20 +8,26 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
 from holonom.formats.files import as_path, replacing
+from holonom.model.model import Model
 from holonom.names import listing
-from holonom.system.assembled import AssembledModel
 
 if TYPE_CHECKING:
     import control
     from scipy.signal import StateSpace
 
 
+_NO_WHIRL = (
+    "The frequencies and modes leave out the gyroscopic terms, since with those the undamped oscillations grow or "
+    "decay. Use eigenvalues."
+)
+
+
 class Origin(NamedTuple):
     """Where a linear model was taken."""
 
-    assembled: AssembledModel
+    model: Model
     y: np.ndarray  # the Cartesian state
     moves: np.ndarray  # (speeds, positions) the Cartesian move for a unit of each position
 
@@ -79,12 +85,15 @@ class Linear:
 
     @property
     def frequencies(self) -> np.ndarray:
-        """The undamped natural frequencies in Hz, lowest first. That of a mode which diverges is negative."""
+        """The undamped natural frequencies in Hz, lowest first. That of a mode which diverges is negative.
+
+        They include the gyroscopic terms, which are the skew part of `damping`, so a rotor's are those of its whirl.
+        """
         return np.copysign(np.sqrt(np.abs(self._undamped[0])), self._undamped[0]) / math.tau
 
     @property
     def modes(self) -> np.ndarray:
-        """A column of `coordinates` for each frequency, with xᵀ M x = 1."""
+        """A column of `coordinates` for each frequency, with xᴴ M x = 1. It is complex if the mode whirls."""
         return self._undamped[1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -140,6 +149,20 @@ class Linear:
 
     @cached_property
     def _undamped(self) -> tuple[np.ndarray, np.ndarray]:
+        """The squares of the frequencies in rad/s, and the modes."""
+        gyroscopic = (self.damping - self.damping.T) / 2
+        weights = np.sqrt(np.outer(np.diag(self.mass), np.diag(self.mass)))
+        pace = np.abs(self.eigenvalues).max(initial=0)
+        if not (np.abs(gyroscopic) > 1e-11 * pace * weights).any():
+            return self._standing_modes()
+        if (whirling := _whirling_modes(self.mass, gyroscopic, self.stiffness)) is not None:
+            return whirling
+        standing = self._standing_modes()
+        tell([_NO_WHIRL])
+        return standing
+
+    def _standing_modes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of M x'' + K x = 0."""
         from scipy.linalg import eig, eigh
 
         stiffness = self.stiffness
@@ -154,6 +177,30 @@ class Linear:
             shapes = shapes / np.sqrt(np.sum(shapes * (self.mass @ shapes), axis=0))
         squares[np.abs(squares) < 1e-12 * np.abs(squares).max(initial=0)] = 0.0
         return squares, shapes * np.sign([shape[np.abs(shape).argmax()] for shape in shapes.T])
+
+
+def _whirling_modes(
+    mass: np.ndarray, gyroscopic: np.ndarray, stiffness: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The squared frequencies and the modes of M x'' + G x' + K x = 0, or None if an oscillation grows or decays."""
+    count = len(mass)
+    response = -np.linalg.solve(mass, np.hstack([stiffness, gyroscopic]))
+    roots, vectors = np.linalg.eig(np.vstack([np.eye(count, 2 * count, count), response]))
+    # The roots come in pairs, ±iω or ±σ, and the positive one stands for both.
+    chosen = np.argsort(roots.real + roots.imag)[count:]
+    squares = -(roots[chosen] ** 2)
+    rounding = 1e-12 * np.abs(squares).max()
+    if (np.abs(squares.imag) > 1e-6 * np.abs(squares) + rounding).any():
+        return None
+    order = np.argsort(squares.real)
+    squares = squares.real[order]
+    shapes = vectors[:count, chosen[order]].astype(complex)
+    # A zero root is repeated and lacks eigenvectors. Its modes are moves that no force resists.
+    rigid = np.flatnonzero(np.abs(squares) <= rounding)
+    squares[rigid] = 0.0
+    shapes[:, rigid] = np.linalg.svd(stiffness)[2][count - len(rigid) :].T
+    shapes /= shapes[np.abs(shapes).argmax(axis=0), np.arange(count)]
+    return squares, shapes / np.sqrt(np.sum(shapes.conj() * (mass @ shapes), axis=0).real)
 
 
 def essential(matrix: np.ndarray) -> list[int]:

@@ -9,6 +9,7 @@ from holonom.analysis.charts import Chart
 from holonom.analysis.freedoms import Freedoms, without_held_controllers
 from holonom.analysis.linear import Linear, Origin, essential
 from holonom.analysis.pose import Pose
+from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
 from holonom.codegen.program import column
 from holonom.codegen.symbols import Symbol
 from holonom.contact.problem import touching
@@ -96,19 +97,41 @@ class Linearization:
         self._balance = freedoms.function([balance, ca.jacobian(balance, solved)], solved)
         self._slopes = freedoms.function([*slopes(equations), *slopes(wanted), wanted, s.mass, s.position_rate], solved)
         self._unknowns = solved.numel()
+        self._u = u
 
     def at(self, t: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """[A B; C D], the states' rates, the unknowns' slopes, the mass matrix, and the rate of q and v."""
         off, matrix = self._balance(t, y, np.zeros(self._unknowns))
+        self._check_slopes(t, y, off, matrix)
         solved = -_solve(matrix, off).ravel()
         count = len(self.chart.states)
         by_unknown, by_input, wanted, direct, values, mass, moving = self._slopes(t, y, solved)
+        self._check_slopes(t, y, by_unknown, by_input, wanted[:count], direct[:count])
+        self._check_outputs(np.hstack([wanted, direct])[count:])
         changes = _solve(by_unknown, np.hstack([np.eye(len(by_unknown), count), -by_input]))
         whole = wanted @ changes
-        rounding = 1e-13 * (np.abs(wanted) @ np.abs(changes))
+        # Large forces that cancel, such as a preload and its reaction, leave their rounding in what is wanted.
+        balance = np.abs(by_unknown[-len(solved) :])
+        response = np.abs(wanted @ _solve(by_unknown, np.eye(len(by_unknown))[:, -len(solved) :]))
+        rounding = 1e-13 * (np.abs(wanted) @ np.abs(changes)) + 4e-15 * (response @ (balance @ np.abs(changes)))
         whole[:, count:] += direct
         whole[np.abs(whole) < rounding] = 0.0
-        return whole, values.ravel()[:count], changes, mass, np.concatenate([moving.ravel(), solved[: len(mass)]])
+        forces = balance[:, : len(mass)] @ self.freedoms.unit + balance[:, -len(solved) :] @ np.abs(solved)
+        rates = values.ravel()[:count]
+        rates[np.abs(rates) < 1e-13 * (response[:count] @ forces)] = 0.0
+        return whole, rates, changes, mass, np.concatenate([moving.ravel(), solved[: len(mass)]])
+
+    def _check_slopes(self, t: float, y: np.ndarray, *matrices: np.ndarray) -> None:
+        if any(is_absurd(matrix).any() for matrix in matrices):
+            paths = parts_at_fault(self.freedoms, t, y, self._u)
+            raise InputError(
+                f"{listing(paths) or self.freedoms.model.name}: its law has no finite derivative in this state, as a "
+                "root has none at zero, so there is no linear model. Start a little to one side, or round the law off."
+            )
+
+    def _check_outputs(self, slopes: np.ndarray) -> None:
+        if names := [name for name, row in zip(self.outputs, slopes, strict=True) if is_absurd(row).any()]:
+            raise InputError(f"outputs: {listing(names)} has no finite derivative in this state. Leave it out.")
 
     def linear(self) -> Linear:
         freedoms, chart, y = self.freedoms, self.chart, self.freedoms.start
@@ -127,7 +150,7 @@ class Linearization:
         blocks = (system, whole[:count, count:], seen[:, :count], seen[:, count:])
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
         linear._free = chart.free
-        linear._origin = Origin(freedoms.assembled, y, moves)
+        linear._origin = Origin(freedoms.model, y, moves)
         linear.notes = self.notes
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False
@@ -150,8 +173,11 @@ class Linearization:
         y, h = self.freedoms.start, 1e-4 / pace
         step = np.zeros(len(y))
         step[self.freedoms.state.motion] = motion * h
-        later, soon, *_ = self.at(h, y + step)
-        earlier, was, *_ = self.at(-h, y - step)
+        try:
+            later, soon, *_ = self.at(h, y + step)
+            earlier, was, *_ = self.at(-h, y - step)
+        except InputError:
+            return "a law or the pose is singular just beside it"
         core = essential(system)
         change = (later - earlier)[np.ix_(core, core)] * sizes[core] / sizes[core, None]
         jerk = ((soon - was) / sizes)[positions:]

@@ -13,7 +13,9 @@ from holonom.analysis.freedoms import Freedoms, kinematic
 from holonom.analysis.motion_table import smooth_motion
 from holonom.analysis.travel import vanishing_points
 from holonom.assembly.model import assemble_model
+from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError, tell
+from holonom.linalg import algebra as alg
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
@@ -30,13 +32,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROWS = 1440
-_MOST_BEARINGS_DRAWN = 8
+_MOST_BEARINGS_NAMED = 8  # in a plot's legend
 _Columns = dict[str, tuple[np.ndarray, str]]  # the values and the unit of each
 
 
 class Sizing(Table):
     """Columns: the joint's motion and `.effort`; `motor.torque`, `.speed` and `.power`, on the motor's side;
-    `JOINT.load`, the size of the force in each bearing; and `shaking.fx .fy .fz .force`, of inertia on the frame.
+    `JOINT.load`, the size of the force in each bearing, which for a slider is that across its axis; and
+    `shaking.fx .fy .fz .force`, of inertia on the frame.
 
     `peak` and `rms` are of the motor's torque. `unbounded` gives the position at which a bearing's load has no bound.
     """
@@ -84,7 +87,8 @@ class Sizing(Table):
         across = self._curve(f"{self.joint}.position")
         across = across if abs(np.sign(np.diff(across.values)).mean()) == 1 else self._curve("t")
         across = across._replace(values=np.degrees(across.values), unit="°") if across.unit == "rad" else across
-        loads = sorted(self._loads, key=lambda name: -np.median(self[name]))[:_MOST_BEARINGS_DRAWN]
+        loads = sorted(self._loads, key=lambda name: -np.median(self[name]))
+        named, others = loads[:_MOST_BEARINGS_NAMED], loads[_MOST_BEARINGS_NAMED:]
         figure, axes = figures.new_figure(4, file is None, 9.0)
         labels = (
             "motor torque" if self._curve("motor.torque").unit == "N m" else "motor force",
@@ -93,13 +97,17 @@ class Sizing(Table):
             "shaking force",
         )
         shaking = [name for name in self.columns if name.startswith("shaking.f") and len(name) == 10]
-        for panel, label, names in zip(axes, labels, (["motor.torque"], ["motor.power"], loads, shaking), strict=True):
+        for panel, label, names in zip(axes, labels, (["motor.torque"], ["motor.power"], named, shaking), strict=True):
             lines = [panel.plot(across.values, self[name], **figures.line_style(k))[0] for k, name in enumerate(names)]
             panel.set_ylabel(figures.label_of(label, self._curve(names[0]).unit))
             panel.margins(x=0)
             if names == ["motor.torque"]:
                 lines += [panel.axhline(self.rms, color="C1", linestyle="--", linewidth=1)]
                 names = [f"peak {self.peak:.4g}", f"RMS {self.rms:.4g}"]
+            if names is named and others:
+                grey = [panel.plot(across.values, self[name], color="0.7", zorder=1)[0] for name in others]
+                lines += grey[:1]
+                names = [*named, f"{len(others)} more"]
             if len(names) > 1:
                 figures.add_legend(
                     panel, lines, [name.removesuffix(".load").removeprefix("shaking.") for name in names]
@@ -142,17 +150,19 @@ def size(
     if (length := next((x for x in (until, span, model.run.until) if x is not None), None)) is None:
         raise InputError("until: say how long the motion lasts, such as --until 2.")
     until = number_of("until", length, model)
-    nodes = assemble_model(driven).mechanism.nodes[:-1]
+    mechanism = assemble_model(driven).mechanism
+    nodes = mechanism.nodes[:-1]
     for node in nodes:
         driven.add_probe(f"{node.name} centre of mass", on=node.name, point=node.center[: model.dimensions])
+    sliders = _mark_slider_axes(driven, mechanism)
     wanted = [
         name
         for name in all_columns(driven)
         if name.rpartition(".")[2] not in ("roll", "pitch", "yaw", "alphax", "alphay", "alphaz")
     ]
-    result = simulate(driven, until, every=every or until / _ROWS, columns=wanted)
+    result = simulate(driven, until, every=until / _ROWS if every is None else every, columns=wanted)
     unbounded = _mend_singular_rows(result, driven, joint)
-    columns = _motor_columns(result, model, joint, gear, rotor) | _load_columns(result, model, nodes)
+    columns = _motor_columns(result, model, joint, gear, rotor) | _load_columns(result, model, nodes, sliders)
     values, units = zip(*columns.values(), strict=True)
     found = Sizing(model.name, list(columns), np.column_stack(values), units)
     found.joint = joint
@@ -178,11 +188,29 @@ def _motor_columns(result: Result, model: Model, joint: str, gear: float, rotor:
     return columns
 
 
-def _load_columns(result: Result, model: Model, nodes: Sequence[Node]) -> _Columns:
+def _mark_slider_axes(model: Model, mechanism: Mechanism) -> dict[str, str]:
+    """Add a probe for each slider, a metre along its axis from a body's centre of mass. Returns that body by slider."""
+    bodies = {}
+    for element in mechanism.elements:
+        if element.is_joint and element.joint.has_position and not element.joint.turns and element.axes:
+            node = mechanism.nodes[max(element.nodes)]  # which is not the ground
+            point = alg.add(node.center, node.direction(element.axes[2]))
+            model.add_probe(f"{element.name} along its axis", on=node.name, point=point[: model.dimensions])
+            bodies[element.name] = node.name
+    return bodies
+
+
+def _load_columns(result: Result, model: Model, nodes: Sequence[Node], sliders: dict[str, str]) -> _Columns:
     axes = "xyz"[: model.dimensions]
     columns: _Columns = {}
     for name in model.joints:
-        columns[f"{name}.load"] = (np.linalg.norm([result[f"{name}.f{k}"] for k in axes], axis=0), "N")
+        force = np.array([result[f"{name}.f{k}"] for k in axes])
+        if name in sliders:
+            # Along the axis act the drive, the spring and the stops, and the bearing takes none of those.
+            tip, centre = f"{name} along its axis", f"{sliders[name]} centre of mass"
+            axis = np.array([result[f"{tip}.{k}"] - result[f"{centre}.{k}"] for k in axes])
+            force -= axis * np.sum(axis * force, axis=0) / np.sum(axis * axis, axis=0)
+        columns[f"{name}.load"] = (np.linalg.norm(force, axis=0), "N")
     for k in axes:
         momentum_rates = [node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes]
         columns[f"shaking.f{k}"] = (-np.sum(momentum_rates, axis=0), "N")

@@ -8,6 +8,7 @@ import numpy as np
 
 from holonom.analysis.comparison import parse_choices
 from holonom.analysis.linear import Linear
+from holonom.assembly.model import assemble_model
 from holonom.assembly.newton import Newton
 from holonom.assembly.sparse import close_pose
 from holonom.errors import InputError, SimulationError
@@ -42,8 +43,12 @@ def of_model(
     """A run that fails is shown as far as it got."""
     until = resolve_settings(model, until=given.get("until")).until or _DEFAULT_TIME
     times, motions = frame_times(0.0, until, speed), []
-    for label, own in parse_choices(methods) or [("", {})]:
+    for label, own in parse_choices(methods, given.get("coordinates") or "cartesian") or [("", {})]:
         keys = {**given, **{key: value for key, value in own.items() if value}, "until": until}
+        if "tol" in own and "dt" not in own:
+            keys["dt"] = None  # a fixed step would override the method's own tol
+        if own.get("options"):
+            keys["options"] = {**(given.get("options") or {}), **own["options"]}
         motion = _stepped(model, times, keys) if forces else _simulated(model, times, keys)
         motion.label = label + " (failed)" * (
             bool(label) and any(note.startswith("The run stopped") for note in motion.notes)
@@ -68,7 +73,9 @@ def of_results(results: Sequence[Result], model: Model, speed: float | None) -> 
 
 def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
     """The lowest undamped modes, each at a size that is easy to see, and with its joints kept closed."""
-    (assembled, y, moves), count = linear._origin, len(linear.states) - len(linear.coordinates)
+    model, y, moves = linear._origin
+    assembled = assemble_model(model)
+    count = len(linear.states) - len(linear.coordinates)
     if not linear.coordinates:
         raise InputError("The model has no freedom, so it has no modes to show.")
     manifold, reader, phases = assembled.manifold, StateReader(assembled), np.arange(40) / 40
@@ -76,11 +83,9 @@ def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
     newton = Newton(goal=1e-8, most_steps=8)
     for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
         move = moves @ linear.A[:count, count:] @ shape
-        move *= 0.22 / manifold.size(move)
-        states = (
-            close_pose(manifold, manifold.moved(y, move * math.sin(math.tau * x)), newton=newton)[0]
-            for x in phases + 0.25
-        )
+        move *= 0.22 / manifold.size(np.abs(move))
+        swings = ((move * np.exp(1j * math.tau * x)).real.copy() for x in phases)
+        states = (close_pose(manifold, manifold.moved(y, swing), newton=newton)[0] for swing in swings)
         label = f"mode {k + 1}: " + (f"{frequency:.4g} Hz" if frequency >= 0 else "unstable")
         motions.append(Motion(phases, [reader.frame(state) for state in states], label))
     return assembled.model, motions

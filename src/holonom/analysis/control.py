@@ -121,6 +121,8 @@ def operational_space(
     rest = dict(zip(names, plant.assembled.read(names, plant.assembled.start).tolist(), strict=True))
     if len(targets) > plant.authority:
         raise InputError(f"targets: {listing(plant.joints)} can steer {plant.authority} value(s), not {len(targets)}.")
+    if null and len(targets) == len(names):
+        tell([f"null has no effect, since the targets take all of {listing(plant.joints)}."])
 
     def build(read: _Reads) -> Symbol:
         plant.attach(read)

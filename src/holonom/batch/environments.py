@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from holonom.batch.episodes import Episodes
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
+from holonom.names import listing
 
 try:
     import gymnasium
@@ -17,6 +18,11 @@ except ImportError:
 
 if TYPE_CHECKING:
     from holonom.view.films import FollowingCamera
+
+
+def _note_unknown(options: dict[str, Any]) -> None:
+    if options:
+        tell([f"reset has no option {listing(map(str, options))}, so it has no effect. For a start, see randomize."])
 
 
 class _Shared:
@@ -35,6 +41,10 @@ class _Shared:
         self._started = False
         observations = gymnasium.spaces.Box(-np.inf, np.inf, (len(episodes.observations),), np.float64)
         return gymnasium.spaces.Box(episodes.low.astype(np.float32), episodes.high.astype(np.float32)), observations
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy sets up cameras of its own."""
+        return vars(self) | {"_cameras": {}}
 
     def _start(self, which: np.ndarray, rng: np.random.Generator) -> None:
         self._episodes.start(which, rng)
@@ -67,6 +77,7 @@ class Single(_Shared, gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
+        _note_unknown(options or {})
         self._start(self._everyone, self.np_random)
         return self._episodes.observe()[0], {}
 
@@ -91,10 +102,23 @@ class Many(_Shared, VectorEnv[Any, Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        which = self._everyone[(options or {}).get("reset_mask", slice(None))]
+        others = dict(options or {})
+        which = self._chosen(others.pop("reset_mask", None))
+        _note_unknown(others)
         self._start(which, self.np_random)
         self._ended[which] = False
         return self._episodes.observe(), {}
+
+    def _chosen(self, mask: ArrayLike | None) -> np.ndarray:
+        """The members that a mask marks, by truth values or by ones and zeros. Other whole numbers are their places."""
+        if mask is None:
+            return self._everyone
+        marks = np.asarray(mask)
+        if marks.shape == (self.num_envs,) and np.isin(marks, (0, 1)).all():
+            return np.flatnonzero(marks)
+        if marks.ndim == 1 and marks.dtype.kind in "iu" and np.isin(marks, range(-self.num_envs, self.num_envs)).all():
+            return self._everyone[marks]
+        raise InputError(f"reset_mask: must hold True or False for each of the {self.num_envs} members.")
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         reward, terminated, truncated, failures = self._advance(self._everyone[~self._ended], actions)

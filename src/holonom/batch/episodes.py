@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from holonom.batch.designs import draw
 from holonom.batch.members import make_members
-from holonom.errors import InputError, NoColumn
+from holonom.errors import InputError, NoColumn, tell
 from holonom.expressions import ARRAY_FUNCTIONS, parse
 from holonom.model.columns import VELOCITY_OF, all_columns, find_column, is_kinematic, main_positions
 from holonom.model.controllers import as_names, check_drivable, effort_range
 from holonom.model.model import Model, require_model
 from holonom.model.varying import with_parameters
+from holonom.names import listing
 from holonom.simulation.arguments import number_of
 
 Formula = str | Callable[[Mapping[str, np.ndarray]], ArrayLike]
@@ -63,6 +64,9 @@ class Episodes:
         self.paths = list(draw(self.ranges, 1, np.random.default_rng(0))) if self.ranges else []
         self.columns = self._needed([*as_names(columns, "columns"), *(_drawn_columns(model) if drawn else ())])
         self.members = make_members(self.model, count, self.paths, self.columns, self._settings(settings))
+        if duration is not None and number_of("duration", duration, model) <= 0:
+            taken = "one step" if duration else "as long as by default"
+            tell([f"duration: is {duration}, which is no length of time, so an episode lasts {taken}."])
         duration = number_of("duration", duration or model.run.until or 1e200, model)
         self.last_step = max(1, round(min(duration / self.period, 2**62)))
         self.steps = np.zeros(count, np.int64)  # of each member's present episode
@@ -89,13 +93,7 @@ class Episodes:
         self, which: np.ndarray, actions: ArrayLike
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
         """Rewards, terminations, truncations and failures. Those that are not in `which` stand still."""
-        try:
-            efforts = np.asarray(actions, float).reshape(self.efforts.shape)
-        except (TypeError, ValueError):
-            efforts = np.array(np.nan)
-        if np.isnan(efforts).any():
-            raise InputError(f"An action must hold {len(self.joints)} number(s) for each member, and no NaN.")
-        self.efforts = np.clip(efforts, self.low, self.high)
+        self.efforts = np.clip(self._efforts_of(actions), self.low, self.high)
         before = self.members.columns.copy()
         ended = self.members.advance(which, self.efforts) if len(which) else {}
         failures = {index: reason for index, reason in ended.items() if reason}
@@ -130,6 +128,22 @@ class Episodes:
         for name, value in zip(names, self.values[index].tolist(), strict=True):
             model.set(name, value)
         return model
+
+    def _efforts_of(self, actions: ArrayLike) -> np.ndarray:
+        """By member and joint. A flat list is taken member by member."""
+        try:
+            given = np.asarray(actions, float)
+            efforts = given.reshape(self.efforts.shape)
+        except (TypeError, ValueError):
+            given = efforts = np.array(np.nan)
+        if np.isnan(efforts).any():
+            raise InputError(f"An action must hold {len(self.joints)} number(s) for each member, and no NaN.")
+        if given.shape != efforts.shape and given.squeeze().ndim > 1 and given.squeeze().shape != efforts.shape:
+            raise InputError(
+                f"The actions have the shape {given.shape}, but need {efforts.shape}: a row for each member, and a "
+                f"column for each of {listing(self.joints)}."
+            )
+        return efforts
 
     def _value(self, formula: Formula, state: Mapping[str, Any]) -> np.ndarray:
         if callable(formula):

@@ -1,6 +1,7 @@
 """Copies of one model that are stepped together, each with its own numbers, efforts and clock."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ from holonom.batch import lane_kernels as kernels
 from holonom.batch.jobs import Job
 from holonom.batch.lane_graphs import CLOCK, EFFORTS
 from holonom.batch.plan import Plan
-from holonom.errors import InputError, SimulationError
+from holonom.errors import InputError, SimulationError, tell
 from holonom.model.model import Model
 from holonom.model.validation import may_touch
 from holonom.simulation.driver_kernels import STOPPED
@@ -29,13 +30,32 @@ class Members(Protocol):
 
 def make_members(model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Given) -> Members:
     """`given` are the settings of a run over one period. The model's actuated joints take the efforts."""
-    plan = Job(model, paths, given, tuple(columns)).plan()
-    return _InLanes(plan, count) if plan.graphs and not may_touch(model) else _OneByOne(plan, count, paths)
+    job = Job(model, paths, given, tuple(columns))
+    plan = job.plan()
+    if plan.graphs and not may_touch(model):
+        tell(plan.settings.notes)  # as each simulator does of the others
+        return _InLanes(job, count)
+    return _OneByOne(job, count)
 
 
-class _InLanes:
-    def __init__(self, plan: Plan, count: int) -> None:
-        self.plan = plan
+class _Planned:
+    """A plan holds machine code, so a copy or a pickle takes only its job, and finds the plan again from that."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.job.plan()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "plan"}
+
+
+class _InLanes(_Planned):
+    def __init__(self, job: Job, count: int) -> None:
+        super().__init__(job)
+        plan = self.plan
         actuated = plan.system.equations.layout.actuated
         self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), np.empty((len(plan.columns), count, 1)))[0]
         self.columns = self.runs.last
@@ -67,13 +87,15 @@ class _InLanes:
 _SLOW = "The steps became too short to go on. The model is stiff: use radau, or a fixed step."
 
 
-class _OneByOne:
-    def __init__(self, plan: Plan, count: int, paths: Sequence[str]) -> None:
-        self.plan, self.paths = plan, paths
+class _OneByOne(_Planned):
+    def __init__(self, job: Job, count: int) -> None:
+        super().__init__(job)
+        plan = self.plan
+        self.paths = job.paths
         self.sims: dict[int, Simulator] = {}
         self.columns = np.zeros((len(plan.columns), count))
         # The starting values of joints can be set on a simulator, which is far quicker than making a new one.
-        split = [path.rpartition(".") for path in paths]
+        split = [path.rpartition(".") for path in job.paths]
         self.settable = all(name in plan.model.joints and key in ("position", "velocity") for name, _, key in split)
 
     def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:

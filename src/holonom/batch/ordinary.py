@@ -3,11 +3,12 @@
 import casadi as ca
 import numpy as np
 
+from holonom.batch.kind_checks import varying_checks
 from holonom.codegen.program import column, evaluate
 from holonom.codegen.symbols import Scalar
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
-from holonom.parts.keys import Bounds, Evaluate
+from holonom.parts.keys import Bounds, Evaluate, Form
 from holonom.parts.record import Part, rules_of
 from holonom.system.system import System
 
@@ -31,11 +32,19 @@ class Ordinary:
         factor = np.array([_FARTHEST**power if uses_scales else 1e100 for _, power in sizes])
         self._low, self._high = own_sizes / factor, own_sizes * factor
         self._signs = np.where(own_margins < 0, -1.0, 1.0)
+        self._checks = varying_checks(system.assembled)
+        # An environment has no other way to run a draw, so there a mere warning must not rule it out.
+        self._may_warn = bool(system.model._actuated)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """For each row of the free parameters, whether its sizes are near the model's and no margin changes sign."""
+        """For each row of the free parameters, whether its sizes are near the model's, no margin changes sign, and
+        each kind's own check passes.
+        """
         sizes, margins = self._evaluate(values)
-        return ((sizes >= self._low) & (sizes <= self._high)).all(axis=1) & (margins * self._signs >= 0).all(axis=1)
+        ok = ((sizes >= self._low) & (sizes <= self._high)).all(axis=1) & (margins * self._signs >= 0).all(axis=1)
+        for check in self._checks:
+            ok &= check.passes(values, self._may_warn)
+        return ok
 
     def _evaluate(self, values: np.ndarray) -> list[np.ndarray]:
         return np.hsplit(evaluate(self._function, values), [self._size_count])
@@ -75,6 +84,12 @@ def _margins(part: Part, value: Evaluate) -> list[Scalar]:
             margins += value(entries)
         elif bounds is Bounds.SHARE:
             margins += [value(written), 1 - value(written)]
+        elif bounds is Bounds.DIRECTION:
+            directions = value(entries) if rules[key].form is Form.VECTORS else [value(entries)]
+            margins += [sum(x * x for x in direction) - 1e-200 for direction in directions]
+        elif key in rules and rules[key].form is Form.INTERVAL:
+            low, high = value(entries)
+            margins.append(high - low)
         else:
             margins += [x for shape in entries if isinstance(shape, Part) for x in _margins(shape, value)]
     return margins

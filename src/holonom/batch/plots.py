@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from holonom.errors import InputError
-from holonom.names import suggest
+from holonom.errors import InputError, tell
+from holonom.names import listing, suggest
 from holonom.plots import figures
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: str |
     if x not in runs.varied:
         raise InputError(f'x: "{x}" was not varied. {suggest(x, runs.varied)}')
     keys = [key for name in columns for key in runs._data if runs[name] is runs._data[key]]
+    if others := [name for name in columns if not any(runs[name] is values for values in runs._data.values())]:
+        tell([f"The plot has no panel for {listing(others)}, which is no recorded column. A varied value goes as x."])
+    is_cut = not keys and len(runs._data) > _MOST_PANELS
     keys = keys or list(runs._data)[:_MOST_PANELS]
     if not keys:
         raise InputError("There is nothing to plot. Name at least one column.")
@@ -54,6 +57,8 @@ def draw_sweep(runs: "Sweep", columns: Sequence[str], x: str | None, file: str |
     title = runs.name
     if len(shown) < len(runs.end_times):
         title += f" ({len(shown):,} of {len(runs.end_times):,} runs)"
+    if is_cut:
+        title += f" (the first {len(keys)} of {len(runs._data):,} columns)"
     figures.finish(figure, title, x if runs._kinds else "t (s)", None)
     if shade:
         figure.colorbar(drawn, ax=axes, aspect=30).set_label(shade, parse_math=False)

@@ -62,6 +62,8 @@ def sweep(
     began = time.perf_counter()
     paths, table = as_table(values)
     kinds = named_reductions(reduce)
+    if workers is not None and client is not None:
+        tell(["workers has no effect, since the cluster's own workers make the runs."])
     workers = chunks.all_cores() if workers is None else whole_number("workers", workers, 1, 4096)
     if client is not None and not hasattr(client, "nthreads"):
         raise InputError('client: must be a Dask client, such as distributed.Client("tcp://127.0.0.1:8786").')

@@ -5,12 +5,12 @@ import gc
 import io
 import os
 import sys
-import warnings
 
 import typer
 
 from holonom.cli import batch, commands, engineering, view
-from holonom.errors import HolonomError, HolonomWarning, InputError
+from holonom.cli.messages import showing_notes
+from holonom.errors import HolonomError, InputError
 
 _BUG = "This is a fault in Holonom. Please report it, with what HOLONOM_DEBUG=1 shows."
 
@@ -47,9 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", HolonomWarning)  # the summary shows them
-            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+        with showing_notes():
             app(arguments, prog_name="holonom")
     except HolonomError as error:
         print(f"error: {error}", file=sys.stderr)

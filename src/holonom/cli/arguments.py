@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 from typer.models import OptionInfo
 
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
 
 if TYPE_CHECKING:
     import numpy as np
@@ -49,6 +49,11 @@ def check_outputs(out: str | None, plot: Path | None, text_only: bool = False) -
         figures.check_figure_path(plot)
 
 
+def note_unused(reason: str, **given: bool) -> None:
+    """Name each flag that was given, and that for this reason does nothing."""
+    tell(f"--{flag} has no effect {reason}." for flag, is_given in given.items() if is_given)
+
+
 def spaced(flag: str, text: str) -> "np.ndarray":
     """The values of LOW:HIGH:COUNT."""
     import numpy as np
@@ -68,6 +73,8 @@ def pairs(flag: str, written: list[str] | None) -> Keywords:
         name, _, value = (text.strip() for text in entry.rpartition("="))
         if not name or not value:
             raise InputError(f'{flag} {entry}: write it as NAME=VALUE, such as {flag} "L=2".')
+        if name in found:
+            tell([f"{flag} {name} is given more than once, and only the last counts."])
         is_list = value.startswith("[") and value.endswith("]")
         found[name] = value[1:-1].split(",") if is_list else value
     return found

@@ -10,6 +10,7 @@ from typer import Option
 import holonom as hn
 from holonom.cli import arguments as shared
 from holonom.cli.arguments import Keywords, option
+from holonom.cli.messages import show
 from holonom.errors import InputError, SimulationError
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ def sweep(
     model: shared.ModelArgument,
     changes: Annotated[list[str] | None, option("NAME=VALUES", _SET_HELP, "--set")] = None,
     paired: Annotated[bool, Option("--zip", help="Take the lists side by side, and not as a grid.")] = False,
-    samples: Annotated[int, Option(metavar="N", help="How many random draws to make.")] = 100,
-    seed: Annotated[int, Option(metavar="N", help="The seed of the draws.")] = 0,
+    samples: Annotated[int | None, option("N", "How many random draws to make. Default: 100.")] = None,
+    seed: Annotated[int | None, option("N", "The seed of the draws. Default: 0.")] = None,
     until: shared.Until = None,
     every: shared.Every = None,
     method: shared.Method = None,
@@ -67,7 +68,7 @@ def sweep(
         except KeyboardInterrupt:
             remedy = " The same command resumes it." if keys["out"] else ""
             raise SimulationError(f"The sweep was interrupted.{remedy}") from None
-    print(runs, file=sys.stderr)
+    show(runs, sys.stderr)
     if out == "-":
         runs.save(out)
     elif shown:
@@ -78,7 +79,7 @@ def sweep(
         raise SimulationError(f"{len(runs.failures):,} run(s) failed. They are marked, and the others are whole.")
 
 
-def _design(written: Keywords, paired: bool, count: int, seed: int) -> tuple[Keywords, Keywords]:
+def _design(written: Keywords, paired: bool, count: int | None, seed: int | None) -> tuple[Keywords, Keywords]:
     """The values that are only changed, and those that are swept."""
     import numpy as np
 
@@ -107,10 +108,14 @@ def _design(written: Keywords, paired: bool, count: int, seed: int) -> tuple[Key
         )
     values = lists if paired or not lists else hn.grid(lists)
     if random:
-        count = whole_number("--samples", count)
+        count = whole_number("--samples", 100 if count is None else count)
         rows = max(map(len, values.values()), default=1)
-        drawn = hn.samples(random, rows * count, seed)
+        drawn = hn.samples(random, rows * count, seed or 0)
         values = {name: np.repeat(given, count) for name, given in values.items()} | drawn
+    else:
+        reason = "without a uniform(...) or a normal(...) in --set"
+        shared.note_unused(reason, samples=count is not None, seed=seed is not None)
+    shared.note_unused("without two lists in --set", zip=paired and len(lists) < 2)
     return fixed, values
 
 

@@ -19,7 +19,8 @@ from holonom.cli.arguments import (
     pairs,
     split_names,
 )
-from holonom.errors import InputError, Interrupted, SimulationError
+from holonom.cli.messages import show
+from holonom.errors import InputError, Interrupted, SimulationError, tell
 from holonom.examples import all_examples, title_of
 
 
@@ -58,6 +59,9 @@ def run(
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     if against != "t":
         find_column(loaded, against)
+    if plot is None:
+        shared.note_unused("without --plot", against=against != "t")
+        shared.note_unused("on a replay without --plot", columns=bool(replay and columns))
     named = None if columns is None else [*split_names(columns), against]
     settings: shared.Keywords = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
     settings |= {"stabilize": stabilize, "coordinates": coordinates, "options": pairs("--option", options)}
@@ -68,7 +72,7 @@ def run(
     except (SimulationError, Interrupted) as error:
         result = error.result
         failure = SimulationError(str(error))
-    print(f"{result.name}\n{result.summary}", file=sys.stderr)
+    show(f"{result.name}\n{result.summary}", sys.stderr)
     for name, rows in result.events.items():
         first = f", first at t = {rows['t'][0]:.9g}" if len(rows["t"]) else ""
         print(f"event    {name} fired {len(rows['t'])} time(s){first}", file=sys.stderr)
@@ -86,7 +90,7 @@ def run(
 
 def check(model: ModelArgument, changes: Changes = None, floating: Floating = False, keyframe: Keyframe = None) -> None:
     """Show a model's degrees of freedom, redundant constraints, masses and warnings."""
-    print(hn.check(hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)))
+    show(hn.check(hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)))
 
 
 def compare(
@@ -113,8 +117,11 @@ def compare(
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     keys: shared.Keywords = {"dt": dt and dt.split(","), "tol": tol and tol.split(","), "until": until, "every": every}
     comparison = hn.compare(loaded, methods, **keys)
-    print(comparison.to_frame().to_csv(index=False).strip() if str(out) == "-" else comparison)
+    show(comparison.to_frame().to_csv(index=False).strip() if str(out) == "-" else comparison)
+    tell(comparison.notes)
     if out is not None and str(out) != "-":
+        if out.suffix.lower() != ".csv":
+            tell([f"--out: compare writes CSV, whatever the name {out} says."])
         with replacing(out) as scratch:
             comparison.to_frame().to_csv(scratch, index=False)
     if plot is not None:
@@ -130,6 +137,7 @@ def convert(
     keyframe: Keyframe = None,
 ) -> None:
     """Write a URDF or MJCF model as TOML."""
+    shared.note_unused(f"beside the name {to}", out=to is not None and out not in (None, to))
     target = to or out or Path(Path(model).stem + ".toml")
     if target.suffix.lower() != ".toml":
         raise InputError(f"convert writes TOML, so the name {target} must end in .toml.")
@@ -137,7 +145,7 @@ def convert(
         raise InputError(f"{target} exists already. Name the file to write: holonom convert {model} FILE.toml.")
     loaded = hn.load(model, pairs("--set", changes), floating=floating, keyframe=keyframe)
     hn.save(loaded, target)
-    print(*(f"note     {note}" for note in loaded.notes), f"Wrote {target}.", sep="\n", file=sys.stderr)
+    show("\n".join([*(f"note     {note}" for note in loaded.notes), f"Wrote {target}."]), sys.stderr)
 
 
 def examples(

@@ -14,16 +14,18 @@ from holonom.cli.arguments import (
     Plot,
     Table,
     check_outputs,
+    note_unused,
     option,
     pairs,
     spaced,
     split_names,
 )
+from holonom.cli.messages import show
 from holonom.errors import InputError
 
 
 def _report(found: object, out: str | None) -> None:
-    print(found, file=sys.stderr if out == "-" else sys.stdout)
+    show(found, sys.stderr if out == "-" else sys.stdout)
 
 
 def size(
@@ -69,6 +71,7 @@ def travel(
     """Move a joint through its range, and find the dead points and the limits of its travel."""
     check_outputs(out, plot, text_only=True)
     loaded = hn.load(model, pairs("--set", changes))
+    note_unused("without --plot", columns=bool(columns) and plot is None)
     found = hn.travel(loaded, joint, None if span is None else spaced("--range", span).tolist())
     _report(found, out)
     if out is not None:
@@ -88,7 +91,7 @@ def equilibrium(
     changes: Changes = None,
 ) -> None:
     """Find the pose of rest, its reactions and its stability."""
-    print(hn.equilibrium(hn.load(model, pairs("--set", changes)), split_names(hold), nearest=nearest))
+    show(hn.equilibrium(hn.load(model, pairs("--set", changes)), split_names(hold), nearest=nearest))
 
 
 def linearize(
@@ -110,7 +113,7 @@ def linearize(
     loaded = hn.load(model, pairs("--set", changes))
     about = hn.equilibrium(loaded) if at_rest else None
     linear = hn.linearize(loaded, split_names(inputs), None if outputs is None else split_names(outputs), about=about)
-    print(linear)
+    show(linear)
     if out is not None:
         linear.save(out)
     if plot is not None:
@@ -140,7 +143,7 @@ def fit(
     }
     loaded = hn.load(model, pairs("--set", changes))
     found = hn.fit(loaded, data, split_names(parameters), bounds=ranges, rename=pairs("--rename", rename))
-    print(found)
+    show(found)
     if out is not None:
         hn.save(found.model, out)
     if plot is not None:

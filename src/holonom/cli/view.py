@@ -10,7 +10,10 @@ from typer import Option
 import holonom as hn
 from holonom.cli import arguments as shared
 from holonom.cli.arguments import option
+from holonom.cli.messages import show
 from holonom.errors import HolonomWarning, InputError
+
+_HOST, _PORT = "127.0.0.1", 8080
 
 
 def view(
@@ -31,10 +34,8 @@ def view(
     speed: Annotated[float | None, option("S", "Simulated seconds in each second of a replay.")] = None,
     size: Annotated[str | None, option("WxH", "Pixels of a panel, such as 640x480.")] = None,
     at: Annotated[float | None, option("T", "The time that a .png shows. Default: the end.")] = None,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")
-    ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", help="If it is taken, the next free one serves.")] = 8080,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen. 0.0.0.0 lets other machines in.")] = _HOST,
+    port: Annotated[int, Option(metavar="N", help="If it is taken, the next free one serves.")] = _PORT,
     browser: Annotated[bool, Option(help="Open the view in the browser.")] = True,
     floating: shared.Floating = False,
     keyframe: shared.Keyframe = None,
@@ -49,18 +50,19 @@ def view(
     if out is None:
         from holonom.view.live import LiveView
 
-        if methods or until or speed or size or at is not None:
+        if methods or until or size or speed is not None or at is not None:
             raise InputError("--methods, --until, --speed, --size and --at are for a replay. Add --out run.html.")
         shown = LiveView(read, Path(model), (host, port), browser, forces, settings)
         print(f"The view is at {shown.url}. Drag a body with the mouse. Ctrl-C ends it.", file=sys.stderr, flush=True)
         shown.wait()
         return
+    shared.note_unused("with --out, which opens no live view", host=host != _HOST, port=port != _PORT)
     if size is not None:
         settings["size"] = tuple(int(x) if x.isdecimal() else x for x in size.lower().split("x"))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", HolonomWarning)
         hn.animate(read(), out, methods=methods or (), forces=forces, speed=speed, at=at, until=until, **settings)
     said = [str(warning.message) for warning in caught if warning.category is HolonomWarning]
-    print(*(f"note     {text}" for text in said), f"Wrote {out}.", sep="\n", file=sys.stderr)
+    show("\n".join([*(f"note     {text}" for text in said), f"Wrote {out}."]), sys.stderr)
     if not methods and any(text.startswith("The run stopped") for text in said):
         raise hn.SimulationError("The run failed, and the replay shows it as far as it got.")

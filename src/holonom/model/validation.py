@@ -23,7 +23,7 @@ def validate(model: Model) -> list[str]:
     """Raise an InputError for the first mistake. Return warnings about what is odd but can be simulated."""
     if not model.bodies and not model.particles:
         raise InputError("The model has no bodies or particles. Add one, such as [particles.bob] with mass = 1.")
-    checker = _Checker(model, model.parameter_values())
+    checker = Checker(model, model.parameter_values())
     if model.gravity is not None:
         check_size(model.dimensions, "gravity", Form.VECTOR, model.gravity)
         check_magnitude("gravity", evaluate(model.gravity, checker.parameters, "gravity"))
@@ -68,7 +68,7 @@ def may_touch(model: Model) -> bool:
     return bool(contact_needs(model)) or any(joint.limits for joint in model.joints.values())
 
 
-class _Checker:
+class Checker:
     """The kinds see it as `parts.stages.Checking`."""
 
     def __init__(self, model: Model, parameters: Mapping[str, float]) -> None:

@@ -73,6 +73,7 @@ def solve_ode(
         able = listing((name for name, other in METHODS.items() if other.solves_odes), 20)
         raise InputError(f"method: {settings.method.name} is for mechanisms. For solve_ode, use one of: {able}.")
     problem = PlainOde(f, ends[0], start, way)
+    settings.note_form(unrolled=problem.callback is None)
     tell(settings.notes + problem.notes)
     driver, status = _integrate(problem, settings, first, last, times, progress)
     if status == STIFF:

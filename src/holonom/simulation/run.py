@@ -7,6 +7,8 @@ import numpy as np
 from holonom.errors import InputError, Interrupted, tell
 from holonom.formats.files import as_path, check_writable
 from holonom.formats.tables import check_table_path
+from holonom.methods.catalogue import METHODS
+from holonom.methods.method import Method
 from holonom.model.controller_memory import laws_of, leaving_no_trace
 from holonom.model.controllers import as_names
 from holonom.model.model import Model
@@ -76,7 +78,14 @@ def run_model(
     """A run that neither warns nor raises its failure. Under `auto` it begins again if a joint reaches a limit."""
     settings = resolve_settings(model, stepwise=any(c.is_sampled for c in model.controllers.values()), **given)
     recording.given = {key: _plain(value) for key, value in given.items()}
-    if recording.resume is not None and settings.reason:
+    recording.about["own method"] = given.get("method") is not None and recording.given["method"] is None
+    if recording.resume is not None and given.get("method") is None and _had_own_method(model, recording.resume):
+        earlier = recording.resume._about["settings"]["method"]
+        settings.notes.append(
+            f"method: the checkpoint was made under your own {earlier}, which a file can't hold, so the run goes on "
+            f"under {settings.method.name}. To keep it, give it again as method."
+        )
+    elif recording.resume is not None and settings.reason:
         settings = _as_auto_left_it(model, given, settings, recording.resume)
     result, failure = run_once(model, settings, asked, recording)
     if isinstance(failure, LimitReached) and settings.reason and given.get("stabilize") is None:
@@ -85,6 +94,12 @@ def run_model(
         settings.reason = f"a joint reached a limit at t = {result.summary.end_time:.3g}, so the run began again"
         result, failure = run_once(model, settings, asked, recording)
     return result, failure, settings
+
+
+def _had_own_method(model: Model, snapshot: Snapshot) -> bool:
+    """A checkpoint of an earlier release doesn't say, but then neither `auto` nor the model chose its method."""
+    run, name = snapshot._about["run"], snapshot._about["settings"]["method"]
+    return bool(run.get("own method", not run["reason"] and name != model.run.method))
 
 
 def _as_auto_left_it(model: Model, given: Given, settings: Settings, snapshot: Snapshot) -> Settings:
@@ -131,6 +146,8 @@ def _plain(value: object) -> object:
     """A setting as JSON can hold it. A method of the user's own can't be stored, and must be given again."""
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, Method) and METHODS.get(value.name) is value:
+        return value.name
     if isinstance(value, Mapping):
         return {key: _plain(entry) for key, entry in value.items()}
     return float(value) if hasattr(value, "__float__") else None

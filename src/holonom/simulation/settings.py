@@ -14,12 +14,15 @@ from holonom.model import parts
 from holonom.model.model import Model
 from holonom.model.records import make_record
 from holonom.model.rules import checked_values
+from holonom.parts.keys import Written
 from holonom.simulation.auto import Choice, choose_method
 from holonom.simulation.options import checked_options, checked_stabilize, takes_stabilize
 
 DEFAULT_TOL = 1e-9
 DEFAULT_DT = 1e-3
 LEAST_TOL = 1e-15
+_SCIPY_NAMES = {"rk45": "dopri5"}  # DOP853, Radau and BDF differ from ours only by their capitals
+_SCIPY_ONLY = {"rk23": "dopri5", "lsoda": "auto"}  # with the nearest of ours
 
 AnyMethod = str | Method | StepFunction  # what a user may give as `method`
 Given = Mapping[str, object]  # the keywords of a run as the user gave them, with None for those left out
@@ -51,6 +54,22 @@ class Settings:
             return "reported"
         return "baumgarte" if self.stabilize == "baumgarte" else ""
 
+    def note_form(self, unrolled: bool) -> None:
+        """Note what was asked for and is not so, once the equations have their form and `auto` has its step."""
+        used = "unrolled" if unrolled else "looped"
+        if self.style not in ("auto", used):
+            self._note(f"options.compile: this run can't be {self.style}, so its code is {used}.")
+        if self.reason:
+            self.note_long_step()
+
+    def note_long_step(self) -> None:
+        if self.dt is not None and self.dt > self.options.get("max_step", math.inf):
+            self._note(f"The step is fixed at {self.dt:g} s, so max_step has no effect. Make dt smaller.")
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
     def for_stiff_model(self, t: float) -> "Settings":
         """The settings with which the run begins again, once it has proved stiff by the time t."""
         assert self.if_stiff is not None
@@ -63,14 +82,20 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     own = _own_method(method)
     stated = make_record(parts.RunSettings, "run", given | {"method": own.name if own else method}).stated()
     written = model.run.stated()
+    if own is None:
+        stated = _with_our_name(stated)
+    written = _with_our_name(written)
     if any(stated.get(key, written.get(key)) != written.get(key) for key in ("method", "stabilize")):
-        # These were written for the file's own method.
-        written = {key: value for key, value in written.items() if key not in ("options", "stabilize")}
+        # These were written for the file's own method. Only the longest step is a matter of the model.
+        longest = {key: value for key, value in written.get("options", {}).items() if key == "max_step"}
+        written = {key: value for key, value in written.items() if key != "stabilize"} | {"options": longest}
     merged = written | stated
     parameters = model.parameter_values()
     numbers = checked_values(model, parameters, "run", parts.RunSettings.model_construct(**merged))
 
     name = merged.get("method", "auto")
+    if own is None and name in _SCIPY_ONLY:
+        raise InputError(f'method: SciPy\'s {name.upper()} is not among ours. The nearest is "{_SCIPY_ONLY[name]}".')
     named = own or (None if name == "auto" else find_method(name))
     dt = numbers.get("dt")
     if "tol" in stated and "dt" not in stated and (named is None or named.adaptive):
@@ -80,6 +105,8 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     dt, tol = _step_and_tolerance(choice, dt, numbers, notes)
     if dt is not None and "tol" in stated:
         notes.append("The step is fixed, so tol has no effect.")
+    elif tol is None and "tol" in stated:
+        notes.append(f"{choice.method.name} has no error control, so tol has no effect.")
 
     asked = {**choice.options, **written.get("options", {}), **stated.get("options", {})}
     options, style = checked_options(choice.method, merged.get("stabilize"), asked, parameters)
@@ -92,9 +119,24 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     # The implicit method could not honour another stabilisation, or joint coordinates.
     if_stiff = choice.if_stiff if stabilize == "projection" and coordinates != "joint" else None
     until, every = numbers.get("until"), numbers.get("every")
-    return Settings(
+    settings = Settings(
         choice.method, stabilize, coordinates, style, until, every, dt, tol, options, choice.reason, if_stiff, notes
     )
+    if stated.get("options"):
+        settings.note_long_step()
+    return settings
+
+
+def method_name(method: AnyMethod) -> str:
+    """The name by which a summary knows what was given as `method`."""
+    if own := _own_method(method):
+        return own.name
+    name = str(method).lower()
+    return _SCIPY_NAMES.get(name, name)
+
+
+def _with_our_name(keys: dict[str, Written]) -> dict[str, Written]:
+    return keys | {"method": method_name(keys["method"])} if "method" in keys else keys
 
 
 def _own_method(method: object) -> Method | None:

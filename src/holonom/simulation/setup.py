@@ -56,6 +56,7 @@ def take_system(model: Model, settings: Settings) -> System:
     if settings.dt is None and not settings.method.adaptive:
         longest, every = system.kept("contact step", partial(_contact_step, system)), settings.every
         settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
+    settings.note_form(system.unrolled)
     return system
 
 

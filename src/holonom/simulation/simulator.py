@@ -17,6 +17,7 @@ from holonom.model.columns import all_columns, find_column
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
+from holonom.parts.keys import Written
 from holonom.simulation import setup, snapshots
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_kernels import STOPPED
@@ -41,6 +42,13 @@ def _calls_controllers(
             return method(sim, *arguments, **keywords)
 
     return noted
+
+
+def _rebuilt(model: Model, given: Mapping[str, Written], snapshot: Snapshot, stopped_by: str | None) -> "Simulator":
+    sim = Simulator(model, **given)
+    sim.restore(snapshot)
+    sim.stopped_by = stopped_by
+    return sim
 
 
 class Simulator:
@@ -69,6 +77,7 @@ class Simulator:
         self._system = system = setup.take_system(model, self._settings)
         traced = system.assembled.mechanism.laws
         self._python_laws = [c.law for name, c in model.controllers.items() if isinstance(traced[name], str)]
+        self._given = given | {"dt": dt, "tol": tol}
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
@@ -116,6 +125,10 @@ class Simulator:
         self._restart()
         self._stated.clear()
         tell(snapshots.restore(found, self._driver, self._system, self._settings))
+
+    def __reduce__(self) -> tuple[Callable[..., "Simulator"], tuple[object, ...]]:
+        """Machine code can't be copied or pickled, so a copy is built again and goes to a snapshot."""
+        return _rebuilt, (self._system.model, self._given, self.snapshot(), self.stopped_by)
 
     def __getitem__(self, column: str) -> float:
         if column == "t":

@@ -58,6 +58,9 @@ def animate(
         raise InputError("size: give the width and the height in pixels, as in (640, 480).")
     for key in settings.keys() - _SETTINGS:
         raise InputError(f'animate has no setting "{key}". It takes: {", ".join(_SETTINGS)}.')
+    unused = _about_unused(what, path.suffix.lower(), speed, size, at, model)
+    if methods and settings.get("method") is not None:
+        unused.append("method has no effect, since methods names those that are shown.")
     if isinstance(what, Model):
         model = setup.starting_at(what, start)
         motions = sources.of_model(model, methods, speed, forces, settings)
@@ -73,7 +76,28 @@ def animate(
         for note in motion.notes
         if note not in model._told
     ]
-    tell(said + scene.notes)
+    end = max(motion.times[-1] for motion in motions)
+    if at is not None and path.suffix.lower() == ".png" and not 0 <= number_of("at", at) <= end * (1 + 1e-9):
+        unused.append(f"at: the motion lasts from 0 to {end:.6g}, so the picture shows the nearer end of it.")
+    tell(unused + said + scene.notes)
+
+
+def _about_unused(
+    what: object, kind: str, speed: float | None, size: object, at: float | None, model: Model | None
+) -> list[str]:
+    """Notes on the arguments that mean nothing for what is drawn, or for this kind of file."""
+    notes = []
+    if at is not None and kind != ".png":
+        notes.append(f"at has no effect on a {kind} file, which shows the whole motion. It is for a .png.")
+    if size is not None and kind == ".html":
+        notes.append("size has no effect on a .html file, which fills the browser's window.")
+    if speed is not None and isinstance(what, Linear):
+        notes.append("speed has no effect on modes, which all swing at one pace.")
+    elif speed is not None and kind == ".png" and at is None:
+        notes.append("speed has no effect on a .png file of the last frame.")
+    if model is not None and model is not what and isinstance(what, Model | Linear):
+        notes.append("model has no effect here. It is for a result that was read from a file.")
+    return notes
 
 
 def scene_of(model: Model, motions: Sequence[Motion]) -> Scene:

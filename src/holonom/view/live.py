@@ -17,6 +17,7 @@ from holonom.formats.models import load
 from holonom.model.columns import all_columns
 from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
+from holonom.simulation.settings import method_name
 from holonom.view.geometry import Vector
 from holonom.view.panel import Panel
 from holonom.view.playing import Player
@@ -70,7 +71,7 @@ class LiveView:
         self._panel = Panel(
             server.gui,
             lambda *request: self._requests.put(request),
-            getattr(method, "__name__", method).lower(),
+            method_name(method),
             forces,
         )
         self._panel.describe(self._model)

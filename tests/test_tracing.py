@@ -1,6 +1,7 @@
 """A Python function is traced as NumPy would work it out, or is refused."""
 
 import contextlib
+import functools
 import math
 import sys
 from collections import defaultdict
@@ -20,6 +21,11 @@ GRID = np.arange(-24, 25) / 4  # with halves, knots and ties
 POINTS = [(t, x) for t in [*GRID.tolist(), -31.7, 0.123, 25.0, 35.0] for x in (-2.5, 0.0, 1.0, 3.3)]
 NAMES = {"defaultdict": defaultdict, "interp1d": interp1d}  # that only the cases use
 MATRIX = np.array([[2.0, 1.0], [-1.0, 3.0]])
+
+
+@functools.lru_cache
+def twice(t):
+    return 2 * t
 
 
 def summed_in_place(t, x):
@@ -67,6 +73,7 @@ np.linalg.solve(MATRIX, t * np.array([1, 2])); np.array([t, x]) * t; np.sin(np.a
 np.cross(t * np.array([1, 2, 3]), np.array([0, 1, 1])); np.hstack([t, x]); np.logaddexp(t, x); np.mean(t * np.ones(3))
 ca.if_else(t > 1, x, t); ca.fmin(t, x); ca.norm_2(ca.vertcat(t, x)); ca.DM(MATRIX) @ ca.vertcat(t, x)
 np.any(t * MATRIX > 1); np.tanh(t * MATRIX[0]); float(ca.SX(2)) * t; hn.pd({"a": "t"}, 2, 3)(t, defaultdict(lambda: x))
+np.hstack([t * MATRIX[0], x, [1, t]]); np.nan_to_num(2 * t); np.sin(t, dtype=np.float64); twice(t) + twice(t)
 summed_in_place(t, x); catches_what_numbers_raise_too(t, x)
 """
 REFUSED = """

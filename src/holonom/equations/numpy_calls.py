@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from holonom.codegen.symbols import Scalar, Symbol
 
+Call = Callable[..., object]
+
 UFUNCS = frozenset(
     """negative positive absolute fabs sqrt cbrt square reciprocal sign exp exp2 expm1 log log2 log10 log1p logaddexp
     logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh hypot deg2rad radians
@@ -24,12 +26,18 @@ FUNCTIONS = frozenset(
     """allclose amax amin append array_equal array_equiv array_split atleast_1d atleast_2d average block
     broadcast_arrays broadcast_to cholesky choose clip column_stack concatenate convolve copy corrcoef count_nonzero cov
     cross cumprod cumsum delete det diag diagflat diagonal diff digitize dot ediff1d einsum empty_like fix flip fliplr
-    flipud full_like geomspace gradient hsplit hstack inner insert inv isclose iscomplex iscomplexobj isin isreal
+    flipud full_like geomspace gradient hsplit inner insert inv isclose iscomplex iscomplexobj isin isreal
     isrealobj kron linspace logspace matmul matrix_power max mean meshgrid min moveaxis multi_dot ndim norm ones_like
     outer pad pinv prod ptp ravel repeat reshape resize roll rollaxis rot90 select shape sinc size solve split squeeze
     stack std sum swapaxes take tensordot tile trace transpose trapezoid tril triu vander var vdot vsplit vstack where
-    zeros_like""".split()  # noqa: SIM905
+    zeros_like real_if_close slogdet""".split()  # noqa: SIM905
 )
+# CasADi can't ask whether a value is NaN, so these are right only on values that never are.
+SKIP_NAN = frozenset(("nan_to_num", "nansum", "nancumsum", "nanprod", "nanmax", "nanmin", "isposinf", "isneginf"))
+_PARTIAL_OPERATIONS = {
+    getattr(ca, f"OP_{name}")
+    for name in "DIV INV SQRT LOG LOG1P POW CONSTPOW ASIN ACOS ACOSH ATANH FMOD REMAINDER".split()  # noqa: SIM905
+}
 _SIZES_OF_PROBES = (0.5, 3.0, 40.0)
 
 
@@ -91,7 +99,16 @@ def interpolate(
     return ca.if_else(x < first_x, first_y if left is None or period else left, found)
 
 
-Call = Callable[..., object]
+def stack_flat(arrays: Sequence[Scalar]) -> Symbol:
+    """`np.hstack`, for which a CasADi column is a flat array."""
+    pieces = [ca.SX(ca.vcat(list(piece))) if isinstance(piece, list | tuple) else ca.SX(piece) for piece in arrays]
+    return ca.vcat(pieces) if all(piece.is_column() for piece in pieces) else ca.hcat(pieces)
+
+
+def may_be_nan(value: Symbol) -> bool:
+    """Whether it comes through an operation that has no value for some arguments."""
+    graph = ca.Function("value", ca.symvar(value), [value])
+    return any(graph.instruction_id(k) in _PARTIAL_OPERATIONS for k in range(graph.n_instructions()))
 
 
 def hold_against_numpy(

@@ -5,10 +5,11 @@ CasADi's own class is guarded, and not a wrapper of it, because `casadi.if_else`
 
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, TracebackType
+from typing import TYPE_CHECKING
 
 import casadi as ca
 import numpy as np
@@ -18,12 +19,14 @@ from holonom.equations import numpy_calls
 from holonom.equations.numpy_calls import Call, Untraceable, hold_against_numpy, round_to_even
 from holonom.errors import InputError
 
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
+
 _CONVERSIONS = {
     "__float__": "it turns a symbol into a float",
     "__int__": "it turns a symbol into a whole number",
     "__bool__": "it branches on a symbol",
     "is_integer": "it asks whether a symbol is a whole number",
-    "__hash__": "it looks a symbol up in a dictionary or a set",
 }
 _LIBRARIES = {"holonom", "casadi", "numpy", "scipy", *sys.stdlib_module_names}
 _RAISED_BY_SYMBOLS = (TypeError, ValueError, IndexError, RuntimeError, AssertionError)
@@ -45,6 +48,8 @@ def guarded(sampled: bool) -> Iterator[None]:
         yield
     if guard.faults:
         raise Untraceable(guard.faults[0])
+    if guard.looked_up.keys() - guard.cached:
+        raise Untraceable("it looks a symbol up in a dictionary or a set")
 
 
 def describe(error: BaseException) -> str:
@@ -75,6 +80,8 @@ class _Guard:
 
     def __init__(self, sampled: bool, cleanup: ExitStack) -> None:
         self.faults: list[str] = []
+        self.looked_up: dict[int, tuple[CodeType, int]] = {}  # by a symbol's hash, the instruction that took it
+        self.cached: set[int] = set()  # the hashes that a cache took before it called its function, which is harmless
         self._cleanup = cleanup
         self._divide = divide = numpy_calls.divmod_to_the_bit if sampled else numpy_calls.divmod_by_floor
         self._rewritten: dict[str, Call] = {
@@ -83,6 +90,7 @@ class _Guard:
             "remainder": lambda a, b: divide(ca.SX(a), ca.SX(b))[1],
             "any": lambda a: ca.logic_any(a != 0),
             "all": lambda a: ca.logic_all(a != 0),
+            "hstack": numpy_calls.stack_flat,
             "interp": partial(numpy_calls.interpolate, divide),
             **dict.fromkeys(("rint", "round", "around"), round_to_even),
         }
@@ -97,19 +105,25 @@ class _Guard:
             "__rmod__": lambda _, b, a: divide(a, b)[1],
             "__rfloordiv__": lambda _, b, a: divide(a, b)[0],
             "__rdivmod__": lambda _, b, a: divide(a, b),
+            "__hash__": self._hash,
             "__round__": lambda _, a, decimals=None: round_to_even(a, decimals or 0),
             "__array_ufunc__": self._ufunc,
             "__array_function__": self._function,
         }
 
-    def watch(self, frame: FrameType, _event: str, _argument: object) -> Call | None:
+    def watch(self, frame: FrameType, _event: str, _argument: object) -> "TraceFunction | None":
         """Follow the user's own frames, since an error that they catch sends them down another branch."""
         if str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
             return None
+        if self.looked_up and (caller := frame.f_back):
+            site = caller.f_code, caller.f_lasti
+            self.cached |= {key for key, taken_at in self.looked_up.items() if taken_at == site}
         frame.f_trace_lines = False
         return self._note_error
 
-    def _note_error(self, _frame: FrameType, event: str, raised: tuple[type, BaseException, TracebackType]) -> Call:
+    def _note_error(
+        self, _frame: FrameType, event: str, raised: tuple[type, BaseException, TracebackType]
+    ) -> "TraceFunction":
         if event == "exception" and _may_come_from_a_symbol(raised[1]):
             self.faults.append(describe(raised[1]))
         return self._note_error
@@ -123,6 +137,11 @@ class _Guard:
             raise self._refuse(fault)
         return own(symbol)
 
+    def _hash(self, own: Callable[[Symbol], int], symbol: Symbol) -> int:
+        caller = sys._getframe(2)  # past the stand-in
+        self.looked_up[own(symbol)] = caller.f_code, caller.f_lasti
+        return own(symbol)
+
     def make_numbers(self, own: Call, matrix: ca.DM, *arguments: object) -> None:
         if any(isinstance(argument, ca.SX) and not argument.is_constant() for argument in arguments):
             raise self._refuse(_CONVERSIONS["__float__"])
@@ -133,7 +152,9 @@ class _Guard:
     ) -> object:
         name = ufunc.__name__
         written = keywords.pop("out", ())
-        if method == "__call__" and any(key != "dtype" or value is not float for key, value in keywords.items()):
+        if method == "__call__" and any(
+            key != "dtype" or value not in (float, np.float64) for key, value in keywords.items()
+        ):
             raise self._refuse(f"np.{name} takes no {' or '.join(keywords)} on symbols")
         if method == "__call__" and name in self._rewritten:
             result = self._rewritten[name](*inputs)
@@ -168,7 +189,9 @@ class _Guard:
         if name in self._rewritten:
             return self._rewritten[name](*arguments, **keywords)
         wraps_its_index = name == "choose" and (len(arguments) > 2 or "mode" in keywords)
-        if name not in numpy_calls.FUNCTIONS or keywords.get("out") is not None or wraps_its_index:
+        skips_nothing = name in numpy_calls.SKIP_NAN and not numpy_calls.may_be_nan(symbol)
+        is_known = name in numpy_calls.FUNCTIONS or skips_nothing
+        if not is_known or keywords.get("out") is not None or wraps_its_index:
             raise self._refuse(f"np.{name} can't be worked out on symbols")
 
         def by_casadi(*given: object, **named: object) -> object:

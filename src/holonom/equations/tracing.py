@@ -26,18 +26,30 @@ ADVICE = "Use NumPy's functions and not math's, and casadi.if_else, fmin and fma
 _CASADI_NAMES = {"abs": "fabs", "pow": "power"}
 
 
+def _step(x: Symbol) -> Symbol:
+    return x >= 0
+
+
+def _mod(a: Symbol, b: Symbol) -> Symbol:
+    return divmod_by_floor(a, b)[1]
+
+
+def _smoothstep(x: Symbol, x0: Symbol, x1: Symbol) -> Symbol:
+    return smooth_rise(_clip((x - x0) / (x1 - x0), 0.0, 1.0))
+
+
 def _clip(x: Symbol, low: Scalar, high: Scalar) -> Symbol:
     return ca.fmin(ca.fmax(x, low), high)
 
 
 # Each is made of comparisons, floor, fmin and fmax, which is how its switches are found on the graph.
-_COMPOSED: dict[str, Callable[..., Symbol]] = {
+_COMPOSED: dict[str, Callable[..., Scalar]] = {
     "min": lambda *x: functools.reduce(ca.fmin, x),
     "max": lambda *x: functools.reduce(ca.fmax, x),
-    "step": lambda x: x >= 0,
-    "mod": lambda a, b: divmod_by_floor(a, b)[1],
+    "step": _step,
+    "mod": _mod,
     "clip": _clip,
-    "smoothstep": lambda x, x0, x1: smooth_rise(_clip((x - x0) / (x1 - x0), 0.0, 1.0)),
+    "smoothstep": _smoothstep,
 }
 
 

@@ -12,7 +12,8 @@ from scipy.spatial.transform import Rotation
 import holonom as hn
 from holonom.collision.hulls import BOX_CORNERS, BOX_FACES, PRISM_SIDES
 from holonom.collision.records import EDGE, END, FACE, FEATURE_KINDS, RIM, SIDE, VERTEX
-from holonom.contact.scene import SKIN, SceneBuilder
+from holonom.contact.scene import SceneBuilder
+from holonom.contact.scene_shapes import SKIN
 from holonom.equations.mechanism import Mechanism
 
 coal = pytest.importorskip("coal")

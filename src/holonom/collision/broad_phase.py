@@ -3,8 +3,9 @@
 import numpy as np
 
 from holonom.codegen.kernels import kernel
-from holonom.codegen.structs import Floats, invoke, shifted
-from holonom.collision.records import CYLINDER, NO_CONTACT, PLANE, ROUND, Grid, PairRules, Scene
+from holonom.codegen.structs import Floats, shifted
+from holonom.collision.narrow_phase import collide_pair
+from holonom.collision.records import NO_CONTACT, PLANE, Grid, PairRules, Scene
 from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
 
 VECTORIZE = True
@@ -51,15 +52,7 @@ def _try_pair(s: Scene, a: int, b: int) -> None:
     pair.first = a
     pair.second = b
     pair.margin = margin
-    if s.kind[a] == PLANE:
-        manifold = s.manifolds.on_plane
-    elif s.kind[b] == ROUND:
-        manifold = s.manifolds.round_on_convex
-    elif s.kind[b] == CYLINDER:
-        manifold = s.manifolds.cylinder_on_convex
-    else:
-        manifold = s.manifolds.polytopes
-    invoke(manifold, s, 0.0, s.frames, s.frames)
+    collide_pair(s)
 
 
 @kernel

@@ -1,52 +1,27 @@
 """A mechanism's shapes, and the rules for their pairs, laid out for the collision kernels."""
 
 import itertools
-from collections.abc import Callable, Hashable
-from typing import NamedTuple
 
 import numpy as np
 
 from holonom.codegen.kernels import compiled
-from holonom.collision import hulls
 from holonom.collision.broad_phase import detect
-from holonom.collision.pairs import manifolds_for
-from holonom.collision.polytopes import POLYGONS_SIZE
 from holonom.collision.records import (
-    BOX,
-    CYLINDER,
-    HULL,
     NO_CONTACT,
     PLANE,
     ROUND,
     Grid,
-    Pair,
     PairRules,
     Points,
     Scene,
 )
-from holonom.contact.colliders import Collider, colliders_of, surface_coefficient
+from holonom.contact.colliders import colliders_of, surface_coefficient
+from holonom.contact.scene_shapes import ShapeMaker
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
-from holonom.errors import InputError
 from holonom.linalg import algebra as alg
-from holonom.linalg.pose import turn_onto
 from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX
-from holonom.parts.shapes.kind import Geometry, Primitive
-
-SKIN = 1e-5  # of a typical part's size, on rods and points, which could otherwise pass through each other unseen
-
-
-class _Shape(NamedTuple):
-    """Its fields are those of `Scene`."""
-
-    kind: int
-    owner: int
-    frame: list[float]
-    size: tuple[float, ...]
-    reach: float
-    thickness: float  # half its least width, in m
-    hull: int = 0
 
 
 class SceneBuilder:
@@ -55,18 +30,17 @@ class SceneBuilder:
         self.model = model = mechanism.model
         self.count = mechanism.node_count
         self.names = [*model.particles, *model.bodies, *model.planes]  # of the owners
-        self._polytopes: dict[Hashable, tuple[int, hulls.Polytope]] = {}
-        self._concave: list[str] = []
-        self.shapes = [self._plane(owner) for owner in range(self.count, len(self.names))]
-        self.shapes += map(self._shape, colliders_of(mechanism, mechanism.number))
+        self.maker = ShapeMaker(mechanism, self.names)
+        self.shapes = [self.maker.plane(owner) for owner in range(self.count, len(self.names))]
+        self.shapes += map(self.maker.shape, colliders_of(mechanism, mechanism.number))
         self.welds = Components(self.count)
         for element in mechanism.elements:
             welds = element.is_joint and element.joint.welds
             if welds and all(mechanism.nodes[node].kind != "particle" for node in element.nodes):
                 self.welds.join(*element.nodes)
         self.notes: list[str] = []
-        if self._concave:
-            self.notes.append(f"Concave meshes collide as their convex hulls: {listing(self._concave)}.")
+        if self.maker.concave:
+            self.notes.append(f"Concave meshes collide as their convex hulls: {listing(self.maker.concave)}.")
 
     @property
     def thinnest_pair(self) -> float:
@@ -97,8 +71,7 @@ class SceneBuilder:
         if not count:
             return scene
         scene.code = compiled(detect)
-        scene.manifolds = manifolds_for([shape.kind for shape in self.shapes])
-        scene.hulls = hulls.pack([polytope for _, polytope in self._polytopes.values()])
+        self.maker.equip(scene, [shape.kind for shape in self.shapes])
         columns = map(np.array, zip(*self.shapes, strict=True))
         scene.kind, scene.owner, scene.local, scene.size, scene.reach, _, scene.hull = columns
         scene.node = np.where(scene.owner < self.count, scene.owner, GROUND_INDEX)
@@ -110,7 +83,6 @@ class SceneBuilder:
         scene.rules = PairRules(count=len(rules), key=[a * len(self.names) + b for a, b in rules])
         scene.rules.friction, scene.rules.restitution = np.reshape(list(rules.values()), (-1, 2)).T
         scene.grid = _grid(count, scene.reach[planes:])
-        scene.pair = Pair(axis=np.zeros(3), polygons=np.zeros(POLYGONS_SIZE), saved_frames=np.zeros(24))
         return scene
 
     def _surface(self, owner: int) -> list[float]:
@@ -147,54 +119,6 @@ class SceneBuilder:
             exempt = (a, b) in rules and "collide" not in pair.model_fields_set
             rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
         return rules
-
-    def _plane(self, owner: int) -> _Shape:
-        plane = self.model.planes[self.names[owner]]
-        point, normal = (alg.pad(self.mechanism.number(value)) for value in (plane.point, plane.normal))
-        axes = alg.transpose(alg.rotation_of(turn_onto(alg.unit(normal))))
-        return _Shape(PLANE, owner, [*point, *axes[0], *axes[1], *alg.unit(normal)], alg.ZERO, 0.0, np.inf)
-
-    def _shape(self, collider: Collider) -> _Shape:
-        owner, geometry, length = collider.node, collider.geometry, self.mechanism.length
-        frame = [*collider.center, *itertools.chain(*collider.axes)]
-        radius, half = geometry.radius, geometry.half_length
-        if geometry.primitive is Primitive.ROUND:
-            skin = 0.0 if radius else SKIN * length
-            return _Shape(ROUND, owner, frame, (radius, half, skin), radius + half + skin, max(radius, 100 * skin))
-        if geometry.primitive is Primitive.CUBOID:
-            halves = geometry.half_edges
-            size = (*halves, length) if self.mechanism.flat else halves
-            hull, _ = self._hull(size, lambda: hulls.box(size, self.mechanism.flat))
-            return _Shape(BOX, owner, frame, size, alg.norm(halves), min(halves), hull)
-        if geometry.primitive is Primitive.CYLINDER:
-            hull, _ = self._hull((radius, half), lambda: hulls.cylinder(radius, half))
-            return _Shape(CYLINDER, owner, frame, (radius, half, 0.0), np.hypot(radius, half), min(radius, half), hull)
-        hull, (corners, _) = self._hull((geometry.file, geometry.scale), lambda: self._mesh(owner, geometry))
-        reach = np.linalg.norm(corners, axis=1).max()
-        return _Shape(HULL, owner, frame, alg.ZERO, reach, np.ptp(corners, axis=0).min() / 4, hull)
-
-    def _hull(self, key: Hashable, make: Callable[[], hulls.Polytope]) -> tuple[int, hulls.Polytope]:
-        if key not in self._polytopes:
-            self._polytopes[key] = (len(self._polytopes), make())
-        return self._polytopes[key]
-
-    def _mesh(self, owner: int, geometry: Geometry) -> hulls.Polytope:
-        from scipy.spatial import QhullError
-
-        from holonom.parts.shapes.mesh_files import load_mesh
-
-        scale = np.array(geometry.scale)
-        try:
-            mesh = load_mesh(geometry.file)
-            polytope, volume = hulls.convex_hull(np.array(mesh.vertices) * scale)
-        except (InputError, QhullError) as error:
-            cause = error if isinstance(error, InputError) else "its mesh is flat."
-            raise InputError(
-                f"bodies.{self.names[owner]}: contact needs its shape, but {cause} Or set collide = false."
-            ) from None
-        if not mesh.is_watertight or abs(mesh.volume * scale.prod()) < 0.999 * volume:
-            self._concave.append(self.names[owner])
-        return polytope
 
 
 def _points(capacity: int) -> Points:

@@ -35,6 +35,27 @@ def test_a_slider_on_a_slope_in_space_bears_the_normal_share_of_the_weight():
     assert found["ramp.load"] == pytest.approx(40 * np.sqrt(5) / 3, rel=1e-8)
 
 
+def test_size_names_the_limits_that_its_motion_passes():
+    model = cart(limits=[-1, 1], restitution=0.5)
+    assert hn.size(model, "rail", motion="4 * t^2", until=0.5).peak == pytest.approx(16)
+    with pytest.warns(hn.HolonomWarning, match=r"rail\.limits.*t = 0\.5"):
+        assert hn.size(model, "rail", motion="4 * t^2", until=1).peak == pytest.approx(16)
+
+
+def test_a_joint_that_is_named_twice_is_held_once_and_is_no_second_input():
+    model = cart(stiffness=3, position=2)
+    assert hn.equilibrium(model, hold=["rail", "rail"])["rail.effort"] == pytest.approx(6)
+    for analysis in (hn.linearize, hn.to_casadi):
+        with pytest.raises(hn.InputError, match="inputs: rail is named twice"):
+            analysis(model, ["rail.effort", "rail.effort"])
+
+
+def test_feedback_across_joints_is_not_taken_for_a_whirl():
+    model = turntable(0, 50)
+    model.add_controller("across", lambda t, state: 3 * state["y.velocity"], "x")
+    assert hn.linearize(model).frequencies * 2 * np.pi == pytest.approx([5, 5])
+
+
 def turntable(spin, stiffness):
     """A mass of 2 kg on two crossed slides, which turn about it."""
     model = hn.Model(dimensions=2)

@@ -43,7 +43,7 @@ def equilibrium(
     finds the equilibrium that is nearest, stable or not. Motions and forces are taken as they are at t = 0.
     """
     model, notes = without_held_controllers(undriven(starting_at(model, start), hold=True))
-    held = as_names(hold, "hold")
+    held = tuple(dict.fromkeys(as_names(hold, "hold")))
     check_drivable("hold", model.joints, held)
     model._actuated = held
     statics = _Statics(Freedoms(model), held)

@@ -50,6 +50,7 @@ class Linear:
     steady: bool = True
     notes: list[str] = field(default_factory=list)
     _free: list[int] = field(default_factory=list)  # the positions whose rates are states
+    _may_whirl: bool = True  # whether the skew part of the damping is gyroscopic
     _origin: Origin = field(init=False)
 
     @cached_property
@@ -153,7 +154,8 @@ class Linear:
         gyroscopic = (self.damping - self.damping.T) / 2
         weights = np.sqrt(np.outer(np.diag(self.mass), np.diag(self.mass)))
         pace = np.abs(self.eigenvalues).max(initial=0)
-        if not (np.abs(gyroscopic) > 1e-11 * pace * weights).any():
+        rounding = 1e-11 * pace + 1e-8 * np.abs(self.damping / weights).max(initial=0)
+        if not self._may_whirl or not (np.abs(gyroscopic) > rounding * weights).any():
             return self._standing_modes()
         if (whirling := _whirling_modes(self.mass, gyroscopic, self.stiffness)) is not None:
             return whirling

@@ -46,7 +46,7 @@ class Linearization:
         self.outputs = list(as_names(outputs, "outputs")) if outputs else []
         efforts = [name for name in self.inputs if name.endswith(".effort") and name not in model.parameters]
         joints = {name: name.removesuffix(".effort") for name in efforts}
-        check_drivable("inputs", model.joints, list(joints.values()))
+        check_drivable("inputs", model.joints, [joints[name] for name in efforts])
         others = [name for name in self.inputs if name not in joints]
         model, parameters = with_parameters(model, others)
         holding = {name: effort for name, effort in (about._holding if about else {}).items() if name in model.joints}
@@ -151,6 +151,8 @@ class Linearization:
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
         linear._free = chart.free
         linear._origin = Origin(freedoms.model, y, moves)
+        # At rest, a skew part of the damping under a controller is its feedback, and no gyroscopic term.
+        linear._may_whirl = bool(y[freedoms.state.speeds].any()) or not freedoms.model.controllers
         linear.notes = self.notes
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False

@@ -24,7 +24,7 @@ def parts_at_fault(freedoms: Freedoms, t: float, y: np.ndarray, inputs: Symbol |
 
     def absurd_entries(values: Symbol) -> np.ndarray:
         (found,) = freedoms.function([ca.horzcat(values, s.slopes(values), ca.jacobian(values, unknowns))])(t, y)
-        return is_absurd(found).any(axis=1)
+        return np.asarray(is_absurd(found).any(axis=1))
 
     rows = absurd_entries(s.row_rates) | absurd_entries(s.change(s.row_rates))
     paths = []

@@ -19,6 +19,7 @@ from holonom.linalg import algebra as alg
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
 from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
+from holonom.model.parameters import evaluate
 from holonom.names import listing
 from holonom.parts.element import Node
 from holonom.parts.keys import Written
@@ -161,6 +162,7 @@ def size(
         if name.rpartition(".")[2] not in ("roll", "pitch", "yaw", "alphax", "alphay", "alphaz")
     ]
     result = simulate(driven, until, every=until / _ROWS if every is None else every, columns=wanted)
+    warnings = _about_limits(result, model, joint)
     unbounded = _mend_singular_rows(result, driven, joint)
     columns = _motor_columns(result, model, joint, gear, rotor) | _load_columns(result, model, nodes, sliders)
     values, units = zip(*columns.values(), strict=True)
@@ -169,11 +171,26 @@ def size(
     found.summary = result.summary
     found.unbounded = unbounded
     if unbounded:
-        warning = _about_unbounded(unbounded, columns[f"{joint}.position"][1])
-        tell([warning])
-        notes.append(warning)
-    found.notes = notes + _about_shared_loads(result.not_unique) + result.summary.warnings
+        warnings.append(_about_unbounded(unbounded, columns[f"{joint}.position"][1]))
+    tell(warnings)
+    found.notes = notes + warnings + _about_shared_loads(result.not_unique) + result.summary.warnings
     return found
+
+
+def _about_limits(result: Result, model: Model, joint: str) -> list[str]:
+    """A warning if the motion takes the driven joint past its own limits."""
+    limits = model.joints[joint].limits
+    if limits is None:
+        return []
+    low, high = evaluate(limits, model.parameter_values())
+    position = result[f"{joint}.position"]
+    outside = np.maximum(low - position, position - high) > 1e-9
+    if not outside.any():
+        return []
+    return [
+        f"joints.{joint}.limits: the motion is past them at t = {result['t'][outside.argmax()]:.3g}, and the loads "
+        f"leave the stop out. Keep it within {low:g} to {high:g}, or widen the limits."
+    ]
 
 
 def _motor_columns(result: Result, model: Model, joint: str, gear: float, rotor: float) -> _Columns:
@@ -254,6 +271,8 @@ def _drive(
         driven.update("joints", joint, {"motion": motion, "effort": None, "position": None, "velocity": None})
         if part.effort is not None:
             notes.append(f"The motor takes the place of {joint}'s own effort.")
+    if part.limits is not None:
+        driven.update("joints", joint, {"limits": None, "restitution": None})  # no stop can hold a prescribed motion
     driven._run = type(model.run)()
     return driven, span, notes
 

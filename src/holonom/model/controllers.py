@@ -82,6 +82,8 @@ def effort_range(where: str, limit: Written) -> tuple[float, float]:
 def check_drivable(where: str, joints: Mapping[str, parts.Joint], names: Sequence[str]) -> None:
     for name in names:
         check_scalar(where, joints, name)
+        if names.count(name) > 1:
+            raise InputError(f"{where}: {name} is named twice. Name it once.")
         if joints[name].motion is not None:
             raise InputError(f"{where}: {name} has a prescribed motion, so an effort can't move it. Remove its motion.")
 

@@ -1,5 +1,6 @@
 """`Simulator`: a model that is compiled once and then stepped, read and set."""
 
+import copy
 import math
 import numbers
 import os
@@ -129,6 +130,10 @@ class Simulator:
     def __reduce__(self) -> tuple[Callable[..., "Simulator"], tuple[object, ...]]:
         """Machine code can't be copied or pickled, so a copy is built again and goes to a snapshot."""
         return _rebuilt, (self._system.model, self._given, self.snapshot(), self.stopped_by)
+
+    def __copy__(self) -> "Simulator":
+        """Building a second one on the same controller objects would clear their memory."""
+        return copy.deepcopy(self)
 
     def __getitem__(self, column: str) -> float:
         if column == "t":

@@ -8,7 +8,7 @@ from pydantic.fields import FieldInfo
 
 from holonom.model import parts
 from holonom.model.records import PLAIN_TABLES, TYPED_TABLES
-from holonom.parts.keys import Form, Rule
+from holonom.parts.keys import Form, Grid, Rule
 from holonom.parts.kind import Typed
 from holonom.parts.record import Part
 from holonom.parts.registry import SHAPES
@@ -42,6 +42,7 @@ FORMS = {
     Form.NAMES: listed(TEXT, 2),
     Form.VECTORS: listed(VECTOR, 2),
     Form.INTERVAL: listed(NUMBER, 2),
+    Form.EXTENT: listed(NUMBER, 2),
 }
 TYPES = [
     (tuple[parts.Shape, ...], {"anyOf": [SHAPE, listed(SHAPE)]}),
@@ -62,6 +63,8 @@ def key(field: FieldInfo) -> dict:
     for rule in field.metadata:
         if isinstance(rule, Rule):
             return FORMS.get(rule.form, VECTOR) | meaning
+    if typing.get_args(Grid)[1] in field.metadata:
+        return listed(VECTOR) | meaning
     if choices := literals(field.annotation):
         return words(choices) | meaning
     return next((schema for hint, schema in TYPES if field.annotation == hint), TEXT) | meaning

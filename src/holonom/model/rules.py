@@ -36,7 +36,7 @@ def checked_values(model: Model, parameters: Mapping[str, float], where: str, pa
 
 
 def check_size(dimensions: int, path: str, form: Form, written: Written) -> None:
-    if form is Form.NUMBER or form is Form.INTERVAL:
+    if form in (Form.NUMBER, Form.INTERVAL, Form.EXTENT):
         return
     if form is Form.VECTORS:
         for entry in written:

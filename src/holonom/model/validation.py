@@ -38,6 +38,7 @@ def validate(model: Model) -> list[str]:
             if name not in model.bodies and name not in model.particles:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
+    _check_fixed_shapes(model)
     driven: dict[str, str] = {}
     for name, controller in model.controllers.items():
         check_drivable(f"controllers.{name}.joints", model.joints, controller.joints)
@@ -47,6 +48,32 @@ def validate(model: Model) -> list[str]:
                     f"controllers.{name}: {driven[joint]} drives {joint} too. Add their laws in one function."
                 )
     return checker.warnings
+
+
+def fixed_bodies(model: Model) -> set[str]:
+    """Those that fixed joints weld to the ground, directly or through each other."""
+    welded: dict[str, list[str]] = {}
+    for joint in model.joints.values():
+        if joint.welds and not any(name in model.particles for name in joint.between):
+            first, second = joint.between
+            welded.setdefault(first, []).append(second)
+            welded.setdefault(second, []).append(first)
+    found, waiting = {GROUND}, [GROUND]
+    while waiting:
+        reached = set(welded.get(waiting.pop(), ())) - found
+        found |= reached
+        waiting += reached
+    return found - {GROUND}
+
+
+def _check_fixed_shapes(model: Model) -> None:
+    held = [(name, shape) for name, body in model.bodies.items() for shape in body.shape if not shape.may_move]
+    fixed = fixed_bodies(model) if held else set()
+    for name, shape in held:
+        if name not in fixed:
+            raise InputError(
+                f"bodies.{name}.shape: a {shape.name} can't move. Add a fixed joint between ground and {name}."
+            )
 
 
 def contact_needs(model: Model) -> list[str]:

@@ -28,6 +28,7 @@ class Form(Enum):
     SPIN = auto()  # one number in the plane, and a vector in space
     VECTORS = auto()  # two vectors
     INTERVAL = auto()
+    EXTENT = auto()  # along x and y
     ANGLE = auto()  # in the plane only
     RPY = auto()
     QUATERNION = auto()
@@ -102,6 +103,24 @@ def _pair_of(entry: Callable[[Written], Written]) -> PlainValidator:
     return PlainValidator(convert)
 
 
+def _to_grid(value: Written) -> tuple[Written, ...]:
+    """At least two rows of at least two plain numbers."""
+    rows = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, _to_plain_row)
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]):
+            raise ValueError(f"row {number} has {len(row)} entries, but row 1 has {len(rows[0])}. Make them equal.")
+    if len(rows) < 2 or len(rows[0]) < 2:
+        raise ValueError("needs at least two rows of two numbers, as in [[0, 0], [0, 0.1]].")
+    return rows
+
+
+def _to_plain_row(value: Written) -> tuple[float | str, ...]:
+    row = to_vector(value)
+    if str in set(map(type, row)):
+        raise ValueError("its entries can't use parameters. Write numbers.")
+    return row
+
+
 def _to_name(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{_shown(value)} is not a name. Write the name in quotes.")
@@ -147,6 +166,8 @@ Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False)
 Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS)]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]
+Extent = Annotated[Written, _pair_of(to_number), Rule(Form.EXTENT, Bounds.POSITIVE)]
+Grid = Annotated[Written, PlainValidator(_to_grid)]
 
 Live = Annotated[Written, _or_function(to_number), Rule(live=True)]
 OfTime = Annotated[Written, _or_function(to_number), Rule(live=True, of_time_only=True)]

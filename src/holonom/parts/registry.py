@@ -29,6 +29,7 @@ from holonom.parts.record import make_record
 from holonom.parts.shapes.box import Box
 from holonom.parts.shapes.capsule import Capsule
 from holonom.parts.shapes.cylinder import Cylinder
+from holonom.parts.shapes.heightfield import Heightfield
 from holonom.parts.shapes.kind import Shape
 from holonom.parts.shapes.mesh import Mesh
 from holonom.parts.shapes.rod import Rod
@@ -124,6 +125,7 @@ SHAPES = Registry(
     Capsule,
     Rod,
     Mesh,
+    Heightfield,
 )
 
 

@@ -31,25 +31,29 @@ class Primitive(Enum):
     CUBOID = auto()
     ROUND = auto()  # all within a radius of a segment: a ball, a capsule, a disc in the plane, or a bare segment
     CYLINDER = auto()
-    TRIANGLES = auto()
+    TRIANGLES = auto()  # of a mesh. `triangles.py` gives them, and those of a height field
+    HEIGHTS = auto()
 
 
 class Geometry(NamedTuple):
     """About the shape's own origin, in its own axes. Its entries are numbers or symbols, as `value` gives them."""
 
     primitive: Primitive
-    half_edges: Vec = ()  # of a cuboid, one for each dimension
+    half_edges: Vec = ()  # of a cuboid, one for each dimension; of a height field, along x and y
     radius: Scalar = 0.0
     half_length: Scalar = 0.0  # of the segment, or of the cylinder
     axis: int = 2  # along which that lies: 0 for x, and 2 for z
-    file: str = ""  # of the triangles
+    file: str = ""  # of the triangles, or of the heights
     scale: Vec = (1.0, 1.0, 1.0)  # of the triangles
+    convex: bool = False  # whether the triangles stand for their hull
+    heights: tuple[Vec, ...] = ()  # of a height field that has no file
 
 
 class Shape(Retypable):
     """A solid, placed in its body's local axes. It may carry its own mass or density."""
 
     has_volume: ClassVar[bool] = True  # if not, its density is per length
+    may_move: ClassVar[bool] = True  # if not, its body must be fixed to the ground
     required_methods: ClassVar[tuple[str, ...]] = ("solid", "geometry")
     family_keys: ClassVar[dict[str, Written]] = {}
 

@@ -12,7 +12,6 @@ from holonom.parts.keys import (
     Factors,
 )
 from holonom.parts.shapes.kind import Geometry, MassProperties, Primitive, Shape
-from holonom.parts.shapes.mesh_files import mesh_moments
 from holonom.parts.stages import Checking
 
 
@@ -23,6 +22,7 @@ class Mesh(Shape):
 
     file: Annotated[str | None, "relative to the model file"] = None
     scale: Factors = None
+    convex: Annotated[bool, "if true, it collides as its convex hull"] = False
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:
@@ -35,6 +35,8 @@ class Mesh(Shape):
 
     def solid(self, dimensions: int, value: Evaluate, hull: bool = False) -> MassProperties:
         """With `hull`, that of its convex hull."""
+        from holonom.parts.shapes.mesh_files import mesh_moments
+
         volume, center, second = mesh_moments(str(self.file), hull)
         k = self._factors(value)
         spread = [[k[i] * k[j] * second[i][j] for j in range(3)] for i in range(3)]
@@ -44,7 +46,7 @@ class Mesh(Shape):
         return MassProperties(volume * stretch, tuple(a * b for a, b in zip(k, center, strict=True)), inertia)
 
     def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
-        return Geometry(Primitive.TRIANGLES, file=str(self.file), scale=self._factors(value))
+        return Geometry(Primitive.TRIANGLES, file=str(self.file), scale=self._factors(value), convex=self.convex)
 
     def _factors(self, value: Evaluate) -> Vec:
         factors = value(1.0 if self.scale is None else self.scale)

@@ -1,0 +1,36 @@
+"""The triangles of a mesh or a height field, from its `Geometry` in numbers. That is hashable, and so serves as a key."""
+
+import numpy as np
+
+from holonom.parts.shapes.height_files import read_heights
+from holonom.parts.shapes.kind import Geometry, Primitive
+from holonom.parts.shapes.mesh_files import mesh_file
+from holonom.parts.shapes.surface import Triangles
+
+
+def triangles_of(geometry: Geometry) -> Triangles:
+    """Scaled and in metres, with no doubled vertex and no doubled or empty face. `convex` is not applied."""
+    if geometry.primitive is Primitive.HEIGHTS:
+        return _grid(heights_of(geometry), *geometry.half_edges)
+    return mesh_file(geometry.file).surface.scaled(geometry.scale)
+
+
+def is_convex(geometry: Geometry) -> bool:
+    """Whether it collides as the hull of its vertices: because it says so, or because it is that hull."""
+    if geometry.primitive is Primitive.HEIGHTS:
+        return False
+    return geometry.convex or mesh_file(geometry.file).is_convex
+
+
+def heights_of(geometry: Geometry) -> np.ndarray:
+    """(rows, columns) in m. The first row lies at the least y, and the first column at the least x."""
+    return read_heights(geometry.file) if geometry.file else np.array(geometry.heights)
+
+
+def _grid(heights: np.ndarray, half_x: float, half_y: float) -> Triangles:
+    """Vertices and cells go row by row. Each cell is cut along the diagonal that rises in both x and y."""
+    rows, columns = heights.shape
+    x, y = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
+    corner = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    faces = corner + np.array([0, 1, columns + 1, 0, columns + 1, columns])
+    return Triangles(np.column_stack([x.ravel(), y.ravel(), heights.ravel()]), faces.reshape(-1, 3))

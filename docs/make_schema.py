@@ -49,6 +49,7 @@ TYPES = [
     (tuple[parts.Pair, ...], listed({"$ref": "#/$defs/Pair"})),
     (dict[str, typing.Any] | None, {"type": "object"}),
     (bool, FLAG),
+    (bool | None, FLAG),
 ]
 
 

@@ -14,7 +14,7 @@ from holonom.analysis.tangent_flow import NotDifferentiable
 from holonom.codegen.symbols import Scalar
 from holonom.collision.hulls import BOX_CORNERS, BOX_FACES
 from holonom.collision.records import BOX, END, FACE, FEATURE_KINDS, PLANE, RIM, VERTEX
-from holonom.contact.colliders import colliders_of, surface_coefficient
+from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.problem import ContactProblem
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
@@ -68,6 +68,7 @@ class Geometry:
         self._planes = list(mechanism.model.planes.values())
         colliders = colliders_of(mechanism, mechanism.value)
         self._colliders = dict(enumerate(colliders, len(self._planes)))
+        self._materials = materials_of(mechanism.model, colliders, mechanism.value)
         self._owners = [*mechanism.model.planes, *(mechanism.nodes[collider.node].name for collider in colliders)]
 
     def touch(self, features: Features) -> Touch:
@@ -142,7 +143,7 @@ class Geometry:
         for pair in model.contact.pairs if model.contact else ():
             if set(pair.between) == set(names) and getattr(pair, key) is not None:
                 return value(getattr(pair, key))
-        return ca.fmin(*(surface_coefficient(model, name, key, value) for name in names))
+        return ca.fmin(*(getattr(self._materials[feature.shape], key) for feature in (features.base, features.tip)))
 
 
 def features_of(problem: ContactProblem, numbers: Geometry, i: int) -> Features:

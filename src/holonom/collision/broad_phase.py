@@ -5,7 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, shifted
 from holonom.collision.narrow_phase import collide_pair
-from holonom.collision.records import NO_CONTACT, PLANE, Grid, PairRules, Scene
+from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, Grid, PairRules, Scene
 from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
 
 VECTORIZE = True
@@ -41,11 +41,11 @@ def _try_pair(s: Scene, a: int, b: int) -> None:
         return
     pair = s.pair
     rule = _find_rule(s.rules, min(s.owner[a], s.owner[b]) * s.owners + max(s.owner[a], s.owner[b]))
-    if rule == _NONE:
-        pair.friction = min(s.friction[a], s.friction[b])
-        pair.restitution = min(s.restitution[a], s.restitution[b])
-    else:
+    pair.friction = min(s.friction[a], s.friction[b])
+    pair.restitution = min(s.restitution[a], s.restitution[b])
+    if rule != _NONE and s.rules.friction[rule] != FROM_SHAPES:
         pair.friction = s.rules.friction[rule]
+    if rule != _NONE and s.rules.restitution[rule] != FROM_SHAPES:
         pair.restitution = s.rules.restitution[rule]
     if pair.friction == NO_CONTACT:
         return

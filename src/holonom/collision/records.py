@@ -8,6 +8,7 @@ from holonom.collision.vectors import Vec3, store
 PLANE, BOX, HULL, CYLINDER, ROUND = range(5)
 KEYS_PER_PAIR = 4096  # a point's key is its pair of shapes times this, plus its label within the pair
 NO_CONTACT = -1.0  # as a pair's friction
+FROM_SHAPES = -2.0  # as a pair's friction or restitution: the lesser of its two shapes'
 
 # The features at which a shape can touch. Each comes with an index, which is 0 where none is given here.
 FACE = 0  # a plane; a polytope's face, by its index; or a cylinder's flat end
@@ -55,8 +56,8 @@ class PairRules(Struct):
 
     count: int
     key: Floats  # (count,) the lower owner times the number of owners, plus the higher one; sorted
-    friction: Floats  # (count,) or NO_CONTACT
-    restitution: Floats  # (count,)
+    friction: Floats  # (count,) or NO_CONTACT, or FROM_SHAPES
+    restitution: Floats  # (count,) or FROM_SHAPES
 
 
 class Grid(Struct):

@@ -1,5 +1,6 @@
 """The shapes of a mechanism that take part in contact, in numbers or in symbols."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from holonom.codegen.symbols import Scalar
@@ -8,8 +9,14 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import orientation
 from holonom.model.model import Model
+from holonom.model.parts import Shape, Surface
 from holonom.parts.keys import Evaluate
 from holonom.parts.shapes.kind import Geometry, Primitive
+
+
+class Material(NamedTuple):
+    friction: Scalar = 0.0
+    restitution: Scalar = 0.0
 
 
 class Collider(NamedTuple):
@@ -17,6 +24,7 @@ class Collider(NamedTuple):
     geometry: Geometry
     center: Vec  # from the node's centre of mass, in the node's axes
     axes: Mat  # its three axes in the node's. A segment or a cylinder lies along the last
+    material: Material = Material()
 
 
 def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
@@ -27,23 +35,25 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
     for node, particle in enumerate(model.particles.values()):
         if particle.collide:
             ball = Geometry(Primitive.ROUND, radius=0.0 if particle.radius is None else value(particle.radius))
-            found.append(Collider(node, ball, alg.ZERO, alg.IDENTITY))
+            found.append(Collider(node, ball, alg.ZERO, alg.IDENTITY, _material(value, particle, model.contact)))
     for node, body in enumerate(model.bodies.values(), len(model.particles)):
-        if not body.collide:
-            continue
-        for shape in body.shape:
+        for shape in body.colliding_shapes():
             geometry = shape.geometry(model.dimensions, value)
             center = mechanism.nodes[node].arm(alg.pad(value(shape.position)))
             axes = alg.transpose(alg.rotation_of(orientation(shape, value)))
             cycled = tuple(axes[(geometry.axis + k) % 3] for k in (1, 2, 3))
-            found.append(Collider(node, geometry, center, cycled))
+            found.append(Collider(node, geometry, center, cycled, _material(value, shape, body, model.contact)))
     return found
 
 
-def surface_coefficient(model: Model, name: str, key: str, value: Evaluate) -> Scalar:
-    """The "friction" or the "restitution" of a particle, a body or a plane: its own, or else the model's, or 0."""
-    part = model.bodies.get(name) or model.particles.get(name) or model.planes[name]
-    for source in (part, model.contact):
-        if source is not None and getattr(source, key) is not None:
-            return value(getattr(source, key))
-    return 0.0
+def materials_of(model: Model, colliders: Sequence[Collider], value: Evaluate) -> list[Material]:
+    """Of the planes, and then of the colliders."""
+    planes = [_material(value, plane, model.contact) for plane in model.planes.values()]
+    return planes + [collider.material for collider in colliders]
+
+
+def _material(value: Evaluate, *sources: Shape | Surface | None) -> Material:
+    """Each coefficient comes from the first source that states it, or else is 0."""
+    frictions = [source.friction for source in sources if source and source.friction is not None]
+    restitutions = [source.restitution for source in sources if source and source.restitution is not None]
+    return Material(value(frictions[0]) if frictions else 0.0, value(restitutions[0]) if restitutions else 0.0)

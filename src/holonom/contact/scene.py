@@ -1,21 +1,18 @@
-"""A mechanism's shapes, and the rules for their pairs, laid out for the collision kernels."""
-
-import itertools
+"""A mechanism's shapes, laid out for the collision kernels."""
 
 import numpy as np
 
 from holonom.codegen.kernels import compiled
 from holonom.collision.broad_phase import detect
 from holonom.collision.records import (
-    NO_CONTACT,
     PLANE,
     ROUND,
     Grid,
-    PairRules,
     Points,
     Scene,
 )
-from holonom.contact.colliders import colliders_of, surface_coefficient
+from holonom.contact.colliders import colliders_of, materials_of
+from holonom.contact.pair_rules import pair_rules
 from holonom.contact.scene_shapes import ShapeMaker
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
@@ -32,7 +29,8 @@ class SceneBuilder:
         self.names = [*model.particles, *model.bodies, *model.planes]  # of the owners
         self.maker = ShapeMaker(mechanism, self.names)
         self.shapes = [self.maker.plane(owner) for owner in range(self.count, len(self.names))]
-        self.shapes += map(self.maker.shape, colliders_of(mechanism, mechanism.number))
+        self.colliders = colliders_of(mechanism, mechanism.number)
+        self.shapes += map(self.maker.shape, self.colliders)
         self.welds = Components(self.count)
         for element in mechanism.elements:
             welds = element.is_joint and element.joint.welds
@@ -76,49 +74,12 @@ class SceneBuilder:
         scene.kind, scene.owner, scene.local, scene.size, scene.reach, _, scene.hull = columns
         scene.node = np.where(scene.owner < self.count, scene.owner, GROUND_INDEX)
         scene.cluster = np.array([self.welds.find(node) for node in scene.node.tolist()])
-        scene.friction, scene.restitution = np.array([self._surface(owner) for owner in scene.owner.tolist()]).T
+        scene.friction, scene.restitution = np.array(materials_of(self.model, self.colliders, self.mechanism.number)).T
         scene.frames = scene.local.copy()
         scene.margin = np.zeros(count)
-        rules = dict(sorted(self._rules().items()))
-        scene.rules = PairRules(count=len(rules), key=[a * len(self.names) + b for a, b in rules])
-        scene.rules.friction, scene.rules.restitution = np.reshape(list(rules.values()), (-1, 2)).T
+        scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:].tolist()), self.welds)
         scene.grid = _grid(count, scene.reach[planes:])
         return scene
-
-    def _surface(self, owner: int) -> list[float]:
-        name, number = self.names[owner], self.mechanism.number
-        return [surface_coefficient(self.model, name, key, number) for key in ("friction", "restitution")]
-
-    def _rules(self) -> dict[tuple[int, int], tuple[float, float]]:
-        """Bodies don't collide if a joint connects them, or what is welded to them, or a massless link between them."""
-        shaped = sorted({shape.owner for shape in self.shapes if shape.kind != PLANE})
-        members: dict[int, list[int]] = {}
-        for node in shaped:
-            members.setdefault(self.welds.find(node), []).append(node)
-        solid = {
-            self.welds.find(i) for i, node in enumerate(self.mechanism.nodes) if node.mass or node.kind == "ground"
-        }
-        joints = [e.nodes for e in self.mechanism.elements if e.is_joint and GROUND_INDEX not in e.nodes]
-        through, around = Components(self.count + len(joints)), dict[int, set[int]]()
-        for k, ends in enumerate(joints, self.count):
-            for cluster in {self.welds.find(node) for node in ends} - solid - members.keys():
-                through.join(k, cluster)
-        for k, ends in enumerate(joints, self.count):
-            around.setdefault(through.find(k), set()).update(self.welds.find(node) for node in ends)
-        rules = {}
-        for one, other in (pair for clusters in around.values() for pair in itertools.combinations(clusters, 2)):
-            for a, b in itertools.product(members.get(one, ()), members.get(other, ())):
-                rules[min(a, b), max(a, b)] = (NO_CONTACT, 0.0)
-        index = {name: i for i, name in enumerate(self.names)}
-        for pair in self.model.contact.pairs if self.model.contact else ():
-            a, b = sorted(index[name] for name in pair.between)
-            usual, stated = np.minimum(self._surface(a), self._surface(b)), (pair.friction, pair.restitution)
-            friction, restitution = (
-                x if y is None else self.mechanism.number(y) for x, y in zip(usual, stated, strict=True)
-            )
-            exempt = (a, b) in rules and "collide" not in pair.model_fields_set
-            rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
-        return rules
 
 
 def _points(capacity: int) -> Points:

@@ -136,7 +136,7 @@ class _Reader(Importer):
                 if tag.tag == "visual":
                     return {}
             scale = geometry.numbers("scale", (1, 3), (1.0,))
-            keys = {"file": file}
+            keys = {"file": file, "convex": True if tag.tag == "collision" else None}
             if set(scale) != {1}:
                 keys["scale"] = scale if len(scale) == 3 else scale[0]
         elif geometry.tag == "box":

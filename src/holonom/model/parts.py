@@ -80,6 +80,10 @@ class Body(Solid):
     rpy: Rpy = None
     angular_velocity: Spin = None
 
+    def colliding_shapes(self) -> list[Shape]:
+        """A shape's own `collide` wins over its body's."""
+        return [shape for shape in self.shape if (self.collide if shape.collide is None else shape.collide)]
+
 
 class Pair(Surface):
     between: Names

@@ -34,5 +34,5 @@ def choose_method(model: Model, dt: float | None, with_limits: bool) -> Choice:
 def _colliding_shapes(model: Model) -> int:
     if model.contact is None and not model.planes:
         return 0
-    of_bodies = sum(len(body.shape) for body in model.bodies.values() if body.collide)
+    of_bodies = sum(len(body.colliding_shapes()) for body in model.bodies.values())
     return of_bodies + sum(1 for particle in model.particles.values() if particle.collide)

@@ -115,7 +115,7 @@ class Geoms:
             self.remark("Meshes that were not found", asset.text("file"))
         color = geom.numbers("rgba", 4, ()) or None
         scale = asset.numbers("scale", 3, ()) or None
-        return shape_keys(pose, type="mesh", file=path, scale=scale, color=color)
+        return shape_keys(pose, type="mesh", file=path, scale=scale, convex=True, color=color)
 
     def _weigh(self, geom: Tag, keys: Keys, body: str) -> MassProperties:
         density = geom.number("density", 1000.0)

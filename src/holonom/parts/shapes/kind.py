@@ -9,7 +9,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.parts.element import Datum
-from holonom.parts.keys import Amount, Angle, Color, Evaluate, Quaternion, Rpy, Vector, Written
+from holonom.parts.keys import Amount, Angle, Color, Evaluate, NotNegative, Quaternion, Rpy, Share, Vector, Written
 from holonom.parts.kind import Retypable
 from holonom.parts.stages import Checking
 
@@ -50,7 +50,7 @@ class Geometry(NamedTuple):
 
 
 class Shape(Retypable):
-    """A solid, placed in its body's local axes. It may carry its own mass or density."""
+    """A solid, placed in its body's local axes. It may carry its own mass or density, and its own surface."""
 
     has_volume: ClassVar[bool] = True  # if not, its density is per length
     may_move: ClassVar[bool] = True  # if not, its body must be fixed to the ground
@@ -64,6 +64,9 @@ class Shape(Retypable):
     mass: Amount = None
     density: Amount = None
     color: Color = None
+    friction: NotNegative = None
+    restitution: Share = None
+    collide: bool | None = None
 
     def solid(self, dimensions: int, value: Evaluate) -> MassProperties:
         """Its length, area or volume, its centroid, and its inertia per unit mass."""

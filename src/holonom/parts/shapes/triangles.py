@@ -1,4 +1,4 @@
-"""The triangles of a mesh or a height field, from its `Geometry` in numbers. That is hashable, and so serves as a key."""
+"""The triangles of a mesh or a height field, from its `Geometry` in numbers, which can also serve as a key."""
 
 import numpy as np
 

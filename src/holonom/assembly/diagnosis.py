@@ -16,8 +16,8 @@ def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
     """The rank is taken at a pose nearby as well, since at a singular pose rows repeat that elsewhere don't."""
     saddle = manifold.equations.saddle
     manifold.mask[:] = 1
-    if not saddle.can_choose:
-        return Redundancy(None if saddle.data.loop_count else 0, manifold.mask.copy(), [y])
+    if not saddle.data.loop_count:
+        return Redundancy(0, manifold.mask.copy(), [y])
     found = _choose(manifold, y)
     if found.count:
         manifold.mask[:] = manifold.equations.numbering.holonomic
@@ -28,12 +28,12 @@ def find_redundancy(manifold: Manifold, y: np.ndarray) -> Redundancy:
             pushed = manifold.moved(y, move * 0.05 / manifold.size(move))
             nearby, closed = close_pose(manifold, pushed, newton=_ROUGHLY)
             generic = _choose(manifold, nearby)
-            if closed and generic.count is not None and generic.count < found.count:
+            if closed and generic.count < found.count:
                 found = Redundancy(generic.count, generic.mask, [y], singular_start=True)
             if closed:
                 found.poses.append(nearby)
     manifold.mask[:] = found.mask
-    saddle.data.redundant = found.count or 0
+    saddle.data.redundant = found.count
     return found
 
 

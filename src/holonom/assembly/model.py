@@ -4,6 +4,7 @@ import numpy as np
 
 from holonom.assembly import diagnosis
 from holonom.assembly.assembler import assemble
+from holonom.assembly.conditioning import fit_regularization
 from holonom.assembly.own_kinds import check_own_kinds
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
@@ -34,6 +35,7 @@ def assemble_model(model: Model) -> AssembledModel:
     redundancy = diagnosis.find_redundancy(manifold, start)
     if redundancy.singular_start:
         notes.append("The run starts at a singular pose, from which the mechanism may take either branch.")
+    warnings = warnings + fit_regularization(manifold, redundancy)
 
     assembled = AssembledModel(
         model, mechanism, manifold.equations, manifold, start, stated, redundancy, slender, notes, warnings

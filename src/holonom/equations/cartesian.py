@@ -53,7 +53,9 @@ class Cartesian(Formulation):
         """The equations of a whole mechanism. One that is made of symbols needs the `weights` of its numbers."""
         layout, count = Layout(mechanism, extras=extras), mechanism.node_count
         weights = weights or Weights(mechanism, layout)
-        return cls(mechanism, layout, weights, mechanism.elements[:count], mechanism.elements[count:])
+        equations = cls(mechanism, layout, weights, mechanism.elements[:count], mechanism.elements[count:])
+        equations.saddle.regularize(weights.regularization)
+        return equations
 
     def position_rate(self) -> list[Stage]:
         stages = []
@@ -131,9 +133,10 @@ class Cartesian(Formulation):
         pairs = [(nodes + i, node) for i, ends in enumerate(n.touched) for node in ends]
         pairs += [(one, other) for i in coupled for one in n.touched[i] for other in n.touched[i] if one < other]
         edges, ends = np.array(pairs, np.int64).reshape(-1, 2), {nodes + i: t for i, t in enumerate(n.touched)}
-        order = elimination_order(np.flatnonzero(self.bound).tolist(), ends, {nodes + i for i in self.tree}, edges)
+        tree = {nodes + i for i in self.tree}
+        order, hubs = elimination_order(np.flatnonzero(self.bound).tolist(), ends, tree, edges)
         starts = np.concatenate([self.layout.velocity_start[:-1], self.velocities + n.row_start])
-        entries = SaddleEntries(self.velocities, n.rows, n.a, n.b, n.values, loop_rows, stiff_rows)
+        entries = SaddleEntries(self.velocities, n.rows, n.a, n.b, n.values, loop_rows, stiff_rows, bool(hubs))
         return entries, find_pattern(starts[:-1], np.diff(starts), edges, order)
 
 

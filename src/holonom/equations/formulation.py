@@ -60,7 +60,7 @@ class Formulation(ABC):
         self.saddle = Saddle(entries, pattern, self.inputs, mask, mobility)
         self.saddle.data.metric = np.concatenate([self.unit[self.state.speeds] ** 2, np.zeros(self.rows)])
         # Of rows that repeat each other, the holonomic ones should stay on, or nothing would hold their positions.
-        self.saddle.data.preference = np.where(self.numbering.holonomic, 1.0, 1e-4)[entries.loop_rows]
+        self.saddle.data.preference = np.where(self.numbering.holonomic, 1.0, 1e-4)[self.saddle.data.spare_rows]
 
     @abstractmethod
     def _solve(self, baumgarte: bool) -> list[Stage]:

@@ -21,7 +21,6 @@ from holonom.equations.scope import Frame
 from holonom.equations.topology import elimination_order
 from holonom.linalg import algebra as alg
 from holonom.linalg.pattern import Pattern, find_pattern, offsets
-from holonom.linalg.saddle_kernels import REGULARIZATION
 
 # The iteration matrix is a sum of these, each times a coefficient that the method supplies. The last two are the
 # regularisation of rows that close loops, at the level of positions and of velocities.
@@ -38,7 +37,8 @@ class Residuals:
         self.size = equations.size + equations.rows * (2 if self.stabilized else 1)
         self.tangents = 2 * self.size + offsets(np.where(self.layout.is_body, 0 if equations.mechanism.flat else 9, 0))
         self._entries: list[tuple[np.ndarray, np.ndarray, int]] = []
-        self._in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
+        in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
+        self._regularization = np.where(in_loop, equations.saddle.regularization, 0.0)  # ε of each row
         self._count, trailing = 0, np.arange(equations.state.work.start, equations.state.own.stop)
         self.residual = equations.frames + each(self.size, lambda: 0.0, Place("out", 0))
         self.residual += equations.winding_stages("out", "velocity")
@@ -144,7 +144,7 @@ class Residuals:
     def _loosening(self, group: Group, rows: list[np.ndarray]) -> list[Store]:
         stores, mobilities = [], self._mobilities(group)
         for k, (row, index) in enumerate(zip(group.terms.rows, rows, strict=True)):
-            loose = group.reader.constant((REGULARIZATION * self._in_loop[group.first_row + k]).tolist())
+            loose = group.reader.constant(self._regularization[group.first_row + k].tolist())
             value = alg.times(loose, sum(g * g * mobilities[j] for i, j, g in group.jacobian if i == k))
             held = self.index == 3 and row.position is not None
             kind = PLAIN if self.index == 1 else LOOSE_POSITION if held else LOOSE_VELOCITY
@@ -199,7 +199,7 @@ class Residuals:
             ends[int(block[index])] = [node for node in eq.mechanism.by_path[path].nodes if node >= 0]
         count = nodes + len(n.elements) + len(singles)
         edges = np.array(np.divmod(np.unique(block[self.rows] * count + block[self.columns]), count)).T
-        order = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, edges)
+        order, _ = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, edges)
         members = np.argsort(block, kind="stable")[np.count_nonzero(block < 0) :]
         widths = np.bincount(block[members], minlength=count)
         pattern = find_pattern(offsets(widths)[:-1], widths, edges, order + block[list(trailing)].tolist())

@@ -1,10 +1,13 @@
 """The mechanism as a graph: its spanning tree, its bridges, and an order of elimination. The ground is node -1."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from holonom.linalg.pattern import minimum_degree
+
+MOST_LINKS_TO_WAIT = 32  # for one node, not counting the trees that hang from it. With more it is a hub
 
 
 class Components:
@@ -29,11 +32,12 @@ class Components:
 
 def elimination_order(
     nodes: Sequence[int], links: dict[int, list[int]], tree: set[int], edges: np.ndarray
-) -> list[int]:
-    """An order of the blocks that needs no pivoting. `links` gives the nodes of each block of rows.
+) -> tuple[list[int], set[int]]:
+    """An order of the blocks that needs no pivoting, and the hubs. `links` gives the nodes of each block of rows.
 
     Trees that hang from the rest go first, from their leaves, which makes no fill (Baraff 1996). The rest goes by
-    minimum degree, except that rows wait for all of their nodes.
+    minimum degree, except that rows wait for their nodes. They don't wait for a hub, which would couple them all with
+    each other. Their pivots still can't vanish: a loop row is regularised, and a link of the tree waits for its child.
     """
     attached: dict[int, set[int]] = {node: set() for node in nodes}
     for link, ends in links.items():
@@ -50,6 +54,13 @@ def elimination_order(
                     leaves.append(other)
     done = set(order)
     waiting = {link: set(ends) for link, ends in links.items() if link not in done}
+    hubs = {node for node in nodes if len(attached[node]) > MOST_LINKS_TO_WAIT}
+    if hubs:
+        carrier = _carriers({link: links[link] for link in sorted(tree)}, sorted(hubs))
+        for hub in hubs:
+            for link in attached[hub] - {carrier.get(hub)}:
+                waiting[link].discard(hub)
+                attached[hub].discard(link)
     due = set()
     for block in minimum_degree([node for node in nodes if node not in done] + list(waiting), edges):
         if block in waiting:
@@ -61,7 +72,24 @@ def elimination_order(
             for link in candidates:
                 waiting[link].discard(block)
         order += [link for link in candidates if link in due and not waiting[link]]
-    return order
+    return order, hubs
+
+
+def _carriers(tree: dict[int, list[int]], roots: Sequence[int]) -> dict[int, int | None]:
+    """The link by which each node hangs from the ground, or else from one of the `roots`, which has none."""
+    around = defaultdict(list)
+    for link, ends in tree.items():
+        for node in ends:
+            around[node].append(link)
+    carrier: dict[int, int | None] = {}
+    grounded = [(ends[0], link) for link, ends in tree.items() if len(ends) == 1]
+    stack: list[tuple[int, int | None]] = [*((root, None) for root in roots), *grounded]
+    while stack:
+        node, came_by = stack.pop()
+        if node not in carrier:
+            carrier[node] = came_by
+            stack += [(other, link) for link in around[node] for other in tree[link] if other != node]
+    return carrier
 
 
 def find_bridges(nodes: int, edges: Sequence[tuple[int, int]]) -> set[int]:

@@ -5,6 +5,7 @@ import numpy as np
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg.pattern import ranges
+from holonom.linalg.saddle_kernels import REGULARIZATION
 
 
 class Weights:
@@ -31,3 +32,4 @@ class Weights:
         self.unit = np.full(layout.velocities, self.length)  # a typical move along each speed
         self.unit[spins] = 1.0
         self.spins = spins
+        self.regularization = REGULARIZATION  # ε, once the redundant rows are off. Assembly lowers it if it must

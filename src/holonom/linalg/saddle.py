@@ -11,9 +11,10 @@ from holonom.codegen.kernels import compiled
 from holonom.codegen.program import Call, Memory, Place, Stage
 from holonom.codegen.structs import Floats, Struct
 from holonom.linalg import saddle_kernels as kernels
+from holonom.linalg.fronts import fronts_of
 from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
 
-MOST_ROWS_TO_CHOOSE_FROM = 1500  # the choice is dense in the rows that close loops
+MOST_FOR_DENSE_CHOICE = 100  # rows that close loops. Among more, the redundant ones are chosen by fronts
 UNROLLED_REFINEMENTS = 2  # straight-line code can't stop when it has converged
 
 
@@ -28,6 +29,7 @@ class SaddleEntries:
     values: Place  # of the first entry
     loop_rows: np.ndarray  # the rows that close loops
     stiff_rows: np.ndarray  # the rows that stiffen a singular M
+    has_hubs: bool = False  # whether some rows are eliminated before one of their nodes
 
 
 class Saddle:
@@ -40,6 +42,13 @@ class Saddle:
         self.data = _lay_out(entries, pattern)
         self.data.mask = inputs[mask.index :]
         self.data.mobility = inputs[mobility.index :]
+        self.regularization = kernels.REGULARIZATION  # ε
+        self._chooser: kernels.SaddleCall | None = None
+
+    def regularize(self, share: float) -> None:
+        """Set ε. A system that needs less than the usual one is ill-conditioned, so all its equations are refined."""
+        self.regularization = self.data.regularization = share
+        self.data.refines_all = self.entries.has_hubs or share < kernels.REGULARIZATION
 
     def factor(self) -> list[Stage]:
         return self._stage(kernels.FACTOR, self.entries.values)
@@ -51,14 +60,15 @@ class Saddle:
     def least_norm(self, x: Place) -> list[Stage]:
         return self._stage(kernels.LEAST_NORM, x) if self.data.redundant > 0 else []
 
-    @property
-    def can_choose(self) -> bool:
-        return 0 < self.data.loop_count <= MOST_ROWS_TO_CHOOSE_FROM
-
     def chooser(self) -> kernels.SaddleCall:
-        if self.data.gram is None:
-            self.data.gram = np.zeros(self.data.loop_count**2)
-        return kernels.SaddleCall(code=compiled(kernels.choose_rows), data=self.data)
+        """The function that masks the redundant rows for the given values, and returns their number."""
+        if self._chooser is None:
+            if self.data.loop_count > MOST_FOR_DENSE_CHOICE:
+                self._chooser = fronts_of(self.data)
+            else:
+                self.data.gram = np.zeros(self.data.loop_count**2)
+                self._chooser = kernels.SaddleCall(code=compiled(kernels.choose_rows), data=self.data)
+        return self._chooser
 
     def _stage(self, operation: int, x: Place) -> list[Stage]:
         if not self.data.pattern.size:
@@ -83,7 +93,7 @@ class Saddle:
         for name in ("active", "mask"):
             setattr(data, name, [1.0] * len(getattr(data, name)))
         if data.redundant > 0:
-            for row in data.loop_rows:
+            for row in data.spare_rows:
                 data.mask[row] = View(memory, self._mask)[row]
         data.mobility = View(memory, self._mobility)
         return data
@@ -100,6 +110,7 @@ def _as_lists(struct: Struct) -> SimpleNamespace:
 def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
     size = pattern.size
     loops = len(entries.loop_rows)
+    spare_rows = np.arange(entries.rows) if loops > MOST_FOR_DENSE_CHOICE else entries.loop_rows
     place = np.zeros(entries.velocities + entries.rows, np.int64)
     everything = np.arange(size)
     place[pattern.unknown] = everything
@@ -120,9 +131,12 @@ def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
         numeric=1,
         regularization=kernels.REGULARIZATION,
         refinements=kernels.MOST_REFINEMENTS,
+        refines_all=entries.has_hubs,
         mass_entries=len(of_mass),
         mass_value=of_mass,
         mass_address=address[of_mass],
+        mass_row=a[of_mass],
+        mass_column=b[of_mass],
         row_count=entries.rows,
         row_place=place[entries.velocities :],
         row_start=row_start,
@@ -132,12 +146,15 @@ def _lay_out(entries: SaddleEntries, pattern: Pattern) -> kernels.SaddleData:
         diagonal=addresses(pattern, everything, everything),
         loop_count=loops,
         loop_rows=entries.loop_rows,
+        spare_count=len(spare_rows),
+        spare_rows=spare_rows,
         stiff_count=len(sizes),
         stiff_rows=entries.stiff_rows,
         pair_address=addresses(pattern, left[left >= right], right[left >= right]),
         stiffness=np.zeros(len(sizes)),
         panels=np.zeros(pattern.stored),
         active=np.ones(size),
-        **{name: np.zeros(size) for name in ("inverse", "x", "change")},
-        **{name: np.zeros(loops) for name in ("wanted", "residual", "direction", "image")},
+        **{name: np.zeros(size) for name in ("inverse", "x", "right", "change")},
+        wanted=np.zeros(loops),
+        **{name: np.zeros(len(spare_rows)) for name in ("residual", "direction", "image")},
     )

@@ -3,7 +3,7 @@
 All but `choose_rows` also run on symbols, which is how a small model gets its solve unrolled.
 """
 
-from holonom.codegen.kernels import fill, kernel
+from holonom.codegen.kernels import copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, Struct
 from holonom.linalg.ldl import factor_ldl, substitute_ldl
 from holonom.linalg.pattern import Pattern
@@ -23,10 +23,14 @@ class SaddleData(Struct):
     numeric: int  # 1 on numbers, and 0 on symbols, which can't be compared
     regularization: float  # ε, as a share of diag(G M⁻¹ Gᵀ)
     refinements: int  # the most steps of iterative refinement in a solve
-    redundant: int  # the number of loop rows that are off, or −1 while `choose_rows` is to find it
+    refines_all: int  # 1 if refinement takes the residual of every equation, and 0 if only that of the loop rows
+    shortfall: float  # the largest relative error that such a refinement has left
+    redundant: int  # the number of spare rows that are off, or −1 while `choose_rows` is to find it
     mass_entries: int  # the number of entries in the lower triangle of M
     mass_value: Ints  # (mass_entries,) each one's place among the values
     mass_address: Ints  # (mass_entries,) and in the panels
+    mass_row: Ints  # (mass_entries,) the unknown of each one's row
+    mass_column: Ints  # (mass_entries,) and of its column
     row_count: int  # the number of rows of G
     row_place: Ints  # (row_count,) the unknown that is each row's multiplier
     row_start: Ints  # (row_count + 1,) where each row's entries start
@@ -34,25 +38,28 @@ class SaddleData(Struct):
     entry_column: Ints  # (entries of G,) the unknown that it multiplies
     entry_address: Ints  # (entries of G,) its place in the panels
     diagonal: Ints  # (size,) the place of each diagonal entry in the panels
-    loop_count: int  # the number of rows that close loops. Only those can be redundant
+    loop_count: int  # the number of rows that close loops, which are regularised
     loop_rows: Ints  # (loop_count,)
+    spare_count: int  # the number of rows that may be switched off: the loop rows, or in a large system all
+    spare_rows: Ints  # (spare_count,)
     stiff_count: int  # the number of rows g that add ρ gᵀg to a mass matrix which is singular on its own
     stiff_rows: Ints  # (stiff_count,)
     pair_address: Ints  # the place in the panels of each entry in the lower triangle of each gᵀg
     mask: Floats  # (row_count,) 1 for a row that is on, and 0 for one that is off
     mobility: Floats  # (size,) about 1 / diag(M); on the rows, a floor under diag(G M⁻¹ Gᵀ)
     metric: Floats  # (size,) the same, made of lengths alone
-    preference: Floats  # (loop_count,) the weight of each row's claim to stay on
+    preference: Floats  # (spare_count,) the weight of each row's claim to stay on
     stiffness: Floats  # (stiff_count,) ρ
     panels: Floats  # (stored,) L D
     active: Floats  # (size,) `mask` by unknown, with 1 for each velocity
     inverse: Floats  # (size,) 1 / D
     wanted: Floats  # (loop_count,) scratch: the right side of the loop rows
     x: Floats  # (size,) the right side, and then the solution
+    right: Floats  # (size,) scratch: the whole right side
     change: Floats  # (size,) scratch: a refinement's correction
-    residual: Floats  # (loop_count,) the residual of conjugate gradients
-    direction: Floats  # (loop_count,) their search direction
-    image: Floats  # (loop_count,) CᵀC times that direction
+    residual: Floats  # (spare_count,) the residual of conjugate gradients
+    direction: Floats  # (spare_count,) their search direction
+    image: Floats  # (spare_count,) CᵀC times that direction
     gram: Floats  # (loop_count, loop_count) see `loop_gram`; made when first needed
 
 
@@ -145,6 +152,9 @@ def substitute(s: SaddleData, values: Floats, x: Floats) -> None:
 @kernel
 def refined(s: SaddleData, values: Floats, refinements: int) -> None:
     """Solve K x = b for `s.x` in place, and refine away the regularisation: x += (L D Lᵀ)⁻¹ (b − K x)."""
+    if s.refines_all:
+        refined_in_all(s, values, refinements)
+        return
     size = s.pattern.size
     for i in range(s.loop_count):
         s.wanted[i] = s.x[s.row_place[s.loop_rows[i]]]
@@ -167,6 +177,46 @@ def refined(s: SaddleData, values: Floats, refinements: int) -> None:
 
 
 @kernel
+def refined_in_all(s: SaddleData, values: Floats, refinements: int) -> None:
+    """As `refined`, but with the whole of b − K x, which also takes out the rounding of ill-conditioned factors."""
+    size = s.pattern.size
+    copy(s.x, s.right, size)
+    substitute(s, values, s.x)
+    whole, previous, left = 0.0, 0.0, 0.0  # squared lengths: of x, of the change before, and of the error left
+    for step in range(refinements):
+        whole_residual(s, values)
+        substitute(s, values, s.change)
+        moved, whole = 0.0, 0.0
+        for k in range(size):
+            s.x[k] += s.change[k]
+            moved += s.change[k] * s.change[k]
+            whole += s.x[k] * s.x[k]
+        if s.numeric:
+            # The next change would be as much smaller again. One that has stopped shrinking has met rounding.
+            shrinkage = moved / ((previous if step else whole) + 1e-300)
+            left = moved * min(shrinkage, 1.0)
+            if not left > 1e-26 * whole or (step and shrinkage > 0.8):
+                break
+            previous = moved
+    if s.numeric and left > s.shortfall**2 * whole:
+        s.shortfall = (left / whole) ** 0.5
+
+
+@kernel
+def whole_residual(s: SaddleData, values: Floats) -> None:
+    """change = right − [M Gᵀ; G 0] x."""
+    copy(s.right, s.change, s.pattern.size)
+    for e in range(s.mass_entries):
+        i, j = s.mass_row[e], s.mass_column[e]
+        s.change[i] -= values[s.mass_value[e]] * s.x[j]
+        if i != j:
+            s.change[j] -= values[s.mass_value[e]] * s.x[i]
+    for row in range(s.row_count):
+        s.change[s.row_place[row]] -= row_times(s, values, row, s.x)
+        add_row(s, values, row, -s.x[s.row_place[row]], s.change)
+
+
+@kernel
 def solve(s: SaddleData, values: Floats, x: Floats, refinements: int) -> None:
     """(f, c) ← (v, λ) in x, in the caller's order, where M v + Gᵀλ = f and G v = c."""
     unknown = s.pattern.unknown
@@ -182,8 +232,8 @@ def express_masked(s: SaddleData, values: Floats, out: Floats) -> None:
     """The rows that are off are Cᵀ times those that are on. With x = λ on the rows, this gives Cᵀ λ."""
     refined(s, values, s.refinements)
     # The mask is a factor since it may be a symbol, which can't branch.
-    for i in range(s.loop_count):
-        out[i] = (1.0 - s.mask[s.loop_rows[i]]) * row_times(s, values, s.loop_rows[i], s.x)
+    for i in range(s.spare_count):
+        out[i] = (1.0 - s.mask[s.spare_rows[i]]) * row_times(s, values, s.spare_rows[i], s.x)
 
 
 @kernel
@@ -195,7 +245,7 @@ def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
     for row in range(s.row_count):
         s.x[s.row_place[row]] = x[unknown[s.row_place[row]]]
     express_masked(s, values, s.residual)
-    fill(s.direction, s.loop_count)
+    fill(s.direction, s.spare_count)
     iterations = s.redundant
     if s.numeric:
         iterations += SPARE_ITERATIONS
@@ -203,20 +253,20 @@ def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
     first_square = 0.0
     for iteration in range(iterations):
         square = 0.0  # of the residual
-        for i in range(s.loop_count):
+        for i in range(s.spare_count):
             square += s.residual[i] * s.residual[i]
         if iteration == 0:
             first_square = square
         if s.numeric and not square > 1e-28 * first_square:
             break
         fill(s.x, size)
-        for i in range(s.loop_count):
+        for i in range(s.spare_count):
             s.direction[i] = s.residual[i] + s.direction[i] * (square / previous_square)
-            add_row(s, values, s.loop_rows[i], s.direction[i], s.x)
+            add_row(s, values, s.spare_rows[i], s.direction[i], s.x)
         previous_square = square + 1e-300
         refined(s, values, s.refinements)
         curvature = 1e-300
-        for i in range(s.loop_count):
+        for i in range(s.spare_count):
             curvature += s.direction[i] * s.direction[i]
         for row in range(s.row_count):
             curvature += s.x[s.row_place[row]] * s.x[s.row_place[row]]
@@ -226,8 +276,8 @@ def least_norm(s: SaddleData, values: Floats, x: Floats) -> None:
         for e in range(s.row_start[s.row_count]):
             s.x[s.entry_column[e]] = 0.0
         express_masked(s, values, s.image)
-        for i in range(s.loop_count):
-            x[unknown[s.row_place[s.loop_rows[i]]]] += length * s.direction[i]
+        for i in range(s.spare_count):
+            x[unknown[s.row_place[s.spare_rows[i]]]] += length * s.direction[i]
             s.residual[i] -= length * (s.direction[i] + s.image[i])
 
 

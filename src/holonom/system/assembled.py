@@ -35,9 +35,8 @@ class AssembledModel:
     without_controllers: "AssembledModel | None" = None  # what a controller in Python reads its columns from
 
     @property
-    def freedoms(self) -> int | None:
-        count = self.redundancy.count
-        return None if count is None else self.cartesian.layout.velocities - self.cartesian.rows + count
+    def freedoms(self) -> int:
+        return self.cartesian.layout.velocities - self.cartesian.rows + self.redundancy.count
 
     @cached_property
     def pace(self) -> float:
@@ -67,7 +66,7 @@ class AssembledModel:
         eq = equations or self.cartesian
         manifold = Manifold(eq) if equations else self.manifold
         eq.mask[:] = self.redundancy.mask
-        eq.saddle.data.redundant = self.redundancy.count or 0
+        eq.saddle.data.redundant = self.redundancy.count
         y = np.pad(y, (0, eq.size - len(y)))
         out = np.zeros(len(names) + 1)  # the last entry takes what no column wants
         if self.redundancy.count:

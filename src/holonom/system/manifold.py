@@ -6,7 +6,7 @@ import numpy as np
 
 from holonom.codegen.program import Stage, interpret
 from holonom.equations.cartesian import Cartesian
-from holonom.linalg.saddle_kernels import MOST_REFINEMENTS, REGULARIZATION
+from holonom.linalg.saddle_kernels import MOST_REFINEMENTS
 
 
 class Manifold:
@@ -58,17 +58,23 @@ class Manifold:
 
     def factor(self, y: np.ndarray, damping: float = 0.0) -> None:
         """Factor at y, and measure how much each row changes in a typical move."""
-        data = self.equations.saddle.data
-        data.regularization = damping or REGULARIZATION
+        saddle = self.equations.saddle
+        data = saddle.data
+        data.regularization = damping or saddle.regularization
         data.refinements = 0 if damping else MOST_REFINEMENTS  # refinement would take the damping out again
         self.run(self._factor, y)
-        data.regularization = REGULARIZATION
+        data.regularization = saddle.regularization
         self.scales = np.sqrt(self.row_weights(self.unit**2)) + 1e-150
 
     def row_weights(self, weights: np.ndarray) -> np.ndarray:
         """diag(G W Gᵀ), with the G of the last factorisation."""
         entries = self.entries
         return np.bincount(entries.a, self.values**2 * weights[entries.b], len(self.x))[self.layout.velocities :]
+
+    def row_forces(self, multipliers: np.ndarray) -> np.ndarray:
+        """Gᵀ λ, with the G of the last factorisation."""
+        entries, velocities = self.entries, self.layout.velocities
+        return np.bincount(entries.b, self.values * np.r_[np.zeros(velocities), multipliers][entries.a], velocities)
 
     def solve(self, rows: np.ndarray | float, forces: np.ndarray | float = 0.0) -> np.ndarray:
         """The u of M u = forces + Gᵀ λ, G u = rows. `multipliers` then holds λ."""

@@ -11,7 +11,7 @@ from holonom.system.manifold import Manifold
 
 @dataclass
 class Redundancy:
-    count: int | None  # of the rows that repeat others, or None if there are too many loops to tell
+    count: int  # of the rows that repeat others
     mask: np.ndarray  # (rows,) 0 for each of those, and 1 for the rest
     poses: list[np.ndarray]  # the start and, if rows repeat, a pose nearby
     singular_start: bool = False
@@ -19,7 +19,7 @@ class Redundancy:
 
 def not_unique(manifold: Manifold, redundancy: Redundancy, columns: Sequence[str]) -> list[str]:
     """The columns that change with a self-stress: multipliers that load the joints and move nothing."""
-    equations, velocities = manifold.equations, manifold.layout.velocities
+    equations = manifold.equations
     plan = Columns(equations, columns, spare=len(columns))
     if not redundancy.count or not plan.needs_forces:
         return []
@@ -39,9 +39,7 @@ def not_unique(manifold: Manifold, redundancy: Redundancy, columns: Sequence[str
         # Random multipliers on the rows that are off, and those on the others that balance them.
         random = np.random.default_rng(0).uniform(1, 2, equations.rows) / manifold.scales
         idle = np.where(redundancy.mask == 0, random, 0.0)
-        entries = manifold.entries
-        forces = np.bincount(entries.b, manifold.values * np.r_[np.zeros(velocities), idle][entries.a], velocities)
-        manifold.solve(0.0, forces)
+        manifold.solve(0.0, manifold.row_forces(idle))
         effect = np.abs(read(y, idle + manifold.multipliers) - read(y, 0.0))
         changed |= effect > 1e-5 * min(1.0, 1 / equations.weights.length)
     return [name for name, differs in zip(columns, changed, strict=True) if differs]

@@ -33,6 +33,10 @@ class SimulationError(HolonomError, RuntimeError):
         self.result = result
 
 
+class Discontinuity(SimulationError, InputError):
+    """A motion that jumps: a mistake in the model, which shows only when a run comes to it."""
+
+
 class HolonomWarning(UserWarning):
     """Something that the user should know, which doesn't stop the work."""
 

@@ -146,6 +146,9 @@ class Derivatives:
     def _contact(self) -> ContactTangents:
         if not all(is_kinematic(*find_column(self.model, name)[1:]) for name in self.columns):
             raise NotDifferentiable("forces and accelerations jump in contact")
+        switches = self.assembled.mechanism.live_keys.switches
+        if switches.pulses or any(switch.jumps or not switch.columns for switch in switches.switches):
+            raise NotDifferentiable("the model has switches or pulses as well as contact")
         return ContactTangents(TangentFlow(self.assembled, self.names, self.columns, contact=True))
 
     @cached_property

@@ -9,20 +9,22 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from holonom.analysis.saltation import NotDifferentiable as NotDifferentiable
+from holonom.analysis.saltation import Saltation
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Place, Reader, Stage, Store, column, entries
 from holonom.codegen.structs import Function
 from holonom.codegen.symbols import Symbol
 from holonom.equations.outputs import watchers
-from holonom.equations.state import NO_EXTRAS, WITH_CONTACT
-from holonom.errors import SimulationError
+from holonom.equations.state import WITH_CONTACT, Extras
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.simulation import setup
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
-from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.driver_data import STOPPED, SWITCHED
 from holonom.system.assembled import AssembledModel
 from holonom.system.flow import Flow
+from holonom.system.switched import has_switches, time_scale_of
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
 
@@ -31,10 +33,6 @@ SPARE_INPUTS = 3000
 
 class NeedsContact(Exception):
     """A joint reached a limit."""
-
-
-class NotDifferentiable(Exception):
-    """The equations can't be differentiated along this run. The message says why."""
 
 
 class Response(NamedTuple):
@@ -64,7 +62,8 @@ class TangentFlow:
     def __init__(
         self, assembled: AssembledModel, varied: Sequence[str], columns: Sequence[str], contact: bool = False
     ) -> None:
-        self.system = system = System(assembled, "unrolled", WITH_CONTACT if contact else NO_EXTRAS)
+        mode_count = assembled.mechanism.live_keys.switches.mode_count
+        self.system = system = System(assembled, "unrolled", WITH_CONTACT if contact else Extras(modes=mode_count))
         self.s = s = Symbolic(system.equations, system.parameters)
         eq, names = system.equations, list(assembled.in_symbols[1])
         self.count = len(varied)
@@ -84,6 +83,9 @@ class TangentFlow:
         if eq.normalization():
             self._normalize = self._compile(s.state_after(eq.normalization()), "y")
         self._observer = self._compile(self._shown, with_state=True)
+        self._saltation = None
+        if has_switches(assembled) and not contact:
+            self._saltation = Saltation(system, s, self.varied, lambda values: self._compile(values, tangent=False))
 
     def phase(self, rate: Symbol, spare: Symbol | None = None) -> Phase:
         """A stepper for y' = `rate`, which may depend on `spare` symbols, and the time derivative of what rows show."""
@@ -117,15 +119,13 @@ class TangentFlow:
         stepper.start(t, state.ravel(), settings)
         stepper.h = min(until - t, stepper.h if settings.span == until - t else np.inf) or stepper.h
         driver = Driver(stepper, self._observer, shown * (1 + self.count) + size, times)
-        setup.watch_events(self.system, driver, self.watch)
-        driver.first_row()
-        status = driver.complete(until, 300.0)
+        status = self._drive(driver, until, settings)
         if status == INTERRUPTED:
             raise KeyboardInterrupt
         if status == STIFF:
             raise NotDifferentiable("the model is too stiff for an explicit method")
         if status < 0:
-            raise SimulationError(driver.explain(status, self.system.owner_of(stepper.culprit % size)))
+            raise driver.failure(status, self.system.owner_of(stepper.culprit % size))
         if status == STOPPED and not driver.events[driver.data.stopped_by].path.startswith("events."):
             raise NeedsContact
         state[:] = stepper.y.reshape(state.shape)
@@ -141,6 +141,23 @@ class TangentFlow:
                 events[event.path.removeprefix("events.")] = (values[:, : 1 + self.width], slopes[:, : 1 + self.width])
         values, slopes = self._unpack(driver.rows)
         return Response(values[:, : 1 + self.width], slopes[:, : 1 + self.width], events, status == STOPPED)
+
+    def _drive(self, driver: Driver, until: float, settings: StepSettings) -> int:
+        """To the end, with a saltation at each switch."""
+        stepper, size, saltation = driver.stepper, self.system.equations.size, self._saltation
+        if saltation is not None:
+            switches = saltation.switches_at(self.values)
+            switches.begin(stepper.t, stepper.y, settings.tol, time_scale_of(self.system.assembled))
+            saltation.check(switches)
+            driver.follow(switches)
+            driver.data.pauses_at_switches = 1
+        setup.watch_events(self.system, driver, self.watch)
+        driver.first_row()
+        while (status := driver.complete(until, 300.0)) == SWITCHED:
+            assert saltation is not None
+            saltation.check(switches)
+            saltation.apply(stepper.t, driver.data.state[:size], stepper.y.reshape(-1, size), self.values)
+        return status
 
     def _unpack(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shown = self._shown.numel()

@@ -4,7 +4,8 @@ import numpy as np
 
 from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
-from holonom.simulation.driver_kernels import FINISHED, PAUSED, DriverData, add_row, drive
+from holonom.simulation.driver_data import FINISHED, PAUSED, DriverData
+from holonom.simulation.driver_kernels import add_row, drive
 from holonom.simulation.tally import Tally, energy_scale, tally_rows
 from holonom.system.flow import DIVERGED_BEYOND, Flow, read_lane, rechoose_rows, write_lane
 
@@ -96,7 +97,8 @@ def load_group(batch: Batch) -> None:
         s.flow.dropped[lane] = 0
     s.t = s.t_before = s.origin = driver.last_row = 0.0
     s.taken = s.steps = driver.filled = driver.logged = 0
-    s.restarted = 1
+    s.restarted = driver.is_fresh = 1
+    driver.is_stale = 0
     s.h = batch.first_step
     fill(s.peak, s.flow.size)
     for i in range(batch.poses):

@@ -16,7 +16,7 @@ from holonom.codegen.structs import Function, aligned
 from holonom.methods.explicit import explicit_stepper
 from holonom.simulation import setup
 from holonom.simulation.driver import Driver, Watched, next_budget
-from holonom.simulation.driver_kernels import PAUSED
+from holonom.simulation.driver_data import PAUSED
 from holonom.simulation.tally import new_tally
 from holonom.system.flow import Flow, RowChooser
 from holonom.system.flows import flow_of, row_chooser_of

@@ -13,7 +13,7 @@ from holonom.batch.plan import Plan
 from holonom.errors import InputError, SimulationError, tell
 from holonom.model.model import Model
 from holonom.model.validation import may_touch
-from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.driver_data import STOPPED
 from holonom.simulation.settings import Given
 from holonom.simulation.simulator import Simulator
 

@@ -21,7 +21,7 @@ from holonom.model.controller_memory import own_copy
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
 from holonom.simulation import audit, setup
-from holonom.simulation.driver_kernels import FINISHED, STOPPED
+from holonom.simulation.driver_data import FINISHED, STOPPED
 from holonom.simulation.output_times import output_times
 from holonom.simulation.recording import Recording
 from holonom.simulation.run import run_model
@@ -29,6 +29,7 @@ from holonom.simulation.settings import Given, resolve_settings
 from holonom.simulation.single_run import named_columns
 from holonom.system import choice
 from holonom.system.rows import row_size
+from holonom.system.switched import has_switches
 
 _MOST_ROW_VALUES = 2_000_000  # of one run in lanes
 
@@ -158,6 +159,8 @@ class Plan:
         if not self.settings.method.needs_only_flow or not system.unrolled:
             return False
         if len(system.assembled.mechanism.inline) < len(model.controllers):
+            return False
+        if not self.settings.dt and has_switches(system.assembled):
             return False
         reacts = any(is_reaction(*find_column(model, name)[1:]) for name in self.columns)
         large = reacts and choice.cartesian_operations(system.assembled.cartesian) > 3 * choice.MOST_UNROLLED

@@ -10,6 +10,7 @@ import numpy as np
 from holonom.codegen.kernels import compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, shifted
 from holonom.contact.dense import DenseProblem
+from holonom.linalg.gauss import eliminate
 
 VECTORIZE = True
 MOST_FOR_NEWTON = 450  # rows
@@ -113,38 +114,11 @@ def _linearize(p: RoundCone, softness: float) -> None:
 
 
 @kernel
-def _eliminate(a: Floats, x: Floats, n: int) -> None:
-    """x ← A⁻¹ x with A (n, n), by Gauss's elimination with partial pivoting. It overwrites A."""
-    for k in range(n):
-        largest = k
-        for i in range(k + 1, n):
-            if abs(a[i * n + k]) > abs(a[largest * n + k]):
-                largest = i
-        top = shifted(a, k * n)
-        if largest != k:
-            other = shifted(a, largest * n)
-            for j in range(k, n):
-                top[j], other[j] = other[j], top[j]
-            x[k], x[largest] = x[largest], x[k]
-        for i in range(k + 1, n):
-            row = shifted(a, i * n)
-            if row[k] != 0:
-                ratio = row[k] / top[k]
-                x[i] -= ratio * x[k]
-                for j in range(k + 1, n):
-                    row[j] -= ratio * top[j]
-    for k in range(n - 1, -1, -1):
-        for j in range(k + 1, n):
-            x[k] -= a[k * n + j] * x[j]
-        x[k] /= a[k * n + k]
-
-
-@kernel
 def _newton_step(p: RoundCone, softness: float, residual: float) -> float:
     """λ ← λ − α (∂F/∂λ)⁻¹ F, with α from a backtracking line search. Returns α, or 0 if none would do."""
     _linearize(p, softness)
     copy(p.defect, p.step, p.size)
-    _eliminate(p.jacobian, p.step, p.size)
+    eliminate(p.jacobian, p.step, p.size)
     length = 1.0
     while length > 0.01:
         for i in range(p.size):
@@ -201,7 +175,7 @@ def _proximal_point(p: RoundCone, tolerance: float) -> None:
             if solved:
                 break
             _linearize(p, softness)
-            _eliminate(p.jacobian, p.defect, p.size)
+            eliminate(p.jacobian, p.defect, p.size)
             for i in range(p.size):
                 p.impulse[i] -= p.defect[i]
             steps += 1

@@ -7,8 +7,10 @@ import numpy as np
 
 from holonom.codegen.program import Place
 from holonom.codegen.symbols import Scalar, is_number
+from holonom.equations.live import Traced
+from holonom.equations.live_keys import CONTROLLER
 from holonom.equations.scope import Frame, Scope
-from holonom.equations.tracing import ADVICE, Untraceable, on_symbols, trace_live
+from holonom.equations.tracing import ADVICE, Untraceable
 from holonom.errors import InputError
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import find_column
@@ -81,15 +83,13 @@ class Context:
         if self._geometry_only:
             return (0.0,) * size if size else 0.0
         try:
-            values = trace_live(written, self.lookup) if callable(written) else on_symbols(written, self.lookup)
+            values = self._values(f"{self.path}.{key}", self.scope.mechanism.live_keys.key(written))
         except Untraceable as error:
             raise InputError(f"{self.path}.{key}: the function can't be compiled ({error}). {ADVICE}") from None
         except ZeroDivisionError:
             raise InputError(f"{self.path}.{key}: divides by zero. Change the expression or its parameters.") from None
         except InputError as error:
             raise InputError(f"{self.path}.{key}: {error}") from None
-        if not callable(written):
-            return values
         if len(values) != max(size, 1):
             raise InputError(f"{self.path}.{key}: the function returns {len(values)} values. Return {max(size, 1)}.")
         return tuple(values) if size else values[0]
@@ -99,15 +99,28 @@ class Context:
         effort: Scalar = 0.0
         if "actuated" in self.variant and not self._geometry_only:
             effort = self.scope.reader.read(self.scope.layout.effort([element.name for element in self.elements]))
-        if "controller" in self.elements[0].live and not self._geometry_only:
-            name, place = self.elements[0].live["controller"]
-            law = self.scope.mechanism.laws[name]
-            assert not isinstance(law, str)
+        if CONTROLLER in self.elements[0].live and not self._geometry_only:
+            name, place = self.elements[0].live[CONTROLLER]
+            law = self.scope.mechanism.live_keys.controller(name)
             try:
-                effort = effort + law.efforts(self.lookup)[place]
+                effort = effort + self._values(f"controllers.{name}", law)[place]
             except InputError as error:
                 raise InputError(f"controllers.{name}: {error}") from None
         return effort
+
+    def _values(self, owner: str, traced: Traced) -> list[Scalar]:
+        """With the switches frozen if the state has modes, and otherwise as written."""
+        values = traced.values(self.lookup)
+        layout = self.scope.layout
+        if not layout.state.extras.modes:
+            return values
+        switches = self.scope.mechanism.live_keys.switches
+        if owner not in switches.frozen or not switches.frozen[owner].is_switched:
+            return values
+        modes = layout.y + layout.state.modes.start
+        return switches.substituted(
+            switches.frozen[owner].values, self.lookup, lambda k: self.scope.reader.read(modes + k)
+        )
 
     def lookup(self, name: str) -> Scalar:
         mechanism = self.scope.mechanism

@@ -61,6 +61,11 @@ def event(c: Context) -> Terms:
     return Terms(columns={"when": c.live("when")})
 
 
+def readings(c: Context) -> Terms:
+    """The columns that its variant names. Only the switches' programs have it."""
+    return Terms(columns={name: c.lookup(name) for name in c.variant})
+
+
 def stated_velocity(c: Context) -> Terms:
     """Rows for the velocities that a body states. Only the assembly has them, and it supplies their values."""
     (frame,), rates = c.frames, []
@@ -71,5 +76,5 @@ def stated_velocity(c: Context) -> Terms:
     return Terms(rows=rates)
 
 
-_ALL = (particle, body, probe, event, stated_velocity)
+_ALL = (particle, body, probe, event, readings, stated_velocity)
 LAWS: dict[str, Law] = {law.__name__: law for law in _ALL}

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from holonom.codegen.symbols import Scalar
 from holonom.equations.control_laws import TracedLaw, trace_law
+from holonom.equations.live_keys import CONTROLLER, LiveKeys
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model import parts
@@ -54,6 +55,7 @@ class Mechanism:
         self.nodes.append(Node(GROUND, "ground"))  # at GROUND_INDEX
         self.elements = [self._inertial(i) for i in range(self.node_count)]
         self.elements += [self._element(*entry) for entry in model.parts() if entry[0] not in _WITHOUT_ELEMENTS]
+        self.live_keys = LiveKeys(self.elements, self.laws, list(numbers))
 
     @cached_property
     def by_path(self) -> dict[str, Element]:
@@ -145,5 +147,5 @@ class Mechanism:
         if element.is_joint and name in self.actuated:
             element.variant += ("actuated",)
         if element.is_joint and name in self._controlled:
-            element.live["controller"] = self._controlled[name]
+            element.live[CONTROLLER] = self._controlled[name]
         return element

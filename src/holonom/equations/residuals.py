@@ -39,7 +39,7 @@ class Residuals:
         self._entries: list[tuple[np.ndarray, np.ndarray, int]] = []
         in_loop = np.isin(np.arange(equations.rows), equations.saddle.entries.loop_rows)
         self._regularization = np.where(in_loop, equations.saddle.regularization, 0.0)  # ε of each row
-        self._count, trailing = 0, np.arange(equations.state.work.start, equations.state.own.stop)
+        self._count, trailing = 0, np.arange(equations.state.work.start, equations.state.modes.stop)
         self.residual = equations.frames + each(self.size, lambda: 0.0, Place("out", 0))
         self.residual += equations.winding_stages("out", "velocity")
         self.jacobian: list[Stage] = list(equations.frames)

@@ -10,6 +10,7 @@ class Extras:
 
     spring_forces: tuple[str, ...] = ()  # the paths of very stiff springs, whose forces become unknowns
     contact: bool = False
+    modes: int = 0  # under error control, the switches of live keys are frozen within a step
 
 
 NO_EXTRAS = Extras()
@@ -26,7 +27,6 @@ class StateLayout:
         hinges: Sequence[str] = (),
         extras: Extras = NO_EXTRAS,
         user_states: int = 0,
-        modes: int = 0,
     ) -> None:
         self.size = 0
         self.extras = extras
@@ -35,13 +35,13 @@ class StateLayout:
         self.user_states = self._take(user_states)  # first-order states, in their own units
         self.work = self._take(2)  # of drives and of dampers since the start, in J
         self.angles = self._take(len(hinges))  # of hinges in 3D, never wrapped, in rad: they count the whole turns
-        self.modes = self._take(modes)  # the side that each switch is on, which is constant within a step
+        self.modes = self._take(extras.modes)  # the side that each switch is on, which is constant within a step
         self.spring_forces = self._take(len(extras.spring_forces))  # in N or N m
         self.contact_work = self._take(2 if extras.contact else 0)  # of impacts and of friction, in J
 
         self.motion = slice(0, self.speeds.stop)  # q and v
         self.controlled = slice(0, self.user_states.stop)  # what error control looks at; the rest follows from it
-        self.own = slice(0, self.modes.stop)  # all that the model has under any method
+        self.own = slice(0, self.angles.stop)  # all that the model has under any method
         self.angle_of = {name: i for i, name in enumerate(hinges, self.angles.start)}
         self.spring_force_of = {path: i for i, path in enumerate(extras.spring_forces, self.spring_forces.start)}
 

@@ -266,7 +266,7 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     s.contacts = s.problem.contacts
     s.modes = Modes(code=compiled(contact_modes.rate), contacts=s.contacts)
     contact_modes.allocate_modes(s.modes)
-    in_modes = Flow(**{name: getattr(flow, name) for name in Flow.fields} | {"rate": s.modes})
+    in_modes = Flow(**{name: getattr(flow, name) for name in Flow.fields} | {"rate": system.sliding_rate(s.modes)})
     s.smooth = explicit_stepper(DOP853, in_modes)
     s.fallback = time_stepper(s.problem, flow, ANTICIPATING, TimeStepper, advance)
     s.state = np.zeros(flow.size)

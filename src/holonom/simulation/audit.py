@@ -28,8 +28,8 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     summary.end_time = stepper.t
     summary.seconds = driver.seconds
     summary.steps, summary.rejected, summary.evaluations = stepper.steps, stepper.rejected, stepper.evaluations
-    summary.notes = system.assembled.notes + settings.notes
-    summary.warnings = system.assembled.warnings + warned
+    summary.notes = system.assembled.notes + settings.notes + driver.notes()
+    summary.warnings = system.assembled.warnings + warned + driver.warnings()
 
     summary.energy_change = tally.energy - tally.first_energy
     summary.drive_work, summary.damper_work = tally.drive_work, tally.damper_work

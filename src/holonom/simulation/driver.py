@@ -7,13 +7,18 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from holonom.codegen.kernels import compiled
-from holonom.codegen.structs import Function
+from holonom.codegen.structs import Function, invoke
 from holonom.contact.solver import TOO_MANY
+from holonom.errors import Discontinuity, SimulationError
 from holonom.methods import stepper as steppers
 from holonom.methods.stepper import Stepper
-from holonom.simulation.driver_kernels import FULL, PAUSED, DriverData, drive
+from holonom.simulation.crossings import search
+from holonom.simulation.driver_data import FULL, PAUSED, DriverData
+from holonom.simulation.driver_kernels import drive
 from holonom.simulation.sampling import SIMULTANEOUS
 from holonom.simulation.stiffness import FIRST_LOOK, is_stiff
+from holonom.switching.record import MOTION_JUMPED
+from holonom.switching.running import RunningSwitches
 
 CRAWLING, INTERRUPTED, STIFF = -10, 10, 11  # beside the statuses of the kernels
 _SECONDS_PER_CALL = 0.05
@@ -61,6 +66,7 @@ class Driver:
     ) -> None:
         self.stepper = stepper
         self.events: list[Watched] = []
+        self.switches: RunningSwitches | None = None
         self.seconds = 0.0  # spent in compiled code
         self.callbacks = [stepper.callback] if stepper.callback else []  # whose errors are raised at each pause
         self.most_per_call = 2**40  # steps
@@ -106,12 +112,31 @@ class Driver:
         d.watched = len(events)
         if function is not None:
             d.watch = function
-            d.samples = 1 if self.stepper.dt else 8
             d.direction = np.array([event.direction for event in events])
             d.stops = np.array([event.stops for event in events])
             d.slack = np.array([event.slack for event in events])
-            d.before, d.after, d.probe, d.roots = np.zeros((4, len(events)))
-            self.look_again()
+            d.side, d.peak = np.zeros((2, len(events)))
+            d.unresolved = np.full(len(events), np.nan)
+            self._prepare_search()
+            self._take_events()
+
+    def follow(self, switches: RunningSwitches) -> None:
+        """Stop at these switches, or at a fixed step note what they hide. They must stand at the stepper's state."""
+        d, w = self.data, switches.record
+        self.switches = switches
+        d.has_switches = 1
+        d.switching = w
+        d.horizon = np.zeros(1)
+        d.guards = w.on_state if w.is_frozen else 0
+        d.is_fresh = 1
+        if d.guards:
+            self._prepare_search()
+            self._take_events()
+
+    def _prepare_search(self) -> None:
+        d = self.data
+        d.search = compiled(search)
+        d.before, d.after, d.beyond, d.probe, d.roots = np.zeros((5, d.watched + 2 * d.guards))
 
     def sample(self, control: Function, period: float, restarts: bool) -> None:
         """Call `control` now, and then whenever it asks."""
@@ -122,11 +147,43 @@ class Driver:
         d.restarts = restarts
 
     def look_again(self) -> None:
-        """Take the event functions' values from the stepper's present state."""
+        """The stepper's state was set from outside."""
+        if self.switches is not None:
+            self.switches.choose_afresh(self.stepper.t, self.stepper.y)
+        self._take_events()
+
+    def forces_changed(self) -> None:
+        """An effort was set from outside, which may break a sliding switch loose."""
+        if self.switches is not None and self.switches.can_slide:
+            w, s = self.switches.record, self.stepper
+            invoke(w.choose, w, s.t, s.y, s.y)
+            s.restarted = self.data.is_stale = 1
+
+    def _take_events(self) -> None:
         d = self.data
+        d.is_fresh = 1
         if d.watched:
             d.watch(self.stepper.t, self.stepper.y, d.before)
-            d.before[:] += d.slack
+            d.before[: d.watched] += d.slack
+
+    def notes(self, way: float = 1.0) -> list[str]:
+        """`way` is −1 if the stepper's time runs against the user's."""
+        return self.switches.notes(way) if self.switches is not None else []
+
+    def warnings(self, way: float = 1.0) -> list[str]:
+        said = self.switches.warnings(self.stepper.dt, way) if self.switches is not None else []
+        for i, event in enumerate(self.events):
+            if event.path.startswith("events.") and not np.isnan(t := self.data.unresolved[i]):
+                said.append(
+                    f"{event.path} changes too fast to be followed near t = {t:.6g}, so crossings may be missing. "
+                    "Set the option max_step, or check whether it is only rounding."
+                )
+        return said
+
+    def failure(self, status: int, part: str, result: object = None) -> SimulationError:
+        if status == MOTION_JUMPED and self.switches is not None:
+            return Discontinuity(self.switches.about_the_jump(), result)
+        return SimulationError(self.explain(status, part), result)
 
     def first_row(self) -> None:
         d, s = self.data, self.stepper
@@ -204,7 +261,7 @@ class Driver:
             TOO_MANY: "more contacts are in play than this method has room for. Use moreau-jean, fewer joints among "
             "the touching bodies, or a smaller dt.",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
-            "force switches back and forth: try radau, or a joint's friction or tanh in place of sign.",
+            "force switches back and forth: try radau, or write the switch so that it can be compiled.",
         }
         return f"The run stopped at t = {s.t:.6g}: {causes[status]}"
 
@@ -219,7 +276,7 @@ class Driver:
             self.grow_log()
 
     def grow_log(self) -> None:
-        """Make room for at least the events of two more steps."""
+        """Make room for more events."""
         d = self.data
-        d.log = np.concatenate([d.log, np.empty((len(d.log) + 2 * d.samples * d.watched, 1 + d.width))])
+        d.log = np.concatenate([d.log, np.empty((len(d.log) + 16 * d.watched, 1 + d.width))])
         d.log_capacity = len(d.log)

@@ -72,7 +72,7 @@ def solve_ode(
     if not settings.method.solves_odes:
         able = listing((name for name, other in METHODS.items() if other.solves_odes), 20)
         raise InputError(f"method: {settings.method.name} is for mechanisms. For solve_ode, use one of: {able}.")
-    problem = PlainOde(f, ends[0], start, way)
+    problem = PlainOde(f, ends[0], start, way, controls_error=not settings.dt)
     settings.note_form(unrolled=problem.callback is None)
     tell(settings.notes + problem.notes)
     driver, status = _integrate(problem, settings, first, last, times, progress)
@@ -84,6 +84,8 @@ def solve_ode(
     summary.steps, summary.rejected, summary.evaluations = stepper.steps, stepper.rejected, stepper.evaluations
     summary.end_time = way * stepper.t
     summary.notes = settings.notes + problem.notes
+    summary.warnings = driver.warnings(way)
+    tell(summary.warnings)
     result = OdeResult(way * driver.rows[:, 0] + 0.0, driver.rows[:, 1:].T, summary)
     if status == INTERRUPTED:
         raise Interrupted(result)
@@ -96,12 +98,15 @@ def solve_ode(
 def _integrate(
     problem: PlainOde, settings: Settings, first: float, last: float, times: np.ndarray | None, progress: bool
 ) -> tuple[Driver, int]:
-    size = len(problem.start)
+    size = problem.size
     stepper = settings.method.build(problem, problem.flow, settings.options)
     max_step = settings.options.get("max_step", (last - first) / 100 if problem.timed else math.inf)
     stepper.start(first, problem.start, StepSettings(settings.dt, settings.tol, last - first, max_step))
     stepper.callback = problem.callback
     driver = Driver(stepper, _copier(size), size, times)
+    if problem.switches is not None:
+        problem.switches.begin(first, stepper.y, settings.tol, (last - first) / 10)
+        driver.follow(problem.switches)
     cost = 1 + size / 100 if settings.if_stiff is not None else None
     driver.first_row()
     with closing(Progress("solve_ode", progress)) as bar:

@@ -23,6 +23,7 @@ from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.simulation.stiffness import spectral_radius
 from holonom.system.assembled import AssembledModel
+from holonom.system.switched import has_switches, time_scale_of
 from holonom.system.system import Form, System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
@@ -46,7 +47,7 @@ def take_system(model: Model, settings: Settings) -> System:
     if known is None or known.revision != model._revision:
         known = _Compiled(model._revision, assemble_model(model), {})
     check_honoured(settings.method, known.assembled)
-    form = _form_for(model, settings)
+    form = _form_for(known.assembled, settings)
     if form not in known.systems:
         known.systems[form] = make_system(known.assembled, form)
     system = known.systems[form]
@@ -60,7 +61,7 @@ def take_system(model: Model, settings: Settings) -> System:
     return system
 
 
-def _form_for(model: Model, settings: Settings) -> Form:
+def _form_for(assembled: AssembledModel, settings: Settings) -> Form:
     """The form of the equations that the method works on."""
     method = settings.method
     if method.joint_coordinates is JointCoordinates.PREFERRED:
@@ -69,13 +70,14 @@ def _form_for(model: Model, settings: Settings) -> Form:
         coordinates = "joint"
     else:
         coordinates = "cartesian"
-    contact = method.nonsmooth or (Feature.CONTACT in method.honours and may_touch(model))
+    contact = method.nonsmooth or (Feature.CONTACT in method.honours and may_touch(assembled.model))
     style = settings.style
     if contact:
         style = "unrolled" if coordinates == "joint" else "looped"
     elif style == "auto" and not method.needs_only_flow:
         style = "looped"  # the method works on arrays, so unrolling would only speed up its rows
-    return Form(coordinates, style, contact, method.stiff_springs_as_unknowns)
+    freezes = settings.tol is not None and bool(assembled.mechanism.live_keys.switches.switches)
+    return Form(coordinates, style, contact, method.stiff_springs_as_unknowns, freezes)
 
 
 def _contact_step(system: System) -> float:
@@ -100,13 +102,15 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     flow.least_speed = least_speed(system, settings)
     if settings.stabilize == "baumgarte":
         system.set_baumgarte(*_baumgarte_gains(system, settings))
-    system.kept("start is finite", lambda: system.check_start(flow))
     options = {key: value for key, value in settings.options.items() if key in method.options}
     build = partial(method.build, system, flow, options)
     stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *options.items()), build)
     if method.reports_multipliers:
         system.report_exact_multipliers(0.0, system.start)
     stepper.start(0.0, system.start, step_settings(system, settings))
+    if has_switches(system.assembled):
+        system.switches(frozen=not stepper.dt).begin(0.0, stepper.y, settings.tol, time_scale_of(system.assembled))
+    system.kept("start is finite", lambda: system.check_start(flow, stepper.y))
     return stepper
 
 
@@ -126,7 +130,7 @@ def step_settings(system: System, settings: Settings) -> StepSettings:
     span = settings.until or 1.0
     longest = math.inf
     if system.has_live_parts:
-        # Error control can't see a pulse, or a pair of events, that falls between the stages of a long step.
+        # Error control sees only what the stages of a step meet, and not every function can be bounded ahead.
         longest = min(span / 100, 10 * (settings.every or math.inf))
         if not settings.until:
             longest = max(longest, span / 10)
@@ -146,6 +150,8 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
                 f"controllers: a period of {period:g} s takes over {limits.STEPS:g} samples. Make it longer."
             )
         driver.sample(control, period, restarts=not isinstance(driver.stepper, ContactStepper))
+    if has_switches(system.assembled):
+        driver.follow(system.switches(frozen=not driver.stepper.dt))
     return watch_events(system, driver) + settings.method.doubts(system, settings.options)
 
 
@@ -181,7 +187,7 @@ def watch_events(system: System, driver: Driver, function: Function | None = Non
         return []
     events = watched_events(system, paths)
     driver.watch(function or own, events)
-    outside = [events[i].path for i in np.flatnonzero(driver.data.before < 0) if events[i].slack]
+    outside = [events[i].path for i in np.flatnonzero(driver.data.before[: len(events)] < 0) if events[i].slack]
     return [f"These joints start outside their limits: {listing(outside)}."] if outside else []
 
 

@@ -21,7 +21,7 @@ from holonom.model.validation import drivable_joints
 from holonom.parts.keys import Written
 from holonom.simulation import setup, snapshots
 from holonom.simulation.driver import Driver
-from holonom.simulation.driver_kernels import STOPPED
+from holonom.simulation.driver_data import STOPPED
 from holonom.simulation.settings import AnyMethod, resolve_settings
 from holonom.simulation.snapshots import Snapshot
 from holonom.system.readings import Readings
@@ -183,6 +183,7 @@ class Simulator:
             system.efforts_from(joint)[0] = value
         if not isinstance(self._stepper, ContactStepper):
             self._stepper.restarted = 1
+        self._driver.forces_changed()
         self._readings.forget()
 
     def _take_efforts(self) -> None:
@@ -232,8 +233,10 @@ class Simulator:
         self.stopped_by = None
         driver.data.logged = 0
         status = driver.run(until, steps)
+        if driver.switches is not None and driver.switches.has_news():
+            tell(driver.notes() + driver.warnings())
         if status < 0:
-            raise SimulationError(driver.explain(status, self._system.owner_of(self._stepper.culprit)))
+            raise driver.failure(status, self._system.owner_of(self._stepper.culprit))
         if status == STOPPED:
             path = driver.events[driver.data.stopped_by].path
             table, _, self.stopped_by = path.partition(".")

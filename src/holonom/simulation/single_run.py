@@ -12,7 +12,7 @@ from holonom.model.model import Model
 from holonom.simulation import setup, snapshots
 from holonom.simulation.audit import summarize
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
-from holonom.simulation.driver_kernels import NEARLY_THERE, STOPPED
+from holonom.simulation.driver_data import NEARLY_THERE, STOPPED
 from holonom.simulation.interrupts import put_off
 from holonom.simulation.output_times import EvenTimes
 from holonom.simulation.progress import Progress
@@ -133,5 +133,5 @@ def _failure(status: int, driver: Driver, system: System, result: Result) -> Bas
             return LimitReached(setup.limit_reached(path, driver.stepper.t), result)
         result.summary.stopped_by = path.removeprefix("events.")
     if status < 0:
-        return SimulationError(driver.explain(status, system.owner_of(driver.stepper.culprit)), result)
+        return driver.failure(status, system.owner_of(driver.stepper.culprit), result)
     return Interrupted(result) if status == INTERRUPTED else None

@@ -57,6 +57,7 @@ class AssembledModel:
             return self.mechanism, {}
         free, symbols = parameter_symbols(self.model)
         mechanism = Mechanism(self.model, symbols, self.mechanism.laws)
+        mechanism.live_keys = self.mechanism.live_keys
         for index in self.slender:
             thicken(mechanism, index)
         return mechanism, free

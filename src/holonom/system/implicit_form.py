@@ -44,9 +44,9 @@ def implicit_form(system: System, index: int, second_order: bool) -> tuple[Dae, 
     eq = system.cartesian
     form = Residuals(eq, index, second_order)
     dae = Dae(size=form.size, index=index if eq.rows else 1, mask=eq.mask)
-    dae.residual = system.bind(form.residual)
-    dae.jacobian = system.bind(form.jacobian)
-    dae.initial = system.bind(_initial(eq, form.size))
+    dae.residual = system.while_sliding(system.bind(form.residual))
+    dae.jacobian = system.while_sliding(system.bind(form.jacobian))
+    dae.initial = system.while_sliding(system.bind(_initial(eq, form.size)))
     dae.has_loops = len(eq.saddle.entries.loop_rows) > 0
     dae.matrix = combination(form.pattern, form.rows, form.columns, form.kinds, len(KINDS))
     if system.assembled.redundancy.count:

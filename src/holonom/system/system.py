@@ -21,6 +21,7 @@ from holonom.equations.tree import Tree
 from holonom.errors import InputError
 from holonom.model.columns import find_column, is_kinematic
 from holonom.names import listing
+from holonom.switching.running import RunningSwitches
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.conversion import Conversion
@@ -29,6 +30,7 @@ from holonom.system.flows import flow_of, row_chooser_of
 from holonom.system.readings import Readings, called_back
 from holonom.system.redundancy import not_unique
 from holonom.system.rows import column_stages, row_stages, split_reactions
+from holonom.system.switched import switches_of
 
 Kept = TypeVar("Kept")
 
@@ -40,12 +42,14 @@ class Form(NamedTuple):
     style: str  # "auto", "unrolled" or "looped"
     contact: bool = False
     stiff_springs_as_unknowns: bool = False
+    frozen_switches: bool = False  # the modes of switches are part of the state
 
 
 def make_system(assembled: AssembledModel, form: Form) -> "System":
     tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
-    extras = Extras(tuple(stiff), contact=form.contact)
+    modes = assembled.mechanism.live_keys.switches.mode_count if form.frozen_switches else 0
+    extras = Extras(tuple(stiff), contact=form.contact, modes=modes)
     return JointSystem(assembled, tree, extras) if tree else System(assembled, form.style, extras)
 
 
@@ -158,16 +162,30 @@ class System:
     def flow(self, stabilize: str, needs_position_rate: bool = False) -> Flow:
         """The equations as a first-order system, with "projection", "baumgarte" or "none" against drift."""
         flow = self.kept(("flow", stabilize), lambda: self._make_flow(stabilize))
+        if self.extras.modes and not self.extras.contact:
+            self.sliding_rate(self._rate(stabilize))
         if needs_position_rate:
             flow.position_rate = self.kept("position rate", lambda: self.compile(self.equations.position_rate()))
         return flow
 
+    def switches(self, frozen: bool) -> RunningSwitches:
+        """Under error control they are `frozen` within a step. At a fixed step they are only followed."""
+        return self.kept(("switches", frozen), lambda: switches_of(self, frozen))
+
+    def sliding_rate(self, rate: Function) -> Function:
+        """A method's own rate of the state, with the switches that slide held on their surfaces."""
+        return self.switches(frozen=True).sliding_rate(rate) if self.extras.modes else rate
+
+    def while_sliding(self, function: Function) -> Function:
+        return self.switches(frozen=True).while_sliding(function) if self.extras.modes else function
+
     def _make_flow(self, stabilize: str) -> Flow:
         equations = self.equations
         constrained = equations.rows > 0
-        baumgarte = constrained and stabilize == "baumgarte"
         flow = flow_of(equations, self.length)
-        flow.rate = self.kept(("rate", baumgarte), lambda: self.compile(equations.rate(baumgarte)))
+        flow.rate = self._rate(stabilize)
+        if not self.extras.contact:  # a contact method adds its forces first
+            flow.rate = self.sliding_rate(flow.rate)
         if constrained and stabilize == "projection":
             flow.projects = 1
             flow.project = self.compile(equations.projection())
@@ -178,6 +196,10 @@ class System:
             flow.has_redundant_rows = 1
             flow.row_chooser = self.row_chooser
         return flow
+
+    def _rate(self, stabilize: str) -> Function:
+        baumgarte = self.equations.rows > 0 and stabilize == "baumgarte"
+        return self.kept(("rate", baumgarte), lambda: self.compile(self.equations.rate(baumgarte)))
 
     def observer(self, columns: tuple[str, ...], source: str) -> Function:
         """The function that writes a row: these columns, and then the audit."""
@@ -202,10 +224,10 @@ class System:
         owner = self.equations.owners[min(state, self.equations.state.motion.stop - 1)]
         return self.assembled.mechanism.elements[owner].path
 
-    def check_start(self, flow: Flow) -> None:
+    def check_start(self, flow: Flow, y: np.ndarray) -> None:
         """Refuse a model whose forces aren't even finite at the start."""
         rate = np.zeros(flow.size)
-        flow.rate(0.0, self.start, rate)
+        flow.rate(0.0, y.copy(), rate)
         for callback in self.callbacks:
             callback.check()
         if not np.isfinite(rate[: flow.controlled]).all():

@@ -1,0 +1,190 @@
+"""What is known ahead of a step, by interval arithmetic: the next switch in time, and pulses that it could miss."""
+
+import numpy as np
+
+from holonom.codegen.kernels import call, copy, kernel
+from holonom.codegen.structs import Floats
+from holonom.switching.choosing import choose_in_time, judge_constraints, remember_constraints
+from holonom.switching.record import AT_ZERO, Switching, margin, same_time, take_as_written
+
+# Under error control a pulse's argument may sweep by so much in a step, within the window where its tails count.
+WINDOW, MOST_SWEEP = 37.0, 3.0
+# A fixed step is too long for a pulse if it goes from the foot to the top.
+_FIXED_WINDOW, _MOST_FIXED_SWEEP = 4.0, 3.99
+_MOST_SPANS = 2000  # in one look ahead. A function that can't be bounded is then only sampled
+
+
+@kernel
+def has_turned(w: Switching, i: int, u: float) -> bool:
+    if w.status[i] == AT_ZERO:
+        return abs(u) > 0
+    return margin(w, i, u) < 0 or (w.is_staircase[i] and u == w.high[i])
+
+
+@kernel
+def any_turned(w: Switching, t: float) -> bool:
+    call(w.functions, t, w.readings, w.u)
+    turned = False
+    for i in range(w.count):
+        turned |= w.degree[i] == 0 and has_turned(w, i, w.u[i])
+    return turned
+
+
+@kernel
+def is_plain(w: Switching, start: float, end: float) -> bool:
+    """Whether the values at the ends, in `u_before` and `u`, tell all that happens between them.
+
+    That holds for a function that is monotonic, or that is too far from its bounds to reach them at its greatest slope.
+    """
+    w.span[0] = end
+    call(w.bound, start, w.readings, w.bounds)
+    for i in range(w.count):
+        least, greatest = w.bounds[2 * i], w.bounds[2 * i + 1]
+        if w.degree[i] == 0 and least < 0 < greatest:
+            room = min(margin(w, i, w.u_before[i]), margin(w, i, w.u[i]))
+            if room < max(-least, greatest) * (end - start) / 2:
+                return False
+    return True
+
+
+@kernel
+def next_turn(w: Switching, start: float, end: float) -> float:
+    """The first time after `start` at which a switch of time alone turns, or infinity if none does by `end`."""
+    start += same_time(w, start)
+    end += same_time(w, end)
+    length = end - start
+    call(w.functions, start, w.readings, w.u_before)
+    spans = 0
+    while start < end:
+        ahead = min(start + length, end)
+        turned = any_turned(w, ahead)
+        spans += 1
+        if spans < _MOST_SPANS and ahead - start > same_time(w, ahead) and not is_plain(w, start, ahead):
+            length = (ahead - start) / 2
+        elif turned:
+            return bisect(w, start, ahead)
+        else:
+            start = ahead
+            length *= 2
+            copy(w.u, w.u_before, w.count)
+    return np.inf
+
+
+@kernel
+def bisect(w: Switching, before: float, after: float) -> float:
+    """The last time at which nothing has turned, or the one after it for a staircase that has just reached its step."""
+    while before < (before + after) / 2 < after and after - before > 0.1 * same_time(w, 0.0):
+        middle = (before + after) / 2
+        if any_turned(w, middle):
+            after = middle
+        else:
+            before = middle
+    any_turned(w, after)
+    for i in range(w.count):
+        if w.degree[i] == 0 and w.is_staircase[i] and w.u[i] == w.high[i]:
+            return after
+    return before
+
+
+@kernel
+def widest_sweep(w: Switching, start: float, end: float, window: float) -> float:
+    w.span[0] = end
+    w.span[1] = window
+    call(w.bound, start, w.readings, w.bounds)
+    widest = 0.0
+    for k in range(2 * w.count, 2 * w.count + w.pulses):
+        if w.bounds[k] > widest:
+            widest = w.bounds[k]
+    return widest
+
+
+@kernel
+def look_ahead(w: Switching, t: float, y: Floats, span: Floats) -> int:
+    """Lower span[0], the end of the next step. A switch within rounding of that end turns there."""
+    if w.pulses_on_state:
+        call(w.columns, t, y, w.readings)
+    shortest = 1e3 * same_time(w, t)
+    while w.pulses and span[0] - t > shortest and widest_sweep(w, t, span[0], WINDOW) > MOST_SWEEP:
+        span[0] = t + (span[0] - t) / 2
+    w.turn_time = next_turn(w, t, span[0]) if w.count > w.on_state else np.inf
+    if w.turn_time < span[0] - same_time(w, span[0]) / 2:
+        span[0] = w.turn_time
+    return 0
+
+
+@kernel
+def note_turn(w: Switching, i: int, t: float) -> None:
+    group = w.group[i]
+    w.turns[group] += 1
+    if w.turns[group] > 1 and np.isnan(w.hidden_at[group]):
+        w.hidden_at[group] = t
+        w.findings += 1
+
+
+@kernel
+def follow_in_time(w: Switching, t: float) -> int:
+    """Returns 0 or MOTION_JUMPED."""
+    turn = next_turn(w, w.followed_until, t)
+    for _ in range(_MOST_SPANS):
+        if turn == np.inf:
+            break
+        remember_constraints(w, turn)
+        any_turned(w, turn + same_time(w, turn))
+        # Those that turn at the same time count once, and one at the very end of the step hides nothing.
+        last_group = -1
+        for i in range(w.count):
+            is_turning = w.degree[i] == 0 and w.status[i] != AT_ZERO and has_turned(w, i, w.u[i])
+            if is_turning and w.group[i] != last_group and turn < t - 1e-7 * (t - w.followed_until):
+                if turn > w.followed_until + 1e-7 * (t - w.followed_until):
+                    note_turn(w, i, turn)
+                last_group = w.group[i]
+        choose_in_time(w, turn)
+        status = judge_constraints(w, turn)
+        if status < 0:
+            return status
+        turn = next_turn(w, turn, t)
+    return 0
+
+
+@kernel
+def follow_on_state(w: Switching, t: float) -> None:
+    """An outer switch that turns with an inner one frozen, and then turns back, came and went."""
+    for _ in range(w.count + 1):
+        call(w.functions, t, w.readings, w.u)
+        changed = False
+        for i in range(w.count):
+            was_at_zero = w.status[i] == AT_ZERO
+            if w.degree[i] and take_as_written(w, i, w.u[i]):
+                changed = True
+                if not (w.is_fresh or was_at_zero or w.status[i] == AT_ZERO):
+                    note_turn(w, i, t)
+        if not changed:
+            return
+
+
+@kernel
+def follow(w: Switching, t: float, y: Floats, middle: Floats) -> int:
+    """After a fixed step to (t, y), with the state in its `middle`. Returns 0 or MOTION_JUMPED."""
+    status = 0
+    for i in range(w.count):
+        w.turns[i] = 0
+    if w.is_fresh:
+        choose_in_time(w, t)
+    else:
+        # The readings are still those of the start of the step.
+        if w.pulses and widest_sweep(w, w.followed_until, t, _FIXED_WINDOW) > _MOST_FIXED_SWEEP:
+            for k in range(w.pulses):
+                if w.bounds[2 * w.count + k] > _MOST_FIXED_SWEEP and np.isnan(w.hidden_at[w.count + k]):
+                    w.hidden_at[w.count + k] = w.followed_until
+                    w.findings += 1
+        if w.can_slide:
+            call(w.columns, (w.followed_until + t) / 2, middle, w.readings)
+            follow_on_state(w, (w.followed_until + t) / 2)
+        if w.count > w.on_state:
+            status = follow_in_time(w, t)
+    if w.on_state or w.pulses_on_state:
+        call(w.columns, t, y, w.readings)
+        follow_on_state(w, t)
+    w.followed_until = t
+    w.is_fresh = 0
+    return status

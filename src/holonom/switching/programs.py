@@ -1,0 +1,166 @@
+"""The functions of a model's switches as compiled code, and the `Switching` record that holds them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import casadi as ca
+import numpy as np
+
+from holonom.codegen.intervals import Interval, enclose, magnitude
+from holonom.codegen.kernels import compiled
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Place, Reader, Store, column, entries
+from holonom.codegen.structs import Function
+from holonom.codegen.symbols import Scalar
+from holonom.equations.switches import Pulse, Switches
+from holonom.switching import ahead, choosing
+from holonom.switching.record import DETAILS, Switching
+
+
+@dataclass
+class ColumnSource:
+    """How the columns that the switches use are read from a state."""
+
+    names: Sequence[str]
+    is_position: Sequence[bool]  # whether forces act only on its second derivative
+    typical: Sequence[float]  # a size, in its own unit, by which its rounding is judged
+    held: Function  # (t, y) to the columns, their rates and their second rates, with the speeds held
+    moving: Function  # (t, y and y' end to end) to the same, with the speeds changing
+
+
+class SwitchPrograms:
+    """`constraints` are the paths of the keys that are held at a value, each with a typical size."""
+
+    def __init__(
+        self,
+        switches: Switches,
+        source: ColumnSource,
+        parameters: Mapping[str, float],
+        constraints: Mapping[str, float],
+    ) -> None:
+        self.switches, self.source, self.constraints = switches, source, constraints
+        self._positions = {name for name, is_so in zip(source.names, source.is_position, strict=True) if is_so}
+        # A speed is taken as constant ahead of a step, so a pulse of speeds alone can't be foreseen.
+        self.pulses = [x for x in switches.pulses.values() if not x.columns or x.columns & self._positions]
+
+        self._reader = reader = Reader(1)
+        count = len(source.names)
+        self.first_mode = 3 * count
+        self.span_start = self.first_mode + switches.mode_count
+        readings = [reader.read(Place("y", k)) for k in range(self.span_start + 2)]
+        self._values, self._rates, self._second_rates = (readings[k * count : (k + 1) * count] for k in range(3))
+        self._t = reader.read(Place("t", 0))
+        self._end, self._window = readings[self.span_start :]
+
+        self._named = dict(zip(source.names, self._values, strict=True)) | {"t": self._t}
+        self._modes, self._parameters = readings[self.first_mode :], parameters
+        self._functions = self._on_readings([switch.function for switch in switches.switches])
+
+    def degree(self, columns: frozenset[str]) -> int:
+        if not columns:
+            return 0
+        return 2 if columns <= self._positions else 1
+
+    def record(self, is_frozen: bool, state_size: int) -> Switching:
+        """The caller adds what it knows of the equations."""
+        listed, count = self.switches.switches, len(self.switches.switches)
+        w = Switching(count=count, is_frozen=is_frozen, state_size=state_size, pulses=len(self.pulses))
+        w.pulses_on_state = sum(bool(pulse.columns) for pulse in self.pulses)
+        w.is_staircase = np.array([switch.is_staircase for switch in listed])
+        w.jumps = np.array([switch.jumps for switch in listed])
+        w.degree = np.array([self.degree(switch.columns) for switch in listed])
+        groups: dict[object, int] = {}
+        w.group = np.array([groups.setdefault((x.owners[0], x.columns), i) for i, x in enumerate(listed)])
+        w.on_state = np.count_nonzero(w.degree)
+        w.can_slide = np.count_nonzero(w.degree * w.jumps)
+
+        w.columns, w.column_rates = self.source.held, self.source.moving
+        w.functions = self._compile(self._functions)
+        w.describe = self._compile(self._details())
+        w.bound = self._compile(self._bounds())
+        if is_frozen:
+            w.look_ahead = compiled(ahead.look_ahead)
+            if count:
+                w.choose = compiled(choosing.choose)
+            if w.on_state:
+                w.measure = compiled(choosing.measure)
+        else:
+            w.follow = compiled(ahead.follow)
+
+        w.readings = np.zeros(self.span_start + 2)
+        w.modes, w.span = w.readings[self.first_mode :], w.readings[self.span_start :]
+        w.held = len(self.constraints)
+        w.held_size = np.array(list(self.constraints.values()))
+        w.is_on_speeds = np.array([self.degree(self.switches.frozen[path].columns) == 1 for path in self.constraints])
+        sizes = {
+            **dict.fromkeys(("u", "u_before", "status", "low", "high", "surface", "slack", "drift"), count),
+            **dict.fromkeys(("crossed", "is_near", "is_candidate", "turns"), count),
+            **dict.fromkeys(("slider", "approach"), w.can_slide),
+            **dict.fromkeys(("matrix", "factors"), w.can_slide**2 if is_frozen else 0),
+            **dict.fromkeys(("kinks", "first_kink"), w.held),
+            "state_and_rate": 2 * state_size,
+            "other_rate": state_size,
+            "details": DETAILS * count + 2 * w.held,
+            "bounds": 2 * count + w.pulses,
+            "held_before": 2 * w.held,
+            "hidden_at": count + w.pulses,
+        }
+        for name, size in sizes.items():
+            setattr(w, name, np.zeros(size))
+        return w
+
+    def _on_readings(self, values: Sequence[Scalar]) -> list[Scalar]:
+        def lookup(name: str) -> Scalar:
+            if name not in self._named:
+                self._named[name] = self._reader.constant([self._parameters[name]])
+            return self._named[name]
+
+        return self.switches.substituted(values, lookup, self._modes.__getitem__)
+
+    def _compile(self, values: Sequence[Scalar]) -> Function:
+        stages = self._reader.block([Store(value, Place("out", k)) for k, value in enumerate(values)])
+        return Compiled(stages).bind(np.zeros(0), np.zeros(0))
+
+    def _rate(self, values: Sequence[Scalar]) -> list[Scalar]:
+        if not values:
+            return []
+        moving = column([self._t, *self._values, *self._rates])
+        return entries(ca.jtimes(column(values), moving, column([1.0, *self._rates, *self._second_rates])))
+
+    def _details(self) -> list[Scalar]:
+        first = self._rate(self._functions)
+        second = self._rate(first)
+        sizes = [ca.fabs(value) + typical for value, typical in zip(self._values, self.source.typical, strict=True)]
+        slopes = ca.jacobian(column(self._functions), column([self._t, *self._values]))
+        term_sizes = entries(ca.fabs(slopes) @ column([ca.fabs(self._t), *sizes])) if self._functions else []
+        details = []
+        for k, switch in enumerate(self.switches.switches):
+            is_of_positions = self.degree(switch.columns) == 2
+            details += [self._functions[k], first[k], second[k] if is_of_positions else 0.0, term_sizes[k]]
+        keys = self._on_readings([self.switches.frozen[path].values[0] for path in self.constraints])
+        return details + [x for pair in zip(keys, self._rate(keys), strict=True) for x in pair]
+
+    def _bounds(self) -> list[Scalar]:
+        """Over the span from t to its end. The columns are taken to go on at their rates."""
+        timed = [0.0 if x.columns else u for x, u in zip(self.switches.switches, self._functions, strict=True)]
+        wanted = self._rate(timed) + self._on_readings([pulse.argument for pulse in self.pulses])
+        moving = column([self._t, *self._values])
+        ahead_of_t = ca.SX.sym("ahead")
+        foreseen = ca.substitute(column(wanted), moving, moving + column([1.0, *self._rates]) * ahead_of_t)
+        others = [symbol for symbol in ca.symvar(foreseen) if not ca.is_equal(symbol, ahead_of_t)]
+        function = ca.Function("foreseen", [column([ahead_of_t, *others])], [ca.densify(foreseen)])
+        found = enclose(function, [Interval(ca.SX(0), self._end - self._t), *map(Interval.point, others)])
+        exponents = self._on_readings([pulse.exponent for pulse in self.pulses])
+        sweeps = map(self._sweep, self.pulses, found[len(timed) :], exponents)
+        return [*(end for slope in found[: len(timed)] for end in slope), *sweeps]
+
+    def _sweep(self, pulse: Pulse, argument: Interval, exponent: Scalar) -> Scalar:
+        if pulse.scale == "linear":
+            return argument.high - argument.low
+        if pulse.scale == "logarithmic":
+            ends = [exponent * ca.log(size + 1e-300) for size in magnitude(argument)]
+            # A reciprocal has no natural size, so all of its range counts. A power of more than 1 fades to nothing.
+            low, high = (ca.if_else(exponent < 0, end, ca.fmax(end, -self._window)) for end in ends)
+            return ca.fabs(high - low)
+        low, high = (ca.fmin(ca.fmax(end, -self._window), self._window) for end in argument)
+        return high - low

@@ -15,6 +15,7 @@ from holonom.methods.implicit import (
     implicit_method,
     prepare_implicit,
     weigh_for_newton,
+    work_error,
 )
 from holonom.methods.method import Option, Options
 from holonom.methods.newton import Newton, iterate, make_newton, set_first_order
@@ -104,11 +105,13 @@ def correct(s: Bdf, t: float) -> bool:
 def estimate(s: Bdf, order: int, t: float) -> float:
     """The error that a formula of this order would have made, in tolerances: (w − prediction) h / (t − t_oldest)."""
     points = min(order + 1, s.known)
-    extrapolate(s, points, t, s.flow.controlled, s.error)
+    size = s.drive_work + 1 if s.inertia else s.flow.controlled
+    extrapolate(s, points, t, size, s.error)
     share = (t - s.times[0]) / (t - s.times[points - 1])
-    for i in range(s.flow.controlled):
+    for i in range(size):
         s.error[i] = (s.newton.u[i] - s.error[i]) * share
-    return weighted_norm(s, s.error)
+    error = weighted_norm(s, s.error)
+    return max(error, work_error(s, s.error[s.drive_work])) if s.inertia else error
 
 
 @kernel

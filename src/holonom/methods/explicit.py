@@ -128,7 +128,8 @@ def estimate(s: Explicit, h: float) -> float:
     coarse = weighted_norm(s, shifted(s.errors, s.flow.size)) if s.estimates == 2 else 0.0
     error = weighted_norm(s, s.errors)
     if s.estimates == 2 and 0 < error < 1e100:
-        error = error * error / np.sqrt(error * error + 0.01 * min(coarse, 1e100) ** 2)
+        # As a ratio, since the squares underflow where a motion has come to rest.
+        error /= np.sqrt(1 + 0.01 * min(coarse / error, 1e100) ** 2)
     return np.inf if np.isnan(s.squares[0]) else error
 
 

@@ -14,6 +14,7 @@ from holonom.system.system import System
 INDEX = Option("hold the constraints on accelerations (1), on velocities and positions (2), or on positions (3)")
 INDEX = INDEX._replace(choices=(1, 2, 3))
 _AT_A_FIXED_STEP = 1e-14  # Newton's tolerance where there is no tol
+_WORK_TOLERANCE = 1e-6  # of the energy in play, unless tol is looser
 
 Problem = System | PlainOde
 
@@ -21,6 +22,8 @@ Problem = System | PlainOde
 class Implicit(Stepper):
     dae: Dae
     strictness: float  # Newton's tolerance, over that of the step
+    drive_work: int  # the index in the state of the work of drives
+    inertia: float  # the whole mass times a typical size squared, in kg m². It is 0 unless a motion is prescribed
 
 
 def implicit_method(
@@ -48,6 +51,10 @@ def prepare_implicit(s: Implicit, problem: Problem, flow: Flow, options: Options
         s.dae = implicit_form(problem, int(options.get("index", 2)), second_order=False)[0]
         # Between steps a very stiff spring's stretch is lost in the interpolant's error.
         s.lands_on_rows = bool(problem.extras.spring_forces)
+        mechanism = problem.assembled.mechanism
+        if any("motion" in element.live or element.table == "constraints" for element in mechanism.elements):
+            s.drive_work = problem.cartesian.state.work.start
+            s.inertia = sum(node.mass for node in mechanism.nodes) * mechanism.length**2
     else:
         s.dae = problem.implicit_form()
     return s.dae
@@ -62,6 +69,19 @@ def weigh_for_newton(s: Implicit, h: float, weight: Floats) -> float:
     weigh(s, h, s.tol * s.strictness if s.dt == 0 else _AT_A_FIXED_STEP, 0.5 * ROUNDING, reach_of(s.flow, s.y_before))
     copy(s.weight, weight, s.flow.controlled)
     return 10.0 if s.dt == 0 else 200.0
+
+
+@kernel
+def work_error(s: Implicit, error: float) -> float:
+    """An error in the work of drives, in tolerances.
+
+    What a motion prescribes has no error of its own, so only its work tells whether the step resolves it.
+    """
+    fastest = s.flow.least_speed
+    for i in range(s.flow.positions, s.flow.controlled):
+        fastest = max(fastest, s.peak[i], abs(s.y[i]) / s.flow.unit[i])
+    in_play = max(abs(s.y[s.drive_work]), s.inertia * fastest**2)
+    return abs(error) / (max(s.tol, _WORK_TOLERANCE) * in_play)
 
 
 @kernel

@@ -13,6 +13,7 @@ from holonom.methods.implicit import (
     implicit_method,
     prepare_implicit,
     weigh_for_newton,
+    work_error,
 )
 from holonom.methods.method import Options
 from holonom.methods.newton import CONVERGED, FAILED, MOST_ITERATIONS, convergence, is_worse, set_first_order
@@ -232,7 +233,8 @@ def filtered_error(s: Radau) -> float:
     """residuals = J⁻¹ R(t, state), with the real factors. Returns their weighted norm."""
     call(s.dae.residual, s.t, s.state, s.residuals)
     solve_lu(s.dae.matrix.pattern, s.real, s.residuals)
-    return weighted_norm(s, s.residuals)
+    error = weighted_norm(s, s.residuals)
+    return max(error, work_error(s, s.residuals[s.drive_work])) if s.inertia else error
 
 
 @kernel

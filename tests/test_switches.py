@@ -283,6 +283,8 @@ def test_a_sweep_and_a_sizing_see_their_switches():
     np.testing.assert_allclose(runs["rail.velocity"][:, -1], 1, atol=1e-9)
     sizing = hn.size(cart(2), "rail", motion="smoothstep(t, 0.5, 1)", until=2)
     assert abs(sizing["rail.effort"]).max() == pytest.approx(2 * 4 * 10 / np.sqrt(3), rel=1e-3)
+    with pytest.warns(hn.HolonomWarning, match="has a kink"):
+        assert "has a kink at t = 0.5" in str(hn.size(cart(2), "rail", motion="max(t - 0.5, 0)", until=1))
 
 
 def test_sensitivities_take_a_saltation_at_each_switch():
@@ -310,3 +312,52 @@ def test_a_drag_written_with_a_root_has_its_derivatives_at_rest(speed):
     np.testing.assert_allclose(result["p.vz"], -terminal * np.tanh(G * result["t"] / terminal), atol=1e-7)
     model.add_force("spring", on="p", value=["-4 * p.x", "-4 * p.y", f"{G} - 4 * p.z"])
     np.testing.assert_allclose(np.sort(hn.linearize(model).eigenvalues.imag), [-2] * 3 + [2] * 3, atol=1e-9)
+
+
+def test_a_sweep_sticks_and_saturates_as_single_runs_do():
+    effort = "clip(-9 * rail.position, -top, top) - f * sign(rail.velocity) + exp(-((t - 4 * f) / 1e-3)^2)"
+    model = cart(1, {"f": 0.5, "top": 3.0}, effort=effort, position=1)
+    varied = {"f": [0.3, 0.5, 1.1], "top": [2.0, 3.0, 20.0]}
+    runs = hn.sweep(model, varied, until=20, columns=["rail.position", "rail.acceleration"])
+    assert "afresh" not in str(runs) and not runs.warnings
+    for k in range(3):
+        for name in varied:
+            model.set(name, float(runs.varied[name][k]))
+        alone = hn.simulate(model, 20)
+        for name in ("rail.position", "rail.acceleration"):
+            np.testing.assert_allclose(runs[name][k], alone[name], atol=1e-7)
+    assert abs(runs["rail.acceleration"][:, -1]).max() < 1e-9
+
+
+@pytest.mark.parametrize("varied", [{"width": [1e-4, 0.1]}, {"cart.mass": [1, 2]}])
+def test_a_sweep_at_a_fixed_step_warns_of_what_it_hid(varied):
+    model = cart(1, {"width": 1e-4}, effort="step(t - 0.5002) - step(t - 0.5002 - width)")
+    with pytest.warns(hn.HolonomWarning):
+        runs = hn.sweep(model, varied, until=1, dt=1e-3, columns=["rail.velocity"])
+    assert list(runs.warnings) == ([0] if "width" in varied else [0, 1])
+    assert "a switch came and went" in runs.warnings[0]
+
+
+def test_a_sweep_tells_of_kinks_and_jumps():
+    model = cart(1, {"kink": 0.0, "jump": 0.0}, motion="kink * max(t - 0.5, 0) + jump * step(t - 0.7)")
+    with pytest.warns(hn.HolonomWarning):
+        runs = hn.sweep(model, {"kink": [0, 2, 0], "jump": [0, 0, 1]}, until=1)
+    assert list(runs.warnings) == [1] and "has a kink at t = 0.5" in runs.warnings[1]
+    assert list(runs.failures) == [2] and "jumps by 1" in runs.failures[2]
+    assert runs["rail.velocity"][1, -1] == pytest.approx(2)
+
+
+def test_an_environment_keeps_its_clock_for_a_pulse():
+    model = cart(effort="1e5 * (step(t - 0.2537) - step(t - 0.25371))")
+    env = hn.make_env(
+        model,
+        method="dop853",
+        duration=1,
+        actions={"rail": (-1, 1)},
+        observations=["rail.velocity"],
+        reward="0",
+        period=0.1,
+    )
+    env.reset(seed=0)
+    speeds = [env.step([0.0])[0][0] for _ in range(4)]
+    assert speeds == pytest.approx([0, 0, 1, 1], abs=1e-6)

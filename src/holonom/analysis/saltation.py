@@ -13,8 +13,9 @@ from holonom.codegen.program import column, entries
 from holonom.codegen.structs import Function
 from holonom.codegen.symbols import Symbol
 from holonom.equations.switches import MODES_PER_SWITCH
+from holonom.switching.programs import Inputs
 from holonom.switching.running import RunningSwitches
-from holonom.system.switched import column_source, held_keys, reading_stages, switched_columns
+from holonom.system.switched import column_source, reading_stages, running_switches, switched_columns
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
 
@@ -31,12 +32,13 @@ class Saltation:
     ) -> None:
         self._system, equations = system, system.equations
         self._switches = switches = system.assembled.mechanism.live_keys.switches
-        self._source = column_source(system.assembled, equations, lambda stages, size: compile(s.out(stages, size)))
+        names = switched_columns(system.assembled)
+        stages, is_position = reading_stages(equations, names)
+        self._source = column_source(system.assembled, equations, compile(s.out(stages, 3 * len(names))), is_position)
         self._rate = compile(s.rate)
         self._nothing = system.no_columns
 
-        names = switched_columns(system.assembled)
-        columns = entries(s.out(reading_stages(equations, names)[0], len(names))) if names else []
+        columns = entries(s.out(stages, len(names))) if names else []
         named = {"t": s.t, **equations.mechanism.parameters, **dict(zip(names, columns, strict=True))}
         modes = entries(s.y)[equations.state.modes]
         functions = [switch.function for switch in switches.switches]
@@ -47,14 +49,11 @@ class Saltation:
 
     def switches_at(self, values: np.ndarray) -> RunningSwitches:
         """For these values of all the free parameters."""
-        assembled, state = self._system.assembled, self._system.equations.state
+        assembled = self._system.assembled
         model = assembled.model.copy()
         for name, value in zip(assembled.in_symbols[1], values.tolist(), strict=True):
             model.set(name, value)
-        parameters, held = model.parameter_values(), held_keys(assembled)
-        running = RunningSwitches(
-            self._switches, self._source, parameters, held, state.size, state.controlled.stop, state.modes.start
-        )
+        running = running_switches(self._system, self._source, Inputs.fixed(model.parameter_values()), is_frozen=True)
         running.record.rate = self._rate
         running.record.impact = self._nothing  # a kink ends the attempt
         return running
@@ -73,7 +72,7 @@ class Saltation:
         rate_before, u_rate, by_state, by_value = (x.full() for x in self._slopes(t, before, equations.inputs, values))
         jump = (rate_before - self._slopes(t, state[0], equations.inputs, values)[0].full()).ravel()
         # Any others that turned follow from the first, or are the same switch under another name.
-        moving = [i for i in turned if u_rate[i, 0] != 0]
+        moving = [i for i in turned.tolist() if u_rate[i, 0] != 0]
         if not moving or not jump.any():
             return
         delays = -(by_state[moving] @ state[1:].T + by_value[moving]) / u_rate[moving]

@@ -28,6 +28,7 @@ from holonom.simulation.result import Result
 from holonom.simulation.run import simulate
 from holonom.simulation.summary import Summary
 from holonom.simulation.table import Table
+from holonom.switching.running import KINK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -173,6 +174,7 @@ def size(
     if unbounded:
         warnings.append(_about_unbounded(unbounded, columns[f"{joint}.position"][1]))
     tell(warnings)
+    notes += [note for note in result.summary.notes if KINK in note]
     found.notes = notes + warnings + _about_shared_loads(result.not_unique) + result.summary.warnings
     return found
 

@@ -15,6 +15,7 @@ from holonom.equations.outputs import watchers
 from holonom.methods.explicit import Tableau
 from holonom.simulation.settings import Settings
 from holonom.system.rows import column_stages, row_stages, split_reactions
+from holonom.system.switched import has_switches, held_keys, impact_stages, reading_stages, switched_columns
 from holonom.system.system import System
 
 # The first slots of a run's inputs.
@@ -72,6 +73,9 @@ class LaneGraphs:
         self.normalize = self._program(eq.normalization())
         self.watched, self.watch = self._stopping_events()
         self._add_rows()
+        self.has_switches = has_switches(system.assembled)
+        if self.has_switches:
+            self._add_switches()
         if system.assembled.redundancy.count:
             for part in self.systems:
                 part.matrices = self._program(part.system.equations.matrices, part, part.system.matrix_entries)
@@ -98,6 +102,16 @@ class LaneGraphs:
             stores = (store for store in block.stores if store.place.index in stopping)
             block.stores = [Store(store.value, Place("out", stopping.index(store.place.index))) for store in stores]
         return [paths[i] for i in stopping], program
+
+    def _add_switches(self) -> None:
+        """What the switches read: some columns, and the parameters."""
+        assembled = self.system.assembled
+        stages, self.is_position = reading_stages(self.system.equations, switched_columns(assembled))
+        self.readings = self._program(stages)
+        can_kink = held_keys(assembled) and not self.settings.dt
+        self.impact = [self._program(stages) for stages in impact_stages(self.system.equations)] if can_kink else []
+        parameters = assembled.in_symbols[0].parameters
+        self.parameter_slots = {name: int(self._slot(value).index) for name, value in parameters.items()}
 
     def _add_rows(self) -> None:
         """In joint coordinates, reactions come from the Cartesian equations at the same state."""

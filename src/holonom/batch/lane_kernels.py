@@ -7,6 +7,7 @@ from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.simulation.driver_data import FINISHED, PAUSED, DriverData
 from holonom.simulation.driver_kernels import add_row, drive
 from holonom.simulation.tally import Tally, energy_scale, tally_rows
+from holonom.switching.record import MOTION_JUMPED, Switching, start_switches
 from holonom.system.flow import DIVERGED_BEYOND, Flow, read_lane, rechoose_rows, write_lane
 
 # What is reported of each run.
@@ -104,12 +105,24 @@ def load_group(batch: Batch) -> None:
     for i in range(batch.poses):
         batch.chosen_at[i] = np.inf  # far from any pose, so that every lane chooses afresh
     rechoose_rows(s.flow, 0.0, s.y)
+    if driver.has_switches:
+        forget_findings(driver.switching)
+        start_switches(driver.switching, 0.0, s.y, s.y)
     if batch.lane_watch.watched:
         start_watching(batch.lane_watch, s.y)
         if lanes == 1:
             copy(batch.lane_watch.first, driver.before, driver.watched)
     if driver.times[0] <= 0:
         add_row(driver, 0.0)
+
+
+@kernel
+def forget_findings(w: Switching) -> None:
+    w.findings = 0
+    for k in range(w.held):
+        w.kinks[k] = 0
+    for k in range(w.count + w.pulses):
+        w.hidden_at[k] = np.nan
 
 
 @kernel
@@ -147,6 +160,9 @@ def unload_lane(batch: Batch, lane: int, status: int) -> None:
     run = batch.which[batch.done + lane]
     # Several lanes are stepped with no bound, so that one that diverges doesn't stop the rest.
     dropped = s.flow.dropped[lane] != 0 or (batch.lanes > 1 and has_diverged(s.flow, s.y, lane))
+    if batch.driver.has_switches and not batch.carries_on:
+        # It is left to `simulate` to tell of a kink, a jump, or a switch that a step hid.
+        dropped |= batch.driver.switching.findings > 0 or status == MOTION_JUMPED
     report = shifted(batch.reports, run * REPORT_SIZE)
     report[STATUS] = DROPPED if dropped else status
     report[END] = s.t

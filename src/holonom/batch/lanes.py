@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from holonom.batch import lane_kernels as kernels
-from holonom.batch.lane_graphs import LaneGraphs, LaneSystem, Program
+from holonom.batch.lane_graphs import CLOCK, LaneGraphs, LaneSystem, Program
 from holonom.codegen.kernels import compiled
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage
@@ -18,9 +18,12 @@ from holonom.simulation import setup
 from holonom.simulation.driver import Driver, Watched, next_budget
 from holonom.simulation.driver_data import PAUSED
 from holonom.simulation.tally import new_tally
+from holonom.switching.programs import Inputs
+from holonom.switching.running import RunningSwitches
 from holonom.system.flow import Flow, RowChooser
 from holonom.system.flows import flow_of, row_chooser_of
 from holonom.system.rows import row_size
+from holonom.system.switched import column_source, impact, running_switches, time_scale_of
 
 _MOST_CONTROLLED_STEPS = 200_000  # a run that takes more is left to `simulate`, which knows stiffness and chatter
 
@@ -37,7 +40,7 @@ class Runs:
 
 
 class Lanes:
-    """One lane has error control and events that stop a run. Several only drop the runs that need those."""
+    """One lane has error control, switches and events that stop a run. Several only drop the runs that are stopped."""
 
     def __init__(self, graphs: LaneGraphs, lanes: int, times: np.ndarray) -> None:
         system = graphs.system
@@ -46,9 +49,13 @@ class Lanes:
         self._inputs = aligned(graphs.slots * lanes)
         positions = max(part.system.equations.positions for part in graphs.systems)
         self._chosen_at = np.zeros((len(graphs.systems), positions * lanes))
+        self._switches = self._make_switches() if graphs.has_switches and lanes == 1 else None
         stepper = explicit_stepper(graphs.tableau, self._flow(), lanes)
         stepper.start(0.0, np.zeros(stepper.flow.size), setup.step_settings(system, graphs.settings))
-        self.driver = Driver(stepper, self._observer(), lanes * row_size(graphs.columns), times)
+        observer = self._switches.while_sliding(self._observer()) if self._switches else self._observer()
+        self.driver = Driver(stepper, observer, lanes * row_size(graphs.columns), times)
+        if self._switches:
+            self.driver.follow(self._switches)
         self.watched = setup.watched_events(system, graphs.watched)
 
         self._batch = batch = kernels.Batch(code=compiled(kernels.run_batch), driver=self.driver.data, lanes=lanes)
@@ -93,10 +100,20 @@ class Lanes:
         self.driver.stepper.t = report[kernels.END]
         self.driver.stepper.h = report[kernels.STEP]
         part = self._graphs.system.owner_of(int(report[kernels.CULPRIT]))
-        return self.driver.explain(int(report[kernels.STATUS]), part)
+        return str(self.driver.failure(int(report[kernels.STATUS]), part))
 
     def _bind(self, program: Program, work: np.ndarray | None = None) -> Function:
         return program.code(self._lanes).bind(self._inputs if work is None else work, self._inputs)
+
+    def _make_switches(self) -> RunningSwitches:
+        graphs, system = self._graphs, self._graphs.system
+        source = column_source(system.assembled, system.equations, self._bind(graphs.readings), graphs.is_position)
+        inputs = Inputs(self._inputs, graphs.parameter_slots, CLOCK)
+        switches = running_switches(system, source, inputs, is_frozen=not graphs.settings.dt)
+        if graphs.impact:
+            switches.record.impact = impact(*map(self._bind, graphs.impact))
+        switches.prepare(graphs.settings.tol, time_scale_of(system.assembled))
+        return switches
 
     def _flow(self) -> Flow:
         graphs = self._graphs
@@ -105,6 +122,8 @@ class Lanes:
         if self._lanes > 1:
             flow.bound = math.inf  # each lane is judged when it is unloaded
         flow.rate = self._bind(graphs.rate)
+        if self._switches:
+            flow.rate = self._switches.sliding_rate(flow.rate)
         flow.position_rate = self._bind(graphs.position_rate)
         if graphs.project.blocks:
             flow.projects = 1

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import casadi as ca
 import numpy as np
 
 from holonom.assembly.starts import find_starts
@@ -13,6 +14,7 @@ from holonom.batch.lane_graphs import LaneGraphs
 from holonom.batch.lanes import Lanes, Runs
 from holonom.batch.ordinary import Ordinary
 from holonom.codegen.native import vector_width
+from holonom.codegen.program import column
 from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
@@ -27,9 +29,9 @@ from holonom.simulation.recording import Recording
 from holonom.simulation.run import run_model
 from holonom.simulation.settings import Given, resolve_settings
 from holonom.simulation.single_run import named_columns
+from holonom.switching.running import KINK
 from holonom.system import choice
 from holonom.system.rows import row_size
-from holonom.system.switched import has_switches
 
 _MOST_ROW_VALUES = 2_000_000  # of one run in lanes
 
@@ -70,12 +72,29 @@ class Plan:
         self.width = vector_width() if self.graphs and settings.dt else 1  # lanes
 
     @cached_property
+    def _may_hide_switches(self) -> bool:
+        """Whether fixed steps should be checked run by run, which takes a single lane.
+
+        They are if the runs differ in the timing of a switch, or if the steps hide one in the model as it stands.
+        """
+        if self.width == 1 or not (self.graphs and self.graphs.has_switches):
+            return False
+        mechanism, free = self.system.assembled.in_symbols
+        with compiling:
+            timing = mechanism.live_keys.switches.timing(mechanism.parameters.__getitem__)
+            if timing and self._names and ca.depends_on(column(timing), column([free[name] for name in self._names])):
+                return True
+        runs, _, _ = self.begin(self.own_values[None], np.empty((len(self.columns), 1, len(self.times))))
+        self.lanes(1, self.times).run(runs, np.arange(1))
+        return bool(runs.reports[0, kernels.STATUS] == kernels.DROPPED)
+
+    @cached_property
     def manner(self) -> str:
         """How the runs are made, for the sweep's summary."""
         s = self.settings
         step = f"dt {s.dt:g}" if s.dt else f"tol {s.tol:g}"
         reason = f" (auto: {s.reason})" if s.reason else ""
-        if self.width > 1:
+        if self.width > 1 and not self._may_hide_switches:
             way = f"{self.width} runs to a vector"
         else:
             way = "a run at a time" if self.graphs else "a run at a time, each set up afresh"
@@ -101,6 +120,7 @@ class Plan:
         (closed, _, states), started = self._starts.stages(every)
         if not isinstance(self.system.equations, JointSpace):
             states = self._starts.cartesian(states, every)
+        states = np.pad(states, ((0, 0), (0, self.system.equations.size - states.shape[1])))  # for the modes
         ok &= started & np.isfinite(numbers := self.graphs.numbers(every)).all(axis=1)
         moved = np.abs(closed - self._starts.as_written(every)).max(axis=1) > 1e-9 * min(1.0, self.system.length)
         return (
@@ -145,7 +165,10 @@ class Plan:
             left = np.arange(len(values))
         else:
             runs, ok, moved = self.begin(values, into)
-            self.advance(runs, np.flatnonzero(ok), self.times, on_pause)
+            if self._may_hide_switches:
+                self.lanes(1, self.times).run(runs, np.flatnonzero(ok), on_pause)
+            else:
+                self.advance(runs, np.flatnonzero(ok), self.times, on_pause)
             found = Outcome(runs.values, runs.last, runs.reports[:, kernels.END].copy(), assembled=int(moved.sum()))
             left = self._judge(runs.reports, found)
         for index in left.tolist():
@@ -159,8 +182,6 @@ class Plan:
         if not self.settings.method.needs_only_flow or not system.unrolled:
             return False
         if len(system.assembled.mechanism.inline) < len(model.controllers):
-            return False
-        if not self.settings.dt and has_switches(system.assembled):
             return False
         reacts = any(is_reaction(*find_column(model, name)[1:]) for name in self.columns)
         large = reacts and choice.cartesian_operations(system.assembled.cartesian) > 3 * choice.MOST_UNROLLED
@@ -212,8 +233,8 @@ class Plan:
             found.assembled += 1
         if failure is not None:
             found.failures[index] = str(failure)
-        elif result.summary.warnings:
-            found.warnings[index] = " ".join(result.summary.warnings)
+        elif doubts := result.summary.warnings + [note for note in result.summary.notes if KINK in note]:
+            found.warnings[index] = " ".join(doubts)
 
 
 def check_paths(paths: Sequence[object]) -> None:

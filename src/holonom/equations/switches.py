@@ -138,7 +138,14 @@ class Switches:
     @property
     def columns(self) -> list[str]:
         """Those that the switches and the pulses depend on."""
-        return sorted(frozenset().union(*(x.columns for x in (*self.switches, *self.pulses.values()))))
+        used = [switch.columns for switch in self.switches] + [pulse.columns for pulse in self.pulses.values()]
+        return sorted(frozenset().union(*used))
+
+    def timing(self, lookup: Callable[[str], Scalar]) -> list[Scalar]:
+        """The functions of the switches and the pulses that depend on time alone. `lookup` gives each parameter."""
+        timed = [x.function for x in self.switches if not x.columns]
+        timed += [x.argument for x in self.pulses.values() if not x.columns]
+        return self.substituted(timed, lambda name: self._symbol(name) if name == "t" else lookup(name), self._symbol)
 
     def _symbol(self, meaning: str | int) -> Scalar:
         if meaning not in self._symbols:

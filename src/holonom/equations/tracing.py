@@ -130,11 +130,6 @@ class State:
         return self._lookup(name)
 
 
-def trace_live(function: Law, lookup: Callable[[str], Scalar]) -> list[Scalar]:
-    names, traced = trace_function(function)
-    return entries(traced(column([lookup(name) for name in names])))
-
-
 def trace_function(function: Law, sampled: bool = False) -> tuple[tuple[str, ...], ca.Function]:
     """The names that a live function reads, the time first, and its graph on their values."""
     symbols = {"t": ca.SX.sym("t")}

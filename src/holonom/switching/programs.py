@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -28,15 +29,23 @@ class ColumnSource:
     moving: Function  # (t, y and y' end to end) to the same, with the speeds changing
 
 
+class Inputs(NamedTuple):
+    """Where the switches read the numbers of a run."""
+
+    values: np.ndarray
+    parameters: Mapping[str, int]  # the index of each
+    clock: int | None = None  # the index of how far the run's own time is ahead of the stepper's, in s
+
+    @classmethod
+    def fixed(cls, parameters: Mapping[str, float]) -> "Inputs":
+        return cls(np.array(list(parameters.values()), float), {name: k for k, name in enumerate(parameters)})
+
+
 class SwitchPrograms:
     """`constraints` are the paths of the keys that are held at a value, each with a typical size."""
 
     def __init__(
-        self,
-        switches: Switches,
-        source: ColumnSource,
-        parameters: Mapping[str, float],
-        constraints: Mapping[str, float],
+        self, switches: Switches, source: ColumnSource, inputs: Inputs, constraints: Mapping[str, float]
     ) -> None:
         self.switches, self.source, self.constraints = switches, source, constraints
         self._positions = {name for name, is_so in zip(source.names, source.is_position, strict=True) if is_so}
@@ -53,7 +62,10 @@ class SwitchPrograms:
         self._end, self._window = readings[self.span_start :]
 
         self._named = dict(zip(source.names, self._values, strict=True)) | {"t": self._t}
-        self._modes, self._parameters = readings[self.first_mode :], parameters
+        if inputs.clock is not None:
+            self._named["t"] = self._t + reader.read(Place("inputs", inputs.clock))
+        self._modes = readings[self.first_mode :]
+        self._inputs = inputs
         self._functions = self._on_readings([switch.function for switch in switches.switches])
 
     def degree(self, columns: frozenset[str]) -> int:
@@ -71,8 +83,8 @@ class SwitchPrograms:
         w.degree = np.array([self.degree(switch.columns) for switch in listed])
         groups: dict[object, int] = {}
         w.group = np.array([groups.setdefault((x.owners[0], x.columns), i) for i, x in enumerate(listed)])
-        w.on_state = np.count_nonzero(w.degree)
-        w.can_slide = np.count_nonzero(w.degree * w.jumps)
+        w.on_state = int(np.count_nonzero(w.degree))
+        w.can_slide = int(np.count_nonzero(w.degree * w.jumps))
 
         w.columns, w.column_rates = self.source.held, self.source.moving
         w.functions = self._compile(self._functions)
@@ -112,14 +124,14 @@ class SwitchPrograms:
     def _on_readings(self, values: Sequence[Scalar]) -> list[Scalar]:
         def lookup(name: str) -> Scalar:
             if name not in self._named:
-                self._named[name] = self._reader.constant([self._parameters[name]])
+                self._named[name] = self._reader.read(Place("inputs", self._inputs.parameters[name]))
             return self._named[name]
 
         return self.switches.substituted(values, lookup, self._modes.__getitem__)
 
     def _compile(self, values: Sequence[Scalar]) -> Function:
         stages = self._reader.block([Store(value, Place("out", k)) for k, value in enumerate(values)])
-        return Compiled(stages).bind(np.zeros(0), np.zeros(0))
+        return Compiled(stages).bind(np.zeros(0), self._inputs.values)
 
     def _rate(self, values: Sequence[Scalar]) -> list[Scalar]:
         if not values:

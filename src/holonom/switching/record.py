@@ -6,8 +6,8 @@ use, those columns' first and second rates, the modes, and last the end and the 
 
 import numpy as np
 
-from holonom.codegen.kernels import call, copy, kernel
-from holonom.codegen.structs import Code, Floats, Function, Ints, Struct, shifted
+from holonom.codegen.kernels import call, copy, fill, kernel
+from holonom.codegen.structs import Code, Floats, Function, Ints, Struct, invoke, shifted
 
 HELD, AT_ZERO, SLIDING = range(3)  # a switch keeps to one side, rests where its function is just zero, or slides
 DETAILS = 4  # for each switch: u, u', u'' and the size of the terms that u is made of
@@ -93,6 +93,22 @@ class Switching(Struct):
     pulses_on_state: int  # how many of them read columns
     turns: Ints  # (n,) at a fixed step, how often the switches of each group have turned in this step
     hidden_at: Floats  # (n + p,) when a step first hid each group or pulse, in s, or NaN
+
+
+@kernel
+def start_switches(w: Switching, t: float, y: Floats, _out: Floats) -> int:
+    """Forget the modes, and choose them for this state."""
+    w.is_fresh = 1
+    w.sliding = 0
+    w.turn_time = np.inf
+    fill(w.modes, 2 * w.count)
+    for i in range(w.count):
+        w.status[i] = HELD
+        w.crossed[i] = 0
+        w.surface[i] = 0.0
+    if not w.is_frozen:
+        return invoke(w.follow, w, t, y, y)
+    return invoke(w.choose, w, t, y, y) if w.count else 0
 
 
 @kernel

@@ -9,8 +9,11 @@ from holonom.codegen.kernels import compiled
 from holonom.codegen.structs import Function, invoke
 from holonom.equations.switches import Switches
 from holonom.names import listing
-from holonom.switching.programs import ColumnSource, SwitchPrograms
+from holonom.switching.programs import ColumnSource, Inputs, SwitchPrograms
+from holonom.switching.record import start_switches
 from holonom.switching.sliding import WhileSliding, call_while_sliding
+
+KINK = "has a kink"  # in the note that tells of one
 
 
 class RunningSwitches:
@@ -23,13 +26,13 @@ class RunningSwitches:
         self,
         switches: Switches,
         source: ColumnSource,
-        parameters: Mapping[str, float],
+        inputs: Inputs,
         constraints: Mapping[str, float],
         state_size: int,
         controlled: int,
         first_mode: int | None,
     ) -> None:
-        self.programs = SwitchPrograms(switches, source, parameters, constraints)
+        self.programs = SwitchPrograms(switches, source, inputs, constraints)
         self.record = self.programs.record(first_mode is not None, state_size)
         self.record.controlled = controlled
         self.record.first_mode = first_mode or 0
@@ -49,27 +52,22 @@ class RunningSwitches:
         self.record.rate = rate
         return self.while_sliding(rate)
 
-    def begin(self, t: float, y: np.ndarray, tol: float | None, time_scale: float) -> None:
-        """Start a run."""
+    def prepare(self, tol: float | None, time_scale: float) -> None:
         w = self.record
         w.tol = tol or 0.0
         w.time_scale = time_scale
         w.pace = 1 / time_scale
         w.kinks[:] = w.findings = 0
         w.hidden_at[:] = math.nan
+
+    def begin(self, t: float, y: np.ndarray, tol: float | None, time_scale: float) -> None:
+        """Start a run."""
+        self.prepare(tol, time_scale)
         self.choose_afresh(t, y)
 
     def choose_afresh(self, t: float, y: np.ndarray) -> None:
         """The state was set from outside. Its modes are written into it."""
-        w = self.record
-        w.is_fresh = 1
-        w.sliding = 0
-        w.modes[: 2 * w.count] = w.status[:] = w.crossed[:] = w.surface[:] = 0
-        w.turn_time = math.inf
-        if not w.is_frozen:
-            invoke(w.follow, w, t, y, y)
-        elif w.count:
-            invoke(w.choose, w, t, y, y)
+        invoke(compiled(start_switches), self.record, t, y, y)
 
     def has_news(self) -> bool:
         """Whether a first kink has come, or a step has first hidden something, since this was last asked."""
@@ -83,7 +81,7 @@ class RunningSwitches:
             if w.kinks[k]:
                 others = f", and {w.kinks[k] - 1:,} more after that" if w.kinks[k] > 1 else ""
                 said.append(
-                    f"{path} has a kink at t = {way * w.first_kink[k]:.6g}{others}. The speeds jump there as in an "
+                    f"{path} {KINK} at t = {way * w.first_kink[k]:.6g}{others}. The speeds jump there as in an "
                     "impact, whose impulse the effort and the reactions don't show. To see it, round the corner off."
                 )
         return said

@@ -20,7 +20,7 @@ from holonom.errors import InputError
 from holonom.linalg.algebra import times
 from holonom.linalg.lu import combination
 from holonom.linalg.pattern import find_pattern, minimum_degree
-from holonom.switching.programs import ColumnSource
+from holonom.switching.programs import ColumnSource, Inputs
 from holonom.switching.running import RunningSwitches
 from holonom.system.flow import blank_flow
 from holonom.system.implicit_form import Dae
@@ -97,7 +97,7 @@ class PlainOde:
             return rate
         first_mode = self.size if controls_error else None
         source = self._column_source(switches, traced.names[1:], modes)
-        self.switches = RunningSwitches(switches, source, {}, {}, len(self.start), self.size, first_mode)
+        self.switches = RunningSwitches(switches, source, Inputs.fixed({}), {}, len(self.start), self.size, first_mode)
         return self.switches.sliding_rate(rate)
 
     def _writer(self, values: Sequence[Scalar]) -> Function:

@@ -1,6 +1,6 @@
 """The switches of a mechanism: how their columns are read from its state, and what a kink does to its speeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import casadi as ca
@@ -15,7 +15,7 @@ from holonom.equations.outputs import Columns
 from holonom.equations.state import StateLayout
 from holonom.model.columns import find_column, unit_of
 from holonom.parts.element import Element
-from holonom.switching.programs import ColumnSource
+from holonom.switching.programs import ColumnSource, Inputs
 from holonom.switching.running import RunningSwitches
 from holonom.system.assembled import AssembledModel
 
@@ -68,12 +68,10 @@ def reading_stages(equations: Formulation, names: Sequence[str]) -> tuple[list[S
 
 
 def column_source(
-    assembled: AssembledModel, equations: Formulation, compile: Callable[[list[Stage], int], Function]
+    assembled: AssembledModel, equations: Formulation, held: Function, is_position: Sequence[bool]
 ) -> ColumnSource:
-    """`compile` takes stages, and the number of values that they write."""
+    """`held` is the compiled `reading_stages`."""
     names = switched_columns(assembled)
-    stages, is_position = reading_stages(equations, names)
-    held = compile(stages, 3 * len(names))
     length, pace = assembled.mechanism.length, 1 / time_scale_of(assembled)
     sizes = {"m": length, "m/s": length * pace, "rad": 1.0, "rad/s": pace, "": 1.0}
     typical = [sizes.get(unit_of(*find_column(assembled.model, name)[1:]), 0.0) for name in names]
@@ -100,29 +98,41 @@ def _with_changing_speeds(held: Function, count: int, state: StateLayout, moment
     return Compiled(stages).bind(np.zeros(work.size), np.full(max(changing, 2 * count), moment))
 
 
-def switches_of(system: "System", is_frozen: bool) -> RunningSwitches:
-    assembled, equations, state = system.assembled, system.equations, system.equations.state
+def running_switches(system: "System", source: ColumnSource, inputs: Inputs, is_frozen: bool) -> RunningSwitches:
+    """The caller adds what a kink does."""
+    assembled, state = system.assembled, system.equations.state
     running = RunningSwitches(
         assembled.mechanism.live_keys.switches,
-        column_source(assembled, equations, lambda stages, _: system.compile(stages)),
-        system.model.parameter_values(),
+        source,
+        inputs,
         held_keys(assembled),
         state.size,
         state.controlled.stop,
         state.modes.start if is_frozen else None,
     )
-    if is_frozen and running.record.held:
-        running.record.drive_work = state.work.start
-        running.record.impact = _impact(system)
+    running.record.drive_work = state.work.start
     return running
 
 
-def _impact(system: "System") -> Function:
+def switches_of(system: "System", is_frozen: bool) -> RunningSwitches:
+    stages, is_position = reading_stages(system.equations, switched_columns(system.assembled))
+    source = column_source(system.assembled, system.equations, system.compile(stages), is_position)
+    running = running_switches(system, source, Inputs.fixed(system.model.parameter_values()), is_frozen)
+    if is_frozen and running.record.held:
+        running.record.impact = impact(*map(system.compile, impact_stages(system.equations)))
+    return running
+
+
+def impact_stages(equations: Formulation) -> tuple[list[Stage], list[Stage]]:
+    """Those of the kinetic energy and of the projection."""
+    return Columns(equations, ["energy.kinetic"], spare=1).stages(), equations.projection()
+
+
+def impact(kinetic: Function, projection: Function) -> Function:
     """The projection changes the speeds by the least kinetic energy that meets the rows, which is a plastic impact."""
     y, out = Place("y", 0), Place("out", 0)
     before, after, report = (Place("work", k) for k in (0, 2, 4))
-    kinetic = system.compile(Columns(system.equations, ["energy.kinetic"], spare=1).stages())
-    project = Call(system.compile(system.equations.projection()), y, report)
+    project = Call(projection, y, report)
     stages: list[Stage] = [Call(kinetic, y, before), project, project, Call(kinetic, y, after)]
     stages += each(1, lambda work, first, last: work + last - first, out, out, before, after)
     return Compiled(stages).bind(np.zeros(6), np.zeros(0))

@@ -1,6 +1,6 @@
 """What a kind of shape says of itself: its mass properties, and its geometry for collision and for drawing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
@@ -33,6 +33,7 @@ class Primitive(Enum):
     CYLINDER = auto()
     TRIANGLES = auto()  # of a mesh. `triangles.py` gives them, and those of a height field
     HEIGHTS = auto()
+    SUPPORT = auto()  # any convex solid, by its support function. `convex.py` gives points of it
 
 
 class Geometry(NamedTuple):
@@ -47,6 +48,7 @@ class Geometry(NamedTuple):
     scale: Vec = (1.0, 1.0, 1.0)  # of the triangles
     convex: bool = False  # whether the triangles stand for their hull
     heights: tuple[Vec, ...] = ()  # of a height field that has no file
+    support: Callable[[Vec, Evaluate], Sequence[Vec]] | None = None  # see `ConvexShape.support`
 
 
 class Shape(Retypable):

@@ -75,6 +75,8 @@ class ContactTangents:
             began, before, hit = nominal.t, state[0].copy(), bool(pieces) and nominal.event_kind == IMPACT
             if invoke(nominal.step, nominal, times[-1], nominal.y, nominal.y) or nominal.was_stepped:
                 raise NotDifferentiable("events crowd, so that time-stepping takes over")
+            if nominal.chained_impacts:
+                raise NotDifferentiable("an impact sets off another at the same instant")
             first, last = nominal.smooth.y_before.copy(), np.zeros(size)
             invoke(nominal.smooth.interpolate, nominal.smooth, nominal.t, last, last)
             jump = np.abs(first - before)[self.eq.state.speeds] / self.eq.unit[self.eq.positions :]

@@ -28,6 +28,11 @@ class Log(Struct):
         self.event_count = self.unconverged = 0
         self.worst_residual = self.deepest_overlap = 0.0
 
+    def drop_after(self, t: float) -> None:
+        """Forget the events of a step's end, where the run stopped within that step."""
+        if self.event_count <= _MOST_EVENTS:
+            self.event_count = int(np.count_nonzero(self.events[: self.event_count, 0] <= t))
+
     def table(self, part_names: Sequence[str]) -> dict[str, np.ndarray]:
         names = np.array([*part_names, ""])  # the last is for _NO_PART
         t, kind, first, second, speed = self.events[: self.event_count].T.copy()
@@ -64,6 +69,13 @@ def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, s
             entry[3] = scene.owner[scene.points.second[i - rows.stops]]
         entry[4] = speed
     log.event_count += 1
+
+
+@kernel
+def drop_events_after(log: Log, t: float) -> None:
+    """For a step that was cut back to t."""
+    while 0 < log.event_count <= _MOST_EVENTS and log.events[5 * (log.event_count - 1)] > t:
+        log.event_count -= 1
 
 
 @kernel

@@ -121,6 +121,20 @@ def carries_load(rows: Rows, i: int) -> bool:
 
 
 @kernel
+def struck_contacts(rows: Rows) -> int:
+    """How many contacts have an impulse that is more than rounding beside the largest."""
+    largest = 0.0
+    for i in range(rows.count):
+        if rows.active[i]:
+            largest = max(largest, rows.impulse[3 * i])
+    struck = 0
+    for i in range(rows.count):
+        if rows.active[i] and rows.impulse[3 * i] > 1e-9 * largest:
+            struck += 1
+    return struck
+
+
+@kernel
 def require_normal_velocity(rows: Rows, i: int, least: float, is_impact: bool) -> None:
     """Pose contact i as uₙ ≥ least. A rope that grips has friction only in an impact."""
     store(rows.offset, 3 * i, load(rows.velocity_at_rest, 3 * i))

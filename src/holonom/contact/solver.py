@@ -2,7 +2,8 @@
 
 The twists gain M⁻¹ Jᵀ λ, such that λ and J v + offset obey Coulomb's law. An island of free bodies goes by warm-started
 Gauss-Seidel. One that is small, or that those sweeps leave far from solved, or that has joints, is solved on its dense
-matrix. Residuals are measured against the velocities in play in the island.
+matrix, and one that is too large for that by sweeps with momentum.
+Residuals are measured against the velocities in play in the island.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.collision.vectors import load, load_index, store
+from holonom.contact.accelerated import Accelerated, converge, make_accelerated
 from holonom.contact.coulomb import MOST_FOR_NEWTON, make_round_cone
 from holonom.contact.delassus import pose_island
 from holonom.contact.dense import DenseProblem
@@ -23,6 +25,7 @@ from holonom.contact.gauss_seidel import (
 )
 from holonom.contact.islands import Islands, find_islands, make_islands
 from holonom.contact.lemke import make_polyhedral_cone
+from holonom.contact.passivity import Passivity, limit_work
 from holonom.contact.response import Response, apply_load
 from holonom.contact.rows import Rows, add_generalized_force, row_velocity
 from holonom.contact.warm_start import WarmStart, make_warm_start, recall_impulse, remember_forces
@@ -33,6 +36,7 @@ SWEEPS = 60  # over an island of a large problem, by default
 _MOST_DENSE = 500  # contacts in an island that has joints
 _SMALL_ISLAND = 16  # contacts. It is worth a dense solve even in a large problem
 _EXACT, _GOOD, _POOR = 1e-12, 1e-4, 0.1  # residuals
+_MOST_UPDATES = 20_000_000  # of a contact, by sweeps with momentum
 _WAKE_SPEED = 1.6  # of the speed that gravity gives in a step
 
 
@@ -44,11 +48,16 @@ class Solver(Function):
     islands: Islands
     warm_start: WarmStart
     gauss_seidel: GaussSeidel
+    accelerated: Accelerated
+    passivity: Passivity
     dense: DenseProblem
     polyhedral: int  # whether the cone has facets, so that every island is solved by pivoting
     length: float  # of a typical part, in m
     frequency: float  # typical of the motion, in 1/s
     most_sweeps: int  # over an island of a large problem
+    is_exact: int  # whether every island is solved to rounding, however many there are, as events need
+    limits_work: int  # whether `passivity` acts
+    gave_up: int  # whether an island was too large to be solved to rounding
     is_large: int  # whether so many contacts are active that only a few islands can have a dense solve
     residual: float  # of the worst island
 
@@ -56,13 +65,18 @@ class Solver(Function):
 def make_solver(rows: Rows, response: Response, facets: int, length: float, frequency: float) -> Solver:
     """With no facets, the cone is round."""
     contacts = min(rows.capacity, _MOST_DENSE)
+    gauss_seidel = make_gauss_seidel(rows)
+    passivity = Passivity(rows=rows, response=response, gauss_seidel=gauss_seidel, length=length)
+    passivity.credit = np.zeros(rows.nodes.count)
     return Solver(
         code=compiled(solve),
         rows=rows,
         response=response,
         islands=make_islands(rows),
         warm_start=make_warm_start(rows),
-        gauss_seidel=make_gauss_seidel(rows),
+        gauss_seidel=gauss_seidel,
+        accelerated=make_accelerated(gauss_seidel),
+        passivity=passivity,
         dense=make_polyhedral_cone(contacts, facets) if facets else make_round_cone(contacts),
         polyhedral=facets > 0,
         length=length,
@@ -108,7 +122,7 @@ def _solve_dense(solver: Solver, members: Ints, count: int, jointed: bool, in_pl
 def _sweep_island(solver: Solver, members: Ints, count: int, in_play: float, fastest: float) -> float:
     """Gauss-Seidel from the warm start. Returns the residual, which is 0 if the sweeps converged."""
     sweeps, wake_speed = 8, 0.0
-    if solver.is_large:
+    if solver.is_large or 3 * count > MOST_FOR_NEWTON:
         sweeps = solver.most_sweeps
         falling = solver.length * solver.frequency**2 * solver.rows.duration
         wake_speed = min(_WAKE_SPEED * falling, 0.03 * fastest + 1e-3 * falling)
@@ -122,25 +136,50 @@ def _sweep_island(solver: Solver, members: Ints, count: int, in_play: float, fas
 
 
 @kernel
-def _solve_island(solver: Solver, members: Ints, count: int) -> float:
-    """Returns the residual, or a negative number if the island is too large."""
-    rows = solver.rows
-    least_share = solver.frequency * rows.duration if rows.duration > 0 else 1e-9
-    in_play = solver.length * solver.frequency * least_share
-    fastest = 0.0
-    jointed = False
+def _converge_island(solver: Solver, members: Ints, count: int, in_play: float) -> float:
+    """Sweeps with momentum from the warm start. Returns the residual."""
+    apply_impulses(solver.gauss_seidel, members, count, 1.0)
+    sweeps = min(40 * count, _MOST_UPDATES // count)
+    residual = converge(solver.accelerated, members, count, sweeps, _EXACT * in_play) / in_play
+    if residual > _GOOD**2:
+        solver.gave_up = True
+    return residual
+
+
+@kernel
+def _has_joints(rows: Rows, members: Ints, count: int) -> bool:
     for m in range(count):
         i = load_index(members, m)
         if rows.nodes.jointed[rows.first[i]] or rows.nodes.jointed[rows.second[i]]:
-            jointed = True
+            return True
+    return False
+
+
+@kernel
+def _solve_island(solver: Solver, members: Ints, count: int, jointed: bool) -> float:
+    """Returns the residual, or a negative number if the island is too large."""
+    rows = solver.rows
+    least_share = solver.frequency * rows.duration if rows.duration > 0 else 1e-9
+    falling = solver.length * solver.frequency * least_share
+    in_play = falling
+    fastest = 0.0
+    is_warm = False
+    for m in range(count):
+        i = load_index(members, m)
         in_play = max(in_play, -row_velocity(rows, i, 0) - rows.offset[3 * i])
         fastest = max(fastest, abs(rows.velocity_before[3 * i]))
         begin_contact(solver.gauss_seidel, i)
         recall_impulse(solver.warm_start, rows, i)
+        is_warm |= rows.impulse[3 * i] != 0
     if not jointed and not solver.polyhedral:
+        too_large = 3 * count > MOST_FOR_NEWTON
+        # A stack that starts at rest stays so if its first solve is exact, since the warm start keeps those forces.
+        starts_at_rest = not is_warm and fastest < 1e-6 * falling
+        if (too_large and solver.is_exact) or (starts_at_rest and (too_large or solver.is_large)):
+            return _converge_island(solver, members, count, in_play)
         residual = _sweep_island(solver, members, count, in_play, fastest)
         worth_solving = not solver.is_large or count <= _SMALL_ISLAND or residual > _POOR
-        if residual == 0 or 3 * count > MOST_FOR_NEWTON or not worth_solving:
+        if residual == 0 or too_large or not worth_solving:
             return residual
         apply_impulses(solver.gauss_seidel, members, count, -1.0)
     if count > solver.dense.most_contacts:
@@ -151,18 +190,25 @@ def _solve_island(solver: Solver, members: Ints, count: int) -> float:
 @kernel
 def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
     rows, islands = solver.rows, solver.islands
-    solver.is_large = find_islands(islands, rows) > MOST_FOR_NEWTON
+    solver.is_large = find_islands(islands, rows) > MOST_FOR_NEWTON and not solver.is_exact
     solver.residual = 0.0
+    solver.gave_up = False
     start = 0
     for root in range(rows.nodes.count):
         count = islands.end[root] - start
         if count == 0:
             continue
-        residual = _solve_island(solver, shifted(islands.members, start), count)
+        members = shifted(islands.members, start)
+        jointed = _has_joints(rows, members, count)
+        residual = _solve_island(solver, members, count, jointed)
         if residual < 0:
             return TOO_MANY
         if residual > solver.residual or np.isnan(residual):
             solver.residual = residual
+        # A prescribed motion must be able to push out what it has pushed in.
+        if solver.limits_work and not (jointed and solver.response.has_motions):
+            stopped_early = not solver.is_exact and not jointed and (solver.is_large or 3 * count > MOST_FOR_NEWTON)
+            limit_work(solver.passivity, members, count, jointed, residual <= _GOOD and not stopped_early)
         start += count
     # An impact's impulses are no forces, and say nothing about the next step.
     if rows.duration > 0:

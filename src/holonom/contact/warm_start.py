@@ -38,6 +38,11 @@ def _slot_of(memory: WarmStart, key: float) -> int:
 
 
 @kernel
+def had_load(memory: WarmStart, rows: Rows, i: int) -> bool:
+    return memory.tag[_slot_of(memory, rows.key[i])] != _EMPTY
+
+
+@kernel
 def recall_impulse(memory: WarmStart, rows: Rows, i: int) -> None:
     """λ = duration × the force that contact i last had, or 0 if it is new."""
     slot = _slot_of(memory, rows.key[i])

@@ -7,11 +7,12 @@ collision kernels, which serves every pair of shapes alike.
 
 import numpy as np
 
-from holonom.codegen.kernels import call, fill, kernel
+from holonom.codegen.kernels import call, compiled, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints
 from holonom.collision.records import KEYS_PER_PAIR
 from holonom.collision.vectors import Vec3, add_scaled, dot, load, norm, scale, store
 from holonom.contact.contacts import NEAR, Contacts, add_motion_work, find_contacts
+from holonom.contact.nodes import surface_speed
 from holonom.contact.response import read_accelerations, read_speeds, write_speeds
 from holonom.contact.rows import Rows, in_world, velocity
 from holonom.contact.solver import SOLVED
@@ -26,32 +27,52 @@ class Modes(Function):
     """Called as a rate. It lists the contacts as they were at the start of the step."""
 
     contacts: Contacts
-    rest_speed: float  # a speed below this is none, in m/s
+    rest_speed: float  # a speed below this is none, in m/s. See also `rest_speed_at`
+    step: float  # the longest that the step may be, in s
     count: int
     closed: int  # how many are not OPEN
     failed: int  # whether the solver found no consistent forces
     key: Floats  # (count,) as in the rows
     mode: Ints  # (count,) OPEN, STUCK or SLIDING
     overlap: Floats  # (count,) the negative gap that it already had, or 0, in m
+    settling: Floats  # (count,) the rate ω at which its drift is taken out, in 1/s
     heading: Floats  # (count, 3) the direction of its slip, in the world
     normal_bias: Floats  # (count,) the rate of its normal velocity at constant twists, in m/s²
     world_bias: Floats  # (count, 3) that of its velocity in the world, in m/s²
     sides_found: Floats  # (count,) on how many sides of the central difference it was found
 
 
-def allocate_modes(modes: Modes) -> None:
-    capacity = modes.contacts.rows.capacity
+def make_modes(contacts: Contacts) -> Modes:
+    modes = Modes(code=compiled(rate), contacts=contacts)
+    capacity = contacts.rows.capacity
     modes.key, modes.mode, modes.overlap, modes.normal_bias, modes.sides_found = np.zeros((5, capacity))
+    modes.settling = np.zeros(capacity)
     modes.heading, modes.world_bias = np.zeros((2, 3 * capacity))
+    return modes
+
+
+@kernel
+def contact_pace(c: Contacts, i: int) -> float:
+    """The speed of the faster body at contact i over a typical part's size, and at least the frequency, in 1/s."""
+    rows = c.rows
+    speed = max(surface_speed(rows.nodes, rows.first[i]), surface_speed(rows.nodes, rows.second[i]))
+    return max(c.frequency, speed / c.length)
+
+
+@kernel
+def rest_speed_at(m: Modes, i: int) -> float:
+    """The speed that is none at contact i. Its velocity is a difference, whose error grows with its bodies' speeds."""
+    return m.rest_speed * contact_pace(m.contacts, i) / m.contacts.frequency
 
 
 @kernel
 def listed_at(m: Modes, i: int) -> int:
-    """Where the list has the rows' contact i, which is mostly at i itself, or UNLISTED."""
-    for shift in range(m.count):
-        k = (i + shift) % m.count
-        if m.key[k] == m.contacts.rows.key[i]:
-            return k
+    """Where the list has the rows' contact i, which is mostly at or near i itself, or UNLISTED."""
+    key = m.contacts.rows.key[i]
+    for shift in range(max(m.count, i + 1)):
+        for k in (i + shift, i - shift):
+            if 0 <= k < m.count and m.key[k] == key:
+                return k
     return UNLISTED
 
 
@@ -91,9 +112,12 @@ def classify(m: Modes) -> None:
         u = velocity(rows, i)
         slip = slip_of(rows, i, u)
         m.mode[i] = OPEN
-        if rows.gap[i] < m.rest_speed / m.contacts.frequency and u[0] < m.rest_speed:
-            m.mode[i] = SLIDING if norm(slip) > m.rest_speed else STUCK
+        rest_speed = rest_speed_at(m, i)
+        if rows.gap[i] < m.rest_speed / m.contacts.frequency and u[0] < rest_speed:
+            m.mode[i] = SLIDING if norm(slip) > rest_speed else STUCK
             m.closed += 1
+        # Drift grows with the pace, but a rate that is fast against the step would shorten it.
+        m.settling[i] = max(m.contacts.frequency, min(contact_pace(m.contacts, i), 0.5 / m.step))
         m.key[i] = rows.key[i]
         m.overlap[i] = min(rows.gap[i], 0.0)
         store(m.heading, 3 * i, scale(1 / (norm(slip) + 1e-300), slip))
@@ -141,14 +165,15 @@ def _pose_acceleration(m: Modes, i: int) -> None:
     elif k != UNLISTED and m.sides_found[k] == 2:
         world = load(m.world_bias, 3 * k)
         bias = (m.normal_bias[k], dot(world, along), dot(world, across))
-    bias = add_scaled(bias, 2 * c.frequency, u)
+    settling = c.frequency if k == UNLISTED else m.settling[k]
+    bias = add_scaled(bias, 2 * settling, u)
     closed_gap = m.rest_speed / c.frequency
-    bias = (bias[0] + c.frequency**2 * min(max(rows.gap[i], -closed_gap), closed_gap), bias[1], bias[2])
+    bias = (bias[0] + settling**2 * min(max(rows.gap[i], -closed_gap), closed_gap), bias[1], bias[2])
     if mode == SLIDING:
         # Friction opposes the slip, and goes on smoothly through its reversal until that event is found.
         slip = slip_of(rows, i, u)
         heading = slip if k == UNLISTED else load(m.heading, 3 * k)
-        if norm(slip) > 0.1 * m.rest_speed:
+        if norm(slip) > 0.1 * rest_speed_at(m, i):
             heading = scale(np.copysign(1.0, dot(slip, heading)), slip)
         # An offset that no force could cancel puts the friction on the rim of its cone.
         heading = scale(1e13 * (c.length * c.frequency**2 + abs(bias[0])) / (norm(heading) + 1e-300), heading)
@@ -165,7 +190,7 @@ def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
     rows, response = c.rows, c.response
     call(response.free_rate, t, y, out)
     rows.duration = 1.0
-    if m.closed == 0:
+    if m.closed == 0 or m.failed:
         rows.count = 0
         return 0
     _difference_biases(m, t, y)
@@ -173,7 +198,9 @@ def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
     for i in range(rows.count):
         _pose_acceleration(m, i)
     read_accelerations(response, y, out)
-    if call(c.solver, t, y, y) != SOLVED:
+    c.solver.is_exact = True
+    c.solver.limits_work = False
+    if call(c.solver, t, y, y) != SOLVED or c.solver.gave_up:
         m.failed = True
     write_speeds(response, out)
     add_motion_work(c, t, y, out)

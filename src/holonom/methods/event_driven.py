@@ -9,11 +9,12 @@ from holonom.codegen.structs import Floats, invoke
 from holonom.collision.vectors import dot, load, norm
 from holonom.contact.contacts import Contacts, solve_impulses
 from holonom.contact.forces import write_forces
-from holonom.contact.log import IMPACT, LIFT_OFF, SLIP, STICK, log_event, log_overlaps
+from holonom.contact.log import IMPACT, LIFT_OFF, SLIP, STICK, drop_events_after, log_event, log_overlaps
 from holonom.contact.nodes import surface_speed
+from holonom.contact.passivity import forget_credit
 from holonom.contact.problem import ContactProblem
 from holonom.contact.response import read_speeds, write_speeds
-from holonom.contact.rows import keep_velocities, require_normal_velocity, velocity
+from holonom.contact.rows import keep_velocities, require_normal_velocity, struck_contacts, velocity
 from holonom.contact.solver import TOO_MANY
 from holonom.methods import contact_modes
 from holonom.methods.contact_modes import (
@@ -26,7 +27,18 @@ from holonom.methods.contact_modes import (
     find_near_contacts,
     listed_at,
     mode_of,
+    rest_speed_at,
     slip_of,
+)
+from holonom.methods.crowding import (
+    FEW_MOVING,
+    Crowding,
+    chatters,
+    fastest_pace,
+    is_crowded,
+    make_crowding,
+    moving_nodes,
+    note_event,
 )
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.method import nonsmooth_method
@@ -36,71 +48,112 @@ from holonom.system.flow import Flow, project_state
 from holonom.system.system import System
 
 NO_EVENT = -1
-# Times are in units of one over the contacts' typical frequency.
-_MOST_IN_WINDOW = 600  # more steps than this within _WINDOW hand over to time-stepping
-_WINDOW = 0.05
+# Times are in units of one over the contacts' pace.
 _HANDED_TIME = 0.5
 _HANDED_STEP = 1e-3
+_LONGEST_CROWD_STEP = 0.25
+_MANY_CLOSED = 64  # contacts, for which _HANDED_STEP is too costly
 _SLOWEST_BOUNCE = 1e-6  # of the size times the frequency. Its height is near the rounding of a gap
+_MOST_EFFORT = 20_000  # on the impacts at one instant, each of which counts as the square of its contacts
 
 
 class EventDriven(ContactStepper):
     smooth: Stepper  # integrates `modes`
     fallback: TimeStepper
     modes: Modes
+    shown_modes: Modes  # for a row at the end of a step, where `modes` may have ceased to hold
+    crowding: Crowding
     state: Floats  # (states,) scratch: a state within the step, or a rate
     thinnest: float  # how far two shapes may move between two searches, in m
+    crowd_step: float  # that of `fallback` where many bodies crowd, in s. With 0, a crowd too goes by events
+    in_crowd: int  # whether `fallback` has taken over from a crowd
     stepping_until: float  # the time up to which `fallback` takes the steps, in s
+    stretch: float  # for how long it last took over, in s
     was_stepped: int  # whether it took the last one
-    window_start: float  # in s
-    window_steps: int  # since then
     event_kind: int  # the last that `_has_event` found, or NO_EVENT
     event_contact: int  # its contact among the rows
+    chained_impacts: int  # how often in this run an impact has set off another at the same instant
     safe_time: float  # for so long after the last search no gap can close, in s
 
     def start(self, t: float, y: np.ndarray, settings: StepSettings) -> None:
         length, frequency = self.contacts.length, self.contacts.frequency
         self.smooth.flow.least_speed = max(self.flow.least_speed, 0.01 * frequency)
-        self.modes.rest_speed = min(max(300 * (settings.tol or 1e-9), 1e-8), 1e-4) * length * frequency
+        for modes in (self.modes, self.shown_modes):
+            modes.rest_speed = min(max(300 * (settings.tol or 1e-9), 1e-8), 1e-4) * length * frequency
+            modes.step = np.inf
         self.smooth.start(t, y, settings)
         self.fallback.start(t, y, StepSettings(settings.dt or _HANDED_STEP / frequency, None, settings.span, np.inf))
+        self.crowding.clear(t)
+        self.crowd_step = self.stretch = 0.0
         self.stepping_until = -np.inf
-        self.was_stepped = False
-        self.window_start = t
-        self.window_steps = 0
+        self.was_stepped = self.in_crowd = False
+        self.event_kind = NO_EVENT
+        self.chained_impacts = 0
         super().start(t, y, settings)
 
 
 @kernel
+def _pose_impact(s: EventDriven, may_bounce: bool) -> float:
+    """uₙ⁺ ≥ −e uₙ⁻ at the touching contacts. Returns the fastest approach, over the speed that is none there.
+
+    A bounce too slow to see is none. Where one is, a contact that opens takes no part, since to push on it adds energy.
+    """
+    c, m = s.contacts, s.modes
+    rows = c.rows
+    hardest = 0.0
+    bounces = False
+    for i in range(rows.count):
+        approach, rest_speed = -rows.velocity_before[3 * i], rest_speed_at(m, i)
+        rows.active[i] = rows.gap[i] < m.rest_speed / c.frequency
+        rebound = rows.restitution[i] * approach
+        if not may_bounce or rebound <= max(3 * rest_speed, _SLOWEST_BOUNCE * c.length * c.frequency):
+            rebound = 0.0
+        if rows.active[i]:
+            hardest = max(hardest, approach / rest_speed)
+            bounces |= rebound > 0
+        require_normal_velocity(rows, i, rebound, approach > 100 * rest_speed)
+    if bounces:
+        for i in range(rows.count):
+            if rows.velocity_before[3 * i] > rest_speed_at(m, i):
+                rows.active[i] = False
+    return hardest
+
+
+@kernel
 def _impact(s: EventDriven) -> int:
-    """Newton's law uₙ⁺ ≥ −e uₙ⁻ and Coulomb's, at all touching contacts at once. A bounce too slow to see is none."""
-    c, rest_speed = s.contacts, s.modes.rest_speed
+    """Newton's law and Coulomb's at all touching contacts at once, and again for as long as that closes others."""
+    c = s.contacts
     rows = c.rows
     # This leaves the factors of the pose for the solver.
     call(c.response.free_rate, s.t, s.y, s.state)
     if find_near_contacts(c, s.t, s.y, 0.0, 0.0):
         return TOO_MANY
-    keep_velocities(rows)
     log_overlaps(c.log, rows)
-    slowest_bounce = max(3 * rest_speed, _SLOWEST_BOUNCE * c.length * c.frequency)
-    hit = False
-    for i in range(rows.count):
-        approach = -rows.velocity_before[3 * i]
-        rows.active[i] = rows.gap[i] < rest_speed / c.frequency
-        if rows.active[i] and approach > 0.3 * rest_speed:
-            hit = True
-        rebound = rows.restitution[i] * approach
-        require_normal_velocity(rows, i, rebound if rebound > slowest_bounce else 0.0, approach > 100 * rest_speed)
-    if not hit:
-        return OK
     rows.duration = 0.0
-    status = solve_impulses(c, s.t, s.y)
-    write_speeds(c.response, s.y)
-    for i in range(rows.count):
-        approach = -rows.velocity_before[3 * i]
-        if rows.active[i] and approach > 30 * rest_speed:
-            log_event(c.log, rows, c.search.scene, s.t, IMPACT, i, approach)
-    return status
+    c.solver.is_exact = c.solver.limits_work = True
+    effort = 0
+    while True:
+        keep_velocities(rows)
+        may_bounce = effort < _MOST_EFFORT
+        hardest = _pose_impact(s, may_bounce)
+        if hardest <= 0.3:
+            return OK
+        if effort > 0 and hardest > 1e3:
+            s.chained_impacts += 1
+        left_out = False
+        for i in range(rows.count):
+            approach = -rows.velocity_before[3 * i]
+            left_out |= not rows.active[i] and rows.gap[i] < s.modes.rest_speed / c.frequency
+            if rows.active[i] and approach > 30 * rest_speed_at(s.modes, i):
+                log_event(c.log, rows, c.search.scene, s.t, IMPACT, i, approach)
+        forget_credit(c.solver.passivity)
+        c.solver.passivity.at_start = False
+        status = solve_impulses(c, s.t, s.y)
+        write_speeds(c.response, s.y)
+        if status != OK or not left_out or not may_bounce or c.solver.gave_up:
+            return status
+        read_speeds(c.response, s.y)
+        effort += 1 + struck_contacts(rows) ** 2
 
 
 @kernel
@@ -116,6 +169,7 @@ def _has_event(s: EventDriven, t: float, horizon: float) -> bool:
         mode = mode_of(m, i, k)
         u = velocity(rows, i)
         slip = slip_of(rows, i, u)
+        rest_speed = rest_speed_at(m, i)
         kind = NO_EVENT
         if mode == OPEN:
             clearance = rows.gap[i] - (0.0 if k == UNLISTED else m.overlap[k]) + 1e-14 * c.length
@@ -124,11 +178,11 @@ def _has_event(s: EventDriven, t: float, horizon: float) -> bool:
             if u[0] < 0:
                 # Following the tangent finds even a graze.
                 s.safe_time = min(s.safe_time, max(clearance / -u[0], horizon / 32))
-        elif abs(u[0]) > 3 * m.rest_speed:
+        elif abs(u[0]) > 3 * rest_speed:
             kind = LIFT_OFF if u[0] > 0 else IMPACT
-        elif mode == STUCK and norm(slip) > 3 * m.rest_speed:
+        elif mode == STUCK and norm(slip) > 3 * rest_speed:
             kind = SLIP
-        elif mode == SLIDING and k != UNLISTED and dot(slip, load(m.heading, 3 * k)) < 0.1 * m.rest_speed:
+        elif mode == SLIDING and k != UNLISTED and dot(slip, load(m.heading, 3 * k)) < 0.1 * rest_speed:
             kind = STICK
         if kind != NO_EVENT:
             s.event_kind = kind
@@ -174,8 +228,6 @@ def _first_event(s: EventDriven) -> float:
 def _smooth_step(s: EventDriven, limit: float) -> bool:
     """One step in the present modes, which ends at its first event. False if none could be taken."""
     c, m, smooth = s.contacts, s.modes, s.smooth
-    find_near_contacts(c, s.t, s.y, 0.0, 0.0)
-    classify(m)
     m.failed = False
     copy(s.y, smooth.y, s.flow.size)
     smooth.t = s.t
@@ -196,7 +248,9 @@ def _smooth_step(s: EventDriven, limit: float) -> bool:
     else:
         copy(s.state, s.y, s.flow.size)
         # An impact is logged when it is resolved, and a slip that only veers hasn't stuck.
-        veers = kind == STICK and not norm(velocity(c.rows, s.event_contact)) < 3 * m.rest_speed
+        speed = norm(velocity(c.rows, s.event_contact))
+        veers = kind == STICK and not speed < 3 * rest_speed_at(m, s.event_contact)
+        note_event(s.crowding, t, s.event_contact)
         if kind != IMPACT and not veers:
             log_event(c.log, c.rows, c.search.scene, t, kind, s.event_contact, 0.0)
         project_state(s.flow, t, s.y)
@@ -211,28 +265,72 @@ def _fallback_step(s: EventDriven, limit: float) -> int:
     copy(s.y, fallback.y, s.flow.size)
     fallback.t = fallback.origin = s.t
     fallback.taken = 0
+    if s.in_crowd:
+        # These steps are long, so they end at the rows' times.
+        fallback.origin = 0.0
+        fallback.taken = int(s.t / fallback.dt + 0.01)
     status = invoke(fallback.step, fallback, limit, s.y, s.y)
     copy(fallback.y, s.y, s.flow.size)
     s.handed_time += fallback.t - s.t
+    s.handed_step = max(s.handed_step, fallback.t - s.t)
     s.t = fallback.t
     s.culprit = fallback.culprit
-    s.window_steps = 0
     return status
 
 
 @kernel
+def _hand_over(s: EventDriven) -> None:
+    """Give the next stretch to time-stepping: at a fine step, or at that of a crowd where there are many bodies."""
+    c, m = s.contacts, s.modes
+    find_near_contacts(c, s.t, s.y, 0.0, 0.0)
+    pace = fastest_pace(c)
+    s.in_crowd = s.crowd_step > 0 and (moving_nodes(m) > FEW_MOVING or m.closed > _MANY_CLOSED)
+    if s.in_crowd:
+        s.fallback.dt = min(s.crowd_step, _LONGEST_CROWD_STEP / pace)
+        # Each try at events that fails at once makes the wait for the next twice as long.
+        s.stretch = 2 * s.stretch if s.was_stepped else _HANDED_TIME / c.frequency
+    else:
+        s.fallback.dt = s.dt if s.dt > 0 else _HANDED_STEP / pace
+        s.stretch = _HANDED_TIME / pace
+    s.stepping_until = s.t + s.stretch
+    s.fallback.restarted = True
+    s.crowding.chatter_steps = 0
+    s.crowding.crowd_work = 0.0
+    if s.handed_over == 0:
+        s.first_handed = s.t
+    s.handed_over += 1
+
+
+@kernel
+def _step_by_events(s: EventDriven, limit: float) -> bool:
+    """False if events won't do here."""
+    c, m = s.contacts, s.modes
+    find_near_contacts(c, s.t, s.y, 0.0, 0.0)
+    m.step = s.dt if s.dt > 0 else s.smooth.h
+    classify(m)
+    if s.dt == 0 and chatters(s.crowding, s.t):
+        return False
+    if s.crowd_step > 0 and is_crowded(s.crowding, s.t, s.y):
+        return False
+    return _smooth_step(s, limit)
+
+
+@kernel
 def step(s: EventDriven, limit: float, _y: Floats, _out: Floats) -> int:
-    start, frequency = s.t, s.contacts.frequency
-    if s.restarted or (s.was_stepped and s.t >= s.stepping_until):
-        _impact(s)
+    c, start = s.contacts, s.t
+    if s.restarted:
+        drop_events_after(c.log, s.t)
+        s.fallback.restarted = True
+    if s.was_stepped and s.in_crowd and s.t >= s.stepping_until:
+        read_speeds(c.response, s.y)
+        if moving_nodes(s.modes) > FEW_MOVING:
+            s.stepping_until = s.t + _HANDED_TIME / c.frequency
+    if s.t >= s.stepping_until:
+        if s.restarted or s.was_stepped:
+            _impact(s)
+        if not _step_by_events(s, limit):
+            _hand_over(s)
     s.restarted = False
-    s.window_steps += 1
-    if s.t - s.window_start > _WINDOW / frequency or s.dt > 0:
-        s.window_start = s.t
-        s.window_steps = 0
-    if s.t >= s.stepping_until and (s.window_steps > _MOST_IN_WINDOW or not _smooth_step(s, limit)):
-        s.stepping_until = s.t + _HANDED_TIME / frequency
-        s.handed_over += 1
     s.was_stepped = start < s.stepping_until
     status = _fallback_step(s, limit) if s.was_stepped else _impact(s)
     s.t_before = start
@@ -250,12 +348,16 @@ def interpolate(s: EventDriven, t: float, y: Floats, out: Floats) -> int:
 
 @kernel
 def show(s: EventDriven, t: float, y: Floats, out: Floats) -> int:
+    """Within a step its own modes hold, even where the interpolant is a little off a closed contact."""
     if s.was_stepped:
         return invoke(s.fallback.show, s.fallback, t, y, out)
-    c = s.contacts
-    find_near_contacts(c, t, y, 0.0, 0.0)
-    classify(s.modes)
-    call(s.modes, t, y, s.state)
+    c, modes = s.contacts, s.modes
+    if s.restarted or not s.t_before < t < s.t:
+        modes = s.shown_modes
+        find_near_contacts(c, t, y, 0.0, 0.0)
+        classify(modes)
+    modes.failed = False
+    call(modes, t, y, s.state)
     write_forces(c.forces, c.rows, c.search.scene, c.forces.inputs)
     return 0
 
@@ -264,8 +366,9 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     s = EventDriven(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
     s.problem = ContactProblem(system)
     s.contacts = s.problem.contacts
-    s.modes = Modes(code=compiled(contact_modes.rate), contacts=s.contacts)
-    contact_modes.allocate_modes(s.modes)
+    s.modes = contact_modes.make_modes(s.contacts)
+    s.shown_modes = contact_modes.make_modes(s.contacts)
+    s.crowding = make_crowding(s.modes)
     in_modes = Flow(**{name: getattr(flow, name) for name in Flow.fields} | {"rate": system.sliding_rate(s.modes)})
     s.smooth = explicit_stepper(DOP853, in_modes)
     s.fallback = time_stepper(s.problem, flow, ANTICIPATING, TimeStepper, advance)

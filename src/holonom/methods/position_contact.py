@@ -5,16 +5,17 @@ substep, so that a fast body can't be found on the far side of a thin one.
 """
 
 from holonom.codegen.kernels import call, fill, kernel
-from holonom.codegen.structs import Floats, Function
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.collision.vectors import store
 from holonom.contact.contacts import add_contact_work, log_impacts
 from holonom.contact.forces import write_forces
 from holonom.contact.gauss_seidel import begin_contact, sweep_contacts
-from holonom.contact.nodes import FIXED
+from holonom.contact.islands import find_islands
+from holonom.contact.passivity import limit_work
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.solver import TOO_MANY, Solver
 from holonom.methods.stepper import OK
-from holonom.methods.time_stepping import TimeStepper, find_step_contacts, pose_step
+from holonom.methods.time_stepping import TimeStepper, find_curved_contacts, pose_step
 
 
 class Sweeps(Function):
@@ -35,25 +36,36 @@ class PositionStepper(TimeStepper):
 
 @kernel
 def _begin_contacts(solver: Solver) -> int:
-    """List the active contacts as one island, with no impulses yet. Returns how many there are."""
-    rows, count = solver.rows, 0
-    component = rows.nodes.component
+    """List the active contacts by their islands, with no impulses yet. Returns how many there are."""
+    rows = solver.rows
+    count = find_islands(solver.islands, rows)
     for i in range(rows.count):
         store(rows.impulse, 3 * i, (0.0, 0.0, 0.0))
-        if rows.active[i] and (component[rows.first[i]] != FIXED or component[rows.second[i]] != FIXED):
+        if rows.active[i]:
             begin_contact(solver.gauss_seidel, i)
-            solver.islands.members[count] = i
-            count += 1
     return count
 
 
 @kernel
-def _correct_contacts(s: PositionStepper, t: float, y: Floats, count: int) -> None:
+def _limit_work(solver: Solver) -> None:
+    """The sweeps stop early, so no island's solution counts as exact."""
+    start = 0
+    for root in range(solver.rows.nodes.count):
+        end = solver.islands.end[root]
+        if end > start:
+            limit_work(solver.passivity, shifted(solver.islands.members, start), end - start, False, False)
+        start = end
+
+
+@kernel
+def _correct_contacts(s: PositionStepper, t: float, y: Floats, count: int, is_last: bool) -> None:
     """One sweep of Gauss-Seidel changes the speeds by Δv, and the positions by h Δv."""
     c = s.contacts
     response = c.response
     read_speeds(response, y)
     sweep_contacts(c.solver.gauss_seidel, c.solver.islands.members, count, 0, 0.0)
+    if is_last and not response.has_motions:
+        _limit_work(c.solver)
     write_speeds(response, s.trial)
     for k in range(response.places.speed_count):
         at = response.places.speeds + k
@@ -70,16 +82,16 @@ def advance(s: PositionStepper, t: float, y: Floats, _out: Floats) -> int:
     programs.memory[0] = h
     for substep in range(programs.substeps):
         start, end = t + substep * h, t + (substep + 1) * h
-        if find_step_contacts(c, start, y, h):
+        if find_curved_contacts(s, start, y, h):
             return TOO_MANY
         call(programs.predict, start, y, programs.memory)
         read_speeds(c.response, y)
         pose_step(s, h)
         count = _begin_contacts(c.solver)
         fill(c.response.load, c.response.load_size)
-        for _ in range(programs.iterations):
+        for iteration in range(programs.iterations):
             call(programs.sweep, end, y, programs.memory)
-            _correct_contacts(s, end, y, count)
+            _correct_contacts(s, end, y, count, iteration == programs.iterations - 1)
         add_contact_work(c, y)
         call(programs.finish, end, y, programs.memory)
         log_impacts(c, end, h)

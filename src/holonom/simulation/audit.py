@@ -78,13 +78,15 @@ def _energy_floor(system: System, first_energy: Figure) -> Figure:
 
 def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:
     c = s.contacts
+    c.log.drop_after(s.t)
     summary.impact_work, summary.friction_work = impacts, friction
     summary.contact_events, summary.overlap = c.log.event_count, c.log.deepest_overlap
     summary.notes += s.problem.remarks()
     if s.handed_over:
         summary.notes.append(
             f"Events crowded, or friction left no consistent forces, {s.handed_over} time(s). Time-stepping took over "
-            f"for {s.handed_time:.3g} s in all, at first order."
+            f"for {s.handed_time:.3g} s in all from t = {s.first_handed:.3g}, at first order and with steps of up to "
+            f"{s.handed_step:.2g} s."
         )
     if gain > 1e-3 * summary.energy_scale:
         summary.notes.append(

@@ -1,5 +1,7 @@
 """How `auto` picks a method."""
 
+import math
+from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -7,8 +9,8 @@ from holonom.methods.catalogue import find_method
 from holonom.methods.method import Method, Options
 from holonom.model.model import Model
 from holonom.model.validation import contact_needs, may_touch
-
-_FEW_SHAPES = 8
+from holonom.simulation.stiffness import spectral_radius
+from holonom.system.system import System
 
 
 class Choice(NamedTuple):
@@ -25,14 +27,19 @@ def choose_method(model: Model, dt: float | None, with_limits: bool) -> Choice:
         if dt is not None:
             return Choice(find_method("rk4"), "the step is fixed")
         return Choice(find_method("dop853"), "the model is smooth", if_stiff=find_method("radau"))
-    if dt is None and _colliding_shapes(model) <= _FEW_SHAPES:
-        return Choice(find_method("event-driven"), "there are few contacts")
-    reason = "contact, with many shapes" if dt is None else "contact, at a fixed step"
-    return Choice(find_method("moreau-jean"), reason, {"anticipate": 1})
+    if dt is None:
+        return Choice(find_method("event-driven"), "the model has contact")
+    return Choice(find_method("moreau-jean"), "contact, at a fixed step", {"anticipate": 1})
 
 
-def _colliding_shapes(model: Model) -> int:
-    if model.contact is None and not model.planes:
-        return 0
-    of_bodies = sum(len(body.colliding_shapes()) for body in model.bodies.values())
-    return of_bodies + sum(1 for particle in model.particles.values() if particle.collide)
+def crowd_step(system: System, every: float | None) -> float:
+    """The step of time-stepping once events have crowded. It divides the time between rows."""
+    longest = system.kept("contact step", partial(_longest_step, system))
+    return every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
+
+
+def _longest_step(system: System) -> float:
+    """A free part falls under a thousandth of its size in it. Limbs need a shorter one, and so may springs."""
+    flow = system.flow("none")
+    fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
+    return min((0.012 if system.equations.rows else 0.036) / (system.assembled.pace or 36.0), 0.5 / (fastest + 1e-100))

@@ -12,16 +12,17 @@ from holonom.assembly.model import assemble_model
 from holonom.codegen.structs import Function
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
+from holonom.methods.event_driven import EventDriven
 from holonom.methods.method import Feature, JointCoordinates
 from holonom.methods.stepper import Stepper, StepSettings
 from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.names import listing
+from holonom.simulation.auto import crowd_step
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
-from holonom.simulation.stiffness import spectral_radius
 from holonom.system.assembled import AssembledModel
 from holonom.system.switched import has_switches, time_scale_of
 from holonom.system.system import Form, System, make_system
@@ -42,7 +43,7 @@ _idle: weakref.WeakKeyDictionary[Model, _Compiled] = weakref.WeakKeyDictionary()
 
 
 def take_system(model: Model, settings: Settings) -> System:
-    """The System for these settings, which gain a step if `auto` left that open. See also `give_back`."""
+    """The System for these settings. See also `give_back`."""
     known = _idle.pop(model, None)
     if known is None or known.revision != model._revision:
         known = _Compiled(model._revision, assemble_model(model), {})
@@ -54,9 +55,6 @@ def take_system(model: Model, settings: Settings) -> System:
     system.siblings = known.systems
     if settings.coordinates == "joint" and known.assembled.called_back:
         settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
-    if settings.dt is None and not settings.method.adaptive:
-        longest, every = system.kept("contact step", partial(_contact_step, system)), settings.every
-        settings.dt = every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
     settings.note_form(system.unrolled)
     return system
 
@@ -78,13 +76,6 @@ def _form_for(assembled: AssembledModel, settings: Settings) -> Form:
         style = "looped"  # the method works on arrays, so unrolling would only speed up its rows
     freezes = settings.tol is not None and bool(assembled.mechanism.live_keys.switches.switches)
     return Form(coordinates, style, contact, method.stiff_springs_as_unknowns, freezes)
-
-
-def _contact_step(system: System) -> float:
-    """A free part falls under a thousandth of its size in it. Limbs need a shorter one, and so may springs."""
-    flow = system.flow("none")
-    fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
-    return min((0.012 if system.equations.rows else 0.036) / (system.assembled.pace or 36.0), 0.5 / (fastest + 1e-100))
 
 
 def give_back(model: Model, system: System) -> None:
@@ -111,6 +102,8 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     if has_switches(system.assembled):
         system.switches(frozen=not stepper.dt).begin(0.0, stepper.y, settings.tol, time_scale_of(system.assembled))
     system.kept("start is finite", lambda: system.check_start(flow, stepper.y))
+    if settings.reason and isinstance(stepper, EventDriven):
+        stepper.crowd_step = crowd_step(system, settings.every)
     return stepper
 
 

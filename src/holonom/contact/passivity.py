@@ -85,9 +85,14 @@ def limit_work(p: Passivity, members: Ints, count: int, jointed: bool, is_exact:
     credit, lifting, deepest = 0.0, 0.0, 0.0
     loaded = 0
     pushes_open = False
+    starts_inside = False
     for m in range(count):
         i = load_index(members, m)
-        deepest = max(deepest, -rows.gap[i] if rows.dry_friction[i] == 0 else 0.0)
+        if rows.dry_friction[i] == 0:
+            deepest = max(deepest, -rows.gap[i])
+            # The gap may be that of the step's middle, which an approach has already closed.
+            first_gap = rows.gap[i] - rows.duration * min(rows.velocity_before[3 * i], 0.0) / 2
+            starts_inside |= p.at_start != 0 and rows.duration > 0 and first_gap < -_LEAST_OVERLAP * p.length
         if not carries_load(rows, i):
             continue
         impulse, before, after = load(rows.impulse, 3 * i), load(rows.velocity_before, 3 * i), velocity(rows, i)
@@ -100,7 +105,7 @@ def limit_work(p: Passivity, members: Ints, count: int, jointed: bool, is_exact:
         credit += p.credit[node]
         p.credit[node] = 0.0
         loaded += 1
-    if deepest > _LEAST_OVERLAP * p.length and (p.at_start or credit == np.inf):
+    if starts_inside or (credit == np.inf and deepest > _LEAST_OVERLAP * p.length):
         for m in range(count):
             p.credit[_moving_node(rows, load_index(members, m))] = np.inf
         return

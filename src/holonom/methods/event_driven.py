@@ -147,7 +147,6 @@ def _impact(s: EventDriven) -> int:
             if rows.active[i] and approach > 30 * rest_speed_at(s.modes, i):
                 log_event(c.log, rows, c.search.scene, s.t, IMPACT, i, approach)
         forget_credit(c.solver.passivity)
-        c.solver.passivity.at_start = False
         status = solve_impulses(c, s.t, s.y)
         write_speeds(c.response, s.y)
         if status != OK or not left_out or not may_bounce or c.solver.gave_up:

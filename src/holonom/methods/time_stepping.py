@@ -156,6 +156,8 @@ def pose_step(s: TimeStepper, h: float) -> None:
                 rows.active[i] = gap < 0.1 * min(c.length, 1.0) + 2 * h * (abs(before) + abs(velocity(rows, i)[0]))
             if gap > 0 or s.scheme == STEWART_TRINKLE:
                 least = -gap / h
+            elif rows.duration == 0:
+                least = 0.0
             else:
                 # An overlap is undone gently, or it would throw the bodies apart.
                 least = min(_RECOVERY * max(-gap - touching, 0.0) / h, c.length * c.frequency)

@@ -10,6 +10,7 @@ from holonom.analysis.freedoms import Freedoms, undriven, without_held_controlle
 from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
 from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
+from holonom.analysis.structures import rigid_pose
 from holonom.contact.problem import touching
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.state import WITH_CONTACT
@@ -46,6 +47,17 @@ def equilibrium(
     held = tuple(dict.fromkeys(as_names(hold, "hold")))
     check_drivable("hold", model.joints, held)
     model._actuated = held
+    pose = None if held else rigid_pose(model)
+    if pose is None:
+        pose = _search(model, held, nearest)
+    if rough := [name for name, joint in model.joints.items() if joint.friction]:
+        notes.append(f"The dry friction of {listing(rough)} is left out. With it, nearby poses can be at rest too.")
+    pose.notes += notes
+    tell(pose.notes)
+    return pose
+
+
+def _search(model: Model, held: Sequence[str], nearest: bool) -> Pose:
     statics = _Statics(Freedoms(model), held)
     y = statics.solve(nearest)
     if names := touching(statics.freedoms.assembled, y, stops=False):
@@ -53,12 +65,7 @@ def equilibrium(
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
             "Hold them with joints, or simulate with damping until they rest."
         )
-    pose = statics.pose(y)
-    if rough := [name for name, joint in model.joints.items() if joint.friction]:
-        notes.append(f"The dry friction of {listing(rough)} is left out. With it, nearby poses can be at rest too.")
-    pose.notes += notes
-    tell(pose.notes)
-    return pose
+    return statics.pose(y)
 
 
 def _bounds_of(freedoms: Freedoms, held: Sequence[str]) -> list[_Bound]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holonom.assembly import conflicts
+from holonom.assembly.conditioning import may_be_ill_conditioned, sharpened
 from holonom.assembly.newton import CLOSED, misfit
 from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, rows_by_element, stated_velocities
 from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
@@ -123,13 +124,25 @@ class Assembler:
                 targets[rows] = bodies[element.name]
                 is_stated[rows] = True
 
-        rates = SparseRates(manifold)
-        (y,), (lacked,), (left,) = least_energy_change(rates, y[None], targets)
+        y, lacked, left = self._change_speeds(y, targets)
         if left <= 1e-9 * lacked or left < 1e-12 * manifold.size(y[self.layout.state.speeds]):
             return y
         self.notes.append(conflicts.velocity_conflict(manifold, is_stated, left / lacked))
         manifold.mask[is_stated] = 0
-        return least_energy_change(rates, y[None]).y[0]
+        return self._change_speeds(y, 0.0)[0]
+
+    def _change_speeds(self, y: np.ndarray, targets: np.ndarray | float) -> tuple[np.ndarray, float, float]:
+        """The new state, and the largest residual before and after, as in `Launch`."""
+        manifold, rates = self.manifold, SparseRates(self.manifold)
+        (changed,), (lacked,), (left,) = least_energy_change(rates, y[None], targets)
+        if left > 1e-13 * lacked and may_be_ill_conditioned(manifold.equations):
+            # What is left may be no conflict, but soft modes that the regularisation hides.
+            with sharpened(manifold, y):
+                (sharp,) = least_energy_change(rates, y[None], targets).y
+            sharp_left = np.abs((targets - manifold.row_rates(sharp)) * manifold.mask / manifold.scales).max()
+            if sharp_left < min(left, 1e-9 * lacked):
+                return sharp, lacked, sharp_left
+        return changed, lacked, left
 
     def limb_rates(self, y: np.ndarray) -> dict[str, float]:
         """The velocities of the joints that lie in no loop."""

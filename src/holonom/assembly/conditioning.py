@@ -4,40 +4,66 @@ Each refinement leaves ε / (ε + σ) of the error, where σ is the least eigenv
 truss of n bays σ falls as n⁻⁴, and it falls with the ratio of the masses too. So ε has to stay below it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
+from holonom.equations.cartesian import Cartesian
+from holonom.linalg.fronts import fronts_of
 from holonom.linalg.saddle_kernels import REGULARIZATION
 from holonom.system.manifold import Manifold
-from holonom.system.redundancy import Redundancy
 
 _SHARES = (REGULARIZATION, 1e-11, 1e-13, 1e-15, 1e-17)  # the values of ε to try. The largest is safest when singular
 _FEWEST_ROWS = 50  # in a smaller model a small σ means a singular pose nearby, which is what ε is for
+_UNEQUAL = 1e4  # unless the ratio of its masses is greater than this
 _QUICK = 1e-3  # the share of the error that a refinement may leave
 _TOO_SLOW = 0.3  # and the share at which all the refinements of a solve leave a millionth
 _POWER_STEPS = 4
 
-ILL_CONDITIONED = (
-    "The constraints are too ill-conditioned to be solved accurately: distrust the reactions and the accelerations. "
-    "The structure is too slender, or its masses too unequal. Merge rigid stretches of it into single bodies."
-)
+
+def may_be_ill_conditioned(equations: Cartesian) -> bool:
+    """Whether it has loops, and is either large or has very unequal masses."""
+    if not equations.saddle.data.loop_count:
+        return False
+    mobility = equations.weights.mobility[equations.layout.velocity_start[:-1]]
+    return equations.rows >= _FEWEST_ROWS or mobility.max() > _UNEQUAL * mobility.min()
 
 
-def fit_regularization(manifold: Manifold, redundancy: Redundancy) -> list[str]:
-    """Give the equations the largest ε that refinement quickly takes out. Returns a warning if none will do."""
-    equations = manifold.equations
-    if not equations.saddle.data.loop_count or equations.rows < _FEWEST_ROWS:
-        return []
-    pose = redundancy.poses[-1] if redundancy.singular_start else redundancy.poses[0]
+def fit_regularization(manifold: Manifold, y: np.ndarray) -> bool:
+    """Give the equations the largest ε that refinement quickly takes out at y. False if none will do.
+
+    The redundant rows must be off.
+    """
     left = {}
     for share in _SHARES:
-        left[share] = _error_left(manifold, pose, share)
+        left[share] = _error_left(manifold, y, share)
         if left[share] < _QUICK:
             break
     best = min(left, key=left.__getitem__)
-    equations.weights.regularization = best
-    equations.saddle.regularize(best)
-    manifold.factor(redundancy.poses[0])
-    return [] if left[best] < _TOO_SLOW else [ILL_CONDITIONED]
+    manifold.equations.saddle.regularize(best)
+    manifold.factor(y)
+    return left[best] < _TOO_SLOW
+
+
+@contextmanager
+def sharpened(manifold: Manifold, y: np.ndarray) -> Iterator[None]:
+    """For a while, switch off the rows that repeat others at y, and fit ε to the rest."""
+    saddle, mask = manifold.equations.saddle, manifold.mask.copy()
+    manifold.run(manifold.equations.matrices, y)
+    # A row of zeros counts as redundant, so the rows that are off stay off.
+    values = manifold.values * np.r_[np.ones(manifold.layout.velocities), mask][manifold.entries.a]
+    data = saddle.data.clone()
+    data.redundant = -1
+    data.preference = np.ones(len(mask))
+    fronts_of(data)(0.0, values)
+    manifold.mask[:] = data.mask[: len(mask)]
+    fit_regularization(manifold, y)
+    try:
+        yield
+    finally:
+        manifold.mask[:] = mask
+        saddle.regularize(REGULARIZATION)
 
 
 def _error_left(manifold: Manifold, y: np.ndarray, share: float) -> float:

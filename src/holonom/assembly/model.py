@@ -4,10 +4,11 @@ import numpy as np
 
 from holonom.assembly import diagnosis
 from holonom.assembly.assembler import assemble
-from holonom.assembly.conditioning import fit_regularization
+from holonom.assembly.conditioning import fit_regularization, may_be_ill_conditioned
 from holonom.assembly.own_kinds import check_own_kinds
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
+from holonom.linalg.saddle import ILL_CONDITIONED
 from holonom.model.controllers import SAMPLES_PER_DELAY
 from holonom.model.model import Model
 from holonom.model.validation import validate
@@ -35,7 +36,10 @@ def assemble_model(model: Model) -> AssembledModel:
     redundancy = diagnosis.find_redundancy(manifold, start)
     if redundancy.singular_start:
         notes.append("The run starts at a singular pose, from which the mechanism may take either branch.")
-    warnings = warnings + fit_regularization(manifold, redundancy)
+    if may_be_ill_conditioned(manifold.equations):
+        if not fit_regularization(manifold, redundancy.poses[-1] if redundancy.singular_start else start):
+            warnings = [*warnings, ILL_CONDITIONED]
+        manifold.equations.weights.regularization = manifold.equations.saddle.regularization
 
     assembled = AssembledModel(
         model, mechanism, manifold.equations, manifold, start, stated, redundancy, slender, notes, warnings

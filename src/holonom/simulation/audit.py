@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from holonom.linalg.saddle import ILL_CONDITIONED
 from holonom.methods.method import Stabilization
 from holonom.methods.time_stepping import ContactStepper
 from holonom.simulation.driver import Driver
@@ -40,6 +41,8 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     summary.warnings += doubts(
         system, settings, tally.energy_error, summary.energy_scale, tally.first_energy, tally.position_drift
     )
+    if system.equations.saddle.fell_short and ILL_CONDITIONED not in summary.warnings:
+        summary.warnings.append(ILL_CONDITIONED)
     if isinstance(stepper, ContactStepper):
         gain = tally.contact_gain - _energy_floor(system, tally.first_energy)
         _add_contact(summary, stepper, tally.impact_work, tally.friction_work, gain)

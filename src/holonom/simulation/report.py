@@ -15,25 +15,24 @@ _MOST_MASSES_SHOWN = 20
 
 @dataclass
 class Report:
-    """The counts of freedoms and of redundant rows are None for a model with too many loops to tell."""
+    """What `check` finds out about a model."""
 
     name: str
     dimensions: int
-    degrees_of_freedom: int | None
+    degrees_of_freedom: int
     constraint_rows: int
-    redundant_rows: int | None
+    redundant_rows: int
     masses: dict[str, float]
     not_unique: list[str]
     notes: list[str]
     warnings: list[str]
 
     def __str__(self) -> str:
-        unknown = "not counted: too many loops"
         lines = [
             ("model", f"{self.name}, {self.dimensions}D"),
-            ("degrees of freedom", unknown if self.degrees_of_freedom is None else str(self.degrees_of_freedom)),
+            ("degrees of freedom", str(self.degrees_of_freedom)),
             ("constraint rows", str(self.constraint_rows)),
-            ("redundant rows", unknown if self.redundant_rows is None else str(self.redundant_rows)),
+            ("redundant rows", str(self.redundant_rows)),
             ("total mass", f"{sum(self.masses.values()):.6g} kg"),
             *((f"  {name}", f"{mass:.6g} kg") for name, mass in list(self.masses.items())[:_MOST_MASSES_SHOWN]),
         ]

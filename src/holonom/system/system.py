@@ -71,7 +71,8 @@ class System:
         self.parameters = column(list(free.values()))
         self.values = [float(self.model.parameters[name]) for name in free]
         self.equations = self._formulate(mechanism)
-        self.equations.saddle.data.redundant = assembled.redundancy.count or 0
+        self.equations.saddle.data.redundant = assembled.redundancy.count
+        self.equations.saddle.regularize(assembled.cartesian.saddle.regularization)
         self.start = self.from_cartesian(assembled.start)
 
         live = [value for element in mechanism.elements for value in element.live.values()]
@@ -150,6 +151,7 @@ class System:
     def reset(self) -> None:
         """Forget what a run has left: its choice of rows, and its efforts."""
         self.equations.mask[:] = self._first_mask
+        self.equations.saddle.data.shortfall = 0.0
         actuated = self.equations.layout.actuated
         if actuated:
             self.efforts_from(next(iter(actuated)))[:] = 0.0

@@ -75,3 +75,9 @@ def test_a_carousel_turns_as_one_body_and_its_bobs_share_alike():
     assert result["axle.acceleration"] == pytest.approx(1 / (5 + 120 * 0.144), rel=1e-9)
     assert result["axle.fz"] == pytest.approx(22 * G, rel=1e-9)
     assert result["rod0_3.fz"] == pytest.approx(result["rod77_3.fz"], rel=1e-7)
+
+
+def test_a_small_wheel_is_looped_and_hangs_on_its_axle():
+    result = hn.simulate(wheel(40), 1, columns=["axle.acceleration", "axle.fy"])
+    assert result.summary.compiled == "looped"
+    assert (result["axle.acceleration"][-1], result["axle.fy"][-1]) == pytest.approx((0.5, 3 * G), rel=1e-9)

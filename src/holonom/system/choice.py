@@ -22,6 +22,11 @@ def cartesian_operations(equations: Cartesian) -> int:
     return solve // 2 + sum(g.count * (20 + 8 * len(g.speed_indices) + 3 * len(g.jacobian)) for g in equations.groups)
 
 
+def suits_unrolling(equations: Cartesian) -> bool:
+    """Whether straight-line code would be short. With a hub it isn't, since every refinement is written out in full."""
+    return cartesian_operations(equations) <= MOST_UNROLLED and not equations.saddle.entries.has_hubs
+
+
 def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
     """About how many one evaluation takes: by articulated bodies, or with rows by a matrix and its factors."""
     n = cartesian.numbering
@@ -48,7 +53,7 @@ def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | No
     tree = Tree(cartesian.mechanism)
     operations, other = joint_operations(tree, cartesian), cartesian_operations(cartesian)
     if coordinates == "auto":
-        other = int(other * _LOOPED_COST) if other > MOST_UNROLLED else other
+        other = other if suits_unrolling(cartesian) else int(other * _LOOPED_COST)
         return tree if tree.joints and tree.links and operations < min(most, other) else None
     if operations > most:
         raise InputError("coordinates: this model is too large to compile in joint coordinates. Leave coordinates out.")

@@ -64,7 +64,7 @@ class System:
         self.siblings: dict[Form, System] = {}  # the same model in other forms, kept along with this one
         self._kept: dict[Hashable, object] = {}
 
-        small = choice.cartesian_operations(assembled.cartesian) <= choice.MOST_UNROLLED
+        small = choice.suits_unrolling(assembled.cartesian)
         self.unrolled = (style == "unrolled" or (style == "auto" and small)) and not assembled.called_back
         # Unrolled code keeps the parameters as symbols, so that it serves any values of them.
         mechanism, free = assembled.in_symbols if self.unrolled else (assembled.mechanism, {})

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -183,11 +184,12 @@ def test_pairs_can_be_filtered_and_given_coefficients():
     assert (rebound(collide=False), rebound(restitution=0.9)) == pytest.approx((1, 0.81))
 
 
-def test_a_concave_mesh_is_its_hull_and_the_user_is_told(tmp_path):
+def test_without_the_extra_a_concave_mesh_is_its_hull_and_the_user_is_told(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "coacd", None)
     trimesh.creation.annulus(0.05, 0.1, 0.04, 12).export(tmp_path / "ring.stl")
     model = on_floor()
     model.add_body("ring", mass=1, shape={"type": "mesh", "file": str(tmp_path / "ring.stl")}, position=[0, 0, 0.02])
-    with pytest.warns(hn.HolonomWarning, match="convex hulls: ring"):
+    with pytest.warns(hn.HolonomWarning, match=r"convex hulls: ring.*holonom\[concave\]"):
         assert hn.simulate(model, 0.1)["floor.fz"][-1] == pytest.approx(G)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from holonom.codegen.symbols import Scalar
+from holonom.contact.mesh_pieces import colliding_pieces
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.inertia import orientation
 from holonom.model.model import Model
 from holonom.model.parts import Shape, Surface
+from holonom.model.validation import fixed_bodies
 from holonom.parts.keys import Evaluate
 from holonom.parts.shapes.kind import Geometry, Primitive
 
@@ -36,13 +38,18 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
         if particle.collide:
             ball = Geometry(Primitive.ROUND, radius=0.0 if particle.radius is None else value(particle.radius))
             found.append(Collider(node, ball, alg.ZERO, alg.IDENTITY, _material(value, particle, model.contact)))
-    for node, body in enumerate(model.bodies.values(), len(model.particles)):
+    fixed = fixed_bodies(model)
+    for node, (name, body) in enumerate(model.bodies.items(), len(model.particles)):
         for shape in body.colliding_shapes():
             geometry = shape.geometry(model.dimensions, value)
             center = mechanism.nodes[node].arm(alg.pad(value(shape.position)))
             axes = alg.transpose(alg.rotation_of(orientation(shape, value)))
             cycled = tuple(axes[(geometry.axis + k) % 3] for k in (1, 2, 3))
-            found.append(Collider(node, geometry, center, cycled, _material(value, shape, body, model.contact)))
+            material = _material(value, shape, body, model.contact)
+            pieces = [geometry]
+            if geometry.primitive is Primitive.TRIANGLES:
+                pieces = colliding_pieces(name, geometry, moves=name not in fixed)
+            found += [Collider(node, piece, center, cycled, material) for piece in pieces]
     return found
 
 

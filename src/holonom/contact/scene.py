@@ -12,6 +12,7 @@ from holonom.collision.records import (
     Scene,
 )
 from holonom.contact.colliders import colliders_of, materials_of
+from holonom.contact.mesh_pieces import remarks_on_meshes
 from holonom.contact.pair_rules import pair_rules
 from holonom.contact.scene_shapes import ShapeMaker
 from holonom.equations.mechanism import Mechanism
@@ -36,7 +37,7 @@ class SceneBuilder:
             welds = element.is_joint and element.joint.welds
             if welds and all(mechanism.nodes[node].kind != "particle" for node in element.nodes):
                 self.welds.join(*element.nodes)
-        self.notes: list[str] = []
+        self.notes, self.warnings = remarks_on_meshes(mechanism)
         if self.maker.concave:
             self.notes.append(f"Concave meshes collide as their convex hulls: {listing(self.maker.concave)}.")
 

@@ -78,7 +78,7 @@ class ShapeMaker:
             return SceneShape(
                 CYLINDER, owner, frame, (radius, half, 0.0), np.hypot(radius, half), min(radius, half), hull
             )
-        hull, (corners, _) = self.hull((geometry.file, geometry.scale), lambda: self._mesh(owner, geometry))
+        hull, (corners, _) = self.hull(geometry, lambda: self._mesh(owner, geometry))
         reach = np.linalg.norm(corners, axis=1).max()
         return SceneShape(HULL, owner, frame, alg.ZERO, reach, np.ptp(corners, axis=0).min() / 4, hull)
 
@@ -90,17 +90,15 @@ class ShapeMaker:
     def _mesh(self, owner: int, geometry: Geometry) -> hulls.Polytope:
         from scipy.spatial import QhullError
 
-        from holonom.parts.shapes.mesh_files import load_mesh
+        from holonom.parts.shapes.triangles import is_convex, triangles_of
 
-        scale = np.array(geometry.scale)
         try:
-            mesh = load_mesh(geometry.file)
-            polytope, volume = hulls.convex_hull(np.array(mesh.vertices) * scale)
+            polytope, _ = hulls.convex_hull(triangles_of(geometry).vertices)
         except (InputError, QhullError) as error:
             cause = error if isinstance(error, InputError) else "its mesh is flat."
             raise InputError(
                 f"bodies.{self.names[owner]}: contact needs its shape, but {cause} Or set collide = false."
             ) from None
-        if not mesh.is_watertight or abs(mesh.volume * scale.prod()) < 0.999 * volume:
+        if not is_convex(geometry):
             self.concave.append(self.names[owner])
         return polytope

@@ -49,6 +49,7 @@ class _Reader(Importer):
         self.joints = _by_name(root.all("joint"))
         self.colors = {tag.get("name"): tag.first("color") for tag in root.all("material")}
         self.bodies: dict[str, str] = {}
+        self.fixed: set[str] = set()  # the links that can't move, whose meshes may be concave
 
     def read(self, floating: bool) -> Model:
         for tag in (self.root, *self.links.values(), *self.joints.values()):
@@ -58,6 +59,8 @@ class _Reader(Importer):
                 if child.tag not in _KNOWN[tag.tag]:
                     self.remark("Not read, since they aren't part of the mechanism", f"<{child.tag}>")
         base, poses = self._place()
+        if not floating:
+            self.fixed = self._welded_to(base, list(poses))
         for name, link in self.links.items():
             self.bodies[name] = self.add("bodies", name, link, self._link(link) | pose_keys(poses[name]))
         names = {name: self._joint(joint, poses) for name, joint in self.joints.items()}
@@ -68,6 +71,16 @@ class _Reader(Importer):
             for mimic in joint.all("mimic"):
                 self._mimic(mimic, name, names)
         return self.finish()
+
+    def _welded_to(self, base: str, links: list[str]) -> set[str]:
+        """Each of the `links` comes after its parent."""
+        welds = [joint for joint in self.joints.values() if joint.get("type") == "fixed"]
+        parents = {self._end(joint, "child"): self._end(joint, "parent") for joint in welds}
+        welded = {base}
+        for link in links:
+            if parents.get(link) in welded:
+                welded.add(link)
+        return welded
 
     def _end(self, joint: Tag, side: str) -> str:
         """The name of the joint's parent or child link."""
@@ -136,7 +149,7 @@ class _Reader(Importer):
                 if tag.tag == "visual":
                     return {}
             scale = geometry.numbers("scale", (1, 3), (1.0,))
-            keys = {"file": file, "convex": True if tag.tag == "collision" else None}
+            keys = {"file": file, "convex": True if tag.tag == "collision" and link not in self.fixed else None}
             if set(scale) != {1}:
                 keys["scale"] = scale if len(scale) == 3 else scale[0]
         elif geometry.tag == "box":

@@ -170,6 +170,8 @@ class Checker:
             found = mass_properties(body, self.model.dimensions, lambda value: evaluate(value, self.parameters))
         except InputError as error:
             raise InputError(f"{where}.shape: {error}") from None
+        if body.mass is None or body.inertia is None:
+            self.warnings += [f"{where}.shape: {remark}" for shape in body.shape for remark in shape.mass_remarks()]
         if body.inertia is not None:
             self.check_inertia(f"{where}.inertia", found.inertia, body.check_inertia)
 

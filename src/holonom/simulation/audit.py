@@ -85,6 +85,7 @@ def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: 
     summary.impact_work, summary.friction_work = impacts, friction
     summary.contact_events, summary.overlap = c.log.event_count, c.log.deepest_overlap
     summary.notes += s.problem.remarks()
+    summary.warnings += s.problem.shapes.warnings
     if s.handed_over:
         summary.notes.append(
             f"Events crowded, or friction left no consistent forces, {s.handed_over} time(s). Time-stepping took over "

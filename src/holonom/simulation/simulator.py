@@ -82,6 +82,8 @@ class Simulator:
         self._stated: dict[str, dict[str, float]] = {}
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
+        if isinstance(self._stepper, ContactStepper):
+            tell(self._stepper.problem.shapes.notes + self._stepper.problem.shapes.warnings, model._told)
         if system.callbacks:
             self.reset()  # only the first start is checked, which calls the controllers once more
 

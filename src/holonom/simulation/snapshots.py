@@ -66,7 +66,7 @@ class Snapshot:
 
 def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> Snapshot:
     snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
-    if snapshot._about["model"] != fingerprint(model):
+    if snapshot._about["model"] not in (fingerprint(model), fingerprint(model, as_release_0_1=True)):
         raise InputError(
             f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
             "same file and the same parameters as when it was taken."

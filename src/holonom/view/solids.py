@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holonom.parts.shapes.mesh_files import load_mesh
+from holonom.parts.shapes.mesh_files import mesh_file
 from holonom.view.geometry import unit
 
 _AROUND = 24
@@ -106,8 +106,8 @@ def from_file(file: str) -> Solid:
 @lru_cache(maxsize=64)
 def _from_file(file: str, _modified: int) -> Solid:
     """A vertex is split where its faces meet at a sharp edge."""
-    mesh = load_mesh(file)
-    corners, facing = mesh.faces.ravel(), np.repeat(mesh.face_normals, 3, axis=0)
+    mesh = mesh_file(file).written
+    corners, facing = mesh.faces.ravel(), np.repeat(unit(mesh.area_vectors()), 3, axis=0)
     sharp = (Solid(mesh.vertices, mesh.faces).normals()[corners] * facing).sum(axis=1) < 0.93
     kinds = sharp * (1 + (np.round(3 * facing) + 3).astype(int) @ [1, 7, 49])
     kept, faces = np.unique(corners * 512 + kinds, return_inverse=True)

@@ -143,6 +143,8 @@ class Geoms:
         except InputError:
             self.remark("Meshes that aren't closed have the mass of their convex hull", geom.text("mesh"))
             return hull
+        if way != "convex" and shape.mass_remarks():
+            self.remark("Meshes that were repaired to be weighed, or whose solids overlap", geom.text("mesh"))
         if way == "shell" or (way == "legacy" and exact.mass < 0.999 * hull.mass):
             self.remark(f'Meshes with inertia="{way}" have that of the exact solid', geom.text("mesh"))
         return exact

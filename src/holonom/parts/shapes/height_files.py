@@ -1,9 +1,93 @@
-"""The heights of a height field, as a key or from a file."""
+"""The heights of a height field from a file: a table of text, a NumPy array or an image."""
+
+import codecs
+import re
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
+from holonom import limits
+from holonom.errors import InputError
+
+_IMAGES = (".png", ".tif", ".tiff", ".bmp", ".pgm", ".jpg", ".jpeg")
+
 
 def read_heights(file: str) -> np.ndarray:
-    return (
-        np.load(file) if file.endswith(".npy") else np.loadtxt(file, delimiter="," if file.endswith(".csv") else None)
-    )
+    """(rows, columns), with the first row at the least y. The array is shared, and so can't be written."""
+    if not Path(file).is_file():
+        raise InputError(f'the heights file "{file}" does not exist. Correct its path.')
+    status = Path(file).stat()
+    if status.st_size > limits.DATA_BYTES:
+        raise InputError(f'the heights file "{file}" is over {limits.DATA_BYTES // 10**6} MB. Make its grid coarser.')
+    return _read(Path(file).absolute(), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=8)
+def _read(path: Path, _modified: int, _size: int) -> np.ndarray:
+    try:
+        if path.suffix.lower() == ".npy":
+            heights = np.load(path).astype(float, casting="same_kind")
+        elif path.suffix.lower() in _IMAGES:
+            heights = _from_image(path)
+        else:
+            heights = _from_text(path)
+    except InputError:
+        raise
+    except Exception as error:  # NumPy and each of Pillow's readers fail in their own ways
+        raise InputError(
+            f'the heights file "{path}" can\'t be read ({error}). Save it as CSV, .npy or a grey PNG.'
+        ) from None
+    if heights.ndim != 2 or min(heights.shape) < 2:
+        shape = " by ".join(map(str, heights.shape))
+        raise InputError(f'the heights file "{path}" holds {shape} values. It needs at least two rows of two numbers.')
+    for row, column in np.argwhere(~(np.abs(heights) < limits.NUMBER))[:1]:
+        raise InputError(
+            f'the heights file "{path}" has {heights[row, column]} in row {row + 1}, column {column + 1}. Give each '
+            "place a height."
+        )
+    heights.flags.writeable = False
+    return heights
+
+
+def _from_image(path: Path) -> np.ndarray:
+    """Black is 0 and white is 1, unless it holds floats. Its top is at the greatest y, as on a map."""
+    from PIL import Image
+
+    with Image.open(path) as image:
+        if image.mode == "F":
+            return np.array(image, float)[::-1]
+        if image.mode.startswith("I"):
+            return np.array(image, float)[::-1] / 65535
+        return np.array(image.convert("L"), float)[::-1] / 255
+
+
+def _from_text(path: Path) -> np.ndarray:
+    data = path.read_bytes()
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    lines = [line.partition("#")[0].replace('"', "").rstrip(",; \t") for line in text.splitlines()]
+    separator = _separator("\n".join(lines))
+    rows: list[np.ndarray] = []
+    for number, line in enumerate(lines, 1):
+        if not line:
+            continue
+        where = f'the heights file "{path}", line {number}'
+        cells = line.split(",") if separator == "," else line.replace(",", ".").split(separator)
+        try:
+            rows.append(np.array(cells, float))
+        except ValueError as error:
+            cell = str(error).rpartition(": ")[2][:40]
+            raise InputError(f"{where}: {cell} is not a number. Keep only the heights, with no headings.") from None
+        if len(cells) != len(rows[0]):
+            raise InputError(f"{where}: has {len(cells)} values, but the first has {len(rows[0])}. Make them equal.")
+    return np.array(rows)
+
+
+def _separator(text: str) -> str | None:
+    """None stands for any white space. Where commas don't part the cells, they are decimal commas."""
+    if ";" in text:
+        return ";"
+    if re.search(r"\d[ \t]+[-+]?\d", text):
+        return None
+    return ","

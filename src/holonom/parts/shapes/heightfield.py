@@ -5,7 +5,7 @@ from typing import Annotated
 
 from holonom.errors import InputError
 from holonom.parts.element import Datum
-from holonom.parts.keys import Evaluate, Extent, Grid
+from holonom.parts.keys import Evaluate, Extent, Grid, Positive
 from holonom.parts.shapes.kind import Geometry, MassProperties, Primitive, Shape, centred
 from holonom.parts.stages import Checking
 
@@ -20,6 +20,7 @@ class Heightfield(Shape):
     heights: Annotated[Grid, "along local z, in rows along local y and columns along local x"] = None
     file: Annotated[str | None, "of the heights, relative to the model file"] = None
     size: Annotated[Extent, "along local x and y, centred on its origin"] = None
+    scale: Annotated[Positive, "multiplies the heights; in an image, the height of white"] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:
@@ -46,4 +47,5 @@ class Heightfield(Shape):
 
     def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
         half_edges = tuple(edge / 2 for edge in value(self.size))
-        return Geometry(Primitive.HEIGHTS, half_edges=half_edges, file=self.file or "", heights=self.heights or ())
+        scale = (1.0, 1.0, 1.0 if self.scale is None else value(self.scale))
+        return Geometry(Primitive.HEIGHTS, half_edges, file=self.file or "", scale=scale, heights=self.heights or ())

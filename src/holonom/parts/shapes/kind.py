@@ -45,8 +45,9 @@ class Geometry(NamedTuple):
     half_length: Scalar = 0.0  # of the segment, or of the cylinder
     axis: int = 2  # along which that lies: 0 for x, and 2 for z
     file: str = ""  # of the triangles, or of the heights
-    scale: Vec = (1.0, 1.0, 1.0)  # of the triangles
+    scale: Vec = (1.0, 1.0, 1.0)  # of the triangles. A height field is scaled along z only
     convex: bool = False  # whether the triangles stand for their hull
+    piece: int | None = None  # if only this one of the convex pieces of a concave mesh is meant
     heights: tuple[Vec, ...] = ()  # of a height field that has no file
     support: Callable[[Vec, Evaluate], Sequence[Vec]] | None = None  # see `ConvexShape.support`
 
@@ -76,6 +77,10 @@ class Shape(Retypable):
 
     def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
         raise NotImplementedError
+
+    def mass_remarks(self) -> list[str]:
+        """What the user should know if `solid` gives the body its mass."""
+        return []
 
     def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
         self.at_most_one(where, "mass", "density")

@@ -16,11 +16,11 @@ from holonom.parts.stages import Checking
 
 
 class Mesh(Shape):
-    """In 3D only. It must be closed to give a mass."""
+    """In 3D only. It collides as it is, concave or not. To give a mass it must be closed, but for small holes."""
 
     name = "mesh"
 
-    file: Annotated[str | None, "relative to the model file"] = None
+    file: Annotated[str | None, "relative to the model file; in its own unit, or else in metres"] = None
     scale: Factors = None
     convex: Annotated[bool, "if true, it collides as its convex hull"] = False
 
@@ -35,15 +35,25 @@ class Mesh(Shape):
 
     def solid(self, dimensions: int, value: Evaluate, hull: bool = False) -> MassProperties:
         """With `hull`, that of its convex hull."""
-        from holonom.parts.shapes.mesh_files import mesh_moments
+        from holonom.parts.shapes.mesh_files import mesh_file
 
-        volume, center, second = mesh_moments(str(self.file), hull)
+        mesh = mesh_file(str(self.file))
+        volume, center, second = mesh.hull_moments if hull else mesh.moments
         k = self._factors(value)
         spread = [[k[i] * k[j] * second[i][j] for j in range(3)] for i in range(3)]
         trace = spread[0][0] + spread[1][1] + spread[2][2]
         inertia = tuple(tuple((trace if i == j else 0.0) - spread[i][j] for j in range(3)) for i in range(3))
         stretch = alg.sqrt((k[0] * k[1] * k[2]) ** 2)
         return MassProperties(volume * stretch, tuple(a * b for a, b in zip(k, center, strict=True)), inertia)
+
+    def mass_remarks(self) -> list[str]:
+        from holonom.parts.shapes.mesh_files import mesh_file
+
+        mesh = mesh_file(str(self.file))
+        if mesh.unit != 1 and self.scale in (mesh.unit, (mesh.unit,) * 3):
+            twice = f'"{self.file}" states its own unit of {mesh.unit:g} m, and scale applies that again. Remove scale.'
+            return [twice, *mesh.mass_remarks]
+        return mesh.mass_remarks
 
     def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
         return Geometry(Primitive.TRIANGLES, file=str(self.file), scale=self._factors(value), convex=self.convex)

@@ -3,14 +3,21 @@
 import os
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from holonom import limits
 from holonom.errors import InputError
 from holonom.parts.shapes import surface
+from holonom.parts.shapes.repair import NoSolid, Repaired, has_overlapping_shells, repaired
 from holonom.parts.shapes.surface import Triangles
+
+
+class Moments(NamedTuple):
+    volume: float
+    center: list[float]
+    spread: list[list[float]]  # the mean of r rᵀ about the centre
 
 
 class MeshFile:
@@ -18,24 +25,91 @@ class MeshFile:
 
     def __init__(self, file: str) -> None:
         self.file = file
-        self.written = surface.welded(*_read(file))
+        vertices, faces, self.unit = _read(file)  # the unit is the file's own, in m
+        self.written = surface.welded(vertices * self.unit, faces)
+        if not len(self.written.faces):
+            raise InputError(f'the mesh file "{file}" holds only triangles with no area. Export it again.')
 
     @cached_property
     def surface(self) -> Triangles:
-        """With no doubled or empty face."""
-        return surface.without_empty_faces(surface.without_doubled_faces(self.written))
+        """With no doubled or empty face, and turned outwards if it has an outside."""
+        sound = self.written
+        if self.solid is not None:
+            sound = self.solid.surface
+            # The fans that close holes are those that use the vertices beyond the file's own.
+            is_own = sound.faces.max(axis=1) < len(self.written.vertices)
+            sound = Triangles(self.written.vertices, sound.faces[is_own])
+        return surface.without_empty_faces(surface.without_doubled_faces(sound))
 
     @cached_property
+    def is_flat(self) -> bool:
+        return surface.is_flat(self.written)
+
+    def check_not_flat(self) -> None:
+        if self.is_flat:
+            raise InputError(f'the mesh "{self.file}" is flat. Give it a thickness, or use a box or a plane.')
+
+    @property
+    def solid(self) -> Repaired | None:
+        """None if what it encloses can't be known."""
+        return self._repair if isinstance(self._repair, Repaired) else None
+
+    @cached_property
+    def encloses_its_hull(self) -> bool:
+        return self.solid is not None and surface.encloses_its_hull(self.solid.surface)
+
+    @property
     def is_convex(self) -> bool:
-        is_closed = 2 * len(self.written.neighbours()[0]) == self.written.faces.size
-        return is_closed and not surface.is_flat(self.written) and surface.encloses_its_hull(self.written)
+        """One with holes is not, since things may pass through those."""
+        return self.solid is not None and not self.solid.had_holes and self.encloses_its_hull
+
+    @cached_property
+    def moments(self) -> Moments:
+        self.check_not_flat()
+        if self.solid is None:
+            raise InputError(
+                f'the mesh "{self.file}" {self._repair}, so its mass can\'t be known. Close it, or state mass and '
+                "inertia."
+            )
+        return _moments(self.solid.surface)
+
+    @cached_property
+    def hull_moments(self) -> Moments:
+        self.check_not_flat()
+        return _moments(surface.hull_of(self.written.vertices))
+
+    @cached_property
+    def mass_remarks(self) -> list[str]:
+        said = []
+        if self.solid is not None and self.solid.repairs:
+            said.append(f'to weigh the mesh "{self.file}", {", and ".join(self.solid.repairs)}.')
+        if self.solid is not None and has_overlapping_shells(self.solid.surface):
+            said.append(
+                f'the mesh "{self.file}" is made of solids that overlap, and what they share is weighed twice. Unite '
+                "them, or state mass and inertia."
+            )
+        return said
+
+    @cached_property
+    def _repair(self) -> Repaired | str:
+        """Or else what is wrong with it."""
+        if self.is_flat:
+            return "is flat"
+        try:
+            return repaired(self.written)
+        except NoSolid as flaw:
+            return str(flaw)
 
 
 def mesh_file(file: str) -> MeshFile:
     if not os.path.isfile(file):
         raise InputError(f'the mesh file "{file}" does not exist. Correct its path, or state mass and inertia.')
     status = Path(file).stat()
-    return _mesh_file(file, status.st_mtime_ns, status.st_size)
+    if status.st_size > limits.DATA_BYTES:
+        raise InputError(
+            f'the mesh file "{file}" is over {limits.DATA_BYTES // 10**6} MB. Export it with fewer triangles.'
+        )
+    return _mesh_file(os.path.abspath(file), status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(maxsize=128)
@@ -43,40 +117,33 @@ def _mesh_file(file: str, _modified: int, _size: int) -> MeshFile:
     return MeshFile(file)
 
 
-def _read(file: str) -> tuple[np.ndarray, np.ndarray]:
-    mesh = load_mesh(file)
-    return np.array(mesh.vertices), np.array(mesh.faces)
-
-
-def load_mesh(file: str) -> Any:
+def _read(file: str) -> tuple[np.ndarray, np.ndarray, float]:
+    """The vertices, the faces, and the file's unit in m, which is 1 if it states none. Its up axis is ignored."""
     import trimesh
 
-    if not os.path.isfile(file):
-        raise InputError(f'the mesh file "{file}" does not exist. Correct its path, or state mass and inertia.')
-    if Path(file).stat().st_size > limits.DATA_BYTES:
-        raise InputError(
-            f'the mesh file "{file}" is over {limits.DATA_BYTES // 10**6} MB. Export it with fewer triangles.'
-        )
     try:
-        mesh: Any = trimesh.load(file, force="mesh")
-        mesh.merge_vertices(merge_tex=True, merge_norm=True)
+        with np.errstate(all="ignore"):  # vertices that aren't finite are refused below
+            scene = trimesh.load_scene(file, process=False)
+            mesh = scene.to_mesh()
+        unit = trimesh.units.unit_conversion(scene.units or "meters", "meters")
     except Exception as error:  # each of trimesh's readers fails in its own way
         raise InputError(f'the mesh file "{file}" can\'t be read ({error}). Export it as STL or OBJ.') from None
-    if len(mesh.faces) == 0:
+    vertices, faces = np.array(mesh.vertices, float), np.array(mesh.faces, np.int64)
+    if not len(faces):
         raise InputError(f'the mesh file "{file}" holds no triangles. Export it again as STL or OBJ.')
-    return mesh
+    if not 0 <= faces.min() <= faces.max() < len(vertices):
+        raise InputError(f'the mesh file "{file}" has faces whose vertices are missing. Export it again.')
+    if not (np.abs(vertices) < limits.NUMBER).all():
+        raise InputError(f'the mesh file "{file}" has vertices that are NaN or infinite. Export it again.')
+    return vertices, faces, unit
 
 
-def mesh_moments(file: str, hull: bool = False) -> tuple[float, list[float], list[list[float]]]:
-    """The volume, the centroid, and the mean of r rᵀ about the centroid."""
-    return _moments(file, Path(file).stat().st_mtime_ns if os.path.isfile(file) else 0, hull)
+def _moments(solid: Triangles) -> Moments:
+    from trimesh.triangles import mass_properties
 
-
-@lru_cache(maxsize=256)
-def _moments(file: str, _modified: int, hull: bool) -> tuple[float, list[float], list[list[float]]]:
-    mesh = load_mesh(file).convex_hull if hull else load_mesh(file)
-    if not (mesh.is_watertight and mesh.is_winding_consistent) or mesh.volume == 0:
-        raise InputError(f'the mesh "{file}" is not closed, so it has no volume. Close it, or state mass and inertia.')
-    inertia = mesh.moment_inertia / mesh.volume
-    second = np.trace(inertia) / 2 * np.eye(3) - inertia
-    return abs(float(mesh.volume)), mesh.center_mass.tolist(), second.tolist()
+    middle = solid.vertices.mean(axis=0)  # far from the origin, the integrals would lose their digits
+    size = solid.size
+    found = mass_properties(((solid.vertices - middle) / size)[solid.faces])
+    inertia = np.array(found.inertia) / found.volume * size**2
+    spread = np.trace(inertia) / 2 * np.eye(3) - inertia
+    return Moments(float(found.volume) * size**3, (middle + found.center_mass * size).tolist(), spread.tolist())

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from holonom.parts.shapes.convex_pieces import split
 from holonom.parts.shapes.height_files import read_heights
 from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.parts.shapes.mesh_files import mesh_file
@@ -12,7 +13,9 @@ def triangles_of(geometry: Geometry) -> Triangles:
     """Scaled and in metres, with no doubled vertex and no doubled or empty face. `convex` is not applied."""
     if geometry.primitive is Primitive.HEIGHTS:
         return _grid(heights_of(geometry), *geometry.half_edges)
-    return mesh_file(geometry.file).surface.scaled(geometry.scale)
+    mesh = mesh_file(geometry.file)
+    surface = mesh.surface if geometry.piece is None else split(mesh).pieces[geometry.piece]
+    return surface.scaled(geometry.scale)
 
 
 def is_convex(geometry: Geometry) -> bool:
@@ -24,7 +27,8 @@ def is_convex(geometry: Geometry) -> bool:
 
 def heights_of(geometry: Geometry) -> np.ndarray:
     """(rows, columns) in m. The first row lies at the least y, and the first column at the least x."""
-    return read_heights(geometry.file) if geometry.file else np.array(geometry.heights)
+    heights = read_heights(geometry.file) if geometry.file else np.array(geometry.heights)
+    return heights * geometry.scale[2]
 
 
 def _grid(heights: np.ndarray, half_x: float, half_y: float) -> Triangles:

@@ -30,6 +30,7 @@ from holonom.methods.contact_modes import (
     rest_speed_at,
     slip_of,
 )
+from holonom.methods.contact_stepper import ANTICIPATING, ContactStepper, TimeStepper
 from holonom.methods.crowding import (
     FEW_MOVING,
     Crowding,
@@ -43,7 +44,7 @@ from holonom.methods.crowding import (
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.method import nonsmooth_method
 from holonom.methods.stepper import OK, Stepper, StepSettings
-from holonom.methods.time_stepping import ANTICIPATING, ContactStepper, TimeStepper, advance, time_stepper
+from holonom.methods.time_stepping import advance, time_stepper
 from holonom.system.flow import Flow, project_state
 from holonom.system.system import System
 

@@ -25,11 +25,12 @@ from holonom.equations.formulation import turned_by
 from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
 from holonom.linalg import algebra as alg
+from holonom.methods.contact_stepper import ANTICIPATING
 from holonom.methods.explicit import StepRequest, with_attempt
 from holonom.methods.method import Feature, JointCoordinates, Method, Option, Options, Stabilization
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
 from holonom.methods.stepper import Stepper
-from holonom.methods.time_stepping import ANTICIPATING, time_stepper
+from holonom.methods.time_stepping import time_stepper
 from holonom.parts.element import Datum, Element
 from holonom.parts.terms import Load
 from holonom.system.flow import Flow

@@ -14,8 +14,9 @@ from holonom.contact.islands import find_islands
 from holonom.contact.passivity import limit_work
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.solver import TOO_MANY, Solver
+from holonom.methods.contact_stepper import TimeStepper
+from holonom.methods.step_contacts import find_curved_contacts, pose_step
 from holonom.methods.stepper import OK
-from holonom.methods.time_stepping import TimeStepper, find_curved_contacts, pose_step
 
 
 class Sweeps(Function):

@@ -5,8 +5,8 @@ from typing import TypeVar
 import numpy as np
 
 from holonom.linalg.saddle import ILL_CONDITIONED
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.method import Stabilization
-from holonom.methods.time_stepping import ContactStepper
 from holonom.simulation.driver import Driver
 from holonom.simulation.settings import Settings
 from holonom.simulation.summary import Summary

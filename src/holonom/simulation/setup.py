@@ -12,10 +12,10 @@ from holonom.assembly.model import assemble_model
 from holonom.codegen.structs import Function
 from holonom.errors import InputError
 from holonom.methods.catalogue import able_to, check_honoured
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.event_driven import EventDriven
 from holonom.methods.method import Feature, JointCoordinates
 from holonom.methods.stepper import Stepper, StepSettings
-from holonom.methods.time_stepping import ContactStepper
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.names import listing

@@ -12,7 +12,7 @@ import numpy as np
 
 from holonom.assembly.assembler import Assembler
 from holonom.errors import InputError, SimulationError, tell
-from holonom.methods.time_stepping import ContactStepper
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
 from holonom.model.columns import all_columns, find_column
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from holonom.errors import InputError, Interrupted, SimulationError
-from holonom.methods.time_stepping import ContactStepper
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.columns import all_columns, find_column, unit_of
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from holonom.equations.mechanism import Mechanism
-from holonom.methods.time_stepping import ContactStepper
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.model import Model
 from holonom.parts.element import Element
 from holonom.parts.kind import Force

@@ -1,0 +1,66 @@
+"""The records of the methods for contact, and how their forces reach the rows of a result."""
+
+from typing import cast
+
+import numpy as np
+
+from holonom.codegen.kernels import call, compiled, fill, kernel
+from holonom.codegen.structs import Code, Floats, Function, Ints, invoke
+from holonom.contact.contacts import Contacts
+from holonom.contact.curvature import Curvature
+from holonom.contact.problem import ContactProblem
+from holonom.methods.stepper import Stepper, StepSettings
+
+MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
+
+
+class ContactStepper(Stepper):
+    """`show(t, y)` hands the equations the contact forces that a row at that state should have."""
+
+    show: Code
+    contacts: Contacts
+    handed_over: int  # how often events gave way to time-stepping
+    handed_time: float  # and for how long in all, in s
+    first_handed: float  # when that first was, in s
+    handed_step: float  # the longest step that it took, in s
+
+    problem = cast(ContactProblem, None)
+
+    def start(self, t: float, y: np.ndarray, settings: StepSettings) -> None:
+        self.problem.reset()
+        self.handed_over = 0
+        self.handed_time = self.first_handed = self.handed_step = 0.0
+        super().start(t, y, settings)
+
+    def observing(self, columns: Function) -> Function:
+        return Observer(code=compiled(observe), stepper=self, columns=columns)
+
+
+class TimeStepper(ContactStepper):
+    advance: Code  # takes y through the step `h`, in place
+    scheme: int  # MOREAU, ANTICIPATING, STEWART_TRINKLE or ANITESCU_POTRA
+    bounced: int  # whether this step began with Poisson's impact
+    does_work: int  # whether the model has drives or dampers
+    rate: Floats  # (states,) y' with no contact
+    trial: Floats  # (states,) a state within the step
+    curvature: Curvature
+    waits: Ints  # (contacts,) whether it is open, and left out of the present round
+    free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s
+    total_impulse: Floats  # (contacts, 3) over the rounds of a step, in N s
+    mean_forces: Floats  # of the last step, laid out as `Forces.inputs`
+
+
+class Observer(Function):
+    """Writes a row of the result, with the contact forces in the equations for just that long."""
+
+    stepper: ContactStepper
+    columns: Function
+
+
+@kernel
+def observe(o: Observer, t: float, y: Floats, out: Floats) -> int:
+    forces = o.stepper.contacts.forces
+    invoke(o.stepper.show, o.stepper, t, y, out)
+    call(o.columns, t, y, out)
+    fill(forces.inputs, forces.size)
+    return 0

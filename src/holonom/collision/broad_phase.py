@@ -3,9 +3,10 @@
 import numpy as np
 
 from holonom.codegen.kernels import kernel
-from holonom.codegen.structs import Floats, shifted
+from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.narrow_phase import collide_pair
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, Grid, PairRules, Scene
+from holonom.collision.surface_records import SURFACE
 from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
 
 VECTORIZE = True
@@ -52,7 +53,10 @@ def _try_pair(s: Scene, a: int, b: int) -> None:
     pair.first = a
     pair.second = b
     pair.margin = margin
-    collide_pair(s)
+    if s.kind[a] == SURFACE:
+        invoke(s.surfaces.collide, s, 0.0, s.frames, s.frames)
+    else:
+        collide_pair(s)
 
 
 @kernel
@@ -114,4 +118,6 @@ def detect(s: Scene, _t: float, frames: Floats, travel: Floats) -> int:
         bucket = _bucket(grid, grid.cell[3 * i], grid.cell[3 * i + 1], grid.cell[3 * i + 2])
         grid.following[i] = grid.head[bucket]
         grid.head[bucket] = i
+    if s.seams.mend != 0:
+        invoke(s.seams.mend, s, 0.0, frames, travel)
     return 0

@@ -2,6 +2,7 @@
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Code, Floats, Function, Ints, Struct
+from holonom.collision.surface_records import Seams, Surfaces
 from holonom.collision.vectors import Vec3, store
 
 # In a pair, the shape of the lower kind comes first. A round shape is a segment along z with a radius.
@@ -102,6 +103,9 @@ class Scene(Function):
     grid: Grid
     pair: Pair
     manifolds: Manifolds
+    surfaces: Surfaces  # only if it has any
+    seams: Seams
+    advances: int  # whether this search follows the last such one along the motion, and is not a trial
     flat: int  # whether it is a plane model
     shapes: int
     planes: int  # so many of the first shapes are planes

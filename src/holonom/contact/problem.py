@@ -86,6 +86,8 @@ class ContactProblem:
         c.solver.warm_start.clear()
         c.search.approach_speed[:] = 0.0
         c.search.scene.points.overflowed = False
+        if c.search.scene.surfaces:
+            c.search.scene.surfaces.tracks.clear()
         c.forces.inputs[: c.forces.size] = 0.0
 
     def search(self, t: float, y: np.ndarray) -> None:

@@ -11,10 +11,12 @@ from holonom.collision.records import (
     Points,
     Scene,
 )
+from holonom.collision.surface_records import SURFACE
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
 from holonom.contact.pair_rules import pair_rules
 from holonom.contact.scene_shapes import ShapeMaker
+from holonom.contact.scene_surfaces import SurfaceMaker, convex_kinds, seams_of
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
 from holonom.linalg import algebra as alg
@@ -29,14 +31,18 @@ class SceneBuilder:
         self.count = mechanism.node_count
         self.names = [*model.particles, *model.bodies, *model.planes]  # of the owners
         self.maker = ShapeMaker(mechanism, self.names)
-        self.shapes = [self.maker.plane(owner) for owner in range(self.count, len(self.names))]
-        self.colliders = colliders_of(mechanism, mechanism.number)
-        self.shapes += map(self.maker.shape, self.colliders)
+        self.surface_maker = SurfaceMaker(self.names)
         self.welds = Components(self.count)
         for element in mechanism.elements:
             welds = element.is_joint and element.joint.welds
             if welds and all(mechanism.nodes[node].kind != "particle" for node in element.nodes):
                 self.welds.join(*element.nodes)
+        self.shapes = [self.maker.plane(owner) for owner in range(self.count, len(self.names))]
+        self.colliders = colliders_of(mechanism, mechanism.number)
+        fixed = self.fixed_nodes()
+        for collider in self.colliders:
+            surface = self.surface_maker.surface(collider) if fixed[collider.node] else None
+            self.shapes.append(surface or self.maker.shape(collider))
         self.notes, self.warnings = remarks_on_meshes(mechanism)
         if self.maker.concave:
             self.notes.append(f"Concave meshes collide as their convex hulls: {listing(self.maker.concave)}.")
@@ -44,7 +50,9 @@ class SceneBuilder:
     @property
     def thinnest_pair(self) -> float:
         """How far two shapes may move between two searches without passing through each other."""
-        thinnest = sorted(shape.thickness for shape in self.shapes if shape.kind != PLANE)[:2]
+        thinnest = sorted(shape.thickness for shape in self.shapes if shape.kind not in (PLANE, SURFACE))[:2]
+        if thinnest and any(shape.kind == SURFACE for shape in self.shapes):
+            return thinnest[0]
         return sum(thinnest) if len(thinnest) == 2 else self.mechanism.length
 
     def fixed_nodes(self) -> np.ndarray:
@@ -70,16 +78,19 @@ class SceneBuilder:
         if not count:
             return scene
         scene.code = compiled(detect)
-        self.maker.equip(scene, [shape.kind for shape in self.shapes])
-        columns = map(np.array, zip(*self.shapes, strict=True))
+        self.maker.equip(scene, convex_kinds(self.shapes))
+        columns = map(np.array, zip(*self.shapes, *self.surface_maker.spares(), strict=True))
         scene.kind, scene.owner, scene.local, scene.size, scene.reach, _, scene.hull = columns
         scene.node = np.where(scene.owner < self.count, scene.owner, GROUND_INDEX)
         scene.cluster = np.array([self.welds.find(node) for node in scene.node.tolist()])
         scene.friction, scene.restitution = np.array(materials_of(self.model, self.colliders, self.mechanism.number)).T
         scene.frames = scene.local.copy()
-        scene.margin = np.zeros(count)
-        scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:].tolist()), self.welds)
-        scene.grid = _grid(count, scene.reach[planes:])
+        scene.margin = np.zeros(len(scene.kind))
+        scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:count].tolist()), self.welds)
+        scene.grid = _grid(count, scene.reach[planes:count])
+        self.surface_maker.equip(scene)
+        fixed = scene.cluster[:count] == self.welds.find(GROUND_INDEX)
+        scene.seams = seams_of(scene, fixed, self.mechanism)
         return scene
 
 

@@ -133,6 +133,7 @@ def fill_rows(search: Search, t: float, y: Floats, _out: Floats) -> int:
     if scene.shapes > 0:
         for node in range(rows.nodes.count):
             _place_node(search, node, y)
+        scene.advances = search.horizon > 0 and search.lookahead == 0
         call(scene, t, search.frames, search.travel)
         for k in range(scene.points.count):
             _add_point(search, k)

@@ -14,10 +14,12 @@ from holonom.model import parts
 from holonom.model.inertia import Evaluate, mass_properties, orientation
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
+from holonom.model.validation import fixed_bodies
 from holonom.names import GROUND
 from holonom.parts.element import GROUND_INDEX, Datum, Element, Node
 from holonom.parts.keys import Written
 from holonom.parts.kind import Kind
+from holonom.parts.shapes.kind import Primitive
 
 _WITHOUT_ELEMENTS = ("particles", "bodies", "planes")  # the nodes have theirs already
 
@@ -69,15 +71,28 @@ class Mechanism:
     @cached_property
     def length(self) -> float:
         """The size of a typical part, by which errors in position are judged. Needs plain numbers."""
-        bodies = [node for node in self.nodes if node.kind == "body" and node.mass > 0]
+        scenery = self._scenery()
+        bodies = [node for node in self.nodes if node.kind == "body" and node.mass > 0 and node.name not in scenery]
         sizes = [math.sqrt(12 * max(node.inertia[i][i] for i in range(3)) / node.mass) for node in bodies]
         for element in self.elements[self.node_count :]:
             data = element.data
             sizes += [data[key] for key in ("length", "radius") if key in data]
             if element.table == "joints":
-                sizes += [2 * math.hypot(*data["arms"][i]) for i in (0, 1) if element.nodes[i] != GROUND_INDEX]
+                ends = [i for i in (0, 1) if self.nodes[element.nodes[i]].name not in scenery]
+                sizes += [2 * math.hypot(*data["arms"][i]) for i in ends]
         sizes = [size for size in sizes if size > 1e-9 * max(sizes)] if len(sizes) < 50 else list(filter(None, sizes))
         return statistics.median(sizes) if sizes else max(math.hypot(*node.origin) for node in self.nodes) or 1.0
+
+    def _scenery(self) -> set[str]:
+        """The ground, and the terrains and meshes that are fixed to it for others to touch. They may have any size."""
+        model, names = self.model, {GROUND}
+        if model.contact is not None or model.planes:
+            for name in fixed_bodies(model) & model.bodies.keys():
+                shapes = model.bodies[name].colliding_shapes()
+                primitives = {shape.geometry(model.dimensions, self.number).primitive for shape in shapes}
+                if primitives & {Primitive.TRIANGLES, Primitive.HEIGHTS}:
+                    names.add(name)
+        return names
 
     def _particle(self, name: str, part: parts.Particle) -> Node:
         return Node(name, "particle", self.value(part.mass), origin=alg.pad(self.value(part.position)))

@@ -15,9 +15,14 @@ MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
 
 
 class ContactStepper(Stepper):
-    """`show(t, y)` hands the equations the contact forces that a row at that state should have."""
+    """`show(t, y)` hands the equations the contact forces that a row at that state should have.
+
+    `forget(t, y)` begins a new run at that state, from compiled code. It clears all that the last run left in the
+    arrays and the records that the subclass adds to `Stepper`, such as the warm start. The caller puts back the rest.
+    """
 
     show: Code
+    forget: Code  # or 0, and then the caller puts back all of the stepper's memory, which takes longer
     contacts: Contacts
     handed_over: int  # how often events gave way to time-stepping
     handed_time: float  # and for how long in all, in s

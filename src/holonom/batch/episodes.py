@@ -11,7 +11,7 @@ from holonom.batch.designs import draw
 from holonom.batch.members import make_members
 from holonom.errors import InputError, NoColumn, tell
 from holonom.expressions import ARRAY_FUNCTIONS, parse
-from holonom.model.columns import VELOCITY_OF, all_columns, find_column, is_kinematic, main_positions
+from holonom.model.columns import VELOCITY_OF, all_columns, contact_columns, find_column, is_kinematic, main_positions
 from holonom.model.controllers import as_names, check_drivable, effort_range
 from holonom.model.model import Model, require_model
 from holonom.model.varying import with_parameters
@@ -155,7 +155,7 @@ class Episodes:
 
     def _needed(self, more: list[str]) -> list[str]:
         """An action's effort is known without working out the forces."""
-        known = set(all_columns(self.model))
+        known = {*all_columns(self.model), *contact_columns(self.model)}
         names: list[str] = []
         for formula in (*self.observations, self.reward, self.terminated):
             if isinstance(formula, str):

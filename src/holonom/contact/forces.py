@@ -1,33 +1,70 @@
 """`Forces`: the contact forces as inputs of the equations, by which they reach the reactions and the accelerations."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from holonom.codegen.kernels import fill, kernel
-from holonom.codegen.structs import Floats, Struct
+from holonom.codegen.structs import Floats, Ints, Struct
 from holonom.collision.records import Scene
-from holonom.collision.vectors import add_scaled, load, scale, store
+from holonom.collision.vectors import Vec3, add_scaled, load, scale, store
 from holonom.contact.rows import Rows, add_generalized_force, in_world
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.layout import PAIR_COLUMNS
+from holonom.linalg.pattern import offsets
+
+_PAIR_SIZE, _NORMAL = len(PAIR_COLUMNS), PAIR_COLUMNS.index("normal")
 
 
 class Forces(Struct):
+    """Each named pair is listed under both of its owners."""
+
     size: int
     inputs: Floats  # (size,) what the equations read, in N and N m. It starts with the force on each Cartesian speed
     of_stops: int  # where the three forces of each stop start
     of_planes: int  # where the world force of each plane starts
+    of_pairs: int  # where the PAIR_COLUMNS of each named pair start
+    listed_start: Ints  # (owners + 1,) where each owner's list starts
+    listed_pair: Ints  # (2 pairs,) the pair's number
+    listed_partner: Ints  # (2 pairs,) its other owner
+    listed_sign: Floats  # (2 pairs,) 1 under the pair's second owner, and −1 under its first
 
 
-def make_forces(equations: Cartesian) -> Forces:
+def make_forces(equations: Cartesian, owners: Sequence[str]) -> Forces:
     layout = equations.layout
     start = layout.applied.index
     forces = Forces(of_stops=layout.stop_forces.index - start, of_planes=layout.plane_forces.index - start)
-    forces.size = forces.of_planes + 3 * len(layout.planes)
+    forces.of_pairs = layout.pair_columns.index - start
+    forces.size = forces.of_pairs + _PAIR_SIZE * len(layout.pairs)
     forces.inputs = equations.inputs[start:]
+    index = {name: i for i, name in enumerate(owners)}
+    listed = []
+    for number, pair in enumerate(equations.mechanism.model.named_pairs.values()):
+        first, second = (index[name] for name in pair.between)
+        listed += [(second, number, first, 1), (first, number, second, -1)]
+    table = np.array(sorted(listed), int).reshape(-1, 4)
+    owner, forces.listed_pair, forces.listed_partner, forces.listed_sign = table.T.copy()
+    forces.listed_start = offsets(np.bincount(owner, minlength=len(owners)))
     return forces
+
+
+@kernel
+def _add_to_pairs(forces: Forces, rows: Rows, scene: Scene, i: int, force: Vec3, out: Floats) -> None:
+    """`force` is that of contact i on its second shape, along its own axes."""
+    first = scene.owner[scene.points.first[i - rows.stops]]
+    second = scene.owner[scene.points.second[i - rows.stops]]
+    for k in range(forces.listed_start[second], forces.listed_start[second + 1]):
+        if forces.listed_partner[k] == first:
+            at = forces.of_pairs + _PAIR_SIZE * forces.listed_pair[k]
+            store(out, at, add_scaled(load(out, at), forces.listed_sign[k], in_world(rows, i, force)))
+            out[at + _NORMAL] += force[0]
 
 
 @kernel
 def write_forces(forces: Forces, rows: Rows, scene: Scene, out: Floats) -> None:
     """f = λ / duration for the last impulses, into `out`, which is laid out as `inputs` is."""
     fill(out, forces.size)
+    has_pairs = forces.size > forces.of_pairs
     for i in range(rows.count):
         if not rows.active[i]:
             continue
@@ -40,3 +77,5 @@ def write_forces(forces: Forces, rows: Rows, scene: Scene, out: Floats) -> None:
             if shape < scene.planes:
                 at = forces.of_planes + 3 * shape
                 store(out, at, add_scaled(load(out, at), 1.0, in_world(rows, i, force)))
+            if has_pairs:
+                _add_to_pairs(forces, rows, scene, i, force, out)

@@ -13,13 +13,14 @@ EVENT_KINDS = ("impact", "lift-off", "slip", "stick")
 IMPACT, LIFT_OFF, SLIP, STICK = range(4)
 _MOST_EVENTS = 99_999
 _NO_PART = -1
+_ENTRY = 6  # numbers to an event
 
 
 class Log(Struct):
     """Parts are numbered as the scene's owners, and the stops follow those."""
 
     event_count: int  # with those that found no room
-    events: Floats  # (_MOST_EVENTS, 5) the time in s, the kind, the two parts, and the speed of approach in m/s
+    events: Floats  # (_MOST_EVENTS, 6) time in s, kind, two parts, speed of approach in m/s, normal impulse in N s
     unconverged: int  # the solves that didn't converge
     worst_residual: float  # among those, over the velocities in play
     deepest_overlap: float  # of two shapes, in m
@@ -35,9 +36,9 @@ class Log(Struct):
 
     def table(self, part_names: Sequence[str]) -> dict[str, np.ndarray]:
         names = np.array([*part_names, ""])  # the last is for _NO_PART
-        t, kind, first, second, speed = self.events[: self.event_count].T.copy()
+        t, kind, first, second, speed, impulse = self.events[: self.event_count].T.copy()
         parts = {"first": names[first.astype(int)], "second": names[second.astype(int)]}
-        return {"t": t, "kind": np.array(EVENT_KINDS)[kind.astype(int)], **parts, "speed": speed}
+        return {"t": t, "kind": np.array(EVENT_KINDS)[kind.astype(int)], **parts, "speed": speed, "impulse": impulse}
 
     def remarks(self) -> list[str]:
         said = []
@@ -52,13 +53,14 @@ class Log(Struct):
 
 
 def make_log() -> Log:
-    return Log(events=np.zeros((_MOST_EVENTS, 5)))
+    return Log(events=np.zeros((_MOST_EVENTS, _ENTRY)))
 
 
 @kernel
 def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, speed: float) -> None:
+    """An impact is logged once the rows hold its impulse."""
     if log.event_count < _MOST_EVENTS:
-        entry = shifted(log.events, 5 * log.event_count)
+        entry = shifted(log.events, _ENTRY * log.event_count)
         entry[0] = t
         entry[1] = kind
         if i < rows.stops:
@@ -68,13 +70,14 @@ def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, s
             entry[2] = scene.owner[scene.points.first[i - rows.stops]]
             entry[3] = scene.owner[scene.points.second[i - rows.stops]]
         entry[4] = speed
+        entry[5] = rows.impulse[3 * i] if kind == IMPACT else 0.0
     log.event_count += 1
 
 
 @kernel
 def drop_events_after(log: Log, t: float) -> None:
     """For a step that was cut back to t."""
-    while 0 < log.event_count <= _MOST_EVENTS and log.events[5 * (log.event_count - 1)] > t:
+    while 0 < log.event_count <= _MOST_EVENTS and log.events[_ENTRY * (log.event_count - 1)] > t:
         log.event_count -= 1
 
 

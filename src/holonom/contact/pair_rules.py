@@ -1,7 +1,7 @@
 """Which bodies may touch, and the pairs that have a friction or a restitution of their own."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -17,13 +17,20 @@ def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[in
     index = {name: i for i, name in enumerate(names)}
     contact = mechanism.model.contact
     for pair in contact.pairs if contact else ():
+        if pair.model_fields_set == {"name", "between"}:
+            continue
         a, b = sorted(index[name] for name in pair.between)
         stated = (pair.friction, pair.restitution)
         friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
         exempt = (a, b) in rules and "collide" not in pair.model_fields_set
         rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
+    return rules_record(rules, len(names))
+
+
+def rules_record(rules: Mapping[tuple[int, int], tuple[float, float]], owners: int) -> PairRules:
+    """From the friction and the restitution of each pair of owners, with the lower owner first."""
     rules = dict(sorted(rules.items()))
-    record = PairRules(count=len(rules), key=[a * len(names) + b for a, b in rules])
+    record = PairRules(count=len(rules), key=[a * owners + b for a, b in rules])
     record.friction, record.restitution = np.reshape(list(rules.values()), (-1, 2)).T
     return record
 

@@ -1,11 +1,14 @@
 """Makes the `Contacts` of a System, and puts what they found into words and tables."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
+from holonom.codegen.structs import Function
 from holonom.contact.contacts import NEAR, Contacts
 from holonom.contact.forces import make_forces
+from holonom.contact.gaps import make_gaps
 from holonom.contact.log import make_log
 from holonom.contact.nodes import NO_SPEED, make_nodes
 from holonom.contact.response import make_response
@@ -73,11 +76,18 @@ class ContactProblem:
             response=response,
             search=make_search(rows, scene, system.in_cartesian.bind(stepping.stop_records(equations))),
             solver=make_solver(rows, response, facets, length, frequency),
-            forces=make_forces(equations),
+            forces=make_forces(equations, self.shapes.names),
             log=make_log(),
             length=length,
             frequency=frequency,
         )
+
+    @cached_property
+    def gaps(self) -> Function:
+        """See `make_gaps`."""
+        if not self.system.model.named_pairs:
+            return self.system.no_columns
+        return make_gaps(self.system, self.contacts, self.shapes.names)
 
     def reset(self) -> None:
         """Forget the last run."""

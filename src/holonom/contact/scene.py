@@ -25,7 +25,8 @@ from holonom.parts.element import GROUND_INDEX
 
 
 class SceneBuilder:
-    def __init__(self, mechanism: Mechanism) -> None:
+    def __init__(self, mechanism: Mechanism, only: tuple[int, ...] = ()) -> None:
+        """With `only`, the scene has just the planes and the shapes of these nodes."""
         self.mechanism = mechanism
         self.model = model = mechanism.model
         self.count = mechanism.node_count
@@ -38,7 +39,7 @@ class SceneBuilder:
             if welds and all(mechanism.nodes[node].kind != "particle" for node in element.nodes):
                 self.welds.join(*element.nodes)
         self.shapes = [self.maker.plane(owner) for owner in range(self.count, len(self.names))]
-        self.colliders = colliders_of(mechanism, mechanism.number)
+        self.colliders = [c for c in colliders_of(mechanism, mechanism.number) if not only or c.node in only]
         fixed = self.fixed_nodes()
         for collider in self.colliders:
             surface = self.surface_maker.surface(collider) if fixed[collider.node] else None

@@ -14,6 +14,8 @@ from holonom.equations.state import NO_EXTRAS, Extras, StateLayout
 from holonom.linalg.pattern import offsets
 from holonom.parts.frame import Indices
 
+PAIR_COLUMNS = ("fx", "fy", "fz", "normal", "gap")  # as the inputs hold them for each named pair
+
 
 class Layout:
     """With `tree`, the names of the joints that have coordinates of their own, the state here is worked out from those
@@ -31,7 +33,7 @@ class Layout:
         turning = [e.name for e in mechanism.elements if e.is_joint and e.joint.turns]
         self.state = StateLayout(self.positions, self.velocities, () if mechanism.flat else turning, extras)
         self.size = self.state.size
-        # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, and of each plane.
+        # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, plane and pair.
         self.has_contact = extras.contact
         self.first_stop: dict[str, int] = {}  # by the joint's path
         self.stops = 0
@@ -44,6 +46,8 @@ class Layout:
         self.applied = self.inputs.take(self.velocities if self.has_contact else 0)
         self.stop_forces = self.inputs.take(3 * self.stops)
         self.plane_forces = self.inputs.take(3 * len(self.planes))
+        self.pairs = list(mechanism.model.named_pairs)
+        self.pair_columns = self.inputs.take(len(PAIR_COLUMNS) * len(self.pairs))
         self.actuated = mechanism.actuated
         self.efforts = self.inputs.take(len(self.actuated))
 

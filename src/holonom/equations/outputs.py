@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import casadi as ca
 import numpy as np
 
-from holonom.codegen.program import Place, Stage, Store, column, each, entries
+from holonom.codegen.program import Place, Reader, Stage, Store, column, each, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
+from holonom.equations.layout import PAIR_COLUMNS
 from holonom.linalg import algebra as alg
-from holonom.model.columns import ACCELERATIONS, find_column, is_kinematic, is_reaction
-from holonom.model.parts import Plane
+from holonom.model.columns import ACCELERATIONS, CONTACT_FORCES, Owner, find_column, is_kinematic, is_reaction
+from holonom.model.parts import Pair, Plane
 from holonom.parts.terms import components
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
@@ -29,14 +30,14 @@ class Columns:
         homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
         self.needs_forces = self._needs_multipliers = False
         self._totals: list[tuple[int, str]] = []
-        self._copies: list[tuple[int, int]] = []
+        self._copies: list[tuple[int, Place | None]] = []
         self._wanted: dict[Group, dict[str, np.ndarray]] = {}
         for place, name in enumerate(names):
             if name is None:
                 continue
             owner, part, suffix = find_column(mechanism.model, name)
-            if isinstance(part, Plane):
-                self._copies.append((place, 3 * equations.layout.planes.index(owner) + "xyz".index(suffix[1])))
+            if isinstance(part, Plane | Pair) or suffix in CONTACT_FORCES:
+                self._copies.append((place, self._contact_input(owner, part, suffix)))
                 continue
             if isinstance(part, str):
                 self._totals.append((place, name))
@@ -48,6 +49,18 @@ class Columns:
             if suffix not in wanted:
                 wanted[suffix] = np.full(group.count, spare)
             wanted[suffix][instance] = place
+
+    def _contact_input(self, owner: str, part: Owner, suffix: str) -> Place | None:
+        """Where a contact method leaves this column. None if there is no such method, and so no force."""
+        layout = self.equations.layout
+        if isinstance(part, Plane):
+            return layout.plane_forces + 3 * layout.planes.index(owner) + "xyz".index(suffix[1])
+        if isinstance(part, Pair):
+            return layout.pair_columns + len(PAIR_COLUMNS) * layout.pairs.index(owner) + PAIR_COLUMNS.index(suffix)
+        if not layout.has_contact:
+            return None
+        (node,) = self.equations.mechanism.element_of(owner, part).nodes
+        return layout.applied + int(layout.velocity_start[node]) + CONTACT_FORCES.index(suffix)
 
     def stages(self, source: str = "") -> list[Stage]:
         """`source` is "baumgarte" for stabilised accelerations, or "reported" for a method's own multipliers."""
@@ -62,14 +75,25 @@ class Columns:
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""
         stages = [stage for place, _ in self._totals for stage in each(1, lambda: 0.0, Place("out", place))]
-        for place, source in self._copies:
-            stages += each(1, lambda force: force, Place("out", place), self.equations.layout.plane_forces + source)
+        stages += self._copying()
         for group in self.equations.groups:
             stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
             dynamic, known = _Dynamic(self.equations, group), group.terms.columns
             for suffix, places in self._wanted.get(group, {}).items():
                 stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
             stages += group.reader.block(stores)
+        return stages
+
+    def _copying(self) -> list[Stage]:
+        """One block for all the columns that are inputs, since there may be three for each body."""
+        stages: list[Stage] = []
+        if zeros := [place for place, source in self._copies if source is None]:
+            reader = Reader(len(zeros))
+            stages += reader.block([Store(0.0, Place("out", np.array(zeros)))])
+        if copies := [(place, source.index) for place, source in self._copies if source is not None]:
+            places, sources = np.array(copies).T
+            reader = Reader(len(copies))
+            stages += reader.block([Store(reader.read(Place("inputs", sources)), Place("out", places))])
         return stages
 
 

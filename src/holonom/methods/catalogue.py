@@ -42,6 +42,8 @@ def _bouncing(assembled: AssembledModel) -> list[str]:
     touching = model.contact is not None or bool(model.planes)
     named = [(f"{table}.{name}", part) for table, name, part in model.parts() if touching or table == "joints"]
     named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
+    for name, body in model.bodies.items() if touching else ():
+        named += [(f"bodies.{name}.shape", shape) for shape in body.colliding_shapes()]
     return [path for path, part in named if assembled.mechanism.number(getattr(part, "restitution", None))]
 
 

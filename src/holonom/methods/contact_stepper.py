@@ -38,7 +38,7 @@ class ContactStepper(Stepper):
         super().start(t, y, settings)
 
     def observing(self, columns: Function) -> Function:
-        return Observer(code=compiled(observe), stepper=self, columns=columns)
+        return Observer(code=compiled(observe), stepper=self, gaps=self.problem.gaps, columns=columns)
 
 
 class TimeStepper(ContactStepper):
@@ -52,6 +52,7 @@ class TimeStepper(ContactStepper):
     waits: Ints  # (contacts,) whether it is open, and left out of the present round
     free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s
     total_impulse: Floats  # (contacts, 3) over the rounds of a step, in N s
+    approach: Floats  # (contacts, 3) the velocity before Poisson's impact, in m/s
     mean_forces: Floats  # of the last step, laid out as `Forces.inputs`
 
 
@@ -59,6 +60,7 @@ class Observer(Function):
     """Writes a row of the result, with the contact forces in the equations for just that long."""
 
     stepper: ContactStepper
+    gaps: Function  # adds those of the named pairs to the forces
     columns: Function
 
 
@@ -66,6 +68,7 @@ class Observer(Function):
 def observe(o: Observer, t: float, y: Floats, out: Floats) -> int:
     forces = o.stepper.contacts.forces
     invoke(o.stepper.show, o.stepper, t, y, out)
+    call(o.gaps, t, y, forces.inputs)
     call(o.columns, t, y, out)
     fill(forces.inputs, forces.size)
     return 0

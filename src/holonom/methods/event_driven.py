@@ -141,14 +141,14 @@ def _impact(s: EventDriven) -> int:
             return OK
         if effort > 0 and hardest > 1e3:
             s.chained_impacts += 1
+        forget_credit(c.solver.passivity)
+        status = solve_impulses(c, s.t, s.y)
         left_out = False
         for i in range(rows.count):
             approach = -rows.velocity_before[3 * i]
             left_out |= not rows.active[i] and rows.gap[i] < s.modes.rest_speed / c.frequency
             if rows.active[i] and approach > 30 * rest_speed_at(s.modes, i):
                 log_event(c.log, rows, c.search.scene, s.t, IMPACT, i, approach)
-        forget_credit(c.solver.passivity)
-        status = solve_impulses(c, s.t, s.y)
         write_speeds(c.response, s.y)
         if status != OK or not left_out or not may_bounce or c.solver.gave_up:
             return status

@@ -66,7 +66,13 @@ def _poisson_impact(s: TimeStepper, t: float, y: Floats, h: float) -> int:
             status = min(status, solve_impulses(c, t, y))
             write_speeds(c.response, y)
             if is_compression:
-                log_impacts(c, t, h)
+                copy(rows.impulse, s.total_impulse, 3 * rows.count)
+                copy(rows.velocity_before, s.approach, 3 * rows.count)
+        # The log gets the approach before the compression, and the impulse of the whole impact.
+        copy(s.approach, rows.velocity_before, 3 * rows.count)
+        for i in range(rows.count):
+            rows.impulse[3 * i] += (1 + rows.restitution[i]) * s.total_impulse[3 * i]
+        log_impacts(c, t, h)
         rows.duration = h
         keep_velocities(rows)
     return status
@@ -200,7 +206,7 @@ def time_stepper(
     rows = problem.contacts.rows
     s.curvature = make_curvature(rows)
     s.waits = np.zeros(rows.capacity)
-    s.free_change, s.total_impulse = np.zeros((2, 3 * rows.capacity))
+    s.free_change, s.total_impulse, s.approach = np.zeros((3, 3 * rows.capacity))
     s.mean_forces = np.zeros(problem.contacts.forces.size)
     return s
 

@@ -10,15 +10,16 @@ Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MO
 WHOLE_MODEL = ("energy", "momentum", "drift")
 ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
 REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier", "tension"})
+CONTACT_FORCES = ("contact_fx", "contact_fy", "contact_fz")  # on a particle or a body
 VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
-    **dict.fromkeys(("x", "y", "z", "length"), "m"),
+    **dict.fromkeys(("x", "y", "z", "length", "gap"), "m"),
     **dict.fromkeys(("vx", "vy", "vz"), "m/s"),
     **dict.fromkeys(("ax", "ay", "az"), "m/s²"),
     **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
     **dict.fromkeys(("wx", "wy", "wz"), "rad/s"),
     **dict.fromkeys(("alphax", "alphay", "alphaz"), "rad/s²"),
-    **dict.fromkeys(("fx", "fy", "fz", "tension"), "N"),
+    **dict.fromkeys(("fx", "fy", "fz", "tension", "normal", *CONTACT_FORCES), "N"),
     **dict.fromkeys(("tx", "ty", "tz"), "N m"),
 }
 _TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
@@ -40,14 +41,30 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
         return point + attitude + [prefix + axis for prefix in ("w", "alpha") for axis in about]
     if isinstance(part, Kind):
         return part.columns(dimensions)
+    if isinstance(part, parts.Pair):
+        return [*force_columns(dimensions), "normal", "gap"]
     return force_columns(dimensions) if isinstance(part, parts.Plane) else []
 
 
 def all_columns(model: Model) -> list[str]:
+    """All but the `contact_columns`, which only a run has."""
     owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()] + [
         (name, name) for name in WHOLE_MODEL
     ]
     return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
+
+
+def contact_columns(model: Model) -> list[str]:
+    """The force of contact on each particle and body, and the columns of the named pairs."""
+    axes = CONTACT_FORCES[: model.dimensions]
+    names = [f"{name}.{suffix}" for name in (*model.particles, *model.bodies) for suffix in axes]
+    pairs = model.named_pairs.items()
+    return names + [f"{name}.{suffix}" for name, pair in pairs for suffix in suffixes(pair, model.dimensions)]
+
+
+def default_columns(model: Model) -> list[str]:
+    """Those that a run records unless it is told which. To name a pair is to ask for the columns of contact."""
+    return all_columns(model) + (contact_columns(model) if model.named_pairs else [])
 
 
 def main_positions(model: Model) -> list[str]:
@@ -64,15 +81,26 @@ def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
     owners: list[Owner] = [name] if name in WHOLE_MODEL else [table[name] for table in tables if name in table]
     for part in owners:
-        if suffix in suffixes(part, model.dimensions):
+        if suffix in _every_suffix(part, model.dimensions):
             return name, part, suffix
+    if not owners and name in model.named_pairs:
+        owners = [pair := model.named_pairs[name]]
+        if suffix in suffixes(pair, model.dimensions):
+            return name, pair, suffix
     if owners:
-        own = [suffix for part in owners for suffix in suffixes(part, model.dimensions)]
+        own = [suffix for part in owners for suffix in _every_suffix(part, model.dimensions)]
         raise InputError(f'there is no column "{column}". {name} has: {", ".join(own) or "no columns"}.')
-    raise InputError(f'there is no column "{column}". {suggest(column, all_columns(model))}')
+    raise InputError(f'there is no column "{column}". {suggest(column, default_columns(model))}')
+
+
+def _every_suffix(part: Owner, dimensions: int) -> list[str]:
+    touches = isinstance(part, parts.Particle | parts.Body)
+    return [*suffixes(part, dimensions), *(CONTACT_FORCES[:dimensions] if touches else ())]
 
 
 def is_reaction(part: Owner, suffix: str) -> bool:
+    if isinstance(part, parts.Pair) or suffix in CONTACT_FORCES:
+        return True
     return suffix in REACTIONS and not isinstance(part, Force)
 
 

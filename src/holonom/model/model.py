@@ -81,6 +81,11 @@ class Model(Builders):
         return self._contact
 
     @property
+    def named_pairs(self) -> dict[str, parts.Pair]:
+        """The entries of `contact.pairs` that have names, and so columns."""
+        return {pair.name: pair for pair in self._contact.pairs if pair.name} if self._contact else {}
+
+    @property
     def controllers(self) -> Mapping[str, Controller]:
         return MappingProxyType(self._controllers)
 

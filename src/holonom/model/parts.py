@@ -86,6 +86,7 @@ class Body(Solid):
 
 
 class Pair(Surface):
+    name: str | None = None  # gives it columns
     between: Names
     collide: bool = True
 

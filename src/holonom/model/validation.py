@@ -12,7 +12,7 @@ from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
-from holonom.names import GROUND, suggest
+from holonom.names import GROUND, RESERVED, suggest
 from holonom.parts.keys import Bounds, Form, Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import rules_of
@@ -38,6 +38,7 @@ def validate(model: Model) -> list[str]:
             if name not in model.bodies and name not in model.particles:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
+    _check_named_pairs(model)
     _check_fixed_shapes(model)
     driven: dict[str, str] = {}
     for name, controller in model.controllers.items():
@@ -48,6 +49,22 @@ def validate(model: Model) -> list[str]:
                     f"controllers.{name}: {driven[joint]} drives {joint} too. Add their laws in one function."
                 )
     return checker.warnings
+
+
+def _check_named_pairs(model: Model) -> None:
+    pairs = [pair for pair in model.contact.pairs if pair.name is not None] if model.contact else []
+    taken = {name for _, name, _ in model.parts()} if pairs else set()
+    for pair in pairs:
+        name, where = str(pair.name), f'contact.pairs "{pair.name}"'
+        if not name.strip() or name in taken or name.lower() in RESERVED:
+            raise InputError(f"{where}: the name is empty, reserved or taken. Choose another.")
+        taken.add(name)
+        if pair.between[0] == pair.between[1] or set(pair.between) <= model.planes.keys():
+            raise InputError(f"{where}: needs two different parts, of which at most one is a plane.")
+        for owner in pair.between:
+            body, particle = model.bodies.get(owner), model.particles.get(owner)
+            if (body and not body.colliding_shapes()) or (particle and not particle.collide):
+                raise InputError(f"{where}: {owner} has no shape that collides. Give it one, or remove the name.")
 
 
 def fixed_bodies(model: Model) -> set[str]:

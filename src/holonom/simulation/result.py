@@ -2,14 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from holonom.errors import NoColumn
 from holonom.formats import tables
 from holonom.formats.files import as_path
+from holonom.model.columns import CONTACT_FORCES
 from holonom.model.model import Model
 from holonom.names import listing
 from holonom.notebook import html_of
@@ -37,9 +39,23 @@ class Result(Table):
     ) -> None:
         super().__init__(name, columns, data, units)
         self.summary, self.not_unique, self._events = summary, list(not_unique), dict(events or {})
-        self.contact_events: dict[str, np.ndarray] = {}  # t, kind, first, second and speed
+        self.contact_events: dict[str, np.ndarray] = {}  # t, kind, first, second, speed and impulse
         self.verification: Verification | None = None
         self._model: Model | None = None  # to draw it by
+        self._run_again: Callable[[], Result] | None = None  # with the forces of contact as its columns
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        """The force of contact on a body is recorded only on request, so asking for it later repeats the run."""
+        if isinstance(column, str) and column not in self and column.rpartition(".")[2] in CONTACT_FORCES:
+            if self._run_again is None:
+                raise NoColumn(f'The result has no column "{column}". Name it in the run\'s columns.')
+            return self._contact_forces[column]
+        return super().__getitem__(column)
+
+    @cached_property
+    def _contact_forces(self) -> "Result":
+        assert self._run_again is not None
+        return self._run_again()
 
     @cached_property
     def events(self) -> dict[str, dict[str, np.ndarray]]:

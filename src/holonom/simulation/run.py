@@ -1,6 +1,7 @@
 """`simulate`: one run of a model, from its start to a Result."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from holonom.formats.files import as_path, check_writable
 from holonom.formats.tables import check_table_path
 from holonom.methods.catalogue import METHODS
 from holonom.methods.method import Method
+from holonom.model.columns import contact_columns
 from holonom.model.controller_memory import laws_of, leaving_no_trace
 from holonom.model.controllers import as_names
+from holonom.model.fingerprint import has_functions
 from holonom.model.model import Model
 from holonom.names import listing
 from holonom.simulation import setup, snapshots, verification
@@ -65,8 +68,23 @@ def simulate(
             result.summary.notes.append(f"Not unique, so given as least-norm values: {listing(result.not_unique)}.")
         if verify and failure is None:
             result.verification, failure = _verify(model, settings, result, recording.label)
+        if asked is None and failure is None and resume is None and _repeats(model, given):
+            result._run_again = partial(_contact_forces, model.copy(), given)
         recording.close(result)
     tell(said, model._told)
+    if failure is not None:
+        raise failure
+    return result
+
+
+def _repeats(model: Model, given: Given) -> bool:
+    """Whether a model with contact would run a second time just as it did the first, calling nothing of the user's."""
+    has_contact = model.contact is not None or bool(model.planes)
+    return has_contact and isinstance(given["method"], str | None) and not has_functions(model)
+
+
+def _contact_forces(model: Model, given: Given) -> Result:
+    result, failure, _ = run_model(model, given, tuple(contact_columns(model)), Recording())
     if failure is not None:
         raise failure
     return result

@@ -14,7 +14,7 @@ from holonom.assembly.assembler import Assembler
 from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
-from holonom.model.columns import all_columns, find_column
+from holonom.model.columns import default_columns, find_column
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
@@ -93,7 +93,7 @@ class Simulator:
 
     @cached_property
     def columns(self) -> list[str]:
-        return ["t", *all_columns(self._system.model)]
+        return ["t", *default_columns(self._system.model)]
 
     def reset(self) -> None:
         """Go back to the start."""

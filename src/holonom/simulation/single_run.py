@@ -6,7 +6,7 @@ import numpy as np
 
 from holonom.errors import InputError, Interrupted, SimulationError
 from holonom.methods.contact_stepper import ContactStepper
-from holonom.model.columns import all_columns, find_column, unit_of
+from holonom.model.columns import default_columns, find_column, unit_of
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.simulation import setup, snapshots
@@ -30,7 +30,9 @@ class LimitReached(SimulationError):
 
 def named_columns(model: Model, asked: tuple[str, ...] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The columns after `t`, and the units of `t` and of those."""
-    names = tuple(all_columns(model) if asked is None else dict.fromkeys(str(name) for name in asked if name != "t"))
+    names = tuple(
+        default_columns(model) if asked is None else dict.fromkeys(str(name) for name in asked if name != "t")
+    )
     try:
         return names, ("s", *(unit_of(*find_column(model, name)[1:]) for name in names))
     except InputError as error:

@@ -10,7 +10,7 @@ from holonom.codegen.structs import Function
 from holonom.equations.control_laws import check_count
 from holonom.equations.tracing import State
 from holonom.errors import InputError
-from holonom.model.columns import all_columns, find_column, is_kinematic
+from holonom.model.columns import contact_columns, default_columns, find_column, is_kinematic
 from holonom.model.controllers import Controller
 from holonom.model.rules import check_live_name
 from holonom.system.rows import row_size
@@ -57,7 +57,10 @@ class Readings:
         def kinematic(name: str) -> bool:
             return is_kinematic(*find_column(model, name)[1:])
 
-        alike = all_columns(model)
+        find_column(model, column)
+        alike = default_columns(model)
+        if column not in alike:
+            alike = contact_columns(model)
         if len(alike) >= _MOST_COLUMNS_AT_ONCE:
             suffix = column[column.rindex(".") :]
             alike = [name for name in alike if name.endswith(suffix)]

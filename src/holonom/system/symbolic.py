@@ -12,6 +12,7 @@ from holonom.equations import stepping
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns
+from holonom.errors import InputError
 from holonom.model.columns import find_column, is_reaction
 from holonom.system.system import System
 
@@ -83,6 +84,9 @@ class Symbolic:
         return self.state_after(eq.displacement() + eq.normalization(), {eq.solution: move})
 
     def columns(self, names: Sequence[str]) -> Symbol:
+        for name in names:
+            if name.endswith(".gap") and name.removesuffix(".gap") in self.equations.layout.pairs:
+                raise InputError(f"{name}: only a run gives the gap of a pair. Use the positions of its bodies.")
         distinct = list(dict.fromkeys(names))
         values = entries(self.out(Columns(self.equations, distinct, len(distinct)).stages(), len(distinct)))
         return column([values[distinct.index(name)] for name in names])

@@ -14,7 +14,7 @@ import numpy as np
 
 from holonom.errors import HolonomError, InputError
 from holonom.formats.models import load
-from holonom.model.columns import all_columns
+from holonom.model.columns import default_columns
 from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
 from holonom.simulation.settings import method_name
@@ -232,7 +232,7 @@ class LiveView:
         """Any request is followed by a new frame."""
 
     def _on_column(self, name: str) -> None:
-        if name in all_columns(self._player.model):
+        if name in default_columns(self._player.model):
             self._column = name
             for row in self._player.rows:
                 row[-1] = np.nan

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from holonom.methods.catalogue import METHODS
-from holonom.model.columns import all_columns, find_column, main_positions, unit_of
+from holonom.model.columns import default_columns, find_column, main_positions, unit_of
 from holonom.model.model import Model
 from holonom.view.playing import Player
 
@@ -42,7 +42,7 @@ class Panel:
 
     def describe(self, model: Model) -> None:
         """A slider for each parameter that is a plain number, and the choice of a column."""
-        known, chosen = all_columns(model), self.column and self.column.value
+        known, chosen = default_columns(model), self.column and self.column.value
         for handle in self._own:
             handle.remove()
         plain = [(name, x) for name, x in model.parameters.items() if isinstance(x, float)][:_MOST_SLIDERS]

@@ -1,0 +1,73 @@
+"""The gap of each named pair at one state, however far apart the two are, and whether or not they may collide."""
+
+import numpy as np
+
+from holonom.codegen.kernels import call, compiled, kernel
+from holonom.codegen.program import Call, Place
+from holonom.codegen.structs import Floats, Function
+from holonom.collision.records import NO_CONTACT
+from holonom.contact.contacts import NEAR, Contacts
+from holonom.contact.pair_rules import rules_record
+from holonom.contact.response import Response, read_speeds
+from holonom.contact.rows import make_rows
+from holonom.contact.scene import SceneBuilder
+from holonom.contact.search import Search, make_search
+from holonom.equations.layout import PAIR_COLUMNS
+from holonom.system.system import System
+
+_MOST_SEARCHES = 40
+
+
+class Gap(Function):
+    """Called with a state, it writes the least gap between the shapes of two owners to out[0], in m."""
+
+    response: Response
+    search: Search  # of a scene of its own, in which only those two collide
+    first_margin: float  # in m
+
+
+def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
+    """Called with a state and `Forces.inputs`, it writes each named pair's gap there. `names` are the owners'."""
+    stages = []
+    for k, pair in enumerate(system.model.named_pairs.values()):
+        search = _search_between(system, contacts, *sorted(names.index(name) for name in pair.between))
+        gap = Gap(code=compiled(measure_gap), response=contacts.response, search=search)
+        gap.first_margin = NEAR * contacts.length
+        place = contacts.forces.of_pairs + len(PAIR_COLUMNS) * k + PAIR_COLUMNS.index("gap")
+        stages.append(Call(gap, Place("y", 0), Place("out", place)))
+    return system.bind(stages)
+
+
+def _search_between(system: System, contacts: Contacts, first: int, second: int) -> Search:
+    builder = SceneBuilder(system.assembled.mechanism, only=(first, second))
+    scene = builder.build()
+    scene.cluster = scene.owner.copy()
+    other_planes = set(range(builder.count, scene.owners)) - {second}
+    others = [(node, plane) for node in (first, second) for plane in other_planes]
+    scene.rules = rules_record(dict.fromkeys(others, (NO_CONTACT, 0.0)), scene.owners)
+    return make_search(make_rows(contacts.rows.nodes, [], scene.points.capacity), scene, system.no_columns)
+
+
+@kernel
+def measure_gap(gap: Gap, t: float, y: Floats, out: Floats) -> int:
+    """The margin grows until some point lies within it, and shrinks again if more do than there is room for."""
+    search = gap.search
+    points = search.scene.points
+    cartesian = read_speeds(gap.response, y)
+    least = np.inf
+    too_small, too_large = 0.0, np.inf
+    search.margin = gap.first_margin
+    for _ in range(_MOST_SEARCHES):
+        points.overflowed = False
+        call(search, t, cartesian, cartesian)
+        for k in range(points.count):
+            least = min(least, points.gap[k])
+        if points.overflowed:
+            too_large = search.margin
+        elif points.count == 0:
+            too_small = search.margin
+        else:
+            break
+        search.margin = min(2 * search.margin, (too_small + too_large) / 2)
+    out[0] = least
+    return 0

@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+import trimesh
 
 import holonom as hn
+from holonom.parts.shapes.triangles import triangles_of
 
 G = 9.81
 STEPPED = {"method": "moreau-jean", "dt": 1e-3, "options": {"anticipate": 1}}
@@ -155,3 +157,17 @@ def test_a_shape_that_does_not_collide_still_weighs():
 def test_a_bad_named_pair_is_refused(pair, cause):
     with pytest.raises(hn.InputError, match=cause):
         hn.check(pushed_ball(**pair))
+
+
+def test_the_gap_to_a_height_field_is_the_distance_to_its_nearest_triangle():
+    heights = np.random.default_rng(0).uniform(0, 0.3, (30, 30))
+    model = hn.Model()
+    model.add_body("hill", mass=1, shape={"type": "heightfield", "heights": heights, "size": [3, 3]})
+    model.add_joint("base", "fixed", between=["ground", "hill"])
+    model.add_body("ball", mass=1, shape={"type": "sphere", "radius": 0.05}, position=[0, 0, 0.4], velocity=[3, 1, 2])
+    model.set_contact(pairs=[{"name": "clear", "between": ["hill", "ball"]}])
+    result = hn.simulate(model, 1, every=0.05, **STEPPED)
+    vertices, faces = triangles_of(model.bodies["hill"].shape[0].geometry(3, lambda value: value))
+    centers = np.column_stack([result[f"ball.{axis}"] for axis in "xyz"])
+    _, distances, _ = trimesh.proximity.closest_point_naive(trimesh.Trimesh(vertices, faces), centers)
+    np.testing.assert_allclose(result["clear.gap"], distances - 0.05, atol=1e-9)

@@ -93,6 +93,7 @@ class _OneByOne(_Planned):
         plan = self.plan
         self.paths = job.paths
         self.sims: dict[int, Simulator] = {}
+        self.overlap_notes: list[str] = []  # which the members share, so that one tells for all
         self.columns = np.zeros((len(plan.columns), count))
         # The starting values of joints can be set on a simulator, which is far quicker than making a new one.
         split = [path.rpartition(".") for path in job.paths]
@@ -131,6 +132,7 @@ class _OneByOne(_Planned):
             model = self.plan.model_at(self.plan.own_values if self.settable else values)
             model._told = self.plan.model._told | {*self.plan.system.assembled.notes}
             self.sims[index] = Simulator(model, **keys)
+            self.sims[index]._overlap_notes = self.overlap_notes
         if self.settable:
             starts = zip(self.paths, values.tolist(), strict=True)
             for path, value in sorted(starts, key=lambda start: start[0].endswith("velocity")):  # positions first

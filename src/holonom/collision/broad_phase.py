@@ -5,6 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.narrow_phase import collide_pair
+from holonom.collision.pair_records import is_left_out
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, Grid, PairRules, Scene
 from holonom.collision.surface_records import SURFACE
 from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
@@ -28,6 +29,41 @@ def _find_rule(rules: PairRules, key: int) -> int:
 
 
 @kernel
+def _rule_of(s: Scene, a: int, b: int) -> int:
+    return _find_rule(s.rules, min(s.owner[a], s.owner[b]) * s.owners + max(s.owner[a], s.owner[b]))
+
+
+@kernel
+def has_rule(s: Scene, a: int, b: int) -> bool:
+    return _rule_of(s, a, b) != _NONE
+
+
+@kernel
+def admit_pair(s: Scene, a: int, b: int) -> bool:
+    """Whether two shapes may collide. If so, the scene's pair has their coefficients."""
+    if s.cluster[a] == s.cluster[b] or is_left_out(s.left_out, a, b):
+        return False
+    pair = s.pair
+    rule = _rule_of(s, a, b)
+    pair.friction = min(s.friction[a], s.friction[b])
+    pair.restitution = min(s.restitution[a], s.restitution[b])
+    if rule != _NONE and s.rules.friction[rule] != FROM_SHAPES:
+        pair.friction = s.rules.friction[rule]
+    if rule != _NONE and s.rules.restitution[rule] != FROM_SHAPES:
+        pair.restitution = s.rules.restitution[rule]
+    return pair.friction != NO_CONTACT
+
+
+@kernel
+def find_points(s: Scene) -> None:
+    """Hand the scene's pair to the narrow phase."""
+    if s.kind[s.pair.first] == SURFACE:
+        invoke(s.surfaces.collide, s, 0.0, s.frames, s.frames)
+    else:
+        collide_pair(s)
+
+
+@kernel
 def _try_pair(s: Scene, a: int, b: int) -> None:
     """Hand two shapes to the narrow phase, if their bounds overlap and they may collide."""
     if s.kind[a] > s.kind[b] or (s.kind[a] == s.kind[b] and a > b):
@@ -38,25 +74,23 @@ def _try_pair(s: Scene, a: int, b: int) -> None:
         apart = dot(between, load(s.frames, 12 * a + 9)) > s.reach[b] + margin
     else:
         apart = dot(between, between) > (s.reach[a] + s.reach[b] + margin) ** 2
-    if apart or s.cluster[a] == s.cluster[b]:
+    if apart or not admit_pair(s, a, b):
         return
-    pair = s.pair
-    rule = _find_rule(s.rules, min(s.owner[a], s.owner[b]) * s.owners + max(s.owner[a], s.owner[b]))
-    pair.friction = min(s.friction[a], s.friction[b])
-    pair.restitution = min(s.restitution[a], s.restitution[b])
-    if rule != _NONE and s.rules.friction[rule] != FROM_SHAPES:
-        pair.friction = s.rules.friction[rule]
-    if rule != _NONE and s.rules.restitution[rule] != FROM_SHAPES:
-        pair.restitution = s.rules.restitution[rule]
-    if pair.friction == NO_CONTACT:
-        return
-    pair.first = a
-    pair.second = b
-    pair.margin = margin
-    if s.kind[a] == SURFACE:
-        invoke(s.surfaces.collide, s, 0.0, s.frames, s.frames)
-    else:
-        collide_pair(s)
+    s.pair.first = a
+    s.pair.second = b
+    s.pair.margin = margin
+    find_points(s)
+
+
+@kernel
+def place_shape(s: Scene, i: int, frames: Floats, travel: Floats) -> None:
+    """Its frame in the world, and its margin."""
+    node = shifted(frames, 12 * s.node[i])
+    local = shifted(s.local, 12 * i)
+    store(s.frames, 12 * i, to_world(node, load(local, 0)))
+    for k in range(3, 12, 3):
+        store(s.frames, 12 * i + k, rotated(node, load(local, k)))
+    s.margin[i] = travel[s.node[i]]
 
 
 @kernel
@@ -70,12 +104,7 @@ def _place_shapes(s: Scene, frames: Floats, travel: Floats) -> None:
     """Each shape's frame in the world, its margin, and its cell in an empty grid."""
     grid, mean_margin = s.grid, 0.0
     for i in range(s.planes, s.shapes):
-        node = shifted(frames, 12 * s.node[i])
-        local = shifted(s.local, 12 * i)
-        store(s.frames, 12 * i, to_world(node, load(local, 0)))
-        for k in range(3, 12, 3):
-            store(s.frames, 12 * i + k, rotated(node, load(local, k)))
-        s.margin[i] = travel[s.node[i]]
+        place_shape(s, i, frames, travel)
         mean_margin += s.margin[i] / (s.shapes - s.planes)
     edge = grid.least_cell + 6 * mean_margin
     for k in range(grid.buckets):

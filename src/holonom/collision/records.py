@@ -2,6 +2,7 @@
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Code, Floats, Function, Ints, Struct
+from holonom.collision.pair_records import LeftOut, PairList
 from holonom.collision.surface_records import Seams, Surfaces
 from holonom.collision.vectors import Vec3, store
 
@@ -101,6 +102,8 @@ class Scene(Function):
     hulls: Hulls
     rules: PairRules
     grid: Grid
+    pair_list: PairList  # empty if the grid is used
+    left_out: LeftOut
     pair: Pair
     manifolds: Manifolds
     surfaces: Surfaces  # only if it has any

@@ -40,7 +40,7 @@ def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
 
 def _search_between(system: System, contacts: Contacts, first: int, second: int) -> Search:
     builder = SceneBuilder(system.assembled.mechanism, only=(first, second))
-    scene = builder.build()
+    scene = builder.build(most_listed=0)
     scene.cluster = scene.owner.copy()
     other_planes = set(range(builder.count, scene.owners)) - {second}
     others = [(node, plane) for node in (first, second) for plane in other_planes]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from holonom.codegen.structs import Function
+from holonom.collision.left_out import leave_out_overlaps
 from holonom.contact.contacts import NEAR, Contacts
 from holonom.contact.forces import make_forces
 from holonom.contact.gaps import make_gaps
@@ -14,6 +15,7 @@ from holonom.contact.nodes import NO_SPEED, make_nodes
 from holonom.contact.response import make_response
 from holonom.contact.rows import JointStop, make_rows
 from holonom.contact.scene import SceneBuilder
+from holonom.contact.scene_pairs import left_out_notes
 from holonom.contact.search import make_search
 from holonom.contact.solver import make_solver
 from holonom.equations import stepping
@@ -81,6 +83,7 @@ class ContactProblem:
             length=length,
             frequency=frequency,
         )
+        self.start_at(system.in_cartesian.start)
 
     @cached_property
     def gaps(self) -> Function:
@@ -99,6 +102,27 @@ class ContactProblem:
         if c.search.scene.surfaces:
             c.search.scene.surfaces.tracks.clear()
         c.forces.inputs[: c.forces.size] = 0.0
+        self.start_at(self.system.in_cartesian.start)
+
+    def start_at(self, y: np.ndarray) -> None:
+        """Leave out the shapes of one robot that overlap in this Cartesian state, and no others."""
+        search = self.contacts.search
+        if search.scene.left_out.find:
+            self.search(0.0, y)
+            self.start_at_frames(search.frames)
+            self.contacts.rows.count = 0
+
+    @property
+    def start_frames(self) -> np.ndarray:
+        """The nodes' frames that decided what is left out. Without a robot there are none."""
+        left_out = self.contacts.search.scene.left_out
+        return left_out.frames.copy() if left_out.find else np.zeros(0)
+
+    def start_at_frames(self, frames: np.ndarray) -> None:
+        leave_out_overlaps(self.contacts.search.scene, 0.0, frames)
+
+    def left_out_notes(self) -> list[str]:
+        return left_out_notes(self.contacts.search.scene, self.shapes.names)
 
     def search(self, t: float, y: np.ndarray) -> None:
         """Find the contacts of a Cartesian state that are closed, or near to it."""
@@ -130,7 +154,7 @@ class ContactProblem:
         return self.contacts.log.table([*self.shapes.names, *self._stop_names])
 
     def remarks(self) -> list[str]:
-        search, said = self.contacts.search, list(self.shapes.notes)
+        search, said = self.contacts.search, self.shapes.notes + self.left_out_notes()
         search.find_stops(0.0, self.system.in_cartesian.start, search.stop_records)
         gaps = search.stop_records[stepping.STOP_GAP :: stepping.STOP_RECORD]
         if outside := [name for name, gap in zip(self._stop_names, gaps, strict=True) if gap < -1e-6]:

@@ -4,6 +4,8 @@ import numpy as np
 
 from holonom.codegen.kernels import compiled
 from holonom.collision.broad_phase import detect
+from holonom.collision.pair_list import detect_listed
+from holonom.collision.pair_records import LeftOut, PairList
 from holonom.collision.records import (
     PLANE,
     ROUND,
@@ -15,6 +17,7 @@ from holonom.collision.surface_records import SURFACE
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
 from holonom.contact.pair_rules import pair_rules
+from holonom.contact.scene_pairs import MOST_LISTED, list_pairs, make_left_out
 from holonom.contact.scene_shapes import ShapeMaker
 from holonom.contact.scene_surfaces import SurfaceMaker, convex_kinds, seams_of
 from holonom.equations.mechanism import Mechanism
@@ -72,13 +75,15 @@ class SceneBuilder:
             radii[shape.owner] = max(radii[shape.owner], radius)
         return radii
 
-    def build(self) -> Scene:
+    def build(self, most_listed: int = MOST_LISTED) -> Scene:
+        """With more shapes than `most_listed` it uses the grid, which reads the clusters and rules at each search."""
         count, planes = len(self.shapes), len(self.model.planes)
         scene = Scene(flat=self.mechanism.flat, shapes=count, planes=planes, owners=len(self.names))
         scene.points = _points(64 + 40 * count)
+        scene.pair_list, scene.left_out = PairList(), LeftOut()
         if not count:
             return scene
-        scene.code = compiled(detect)
+        scene.code = compiled(detect_listed if count <= most_listed else detect)
         self.maker.equip(scene, convex_kinds(self.shapes))
         columns = map(np.array, zip(*self.shapes, *self.surface_maker.spares(), strict=True))
         scene.kind, scene.owner, scene.local, scene.size, scene.reach, _, scene.hull = columns
@@ -92,6 +97,9 @@ class SceneBuilder:
         self.surface_maker.equip(scene)
         fixed = scene.cluster[:count] == self.welds.find(GROUND_INDEX)
         scene.seams = seams_of(scene, fixed, self.mechanism)
+        scene.left_out = make_left_out(scene, self.mechanism, self.colliders)
+        if count <= most_listed:
+            list_pairs(scene, self.mechanism)
         return scene
 
 

@@ -80,6 +80,7 @@ class Simulator:
         self._python_laws = [c.law for name, c in model.controllers.items() if isinstance(traced[name], str)]
         self._given = given | {"dt": dt, "tol": tol}
         self._stated: dict[str, dict[str, float]] = {}
+        self._overlap_notes: list[str] = []  # that were told. One will do, however often the run begins again
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
         if isinstance(self._stepper, ContactStepper):
@@ -169,6 +170,8 @@ class Simulator:
     @_calls_controllers
     def _place(self, cartesian: np.ndarray) -> None:
         self._stepper.place(self.t, self._system.from_cartesian(cartesian))
+        if self.t == 0 and isinstance(self._stepper, ContactStepper):
+            self._stepper.problem.start_at(cartesian)
         self._readings.forget()
         self._driver.look_again()
         if self._settings.method.reports_multipliers:
@@ -191,11 +194,13 @@ class Simulator:
     def _take_efforts(self) -> None:
         """Compile again with the efforts as inputs, and go on from the same state."""
         t, y = self.t, self._system.to_cartesian(self._stepper.y)
-        stated = self._stated
+        stated, earlier = self._stated, self._stepper
         model = self._system.model.copy()
         model._actuated = drivable_joints(model)
         self._system = setup.take_system(model, self._settings)
         self._restart()
+        if isinstance(earlier, ContactStepper) and isinstance(self._stepper, ContactStepper):
+            self._stepper.problem.start_at_frames(earlier.problem.start_frames)
         self._stepper.t = t
         self._stated = stated
         self._place(y)
@@ -234,6 +239,9 @@ class Simulator:
         self._stated.clear()
         self.stopped_by = None
         driver.data.logged = 0
+        if self.t == 0 and not self._overlap_notes and isinstance(self._stepper, ContactStepper):
+            self._overlap_notes += self._stepper.problem.left_out_notes()
+            tell(self._overlap_notes)
         status = driver.run(until, steps)
         if driver.switches is not None and driver.switches.has_news():
             tell(driver.notes() + driver.warnings())

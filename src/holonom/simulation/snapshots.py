@@ -17,6 +17,7 @@ from holonom.codegen.structs import Complexes, Floats, Ints, Struct
 from holonom.errors import InputError
 from holonom.formats.archives import DAMAGE
 from holonom.formats.files import as_path, check_writable, replacing
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.fingerprint import fingerprint
 from holonom.model.model import Model
 from holonom.simulation.driver import Driver
@@ -97,6 +98,8 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
     kept = {"memory": np.concatenate([value.reshape(-1).view(np.uint8) for value in arrays.values()])}
     works = s.y[system.equations.state.contact_work]
     kept |= {"state": system.to_cartesian(s.y).copy(), "contact works": works.copy(), "due": driver.data.due.copy()}
+    if isinstance(s, ContactStepper):
+        kept["start frames"] = s.problem.start_frames
     about["efforts"] = {joint: float(system.efforts_from(joint)[0]) for joint in system.equations.layout.actuated}
     for k, c in enumerate(_controllers(driver)):
         kept[f"controller {k}"] = np.concatenate([[c.sampled, c.applied], c.queue])
@@ -141,6 +144,9 @@ def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     y = system.from_cartesian(arrays["state"].reshape(len(system.assembled.start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
         y[system.equations.state.contact_work] = arrays["contact works"]
+    if isinstance(s, ContactStepper) and len(arrays.get("start frames", ())):
+        nodes = system.assembled.mechanism.node_count
+        s.problem.start_at_frames(arrays["start frames"].astype(float).reshape(12 * nodes))
     s.place(snapshot.t, y)
     for joint, effort in snapshot._about["efforts"].items():
         for own in (system, system.in_cartesian):

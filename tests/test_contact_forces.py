@@ -171,3 +171,19 @@ def test_the_gap_to_a_height_field_is_the_distance_to_its_nearest_triangle():
     centers = np.column_stack([result[f"ball.{axis}"] for axis in "xyz"])
     _, distances, _ = trimesh.proximity.closest_point_naive(trimesh.Trimesh(vertices, faces), centers)
     np.testing.assert_allclose(result["clear.gap"], distances - 0.05, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["events", "events in joints", "moreau", "moreau in joints"])
+def test_four_legs_share_a_load_as_equal_springs_would(method):
+    model = hn.Model(gravity=[0, 0, -G])
+    corners = {f"pad{k}": (x, y) for k, (x, y) in enumerate([(1, 1), (1, -1), (-1, 1), (-1, -1)])}
+    for name, (x, y) in corners.items():
+        shape = {"type": "box", "size": [0.2, 0.2, 0.2], "position": [x, y, -0.2]}
+        model.add_body(name, mass=1, shape=shape)
+        model.add_joint(name, "fixed", between=["ground", name])
+    legs = [{"type": "sphere", "radius": 0.1, "position": [x, y, 0]} for x, y in corners.values()]
+    model.add_body("table", mass=4, inertia=[2, 2, 4], shape=legs)
+    model.set_contact(friction=0.5, pairs=[{"name": f"{name} load", "between": [name, "table"]} for name in corners])
+    result = hn.simulate(model, 0.1, **METHODS[method][0])
+    np.testing.assert_allclose([result[f"{name} load.normal"] for name in corners], G, rtol=1e-5)
+    np.testing.assert_allclose([result[f"{name} load.fx"] for name in corners], 0, atol=1e-5)

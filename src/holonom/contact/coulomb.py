@@ -193,6 +193,10 @@ def _proximal_point(p: RoundCone, tolerance: float) -> None:
 def solve_round_cone(p: RoundCone, _t: float, _y: Floats, _out: Floats) -> int:
     p.residual = np.inf
     fill(p.best, p.size)
+    if p.shares_evenly:
+        # Softened contacts share a load as springs do, whatever their order. Sweeps favour those that come first.
+        _proximal_point(p, 100 * p.tolerance)
+        copy(p.best, p.impulse, p.size)
     _semismooth_newton(p)
     if p.residual > p.acceptable:
         _proximal_point(p, 100 * p.tolerance)

@@ -27,6 +27,7 @@ class DenseProblem(Function):
     tolerance: float  # the residual to aim for, in m/s
     acceptable: float  # a residual above this is worth a second and slower method, in m/s
     most_iterations: int
+    shares_evenly: int  # whether redundant contacts are to share their load, and not keep to the first guess
 
     def allocate(self, contacts: int) -> None:
         self.most_contacts = contacts

@@ -164,14 +164,21 @@ def _solve_island(solver: Solver, members: Ints, count: int, jointed: bool) -> f
     in_play = falling
     fastest = 0.0
     is_warm = False
+    pressing = 0
     for m in range(count):
         i = load_index(members, m)
-        in_play = max(in_play, -row_velocity(rows, i, 0) - rows.offset[3 * i])
+        approach = -row_velocity(rows, i, 0) - rows.offset[3 * i]
+        in_play = max(in_play, approach)
+        if approach > 0:
+            pressing += 1
         fastest = max(fastest, abs(rows.velocity_before[3 * i]))
         begin_contact(solver.gauss_seidel, i)
         recall_impulse(solver.warm_start, rows, i)
         is_warm |= rows.impulse[3 * i] != 0
-    if not jointed and not solver.polyhedral:
+    # Rigid contacts that are redundant leave their shares open. The first solve sets those, and warm starts keep them.
+    is_first = not is_warm and rows.duration > 0 and not solver.is_large
+    solver.dense.shares_evenly = is_first and pressing > 2 and count <= _SMALL_ISLAND
+    if not jointed and not solver.polyhedral and not solver.dense.shares_evenly:
         too_large = 3 * count > MOST_FOR_NEWTON
         # A stack that starts at rest stays so if its first solve is exact, since the warm start keeps those forces.
         starts_at_rest = not is_warm and fastest < 1e-6 * falling

@@ -16,6 +16,7 @@ from holonom.model.inertia import orientation
 from holonom.model.parts import Shape
 from holonom.parts import picture
 from holonom.parts.element import GROUND_INDEX, Element
+from holonom.parts.shapes.convex import support_points
 from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.view import solids
 from holonom.view.geometry import Vector, inverse, rotate, z_to
@@ -24,6 +25,7 @@ from holonom.view.pieces import Color, Pieces, Point
 
 PALETTE: list[Color] = [(66, 133, 200), (240, 145, 60), (84, 170, 110), (214, 90, 85), (148, 115, 195), (70, 178, 185)]
 DARK, STEEL, PROBE = (62, 68, 78), (150, 157, 168), (205, 50, 110)
+TERRAIN = (176, 186, 150)
 _X, _Y, _Z = np.eye(3)
 _MOST_COILS, _MOST_THREADS_ON_CLOTH, _MOST_ROUND = 60, 1500, 200
 
@@ -41,6 +43,7 @@ class Drawing:
         self._parts: list[Any] = [*mechanism.model.particles.values(), *mechanism.model.bodies.values()]
         shapes = [shape for body in mechanism.model.bodies.values() for shape in body.visual or body.shape]
         self._is_robot = any(self._is_mesh(shape) or shape.color for shape in shapes)
+        self._hulls: dict[str, solids.Solid] = {}
         self._ball = solids.sphere(24 if len(self._parts) < _MOST_ROUND else 8)
         pictures = [(e, e.kind.picture(e, self.flat)) for e in mechanism.elements if e.kind is not None]
         coils = [self._ends(e) for e, pieces in pictures for piece in pieces if isinstance(piece, picture.Coil)]
@@ -73,6 +76,18 @@ class Drawing:
     def _is_mesh(self, shape: Shape) -> bool:
         return self._geometry(shape).primitive is Primitive.TRIANGLES
 
+    def _is_terrain(self, node: int) -> bool:
+        """Terrain is drawn with nothing that holds it."""
+        return node != GROUND_INDEX and any(not shape.may_move for shape in getattr(self._parts[node], "shape", ()))
+
+    def _hull(self, shape: Shape) -> solids.Solid:
+        """Of a shape that gives only its support function. Those that differ only as any shape may share one."""
+        key = repr((type(shape), {key: x for key, x in shape.stated().items() if key not in Shape.model_fields}))
+        if key not in self._hulls:
+            directions = 1500 if len(self._parts) < _MOST_ROUND else 100
+            self._hulls[key] = solids.hull(support_points(self._geometry(shape), self.mechanism.value, directions))
+        return self._hulls[key]
+
     def _color(self, node: int) -> Color:
         shapes = (*getattr(self._parts[node], "visual", ()), *getattr(self._parts[node], "shape", ()))
         return (205, 208, 214) if any(map(self._is_mesh, shapes)) else PALETTE[node % len(PALETTE)]
@@ -80,6 +95,8 @@ class Drawing:
     def _add_part(self, element: Element, pieces: Sequence[picture.Piece]) -> None:
         """A robot's own shapes show its joints."""
         if element.is_joint and self._is_robot and not element.joint.ends_apart:
+            return
+        if element.is_joint and GROUND_INDEX in element.nodes and any(map(self._is_terrain, element.nodes)):
             return
         if not element.is_joint and not pieces:
             return
@@ -156,6 +173,8 @@ class Drawing:
         points, g = [point for point in held if point is not None], self.gauge
         if self._is_robot and (shapes or not (part.shape or part.visual)):
             return
+        if self._is_terrain(node):
+            return
         depth = g * self._depth * (node % 3)
         for start, end in self._links(center, points, shapes):
             radius = g * (0.6 if shapes else 1)
@@ -198,6 +217,8 @@ class Drawing:
         (at, turn), geometry = self._placement(shape), self._geometry(shape)
         half = np.array(alg.pad(geometry.half_edges or None)) + geometry.radius
         half[geometry.axis] += geometry.half_length
+        if geometry.primitive is Primitive.SUPPORT:
+            half = np.abs(self._hull(shape).corners).max(axis=0)
         return at + rotate(turn, np.clip(rotate(inverse(turn), point - at), -share * half, share * half))
 
     def _add_shape(self, node: int, shape: Shape) -> bool:
@@ -215,6 +236,10 @@ class Drawing:
             except InputError as error:
                 self.notes.append(f"{self.mechanism.nodes[node].name} is drawn without a mesh: {error}")
                 return False
+        elif geometry.primitive is Primitive.HEIGHTS:
+            fix(solids.terrain(geometry), (node, at), 1.0, TERRAIN if shape.color is None else color, turn)
+        elif geometry.primitive is Primitive.SUPPORT:
+            fix(self._hull(shape), (node, at), 1.0, color, turn)
         elif geometry.primitive is Primitive.CUBOID:
             edges = 2 * np.array(alg.pad(geometry.half_edges)) + thickness * _Z
             fix(solids.box(), (node, at - thickness * _Z), edges, color, turn)

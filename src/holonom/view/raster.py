@@ -96,7 +96,8 @@ def render(groups: Sequence[Placed], camera: Camera, size: tuple[int, int], shad
                 draw(group.solid, points, group.colors[:, None])
             continue
         normals = unit(_normals(group.solid) @ (axes / (unit(group.scales)[:, :, None] + 1e-30)))
-        draw(group.solid, points, _lit(normals, group.colors[:, None], len(group.owners) > len(group.positions)))
+        two_sided = group.solid.two_sided or len(group.owners) > len(group.positions)
+        draw(group.solid, points, _lit(normals, group.colors[:, None], two_sided))
         if floor and shadows:
             ray, heights = floor[1] + 0.45 * _LIGHT, np.maximum((points - floor[0]) @ floor[1], 0)
             draw(group.solid, points - ray * (heights / (ray @ floor[1]))[..., None], None)

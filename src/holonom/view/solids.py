@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holonom.parts.shapes.mesh_files import mesh_file
+from holonom.parts.shapes.kind import Geometry
+from holonom.parts.shapes.mesh_files import MeshFile, mesh_file
+from holonom.parts.shapes.surface import Triangles, hull_of
+from holonom.parts.shapes.triangles import triangles_of
 from holonom.view.geometry import unit
 
 _AROUND = 24
@@ -18,6 +20,7 @@ class Solid:
 
     def __init__(self, vertices: ArrayLike, faces: ArrayLike) -> None:
         self.vertices, self.faces = np.asarray(vertices, float), np.asarray(faces, np.int32)
+        self.two_sided = False  # whether the backs of its faces may show
         low, high = self.vertices.min(axis=0), self.vertices.max(axis=0)
         self.corners = np.where(np.indices((2, 2, 2)).reshape(3, -1).T, high, low)
 
@@ -100,15 +103,37 @@ def tiles(across: int, deep: int, parity: int) -> Solid:
 
 
 def from_file(file: str) -> Solid:
-    return _from_file(file, Path(file).stat().st_mtime_ns if Path(file).is_file() else 0)
+    return _from_mesh(mesh_file(file))
 
 
 @lru_cache(maxsize=64)
-def _from_file(file: str, _modified: int) -> Solid:
+def _from_mesh(mesh: MeshFile) -> Solid:
+    solid = _creased(mesh.written)
+    one, other = mesh.written.neighbours()
+    start, _ = mesh.written.sides()
+    is_closed = 2 * np.count_nonzero(start[one] != start[other]) == len(start)
+    solid.two_sided = not is_closed or bool(mesh.written.cone_volumes().sum() < 0)
+    return solid
+
+
+def terrain(geometry: Geometry) -> Solid:
+    """A height field at its true size."""
+    solid = _creased(triangles_of(geometry), least_cosine=0.8)
+    solid.two_sided = True
+    return solid
+
+
+def hull(points: np.ndarray) -> Solid:
+    """At the size of the points."""
+    return _creased(hull_of(points), least_cosine=0.9)
+
+
+def _creased(surface: Triangles, least_cosine: float = 0.93) -> Solid:
     """A vertex is split where its faces meet at a sharp edge."""
-    mesh = mesh_file(file).written
-    corners, facing = mesh.faces.ravel(), np.repeat(unit(mesh.area_vectors()), 3, axis=0)
-    sharp = (Solid(mesh.vertices, mesh.faces).normals()[corners] * facing).sum(axis=1) < 0.93
+    corners, facing = surface.faces.ravel(), np.repeat(unit(surface.area_vectors()), 3, axis=0)
+    sharp = (Solid(*surface).normals()[corners] * facing).sum(axis=1) < least_cosine
+    if not sharp.any():
+        return Solid(*surface)
     kinds = sharp * (1 + (np.round(3 * facing) + 3).astype(int) @ [1, 7, 49])
     kept, faces = np.unique(corners * 512 + kinds, return_inverse=True)
-    return Solid(mesh.vertices[kept // 512], faces.reshape(-1, 3))
+    return Solid(surface.vertices[kept // 512], faces.reshape(-1, 3))

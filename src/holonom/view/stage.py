@@ -124,6 +124,7 @@ class Stage:
             # The colours of copies are taken as linear, and the light would bleach the planes.
             linear = 255 * (group.colors / 255) ** (6.0 if group.is_ground and not self._scene.mechanism.flat else 2.2)
             looks |= {"batched_colors": linear.astype(np.uint8), "receive_shadow": group.is_ground}
+            looks["side"] = "double" if group.solid.two_sided else "front"
             mesh = ((group.solid.vertices / size).astype(np.float32), group.solid.faces)
             self._sent[key] = fields
             self._keep(key, self._api.add_batched_meshes_simple(f"{self._name}/{key}", *mesh, **fields, **looks), group)

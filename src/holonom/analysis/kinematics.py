@@ -31,7 +31,7 @@ def jacobian(
     `of` names position or velocity columns, or a probe or particle (vx, vy, vz), or a body (those, and wx, wy, wz).
     `joints` are by default the first in the model that are independent.
     """
-    freedoms = Freedoms(undriven(kinematic(starting_at(model, at))))
+    freedoms = Freedoms(undriven(kinematic(starting_at(model, at, "at"))))
     s, model = freedoms.s, freedoms.model
     names = [column for name in as_names(of, "of") for column in _velocities_of(model, name)]
     if not names:

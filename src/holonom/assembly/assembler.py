@@ -292,12 +292,14 @@ def _set_free_speeds(equations: Cartesian, stated: Element, values: Sequence[flo
         speeds[size:] = alg.unapply(mechanism.nodes[node].rotation, tuple(values[-3:]))
 
 
-def _adopt(equations: Cartesian, start: tuple[list[str], np.ndarray]) -> tuple[np.ndarray, list[str]]:
+def _adopt(equations: Cartesian, start: tuple[list[str], np.ndarray, str]) -> tuple[np.ndarray, list[str]]:
     """A state that was found for this model, or for one much like it."""
     mechanism = equations.mechanism
-    names, y = start
+    names, y, keyword = start
     if names != [node.name for node in mechanism.nodes] or len(y) != equations.size:
-        raise InputError("start: this pose belongs to a model with other bodies or hinges. Find one for this model.")
+        raise InputError(
+            f"{keyword}: this pose belongs to a model with other bodies or hinges. Find one for this model."
+        )
     if not equations.rows:
         return y.copy(), []
     assembler = Assembler(mechanism, equations.weights, (), [])

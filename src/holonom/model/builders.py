@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import quaternion_of
-from holonom.names import GROUND
+from holonom.names import GROUND, listing
 from holonom.parts.keys import Written
 
 
@@ -98,11 +98,16 @@ class Builders:
         """Rods NAME0, NAME1, ... from each point to the next, each on a joint of the same name. Returns the names.
 
         The first hangs from `attach`. `axis` is one world axis, or a list that repeats. `keys` go to the joints.
+        With `attach=None` the chain is free, and the first rod has no joint.
         """
         places = [alg.pad(tuple(place)) for place in self._points(name, points)]
         count, size, names = len(places) - 1, self.dimensions, [attach]
         masses, axes = _each(name, "mass", mass, count), list(axis) if np.ndim(axis) == 2 else [axis]
         values = {key: _each(name, key, value, count) for key, value in keys.items() if key != "limits"}
+        if attach is None:
+            unused = [key for key in keys if count == 1 or (key in values and np.ndim(keys[key]) and values[key][0])]
+            if unused:
+                tell([f"{name}: with attach=None the first rod has no joint, so it takes no {listing(unused)}."])
         for i in range(count):
             span = alg.sub(places[i + 1], places[i])
             if not any(span):

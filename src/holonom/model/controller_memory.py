@@ -32,6 +32,7 @@ from holonom.model.object_stores import (
 )
 
 Reference = Callable[[], object]
+Unwritten = tuple[AnyStore, object, Contents]  # a store, its owner, and its contents without what runs wrote
 _ABSENT = object()
 
 
@@ -78,9 +79,21 @@ def noting_writes(laws: Sequence[Law]) -> Iterator[None]:
     try:
         yield
     finally:
-        with _lock:
-            for store, owner, before in found:
-                _note(store, owner, before)
+        note_as_written(found)
+
+
+def before_runs(laws: Sequence[Law]) -> list[Unwritten]:
+    """What runs wrote over in these. Copied or pickled in one go with them, it describes the copies."""
+    with _lock:
+        own = [(store, owner) for store, owner in _walk(laws) if not inspect.isclass(owner)]
+        return [(store, owner, _before_runs(store, w)) for store, owner in own if (w := _writes_in(store, owner))]
+
+
+def note_as_written(unwritten: Sequence[Unwritten]) -> None:
+    """Take the differences from what `before_runs` gave as a run's doing."""
+    with _lock:
+        for store, owner, before in unwritten:
+            _note(store, owner, before)
 
 
 class Saved:

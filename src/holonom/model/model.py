@@ -59,9 +59,8 @@ class Model(Builders):
         self._contact: parts.Contact | None = None
         self._controllers: dict[str, Controller] = {}
         self._actuated: tuple[str, ...] = ()  # the joints whose effort is an input of the compiled code
-        self._start: tuple[list[str], np.ndarray] | None = (
-            None  # a Cartesian state to start from, in place of the assembled one
-        )
+        # In place of the assembled start: the names of the nodes, their Cartesian state, and the keyword that gave it.
+        self._start: tuple[list[str], np.ndarray, str] | None = None
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():

@@ -148,15 +148,15 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
     return watch_events(system, driver) + settings.method.doubts(system, settings.options)
 
 
-def starting_at(model: Model, pose: object) -> Model:
-    """The model, or a copy of it that starts at a `Pose`."""
+def starting_at(model: Model, pose: object, keyword: str = "start") -> Model:
+    """The model, or a copy of it that starts at a `Pose`, which the user gave by this keyword."""
     require_model(model)
     if pose is None:
         return model
     if not hasattr(pose, "_start"):
-        raise InputError("start: must be a pose, as equilibrium and inverse_kinematics return.")
+        raise InputError(f"{keyword}: must be a pose, as equilibrium and inverse_kinematics return.")
     moved = model.copy()
-    moved._start = pose._start
+    moved._start = (*pose._start, keyword)
     return moved
 
 

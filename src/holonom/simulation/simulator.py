@@ -4,7 +4,7 @@ import copy
 import math
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -15,7 +15,14 @@ from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
 from holonom.model.columns import default_columns, find_column
-from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
+from holonom.model.controller_memory import (
+    Unwritten,
+    before_runs,
+    laws_of,
+    note_as_written,
+    noting_writes,
+    start_afresh,
+)
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
 from holonom.parts.keys import Written
@@ -45,10 +52,17 @@ def _calls_controllers(
     return noted
 
 
-def _rebuilt(model: Model, given: Mapping[str, Written], snapshot: Snapshot, stopped_by: str | None) -> "Simulator":
+def _rebuilt(
+    model: Model,
+    given: Mapping[str, Written],
+    snapshot: Snapshot,
+    stopped_by: str | None,
+    unwritten: Sequence[Unwritten] = (),
+) -> "Simulator":
     sim = Simulator(model, **given)
     sim.restore(snapshot)
     sim.stopped_by = stopped_by
+    note_as_written(unwritten)
     return sim
 
 
@@ -132,7 +146,13 @@ class Simulator:
 
     def __reduce__(self) -> tuple[Callable[..., "Simulator"], tuple[object, ...]]:
         """Machine code can't be copied or pickled, so a copy is built again and goes to a snapshot."""
-        return _rebuilt, (self._system.model, self._given, self.snapshot(), self.stopped_by)
+        return _rebuilt, (
+            self._system.model,
+            self._given,
+            self.snapshot(),
+            self.stopped_by,
+            before_runs(self._python_laws),
+        )
 
     def __copy__(self) -> "Simulator":
         """Building a second one on the same controller objects would clear their memory."""

@@ -361,3 +361,80 @@ def test_an_environment_keeps_its_clock_for_a_pulse():
     env.reset(seed=0)
     speeds = [env.step([0.0])[0][0] for _ in range(4)]
     assert speeds == pytest.approx([0, 0, 1, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.4446])
+def test_bang_bang_control_comes_to_rest_and_stays(factor):
+    """With a half it takes the least time, which is 2 s. With less it is Fuller's, whose turns come ever faster."""
+    model = cart(1, {"c": factor}, effort="-sign(rail.position + c * rail.velocity * abs(rail.velocity))", position=1)
+    result = hn.simulate(model, 10)
+    t, x = result["t"], result["rail.position"]
+    np.testing.assert_allclose(x[t < 1], 1 - t[t < 1] ** 2 / 2, atol=1e-9)
+    np.testing.assert_allclose(x[t > (2.001 if factor == 0.5 else 3)], 0, atol=1e-8)
+    assert result.summary.steps < 500
+
+
+def test_a_fast_load_breaks_loose_what_has_long_been_stuck():
+    """The load is in a key of its own, and has nodes where long steps would sample it."""
+    model = cart(effort="-sign(rail.velocity)")
+    model.add_force("shaker", "force", on="cart", value=["t / 50 * sin(2 * pi * 64 * t)", 0])
+    model.add_event("slips", when="rail.velocity - 1e-7", direction=1)
+    assert 50 < hn.simulate(model, 100).events["slips"]["t"][0] < 50.5
+
+
+@every_method
+def test_the_work_of_a_cam_follows_its_kinetic_energy_over_many_turns(how):
+    lift = "0.1 * (smoothstep(mod(t, 1), 0.1, 0.3) - smoothstep(mod(t, 1), 0.5, 0.9))"
+    summary = hn.simulate(cart(2, motion=lift), 30, **how).summary
+    assert summary.energy_error < 1e-3 * summary.energy_scale
+
+
+def test_what_stays_stuck_has_no_doubt_about_its_energy():
+    result = hn.simulate(cart(effort="-sign(rail.velocity) + 0.9 * sin(3 * t)"), 10)
+    assert abs(result["rail.position"]).max() < 1e-13 and not result.summary.warnings
+
+
+def test_a_row_of_blocks_sticks_and_slips_as_with_the_joints_own_friction():
+    def row(friction):
+        model = hn.Model(dimensions=2)
+        for i in range(7):
+            model.add_body(f"b{i}", mass=1, inertia=1, position=[i, 0])
+            model.add_joint(f"j{i}", "prismatic", between=["ground", f"b{i}"], axis=[1, 0], at=[i, 0], **friction(i))
+            if i:
+                model.add_force(f"s{i}", "spring", between=[f"b{i - 1}", f"b{i}"], stiffness=100)
+        model.add_force("push", "force", on="b0", value=["3 * t", 0])
+        result = hn.simulate(model, 2)
+        return [result[f"j{i}.position"][-1] for i in range(7)]
+
+    written = row(lambda i: {"effort": f"-sign(j{i}.velocity)"})
+    np.testing.assert_allclose(written, row(lambda _: {"friction": 1}), atol=1e-6)
+
+
+def test_a_switch_on_what_is_only_rounding_holds_up_nothing():
+    effort = "abs(sin(9 * t) + sin(9 * t + pi)) + abs(sin(t) + sin(t + pi) + max(t - 3, 0) * (4 - t))"
+    result = hn.simulate(cart(effort=effort), 5)
+    assert result["rail.velocity"][-1] == pytest.approx(1 / 6 + 5 / 6, abs=1e-10) and result.summary.steps < 200
+
+
+@pytest.mark.parametrize(
+    ("law", "said"),
+    [
+        ("sign(rail.velocity)", "The jump of joints.rail.effort"),
+        ("max(rail.position, 0)", "The corner of joints.rail.effort"),
+    ],
+)
+def test_a_linear_model_at_a_switch_says_so(law, said):
+    with pytest.warns(hn.HolonomWarning, match=said):
+        hn.linearize(cart(effort=f"-rail.position - {law}"))
+
+
+def test_a_linear_model_is_quiet_about_switches_that_leave_it_smooth():
+    laws = "rail.velocity * abs(rail.velocity) + sign(rail.position) * max(abs(rail.position) - 1, 0)"
+    linear = hn.linearize(cart(effort=f"-clip(3 * rail.position, -1, 1) - ({laws})"))
+    assert linear.A[1] == pytest.approx([-3, 0]) and not linear.notes
+
+
+def test_an_equilibrium_says_that_it_leaves_out_friction_written_with_sign():
+    with pytest.warns(hn.HolonomWarning, match="The jump of joints.rail.effort"):
+        pose = hn.equilibrium(cart(effort="1 - rail.position - sign(rail.velocity)"))
+    assert pose["rail.position"] == pytest.approx(1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
+from holonom.analysis.corners import corners_at
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
 from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
@@ -65,7 +66,10 @@ def _search(model: Model, held: Sequence[str], nearest: bool) -> Pose:
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
             "Hold them with joints, or simulate with damping until they rest."
         )
-    return statics.pose(y)
+    pose = statics.pose(y)
+    if jumps := corners_at(statics.freedoms.assembled, y).jumps:
+        pose.notes.append(f"The jump of {listing(jumps)} in this pose is left out. With it, others can be at rest too.")
+    return pose
 
 
 def _bounds_of(freedoms: Freedoms, held: Sequence[str]) -> list[_Bound]:

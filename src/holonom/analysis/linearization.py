@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.charts import Chart
+from holonom.analysis.corners import corners_at
 from holonom.analysis.freedoms import Freedoms, without_held_controllers
 from holonom.analysis.linear import Linear, Origin, essential
 from holonom.analysis.pose import Pose
@@ -41,7 +42,7 @@ class Linearization:
     """
 
     def __init__(self, model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> None:
-        model, self.notes = without_held_controllers(starting_at(model, about))
+        model, self.notes = without_held_controllers(starting_at(model, about, "about"))
         self.inputs = list(as_names(inputs, "inputs"))
         self.outputs = list(as_names(outputs, "outputs")) if outputs else []
         efforts = [name for name in self.inputs if name.endswith(".effort") and name not in model.parameters]
@@ -72,6 +73,14 @@ class Linearization:
             raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
         if rough := [name for name, joint in assembled.model.joints.items() if joint.friction]:
             self.notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
+        jumps, kinks = corners_at(assembled, self.freedoms.start)
+        if jumps:
+            self.notes.append(f"The jump of {listing(jumps)} in this state has no linear model, and is left out.")
+        if kinks:
+            self.notes.append(
+                f"The corner of {listing(kinks)} in this state has a slope on each side, so the linear model may fit "
+                "neither. Start a little to one side of it."
+            )
         if open_ended := self.freedoms.system.not_unique(tuple(self.outputs)):
             self.notes.append(
                 f"Redundant constraints leave {listing(open_ended)} open, so these are one choice of many."

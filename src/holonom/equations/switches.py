@@ -107,6 +107,21 @@ class Switches:
         self._terms: dict[Hashable, int] = {"one": _ONE}
         self._known: dict[Hashable, tuple[Switch, float]] = {}  # with the leading coefficient of its function
         self._owner = ""
+        self._smooth: list[tuple[str, Traced]] = []  # keys that have only waves, which matter if a switch can slide
+        self._waves: dict[Hashable, Pulse] = {}
+
+    @property
+    def can_slide(self) -> bool:
+        return any(switch.jumps and switch.columns for switch in self.switches)
+
+    @property
+    def waves(self) -> list[Pulse]:
+        """The sines and cosines of all keys, if they could break a sliding switch loose."""
+        if not self.can_slide:
+            return []
+        while self._smooth:
+            self._walk(*self._smooth.pop())
+        return list(self._waves.values())
 
     @property
     def mode_count(self) -> int:
@@ -114,14 +129,20 @@ class Switches:
 
     def add(self, owner: str, traced: Traced, is_event: bool = False) -> None:
         """Take in a key. The crossings of an event are looked for, so its waves count as pulses."""
-        if not is_event and not operations_in(traced.function) & _OF_INTEREST:
+        operations = operations_in(traced.function)
+        if not is_event and not operations & _OF_INTEREST:
+            if operations & _WAVES:
+                self._smooth.append((owner, traced))
             return
-        self._owner = owner
-        results = walk(traced.function, [self._name(name) for name in traced.names], self._constant, self._operate)
+        results = self._walk(owner, traced)
         for node in results if is_event else ():
             self._watch_waves(node)
         columns = frozenset().union(*(node.columns for node in results))
         self.frozen[owner] = Frozen([node.frozen for node in results], columns, any(x.is_switched for x in results))
+
+    def _walk(self, owner: str, traced: Traced) -> list[_Node]:
+        self._owner = owner
+        return walk(traced.function, [self._name(name) for name in traced.names], self._constant, self._operate)
 
     def substituted(
         self, values: Sequence[Scalar], lookup: Callable[[str], Scalar], mode: Callable[[int], Scalar]
@@ -138,7 +159,7 @@ class Switches:
     @property
     def columns(self) -> list[str]:
         """Those that the switches and the pulses depend on."""
-        used = [switch.columns for switch in self.switches] + [pulse.columns for pulse in self.pulses.values()]
+        used = [switch.columns for switch in self.switches] + [x.columns for x in (*self.pulses.values(), *self.waves)]
         return sorted(frozenset().union(*used))
 
     def timing(self, lookup: Callable[[str], Scalar]) -> list[Scalar]:
@@ -298,7 +319,8 @@ class Switches:
     def _note_pulse(self, operation: int, arguments: Sequence[_Node], plain: _Node) -> _Node:
         x, y = arguments[0], arguments[-1]
         if operation in _WAVES:
-            return replace(plain, waves=(*plain.waves, Pulse("linear", x.frozen, 1.0, x.columns, self._owner)))
+            wave = self._waves.setdefault(_key(x.form), Pulse("linear", x.frozen, 1.0, x.columns, self._owner))
+            return replace(plain, waves=(*plain.waves, wave._replace(owner=self._owner)))
         if operation in _SATURATING:
             self._add_pulse(x, Pulse("window", x.frozen, 1.0, x.columns, self._owner))
         elif operation in _POWERS and y.varies and not x.varies:

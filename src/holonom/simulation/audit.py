@@ -76,7 +76,12 @@ def doubts(
 
 def _energy_floor(system: System, first_energy: Figure) -> Figure:
     """An error too small to count, in J. Where nothing moves, rounding would look like all the energy in play."""
-    return 1e-12 * abs(first_energy) + 1e-7 * system.assembled.lift
+    assembled = system.assembled
+    floor = 1e-12 * abs(first_energy) + 1e-7 * assembled.lift
+    if assembled.mechanism.live_keys.switches.can_slide:  # what sticks creeps by rounding, under loads that do work
+        mass = sum(node.mass for node in assembled.mechanism.nodes)
+        return floor + 1e-12 * mass * (system.length * (assembled.pace or 1.0)) ** 2
+    return floor
 
 
 def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: float, gain: float) -> None:

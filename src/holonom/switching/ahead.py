@@ -5,17 +5,23 @@ import numpy as np
 from holonom.codegen.kernels import call, copy, kernel
 from holonom.codegen.structs import Floats
 from holonom.switching.choosing import choose_in_time, judge_constraints, remember_constraints
-from holonom.switching.record import AT_ZERO, Switching, margin, same_time, take_as_written
+from holonom.switching.record import AT_ZERO, DETAILS, Switching, margin, same_time, take_as_written
 
 # Under error control a pulse's argument may sweep by so much in a step, within the window where its tails count.
 WINDOW, MOST_SWEEP = 37.0, 3.0
 # A fixed step is too long for a pulse if it goes from the foot to the top.
 _FIXED_WINDOW, _MOST_FIXED_SWEEP = 4.0, 3.99
+# Error control sees no error in a quintic motion, such as a smoothstep, though the interpolant can't follow its work.
+_LONGEST_SHARE = 0.26  # so a step takes at most this share of the time between two turns
+_MOMENT = 1e-6  # of the time: far longer than what a bisection leaves
+_LARGEST_ROUNDING = 1e-9  # of a function of time
 _MOST_SPANS = 2000  # in one look ahead. A function that can't be bounded is then only sampled
 
 
 @kernel
 def has_turned(w: Switching, i: int, u: float) -> bool:
+    if abs(u) < w.slack[i]:
+        return False
     if w.status[i] == AT_ZERO:
         return abs(u) > 0
     return margin(w, i, u) < 0 or (w.is_staircase[i] and u == w.high[i])
@@ -40,7 +46,7 @@ def is_plain(w: Switching, start: float, end: float) -> bool:
     call(w.bound, start, w.readings, w.bounds)
     for i in range(w.count):
         least, greatest = w.bounds[2 * i], w.bounds[2 * i + 1]
-        if w.degree[i] == 0 and least < 0 < greatest:
+        if w.degree[i] == 0 and w.slack[i] == 0 and least < 0 < greatest:
             room = min(margin(w, i, w.u_before[i]), margin(w, i, w.u[i]))
             if room < max(-least, greatest) * (end - start) / 2:
                 return False
@@ -62,7 +68,9 @@ def next_turn(w: Switching, start: float, end: float) -> float:
         if spans < _MOST_SPANS and ahead - start > same_time(w, ahead) and not is_plain(w, start, ahead):
             length = (ahead - start) / 2
         elif turned:
-            return bisect(w, start, ahead)
+            turn = bisect(w, start, ahead)
+            if not np.isnan(turn):
+                return turn
         else:
             start = ahead
             length *= 2
@@ -72,13 +80,18 @@ def next_turn(w: Switching, start: float, end: float) -> float:
 
 @kernel
 def bisect(w: Switching, before: float, after: float) -> float:
-    """The last time at which nothing has turned, or the one after it for a staircase that has just reached its step."""
+    """The last time at which nothing has turned, or the one after it for a staircase that has just reached its step.
+
+    It is NaN if what turned was only rounding.
+    """
     while before < (before + after) / 2 < after and after - before > 0.1 * same_time(w, 0.0):
         middle = (before + after) / 2
         if any_turned(w, middle):
             after = middle
         else:
             before = middle
+    if finds_rounding(w, before, after):
+        return np.nan
     any_turned(w, after)
     for i in range(w.count):
         if w.degree[i] == 0 and w.is_staircase[i] and w.u[i] == w.high[i]:
@@ -87,26 +100,55 @@ def bisect(w: Switching, before: float, after: float) -> float:
 
 
 @kernel
+def finds_rounding(w: Switching, before: float, after: float) -> bool:
+    """Give a slack to each function that turned between these times by far more than its slope explains.
+
+    Such a function, as sin(t) + sin(t + π), is zero but for rounding, and would turn at every look.
+    """
+    call(w.functions, before, w.readings, w.u)
+    call(w.describe, after, w.readings, w.details)
+    found = False
+    for i in range(w.count):
+        u, rate = w.details[DETAILS * i], w.details[DETAILS * i + 1]
+        is_rough = abs(u - w.u[i]) > abs(rate) * _MOMENT * (abs(after) + w.time_scale)
+        if w.degree[i] == 0 and is_rough and abs(u) < _LARGEST_ROUNDING and has_turned(w, i, u):
+            w.slack[i] = 8 * abs(u)
+            found |= u != 0
+    return found
+
+
+@kernel
 def widest_sweep(w: Switching, start: float, end: float, window: float) -> float:
     w.span[0] = end
     w.span[1] = window
     call(w.bound, start, w.readings, w.bounds)
     widest = 0.0
-    for k in range(2 * w.count, 2 * w.count + w.pulses):
+    for k in range(2 * w.count, 2 * w.count + pulses_in_play(w)):
         if w.bounds[k] > widest:
             widest = w.bounds[k]
     return widest
 
 
 @kernel
+def pulses_in_play(w: Switching) -> int:
+    """A wave in a load on what sticks moves nothing, so error control can't see it. It may break that loose, though."""
+    return w.pulses + w.waves if w.sliding else w.pulses
+
+
+@kernel
 def look_ahead(w: Switching, t: float, y: Floats, span: Floats) -> int:
     """Lower span[0], the end of the next step. A switch within rounding of that end turns there."""
-    if w.pulses_on_state:
+    if w.pulses_on_state or pulses_in_play(w) > w.pulses:
         call(w.columns, t, y, w.readings)
     shortest = 1e3 * same_time(w, t)
-    while w.pulses and span[0] - t > shortest and widest_sweep(w, t, span[0], WINDOW) > MOST_SWEEP:
+    while pulses_in_play(w) and span[0] - t > shortest and widest_sweep(w, t, span[0], WINDOW) > MOST_SWEEP:
         span[0] = t + (span[0] - t) / 2
-    w.turn_time = next_turn(w, t, span[0]) if w.count > w.on_state else np.inf
+    reach = t + (span[0] - t) / _LONGEST_SHARE if w.held else span[0]
+    w.turn_time = next_turn(w, t, reach) if w.count > w.on_state else np.inf
+    if w.held:
+        longest = max(_LONGEST_SHARE * (w.turn_time - w.last_turn), shortest)
+        if t + longest < min(span[0], w.turn_time) - shortest:
+            span[0] = t + longest
     if w.turn_time < span[0] - same_time(w, span[0]) / 2:
         span[0] = w.turn_time
     return 0

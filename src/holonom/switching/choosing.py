@@ -28,15 +28,22 @@ _UNSEEN = 1e-7  # of a key's size or its rate's: a smaller change is no jump and
 
 @kernel
 def choose_in_time(w: Switching, t: float) -> None:
-    """The switches of time alone take the side that they are on just after t."""
+    """The switches of time alone take the side that they are on just after t.
+
+    One that has a slack is mere rounding with the present modes, and may be more than that once another has turned.
+    """
     for _ in range(w.count + 1):
         call(w.functions, t + same_time(w, t), w.readings, w.u)
         changed = False
         for i in range(w.count):
-            if w.degree[i] == 0:
+            if w.degree[i] == 0 and not abs(w.u[i]) < w.slack[i]:
                 changed |= take_as_written(w, i, w.u[i])
         if not changed:
             return
+        w.last_turn = t
+        for i in range(w.count):
+            if w.degree[i] == 0:
+                w.slack[i] = 0.0
 
 
 @kernel
@@ -95,19 +102,38 @@ def sort_by_distance(w: Switching, t: float, y: Floats) -> bool:
 @kernel
 def passes_through(w: Switching, i: int, depth: float, push: float) -> bool:
     """Whether a function of positions moves so fast that `push` on u'' can't turn it back within this depth."""
-    return w.degree[i] == 2 and w.details[DETAILS * i + 1] ** 2 > 2 * depth * abs(push)
+    return w.order[i] == 2 and w.details[DETAILS * i + 4] ** 2 > 2 * depth * abs(push)
+
+
+@kernel
+def approach_from(w: Switching, i: int, side: float, t: float, y: Floats) -> float:
+    set_side(w, i, side)
+    describe_motion(w, t, y)
+    return approach_of(w, i)
+
+
+@kernel
+def is_turned_by_positions(w: Switching, i: int) -> bool:
+    """Whether a function of speeds and positions is so slow that its positions turn it back within the tolerance.
+
+    So it is with x + v |v| at rest, where forces have no hold on u', and the turns would come ever faster (Fuller).
+    """
+    own = shifted(w.details, DETAILS * i)
+    return max(own[1] ** 2, own[4] ** 2) < -2 * w.tol * own[3] * own[2] * side_of(w, i)
 
 
 @kernel
 def try_both_sides(w: Switching, i: int, t: float, y: Floats) -> None:
     """Take the side to which the motion leads. If each side pushes towards the other, it may slide."""
-    set_side(w, i, 1.0)
-    describe_motion(w, t, y)
-    from_above = from_below = approach_of(w, i)
+    w.order[i] = w.degree[i]
+    from_above = from_below = approach_from(w, i, 1.0, t, y)
     if w.jumps[i]:
-        set_side(w, i, -1.0)
-        describe_motion(w, t, y)
-        from_below = approach_of(w, i)
+        is_turned_from_above = is_turned_by_positions(w, i)
+        from_below = approach_from(w, i, -1.0, t, y)
+        if w.order[i] == 1 and is_turned_from_above and is_turned_by_positions(w, i):
+            w.order[i] = 2
+            from_below = approach_of(w, i)
+            from_above = approach_from(w, i, 1.0, t, y)
     u, rate, size = w.details[DETAILS * i], w.details[DETAILS * i + 1], w.details[DETAILS * i + 3]
     push = max(abs(from_above), abs(from_below))
     attracts = from_below - from_above > 1e-12 * push
@@ -142,7 +168,7 @@ def pivot(w: Switching, t: float, y: Floats) -> bool:
     describe_motion(w, t, y)
     for i in range(w.count):
         if w.is_candidate[i] and w.status[i] == HELD:
-            noise = w.drift[i] * w.pace ** w.degree[i]
+            noise = w.drift[i] * w.pace ** w.order[i]
             if approach_of(w, i) * side_of(w, i) < -noise:
                 w.status[i] = SLIDING
                 return True

@@ -50,7 +50,10 @@ class SwitchPrograms:
         self.switches, self.source, self.constraints = switches, source, constraints
         self._positions = {name for name, is_so in zip(source.names, source.is_position, strict=True) if is_so}
         # A speed is taken as constant ahead of a step, so a pulse of speeds alone can't be foreseen.
-        self.pulses = [x for x in switches.pulses.values() if not x.columns or x.columns & self._positions]
+        self.pulses, self._waves = (
+            [x for x in found if not x.columns or x.columns & self._positions]
+            for found in (switches.pulses.values(), switches.waves)
+        )
 
         self._reader = reader = Reader(1)
         count = len(source.names)
@@ -81,6 +84,9 @@ class SwitchPrograms:
         w.is_staircase = np.array([switch.is_staircase for switch in listed])
         w.jumps = np.array([switch.jumps for switch in listed])
         w.degree = np.array([self.degree(switch.columns) for switch in listed])
+        w.order = w.degree.copy()
+        waves = self._waves if is_frozen else []
+        w.waves = len(waves)
         groups: dict[object, int] = {}
         w.group = np.array([groups.setdefault((x.owners[0], x.columns), i) for i, x in enumerate(listed)])
         w.on_state = int(np.count_nonzero(w.degree))
@@ -89,7 +95,7 @@ class SwitchPrograms:
         w.columns, w.column_rates = self.source.held, self.source.moving
         w.functions = self._compile(self._functions)
         w.describe = self._compile(self._details())
-        w.bound = self._compile(self._bounds())
+        w.bound = self._compile(self._bounds(self.pulses + waves))
         if is_frozen:
             w.look_ahead = compiled(ahead.look_ahead)
             if count:
@@ -113,7 +119,7 @@ class SwitchPrograms:
             "state_and_rate": 2 * state_size,
             "other_rate": state_size,
             "details": DETAILS * count + 2 * w.held,
-            "bounds": 2 * count + w.pulses,
+            "bounds": 2 * count + w.pulses + w.waves,
             "held_before": 2 * w.held,
             "hidden_at": count + w.pulses,
         }
@@ -133,37 +139,41 @@ class SwitchPrograms:
         stages = self._reader.block([Store(value, Place("out", k)) for k, value in enumerate(values)])
         return Compiled(stages).bind(np.zeros(0), self._inputs.values)
 
-    def _rate(self, values: Sequence[Scalar]) -> list[Scalar]:
+    def _rate(self, values: Sequence[Scalar], through_positions: bool = False) -> list[Scalar]:
+        """The whole rate, or just what time and the columns of positions add to it."""
         if not values:
             return []
-        moving = column([self._t, *self._values, *self._rates])
-        return entries(ca.jtimes(column(values), moving, column([1.0, *self._rates, *self._second_rates])))
+        kept = [k for k, is_position in enumerate(self.source.is_position) if is_position or not through_positions]
+        moving = [self._t, *(readings[k] for readings in (self._values, self._rates) for k in kept)]
+        rates = [1.0, *(readings[k] for readings in (self._rates, self._second_rates) for k in kept)]
+        return entries(ca.jtimes(column(values), column(moving), column(rates)))
 
     def _details(self) -> list[Scalar]:
         first = self._rate(self._functions)
-        second = self._rate(first)
+        by_positions = self._rate(self._functions, through_positions=True)
+        second = self._rate(by_positions, through_positions=True)
         sizes = [ca.fabs(value) + typical for value, typical in zip(self._values, self.source.typical, strict=True)]
         slopes = ca.jacobian(column(self._functions), column([self._t, *self._values]))
         term_sizes = entries(ca.fabs(slopes) @ column([ca.fabs(self._t), *sizes])) if self._functions else []
         details = []
         for k, switch in enumerate(self.switches.switches):
-            is_of_positions = self.degree(switch.columns) == 2
-            details += [self._functions[k], first[k], second[k] if is_of_positions else 0.0, term_sizes[k]]
+            curving, moving = (second[k], by_positions[k]) if switch.columns & self._positions else (0.0, 0.0)
+            details += [self._functions[k], first[k], curving, term_sizes[k], moving]
         keys = self._on_readings([self.switches.frozen[path].values[0] for path in self.constraints])
         return details + [x for pair in zip(keys, self._rate(keys), strict=True) for x in pair]
 
-    def _bounds(self) -> list[Scalar]:
+    def _bounds(self, pulses: Sequence[Pulse]) -> list[Scalar]:
         """Over the span from t to its end. The columns are taken to go on at their rates."""
         timed = [0.0 if x.columns else u for x, u in zip(self.switches.switches, self._functions, strict=True)]
-        wanted = self._rate(timed) + self._on_readings([pulse.argument for pulse in self.pulses])
+        wanted = self._rate(timed) + self._on_readings([pulse.argument for pulse in pulses])
         moving = column([self._t, *self._values])
         ahead_of_t = ca.SX.sym("ahead")
         foreseen = ca.substitute(column(wanted), moving, moving + column([1.0, *self._rates]) * ahead_of_t)
         others = [symbol for symbol in ca.symvar(foreseen) if not ca.is_equal(symbol, ahead_of_t)]
         function = ca.Function("foreseen", [column([ahead_of_t, *others])], [ca.densify(foreseen)])
         found = enclose(function, [Interval(ca.SX(0), self._end - self._t), *map(Interval.point, others)])
-        exponents = self._on_readings([pulse.exponent for pulse in self.pulses])
-        sweeps = map(self._sweep, self.pulses, found[len(timed) :], exponents)
+        exponents = self._on_readings([pulse.exponent for pulse in pulses])
+        sweeps = map(self._sweep, pulses, found[len(timed) :], exponents)
         return [*(end for slope in found[: len(timed)] for end in slope), *sweeps]
 
     def _sweep(self, pulse: Pulse, argument: Interval, exponent: Scalar) -> Scalar:

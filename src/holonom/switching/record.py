@@ -10,7 +10,9 @@ from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.structs import Code, Floats, Function, Ints, Struct, invoke, shifted
 
 HELD, AT_ZERO, SLIDING = range(3)  # a switch keeps to one side, rests where its function is just zero, or slides
-DETAILS = 4  # for each switch: u, u', u'' and the size of the terms that u is made of
+# For each switch: u, u', the part of u'' that comes through positions and time, the size of the terms that u is made
+# of, and the same part of u'.
+DETAILS = 5
 MOTION_JUMPED = -6  # a status, beside those of the steppers
 
 
@@ -53,9 +55,10 @@ class Switching(Struct):
     u: Floats  # (n,) the switching functions
     u_before: Floats  # (n,) the same at the start of a span
     details: Floats  # (DETAILS n + 2 h,) and then the value and the rate of each key of a constraint
-    bounds: Floats  # (2 n + p,) the least and the greatest u' of each switch, and then the sweep of each pulse
+    bounds: Floats  # (2 n + p + waves,) the least and the greatest u' of each switch, and then each pulse's sweep
 
     status: Ints  # (n,) HELD, AT_ZERO or SLIDING
+    order: Ints  # (n,) the derivative of u that is held at zero to slide: the degree, or 2 where speeds drop out of u
     low: Floats  # (n,) u may lie from here
     high: Floats  # (n,) to here
     surface: Floats  # (n,) the value of u at which it last turned, or slides: 0, or a staircase's whole number
@@ -68,6 +71,7 @@ class Switching(Struct):
     sliding: int  # how many slide
     slider: Ints  # (k,) which
     matrix: Floats  # (k, k) how each one's approach to its surface changes with each one's side
+    has_matrix: int  # it was found for these sliders, if at another state
     factors: Floats  # (k, k) scratch
     approach: Floats  # (k,)
 
@@ -76,6 +80,7 @@ class Switching(Struct):
     time_scale: float  # of the motion, in s. Near t = 0, times closer than its rounding are the same
     is_fresh: int  # no modes have been chosen yet, or the state was set from outside
     turn_time: float  # of the switch in time that `look_ahead` found, or infinity
+    last_turn: float  # the time of the last such switch, or of the start
     followed_until: float  # at a fixed step
 
     held: int  # h
@@ -91,6 +96,7 @@ class Switching(Struct):
     findings: int  # first kinks and first hidings that the user has not been told of
     pulses: int  # p
     pulses_on_state: int  # how many of them read columns
+    waves: int  # sines and cosines, which count as further pulses while a switch slides
     turns: Ints  # (n,) at a fixed step, how often the switches of each group have turned in this step
     hidden_at: Floats  # (n + p,) when a step first hid each group or pulse, in s, or NaN
 
@@ -101,11 +107,12 @@ def start_switches(w: Switching, t: float, y: Floats, _out: Floats) -> int:
     w.is_fresh = 1
     w.sliding = 0
     w.turn_time = np.inf
+    w.last_turn = t
     fill(w.modes, 2 * w.count)
     for i in range(w.count):
         w.status[i] = HELD
         w.crossed[i] = 0
-        w.surface[i] = 0.0
+        w.surface[i] = w.slack[i] = 0.0
     if not w.is_frozen:
         return invoke(w.follow, w, t, y, y)
     return invoke(w.choose, w, t, y, y) if w.count else 0

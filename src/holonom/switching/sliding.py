@@ -17,6 +17,7 @@ from holonom.switching.record import DETAILS, SLIDING, Switching, publish, set_s
 _SOFTNESS = 1e-10  # of the diagonal, which makes switches that hold the same motion share their load
 _CONVERGED = 1e-9  # a change of side
 _MOST_ITERATIONS = 12
+_FEW_SLIDERS = 4  # for more, the last matrix is tried first, since a new one costs a rate for each
 _WILDEST_SIDE = 1e3  # beyond the end of sliding, within a step that will be cut back
 
 
@@ -35,14 +36,14 @@ def approach_of(w: Switching, i: int) -> float:
     """Positive where the motion leads above the surface, as `describe_motion` last found it."""
     own = shifted(w.details, DETAILS * i)
     off = own[0] - w.surface[i]
-    if w.degree[i] == 1:
+    if w.order[i] == 1:
         return own[1] + w.pace * off
-    return own[2] + 2 * w.pace * own[1] + w.pace**2 * off
+    return own[2] + 2 * w.pace * own[4] + w.pace**2 * off
 
 
 @kernel
 def list_sliders(w: Switching) -> None:
-    w.sliding = 0
+    w.sliding = w.has_matrix = 0
     for i in range(w.count):
         if w.status[i] == SLIDING:
             w.slider[w.sliding] = i
@@ -61,6 +62,7 @@ def find_matrix(w: Switching, t: float, y: Floats) -> None:
         for a in range(count):
             w.matrix[a * count + b] = approach_of(w, w.slider[a]) - w.approach[a]
         w.matrix[b * count + b] = w.matrix[b * count + b] * (1 + _SOFTNESS) - 1e-300
+    w.has_matrix = 1
 
 
 @kernel
@@ -88,7 +90,8 @@ def slide(w: Switching, t: float, y: Floats) -> None:
         describe_motion(w, t, y)
         for a in range(w.sliding):
             w.approach[a] = approach_of(w, w.slider[a])
-        if iteration % 2 == 0:
+        tries_last_matrix = iteration == 0 and w.has_matrix and w.sliding > _FEW_SLIDERS
+        if iteration % 2 == 0 and not tries_last_matrix:
             find_matrix(w, t, y)
         if not cancel_approach(w) > _CONVERGED:
             break
@@ -107,7 +110,7 @@ def land_on_surfaces(w: Switching, t: float, y: Floats) -> None:
     for a in range(w.sliding):
         i = w.slider[a]
         own = shifted(w.details, DETAILS * i)
-        w.approach[a] = own[0] - w.surface[i] if w.degree[i] == 1 else own[1]
+        w.approach[a] = own[0] - w.surface[i] if w.order[i] == 1 else own[4]
         largest = max(largest, abs(w.approach[a]))
     if largest == 0 or not cancel_approach(w) < 1:
         return

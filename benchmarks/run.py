@@ -7,7 +7,18 @@ import sys
 
 from measure import Timing, best
 
-WORKLOADS = ("four_bar", "bricard", "pendulum", "chain", "robots", "cloth", "ensemble", "contact", "first_result")
+WORKLOADS = (
+    "four_bar",
+    "bricard",
+    "pendulum",
+    "chain",
+    "robots",
+    "cloth",
+    "ensemble",
+    "contact",
+    "walkers",
+    "first_result",
+)
 
 
 def cells(timing: Timing) -> str:

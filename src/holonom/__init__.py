@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from holonom.batch.designs import grid, samples
     from holonom.batch.learning import make_env, make_vector_env
     from holonom.batch.results import load_sweep
+    from holonom.batch.rollouts import rollout
     from holonom.batch.sweeps import sweep
     from holonom.formats.models import load, save
     from holonom.methods.equations import Equations
@@ -62,6 +63,7 @@ __all__ = [
     "make_vector_env",
     "operational_space",
     "pd",
+    "rollout",
     "samples",
     "save",
     "sensitivity",
@@ -90,6 +92,7 @@ _HOMES = {
     "batch.designs": ("grid", "samples"),
     "batch.learning": ("make_env", "make_vector_env"),
     "batch.results": ("load_sweep",),
+    "batch.rollouts": ("rollout",),
     "batch.sweeps": ("sweep",),
     "formats.models": ("load", "save"),
     "model.model": ("Model",),

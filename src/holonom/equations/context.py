@@ -126,6 +126,8 @@ class Context:
         mechanism = self.scope.mechanism
         if name == "t":
             return self.scope.time
+        if name in self.scope.layout.control_of:
+            return self.scope.reader.read(Place("inputs", self.scope.layout.control_of[name]))
         if name in mechanism.parameters:
             return self.scope.reader.constant([mechanism.parameters[name]] * len(self.elements))
         check_live_name(mechanism.model, name)

@@ -50,6 +50,7 @@ class Layout:
         self.pair_columns = self.inputs.take(len(PAIR_COLUMNS) * len(self.pairs))
         self.actuated = mechanism.actuated
         self.efforts = self.inputs.take(len(self.actuated))
+        self.control_of = {name: self.inputs.take(1).index for name in mechanism.model._controls}
 
         self.y = Place("y", 0) if tree is None else self.work.take(self.size)  # where the Cartesian state lies
         self.tree = {name: i for i, name in enumerate(tree or ())}

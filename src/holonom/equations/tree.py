@@ -125,7 +125,9 @@ class Tree:
             for element, side in around[node]:
                 heapq.heappush(frontier, _Candidate(element.joint.freedom_count, depth, next(order), element, side))
 
-        for root in range(GROUND_INDEX, self.mechanism.node_count):
+        # A robot's base is the second body of no joint, wherever its file lists it.
+        hanging = {node for node, joints in enumerate(around) for _, side in joints if side == 1}
+        for root in [GROUND_INDEX, *sorted(range(self.mechanism.node_count), key=hanging.__contains__)]:
             if root in reached:
                 continue
             if root != GROUND_INDEX:

@@ -59,6 +59,7 @@ class Model(Builders):
         self._contact: parts.Contact | None = None
         self._controllers: dict[str, Controller] = {}
         self._actuated: tuple[str, ...] = ()  # the joints whose effort is an input of the compiled code
+        self._controls: tuple[str, ...] = ()  # and the parameters that are, in live keys
         # In place of the assembled start: the names of the nodes, their Cartesian state, and the keyword that gave it.
         self._start: tuple[list[str], np.ndarray, str] | None = None
         self._revision = 0  # the assembled equations are kept for as long as this count stands

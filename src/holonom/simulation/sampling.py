@@ -94,6 +94,8 @@ def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, s
         raise InputError(f"controllers.{name}: {error}") from None
 
     def lookup(key: str) -> object:
+        if key in system.equations.layout.control_of:
+            return reader.read(Place("inputs", system.equations.layout.control_of[key]))
         if key in parameters:
             return reader.constant([parameters[key]])
         return reader.read(Place("t", 0) if key == "t" else Place("work", columns.index(key)))
@@ -104,4 +106,4 @@ def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, s
     work = np.zeros(row_size(columns))
     sensing = Call(observer, Place("y", 0), Place("work", 0))
     stores = [Store(effort, Place("out", k)) for k, effort in enumerate(law.efforts(lookup))]
-    return Compiled([sensing, *reader.block(stores)]).bind(work, work)
+    return Compiled([sensing, *reader.block(stores)]).bind(work, system.equations.inputs)

@@ -5,12 +5,15 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Concatenate, ParamSpec, TypeVar
+from functools import cached_property, partial
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from holonom.assembly.assembler import Assembler
+from holonom.codegen.native import SIGNATURE
+from holonom.codegen.structs import Function
 from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
@@ -25,15 +28,27 @@ from holonom.model.controller_memory import (
 )
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
+from holonom.names import listing
 from holonom.parts.keys import Written
 from holonom.simulation import setup, snapshots
+from holonom.simulation.controls import (
+    NOT_FINITE,
+    control_names,
+    make_controls,
+    present_controls,
+    takes_controls,
+    with_controls,
+)
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_data import STOPPED
 from holonom.simulation.settings import AnyMethod, resolve_settings
 from holonom.simulation.snapshots import Snapshot
+from holonom.simulation.state_arrays import as_numbers, require_finite, state_arrays
 from holonom.system.readings import Readings
+from holonom.system.rows import column_stages, row_size
 
 _SETTABLE = ("position", "velocity", "effort")
+_WHOLE = (int, numbers.Integral)  # the first is far quicker to test for
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -66,6 +81,24 @@ def _rebuilt(
     return sim
 
 
+class _Row(NamedTuple):
+    write: Callable[[float], int]  # fills the two arrays, given the time
+    q: np.ndarray
+    v: np.ndarray
+
+
+class _Reading(NamedTuple):
+    write: Callable[[float], int]  # fills the row, given the time
+    row: np.ndarray  # its last entry is the time
+    places: np.ndarray  # of the columns that were asked for
+
+
+def _bound(function: Function, y: np.ndarray, out: np.ndarray) -> Callable[[float], int]:
+    """The function of the time alone. Finding an array's address takes longer than most calls do."""
+    entry, y_address, out_address = SIGNATURE(function.code), y.ctypes.data, out.ctypes.data
+    return lambda t: entry(function.address, t, y_address, out_address)
+
+
 class Simulator:
     """`sim["tip.x"]` reads a column at the present time. `sim["pivot.position"] = 0.3` moves a joint."""
 
@@ -86,7 +119,7 @@ class Simulator:
         self._settings = resolve_settings(model, stepwise=True, dt=dt, tol=tol, **given)
         if any(controller.is_sampled for controller in model.controllers.values()):
             # Compiling again later, when an effort is first set, would lose these controllers' clocks.
-            model = model.copy()
+            model = with_controls(model)
             model._actuated = drivable_joints(model)
         start_afresh(laws_of(model))
         self._system = system = setup.take_system(model, self._settings)
@@ -110,6 +143,123 @@ class Simulator:
     def columns(self) -> list[str]:
         return ["t", *default_columns(self._system.model)]
 
+    @property
+    def q_names(self) -> list[str]:
+        return list(state_arrays(self._system).q_names)
+
+    @property
+    def v_names(self) -> list[str]:
+        return list(state_arrays(self._system).v_names)
+
+    @property
+    def control_names(self) -> list[str]:
+        """Each actuator's NAME.ctrl, or with none each JOINT.effort that no controller supplies."""
+        return control_names(self._system.model)
+
+    @property
+    def q(self) -> np.ndarray:
+        """A copy of the positions. Assign a whole array to set them."""
+        row = self._row or self._prepare_row()
+        row.write(self._stepper.t)
+        return row.q.copy()
+
+    @q.setter
+    def q(self, values: ArrayLike) -> None:
+        self._set_arrays(state_arrays(self._system).checked("q", values), self.v[None], None)
+
+    @property
+    def v(self) -> np.ndarray:
+        """A copy of the velocities. Assign a whole array to set them."""
+        row = self._row or self._prepare_row()
+        row.write(self._stepper.t)
+        return row.v.copy()
+
+    @v.setter
+    def v(self, values: ArrayLike) -> None:
+        speeds = state_arrays(self._system).checked("v", values)
+        self._set_arrays(self.q[None], speeds, "v")
+
+    @property
+    def controls(self) -> np.ndarray:
+        """A copy of the controls. Assign a whole array to set them; they hold until they are set again."""
+        return present_controls(self._system)
+
+    @controls.setter
+    def controls(self, values: ArrayLike) -> None:
+        given, hold = self._holding or self._prepare_controls()
+        if type(values) is not np.ndarray or values.dtype != given.dtype:
+            values = as_numbers("controls", values)
+        if values.shape != given.shape:
+            raise InputError(
+                f"controls: has the shape {values.shape}, but must have {given.shape}. "
+                f"The model's controls are: {listing(self.control_names, 12) or 'none'}."
+            )
+        given[...] = values
+        if hold(0.0) == NOT_FINITE:
+            require_finite("controls", given, self.control_names)
+        self._readings.forget()
+
+    def reader(self, columns: Sequence[str]) -> Callable[[], np.ndarray]:
+        """A function that gives these columns at the present time, as an array."""
+        names = (columns,) if isinstance(columns, str) else tuple(columns)
+        self._prepare_reading(names)
+
+        def read() -> np.ndarray:
+            write, row, places = self._readers.get(names) or self._prepare_reading(names)
+            row[-1] = t = self._stepper.t
+            write(t)
+            return row[places]
+
+        def read_with_python() -> np.ndarray:
+            with noting_writes(self._python_laws):
+                return read()
+
+        return read_with_python if self._system.callbacks else read
+
+    def _prepare_reading(self, names: tuple[str, ...]) -> "_Reading":
+        system, columns = self._system, tuple(name for name in dict.fromkeys(names) if name != "t")
+        if system.feels_forces(columns):
+            function = self._stepper.observing(system.observer(columns, self._settings.row_source))
+        else:
+            stages = partial(column_stages, system.equations, columns)
+            function = system.kept(("reader", columns), lambda: system.compile(stages()))
+        row = np.zeros(row_size(columns) + 1)
+        places = np.array([-1 if name == "t" else columns.index(name) for name in names], int)
+        self._readers[names] = reading = _Reading(_bound(function, self._stepper.y, row), row, places)
+        return reading
+
+    def _prepare_row(self) -> "_Row":
+        arrays = state_arrays(self._system)
+        row, positions = np.zeros(arrays.width + 1), len(arrays.q_names)
+        self._row = _Row(_bound(arrays.reading(), self._stepper.y, row), row[:positions], row[positions:-1])
+        return self._row
+
+    def _prepare_controls(self) -> tuple[np.ndarray, Callable[[float], int]]:
+        if not takes_controls(self._system.model):
+            self._compile_again(with_controls(self._system.model))
+        controls = make_controls(self._system, self._driver)
+        given = np.zeros(controls.count)
+        self._holding = (given, _bound(controls, given, given))
+        return self._holding
+
+    def _set_arrays(self, q: np.ndarray, v: np.ndarray, v_name: str | None) -> None:
+        arrays = state_arrays(self._system)
+        (y,) = arrays.states(q, v, self._stepper.y)
+        if arrays.has_ties:
+            arrays.close(self.t, y, "q", v_name)
+        self._stated.clear()
+        self._place(y)
+
+    def _set_entry(self, name: str, value: float) -> None:
+        """One of the controls, or of a free body's entries of q and v."""
+        arrays = (("controls", self.control_names), ("q", self.q_names), ("v", self.v_names))
+        array, names = next((array, names) for array, names in arrays if name in names)
+        if name.endswith((".qw", ".qx", ".qy", ".qz")):
+            raise InputError(f"{name} can't be set alone. Change all four entries of the quaternion in sim.q.")
+        values = getattr(self, array)
+        values[names.index(name)] = value
+        setattr(self, array, values)
+
     def reset(self) -> None:
         """Go back to the start."""
         start_afresh(self._python_laws)
@@ -117,7 +267,7 @@ class Simulator:
 
     def step(self, count: int = 1) -> None:
         """Take so many steps: of `dt`, or of the sizes that error control picks."""
-        if not isinstance(count, numbers.Integral) or count < 0:
+        if not isinstance(count, _WHOLE) or count < 0:
             raise InputError(f"step takes a whole number of steps, not {count!r}. For a span of time, use advance.")
         self._go(math.inf, int(count))
 
@@ -136,13 +286,17 @@ class Simulator:
     def restore(self, snapshot: Snapshot | str | os.PathLike[str]) -> None:
         """Go to a snapshot of the same model, or to one in a file. Under the same settings it goes on to the bit."""
         found = snapshots.open_snapshot(snapshot, model := self._system.model)
-        if (actuated := tuple(found._about["actuated"])) != model._actuated:
+        inputs = (tuple(found._about["actuated"]), tuple(found._about.get("controls", ())))
+        if inputs != (model._actuated, model._controls):
             model = model.copy()
-            model._actuated = actuated
+            model._actuated, model._controls = inputs
             self._system = setup.take_system(model, self._settings)
         self._restart()
         self._stated.clear()
-        tell(snapshots.restore(found, self._driver, self._system, self._settings))
+        told = snapshots.restore(found, self._driver, self._system, self._settings)
+        if snapshots.INEXACT in told and model._controls:
+            self.controls = list(found._about["controls"].values())
+        tell(told)
 
     def __reduce__(self) -> tuple[Callable[..., "Simulator"], tuple[object, ...]]:
         """Machine code can't be copied or pickled, so a copy is built again and goes to a snapshot."""
@@ -168,11 +322,20 @@ class Simulator:
 
     def __setitem__(self, column: str, value: float) -> None:
         """Values that were set since the last step are all kept, as long as they can be."""
-        name, part, key = find_column(self._system.model, column)
-        if not isinstance(part, parts.Joint) or key not in _SETTABLE or part.motion is not None:
-            raise InputError(f"{column} can't be set. Set the position, velocity or effort of a joint with no motion.")
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise InputError(f"{column}: {value!r} is not a finite number.")
+        if column.endswith(".ctrl") and column in self.control_names:
+            self._set_entry(column, float(value))
+            return
+        name, part, key = find_column(self._system.model, column)
+        if not isinstance(part, parts.Joint) and column in state_arrays(self._system).free_entries:
+            self._set_entry(column, float(value))
+            return
+        if not isinstance(part, parts.Joint) or key not in _SETTABLE or part.motion is not None:
+            raise InputError(
+                f"{column} can't be set. Set the position, velocity or effort of a joint with no motion, or a free "
+                "body's entry of q_names or v_names."
+            )
         if key == "effort":
             self._set_effort(name, float(value))
             return
@@ -185,13 +348,13 @@ class Simulator:
             y = self._meet("position", {name: float(value)}, lambda stated: assembler.reach(y, stated))
         newest = {name: float(value)} if key == "velocity" else {}
         y = self._meet("velocity", newest, lambda stated: assembler.launch(y, rates | stated, {}))
-        self._place(y)
+        self._place(self._system.from_cartesian(y))
 
     @_calls_controllers
-    def _place(self, cartesian: np.ndarray) -> None:
-        self._stepper.place(self.t, self._system.from_cartesian(cartesian))
+    def _place(self, y: np.ndarray) -> None:
+        self._stepper.place(self.t, y)
         if self.t == 0 and isinstance(self._stepper, ContactStepper):
-            self._stepper.problem.start_at(cartesian)
+            self._stepper.problem.start_at(self._system.to_cartesian(y))
         self._readings.forget()
         self._driver.look_again()
         if self._settings.method.reports_multipliers:
@@ -203,7 +366,9 @@ class Simulator:
             if joint in controller.joints:
                 raise InputError(f"{joint}.effort can't be set, since controllers.{name} supplies it.")
         if joint not in model._actuated:
-            self._take_efforts()
+            model = model.copy()
+            model._actuated = drivable_joints(model)
+            self._compile_again(model)
         for system in (self._system, self._system.in_cartesian):
             system.efforts_from(joint)[0] = value
         if not isinstance(self._stepper, ContactStepper):
@@ -211,19 +376,24 @@ class Simulator:
         self._driver.forces_changed()
         self._readings.forget()
 
-    def _take_efforts(self) -> None:
-        """Compile again with the efforts as inputs, and go on from the same state."""
-        t, y = self.t, self._system.to_cartesian(self._stepper.y)
-        stated, earlier = self._stated, self._stepper
-        model = self._system.model.copy()
-        model._actuated = drivable_joints(model)
-        self._system = setup.take_system(model, self._settings)
+    def _compile_again(self, model: Model) -> None:
+        """Go on from the same state, with a copy of the model that takes more inputs."""
+        old, t, y, stated = self._system, self.t, self._stepper.y.copy(), self._stated
+        earlier = self._stepper
+        controls = self.controls if old.model._controls else None
+        efforts = {joint: old.efforts_from(joint)[0] for joint in old.model._actuated}
+        self._system = system = setup.take_system(model, self._settings)
         self._restart()
         if isinstance(earlier, ContactStepper) and isinstance(self._stepper, ContactStepper):
             self._stepper.problem.start_at_frames(earlier.problem.start_frames)
         self._stepper.t = t
         self._stated = stated
-        self._place(y)
+        self._place(y if type(system) is type(old) else system.from_cartesian(old.to_cartesian(y)))
+        for joint, effort in efforts.items():
+            for own in (system, system.in_cartesian):
+                own.efforts_from(joint)[0] = effort
+        if controls is not None:
+            self.controls = controls
 
     def _meet(self, key: str, newest: dict[str, float], solve: Callable[[dict[str, float]], np.ndarray]) -> np.ndarray:
         stated = self._stated.get(key, {}) | newest
@@ -248,6 +418,10 @@ class Simulator:
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.no_columns, 0, np.zeros(0))
         self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
+        # These are bound to the stepper and the driver, and are made when they are first needed.
+        self._row: _Row | None = None
+        self._holding: tuple[np.ndarray, Callable[[float], int]] | None = None
+        self._readers: dict[tuple[str, ...], _Reading] = {}
         self._stated = {key: dict(values) for key, values in system.assembled.stated.items()}
         self.stopped_by = None
         return setup.equip(self._driver, system, self._settings)

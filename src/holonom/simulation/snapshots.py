@@ -101,6 +101,7 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
     if isinstance(s, ContactStepper):
         kept["start frames"] = s.problem.start_frames
     about["efforts"] = {joint: float(system.efforts_from(joint)[0]) for joint in system.equations.layout.actuated}
+    about["controls"] = {name: system.equations.inputs[k] for name, k in system.equations.layout.control_of.items()}
     for k, c in enumerate(_controllers(driver)):
         kept[f"controller {k}"] = np.concatenate([[c.sampled, c.applied], c.queue])
     return Snapshot(about, kept)

@@ -68,7 +68,7 @@ class SwitchPrograms:
         if inputs.clock is not None:
             self._named["t"] = self._t + reader.read(Place("inputs", inputs.clock))
         self._modes = readings[self.first_mode :]
-        self._inputs = inputs
+        self.inputs = inputs
         self._functions = self._on_readings([switch.function for switch in switches.switches])
 
     def degree(self, columns: frozenset[str]) -> int:
@@ -130,14 +130,14 @@ class SwitchPrograms:
     def _on_readings(self, values: Sequence[Scalar]) -> list[Scalar]:
         def lookup(name: str) -> Scalar:
             if name not in self._named:
-                self._named[name] = self._reader.read(Place("inputs", self._inputs.parameters[name]))
+                self._named[name] = self._reader.read(Place("inputs", self.inputs.parameters[name]))
             return self._named[name]
 
         return self.switches.substituted(values, lookup, self._modes.__getitem__)
 
     def _compile(self, values: Sequence[Scalar]) -> Function:
         stages = self._reader.block([Store(value, Place("out", k)) for k, value in enumerate(values)])
-        return Compiled(stages).bind(np.zeros(0), self._inputs.values)
+        return Compiled(stages).bind(np.zeros(0), self.inputs.values)
 
     def _rate(self, values: Sequence[Scalar], through_positions: bool = False) -> list[Scalar]:
         """The whole rate, or just what time and the columns of positions add to it."""

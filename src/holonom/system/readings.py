@@ -81,6 +81,8 @@ def called_back(name: str, controller: Controller, readings: Readings) -> Callba
 
     def efforts(t: float, y: np.ndarray) -> np.ndarray:
         def lookup(column: str) -> float:
+            if column in system.equations.layout.control_of:
+                return float(system.equations.inputs[system.equations.layout.control_of[column]])
             if column == "t" or column in parameters:
                 return parameters.get(column, t)
             if column not in allowed and not controller.is_sampled:

@@ -88,15 +88,19 @@ class System:
 
     def _call_back(self, name: str) -> Callback:
         """Every program that needs the forces starts with the frames, so the call goes there."""
-        controller, bare = self.model.controllers[name], self.assembled.without_controllers
-        assert bare is not None
-        sensors = self.kept("sensors", lambda: System(bare, "looped"))
-        callback = called_back(name, controller, Readings(sensors))
+        controller = self.model.controllers[name]
+        callback = called_back(name, controller, Readings(self.sensors))
         layout = self.equations.layout
         self.equations.frames.append(
             Call(callback, Place("y", 0), layout.efforts + layout.actuated[controller.joints[0]])
         )
         return callback
+
+    @cached_property
+    def sensors(self) -> "System":
+        """The model without its controllers, from which those that are called in Python read their columns."""
+        assert self.assembled.without_controllers is not None
+        return System(self.assembled.without_controllers, "looped")
 
     def efforts_from(self, joint: str) -> np.ndarray:
         """The inputs that add to the joints' efforts, from this joint's on."""
@@ -155,6 +159,10 @@ class System:
         actuated = self.equations.layout.actuated
         if actuated:
             self.efforts_from(next(iter(actuated)))[:] = 0.0
+        for name, place in self.equations.layout.control_of.items():
+            self.equations.inputs[place] = self.model.parameters[name]
+        if self.assembled.called_back:
+            self.sensors.reset()
         if "row_chooser" in self.__dict__:
             self.row_chooser.chosen_at[:] = self.start[self.equations.state.positions]
 

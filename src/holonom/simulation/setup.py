@@ -156,7 +156,8 @@ def starting_at(model: Model, pose: object, keyword: str = "start") -> Model:
     if not hasattr(pose, "_start"):
         raise InputError(f"{keyword}: must be a pose, as equilibrium and inverse_kinematics return.")
     moved = model.copy()
-    moved._start = (*pose._start, keyword)
+    names, state = pose._start
+    moved._start = (names, state, keyword)
     return moved
 
 

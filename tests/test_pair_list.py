@@ -56,7 +56,7 @@ def wandering_frames(rng, dimensions, bodies, count):
         frames = np.concatenate([places[:, None], attitudes.as_matrix().transpose(0, 2, 1)], axis=1)
         if k % 90 == 40:
             frames[rng.integers(bodies), 0, 0] = rng.choice([1e15, np.nan])
-        yield frames, rng.uniform(0, 0.2 if k % 11 == 0 else 0.01, bodies)
+        yield np.ascontiguousarray(frames), rng.uniform(0, 0.2 if k % 11 == 0 else 0.01, bodies)
 
 
 def points_of(scene, frames, travel):
@@ -156,12 +156,13 @@ def test_a_listed_pair_keeps_its_contact():
 
 @pytest.mark.parametrize("tied", [False, True])
 def test_free_bodies_are_still_pushed_apart(tied):
-    model = gripper(0.15)
+    model = gripper(0.4)
     model.add_body("stone", mass=1, position=[-0.15, 0], shape={"type": "sphere", "radius": 0.1})
     if tied:
-        model.add_joint("cord", "rope", between=["arm", "stone"], length=5)
-    with pytest.warns(hn.HolonomWarning, match="Shapes overlapped by"):
+        model.add_joint("cord", "rope", between=["arm", "stone"], max_length=5)
+    with pytest.warns(hn.HolonomWarning) as told:
         run = hn.simulate(model, until=0.1, dt=1e-3, options={"anticipate": 1}, method="moreau-jean")
+    assert any("Shapes overlapped by" in str(warning.message) for warning in told)
     assert run["stone.x"][-1] < -0.199
 
 

@@ -15,6 +15,7 @@ from holonom.batch.lanes import Lanes, Runs
 from holonom.batch.ordinary import Ordinary
 from holonom.codegen.native import vector_width
 from holonom.codegen.program import column
+from holonom.contact.scene_pairs import LEFT_OUT
 from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
@@ -233,7 +234,7 @@ class Plan:
             found.assembled += 1
         if failure is not None:
             found.failures[index] = str(failure)
-        elif doubts := result.summary.warnings + [note for note in result.summary.notes if KINK in note]:
+        elif doubts := result.summary.warnings + [x for x in result.summary.notes if KINK in x or LEFT_OUT in x]:
             found.warnings[index] = " ".join(doubts)
 
 

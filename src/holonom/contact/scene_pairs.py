@@ -19,6 +19,7 @@ from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX
 
 MOST_LISTED = 100  # shapes. Beyond that a grid is quicker
+LEFT_OUT = "Shapes of one robot that overlap at the start pass through each other"
 _TOUCHING = 1e-4  # of a typical part's size
 
 
@@ -109,7 +110,4 @@ def left_out_notes(scene: Scene, names: Sequence[str]) -> list[str]:
         return []
     owners = scene.owner[left_out.shapes[: 2 * left_out.count]].reshape(-1, 2)
     pairs = [f"{names[a]} with {names[b]}" for a, b in np.unique(owners, axis=0)]
-    return [
-        f"Shapes of one robot that overlap at the start pass through each other: {listing(pairs, 3)}. "
-        "To keep a pair's contact, list it in contact.pairs."
-    ]
+    return [f"{LEFT_OUT}: {listing(pairs, 3)}. To keep a pair's contact, list it in contact.pairs."]

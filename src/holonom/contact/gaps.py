@@ -6,7 +6,7 @@ from holonom.codegen.kernels import call, compiled, kernel
 from holonom.codegen.program import Call, Place
 from holonom.codegen.structs import Floats, Function
 from holonom.collision.records import NO_CONTACT
-from holonom.contact.contacts import NEAR, Contacts
+from holonom.contact.contacts import Contacts
 from holonom.contact.pair_rules import rules_record
 from holonom.contact.response import Response, read_speeds
 from holonom.contact.rows import make_rows
@@ -15,7 +15,8 @@ from holonom.contact.search import Search, make_search
 from holonom.equations.layout import PAIR_COLUMNS
 from holonom.system.system import System
 
-_MOST_SEARCHES = 40
+_MOST_SEARCHES = 60
+_LEAST_MARGIN = 1e-4  # of a typical part's size. It is small, since a wide search of a fine mesh is costly
 
 
 class Gap(Function):
@@ -23,7 +24,8 @@ class Gap(Function):
 
     response: Response
     search: Search  # of a scene of its own, in which only those two collide
-    first_margin: float  # in m
+    least_margin: float  # in m
+    last: float  # the gap that it last found, in m
 
 
 def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
@@ -32,7 +34,7 @@ def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
     for k, pair in enumerate(system.model.named_pairs.values()):
         search = _search_between(system, contacts, *sorted(names.index(name) for name in pair.between))
         gap = Gap(code=compiled(measure_gap), response=contacts.response, search=search)
-        gap.first_margin = NEAR * contacts.length
+        gap.least_margin = _LEAST_MARGIN * contacts.length
         place = contacts.forces.of_pairs + len(PAIR_COLUMNS) * k + PAIR_COLUMNS.index("gap")
         stages.append(Call(gap, Place("y", 0), Place("out", place)))
     return system.bind(stages)
@@ -56,7 +58,8 @@ def measure_gap(gap: Gap, t: float, y: Floats, out: Floats) -> int:
     cartesian = read_speeds(gap.response, y)
     least = np.inf
     too_small, too_large = 0.0, np.inf
-    search.margin = gap.first_margin
+    # Both shapes have the margin, so this finds a gap that has grown by a tenth.
+    search.margin = max(gap.least_margin, 0.55 * gap.last)
     for _ in range(_MOST_SEARCHES):
         points.overflowed = False
         call(search, t, cartesian, cartesian)
@@ -70,4 +73,5 @@ def measure_gap(gap: Gap, t: float, y: Floats, out: Floats) -> int:
             break
         search.margin = min(2 * search.margin, (too_small + too_large) / 2)
     out[0] = least
+    gap.last = least if least < np.inf else 0.0
     return 0

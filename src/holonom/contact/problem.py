@@ -88,8 +88,6 @@ class ContactProblem:
     @cached_property
     def gaps(self) -> Function:
         """See `make_gaps`."""
-        if not self.system.model.named_pairs:
-            return self.system.no_columns
         return make_gaps(self.system, self.contacts, self.shapes.names)
 
     def reset(self) -> None:

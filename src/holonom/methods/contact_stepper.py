@@ -38,7 +38,9 @@ class ContactStepper(Stepper):
         super().start(t, y, settings)
 
     def observing(self, columns: Function) -> Function:
-        return Observer(code=compiled(observe), stepper=self, gaps=self.problem.gaps, columns=columns)
+        system = self.problem.system
+        gaps = self.problem.gaps if columns in system.gap_observers else system.no_columns
+        return Observer(code=compiled(observe), stepper=self, gaps=gaps, columns=columns)
 
 
 class TimeStepper(ContactStepper):

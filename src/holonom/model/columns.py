@@ -98,6 +98,10 @@ def _every_suffix(part: Owner, dimensions: int) -> list[str]:
     return [*suffixes(part, dimensions), *(CONTACT_FORCES[:dimensions] if touches else ())]
 
 
+def is_gap(model: Model, column: str) -> bool:
+    return column.endswith(".gap") and column.removesuffix(".gap") in model.named_pairs
+
+
 def is_reaction(part: Owner, suffix: str) -> bool:
     if isinstance(part, parts.Pair) or suffix in CONTACT_FORCES:
         return True

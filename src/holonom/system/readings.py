@@ -10,7 +10,7 @@ from holonom.codegen.structs import Function
 from holonom.equations.control_laws import check_count
 from holonom.equations.tracing import State
 from holonom.errors import InputError
-from holonom.model.columns import contact_columns, default_columns, find_column, is_kinematic
+from holonom.model.columns import contact_columns, default_columns, find_column, is_gap, is_kinematic
 from holonom.model.controllers import Controller
 from holonom.model.rules import check_live_name
 from holonom.system.rows import row_size
@@ -64,6 +64,7 @@ class Readings:
         if len(alike) >= _MOST_COLUMNS_AT_ONCE:
             suffix = column[column.rindex(".") :]
             alike = [name for name in alike if name.endswith(suffix)]
+        alike = [name for name in alike if is_gap(model, name) == is_gap(model, column)]
         wants_kinematic = kinematic(column)
         names = tuple(name for name in alike if kinematic(name) == wants_kinematic)
         observer = self._system.observer(names, self._source)

@@ -13,7 +13,7 @@ from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns
 from holonom.errors import InputError
-from holonom.model.columns import find_column, is_reaction
+from holonom.model.columns import find_column, is_gap, is_reaction
 from holonom.system.system import System
 
 
@@ -85,7 +85,7 @@ class Symbolic:
 
     def columns(self, names: Sequence[str]) -> Symbol:
         for name in names:
-            if name.endswith(".gap") and name.removesuffix(".gap") in self.equations.layout.pairs:
+            if is_gap(self.equations.mechanism.model, name):
                 raise InputError(f"{name}: only a run gives the gap of a pair. Use the positions of its bodies.")
         distinct = list(dict.fromkeys(names))
         values = entries(self.out(Columns(self.equations, distinct, len(distinct)).stages(), len(distinct)))

@@ -19,7 +19,7 @@ from holonom.equations.outputs import watchers
 from holonom.equations.state import NO_EXTRAS, Extras
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
-from holonom.model.columns import find_column, is_kinematic
+from holonom.model.columns import find_column, is_gap, is_kinematic
 from holonom.names import listing
 from holonom.switching.running import RunningSwitches
 from holonom.system import choice
@@ -213,7 +213,19 @@ class System:
 
     def observer(self, columns: tuple[str, ...], source: str) -> Function:
         """The function that writes a row: these columns, and then the audit."""
-        return self.kept(("columns", columns, source), lambda: self._observer(columns, source))
+
+        def make() -> Function:
+            observer = self._observer(columns, source)
+            if any(is_gap(self.model, name) for name in columns):
+                self.gap_observers.add(observer)
+            return observer
+
+        return self.kept(("columns", columns, source), make)
+
+    @cached_property
+    def gap_observers(self) -> set[Function]:
+        """The observers that show the gap of a named pair, which costs a search of its own."""
+        return set()
 
     @cached_property
     def no_columns(self) -> Function:

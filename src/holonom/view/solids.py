@@ -118,9 +118,7 @@ def _from_mesh(mesh: MeshFile) -> Solid:
 
 def terrain(geometry: Geometry) -> Solid:
     """A height field at its true size."""
-    solid = _creased(triangles_of(geometry), least_cosine=0.8)
-    solid.two_sided = True
-    return solid
+    return _creased(triangles_of(geometry), least_cosine=0.8)
 
 
 def hull(points: np.ndarray) -> Solid:

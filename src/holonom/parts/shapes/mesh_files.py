@@ -82,7 +82,7 @@ class MeshFile:
     def mass_remarks(self) -> list[str]:
         said = []
         if self.solid is not None and self.solid.repairs:
-            said.append(f'to weigh the mesh "{self.file}", {", and ".join(self.solid.repairs)}.')
+            said.append(f'the mesh "{self.file}" was repaired to be weighed: {"; ".join(self.solid.repairs)}.')
         if self.solid is not None and has_overlapping_shells(self.solid.surface):
             said.append(
                 f'the mesh "{self.file}" is made of solids that overlap, and what they share is weighed twice. Unite '

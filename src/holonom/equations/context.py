@@ -103,20 +103,29 @@ class Context:
             name, place = self.elements[0].live[CONTROLLER]
             law = self.scope.mechanism.live_keys.controller(name)
             try:
-                effort = effort + self._values(f"controllers.{name}", law)[place]
+                effort = effort + self._value(f"controllers.{name}", law, place)
             except InputError as error:
                 raise InputError(f"controllers.{name}: {error}") from None
         return effort
 
+    def _value(self, owner: str, traced: Traced, place: int) -> Scalar:
+        """A controller of n joints would take n² lookups if each joint worked out all of its values."""
+        if self._is_frozen(owner):
+            return self._values(owner, traced)[place]
+        return traced.entry(place).values(self.lookup)[0]
+
+    def _is_frozen(self, owner: str) -> bool:
+        if not self.scope.layout.state.extras.modes:
+            return False
+        frozen = self.scope.mechanism.live_keys.switches.frozen
+        return owner in frozen and frozen[owner].is_switched
+
     def _values(self, owner: str, traced: Traced) -> list[Scalar]:
         """With the switches frozen if the state has modes, and otherwise as written."""
         values = traced.values(self.lookup)
-        layout = self.scope.layout
-        if not layout.state.extras.modes:
+        if not self._is_frozen(owner):
             return values
-        switches = self.scope.mechanism.live_keys.switches
-        if owner not in switches.frozen or not switches.frozen[owner].is_switched:
-            return values
+        layout, switches = self.scope.layout, self.scope.mechanism.live_keys.switches
         modes = layout.y + layout.state.modes.start
         return switches.substituted(
             switches.frozen[owner].values, self.lookup, lambda k: self.scope.reader.read(modes + k)

@@ -24,6 +24,13 @@ class Traced(NamedTuple):
     def values(self, lookup: Callable[[str], Scalar]) -> list[Scalar]:
         return entries(self.function(column([lookup(name) for name in self.names])))
 
+    def entry(self, place: int) -> "Traced":
+        """One of its values, on just the names which that one uses."""
+        symbols = [ca.SX.sym(name) for name in self.names]
+        value = self.function(column(symbols))[place]
+        used = ca.symvar(value)
+        return Traced(tuple(symbol.name() for symbol in used), ca.Function("live", [column(used)], [value]))
+
 
 def trace_key(written: Written) -> Traced:
     if callable(written):

@@ -5,15 +5,13 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from functools import cached_property
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from holonom.assembly.assembler import Assembler
-from holonom.codegen.native import SIGNATURE
-from holonom.codegen.structs import Function
 from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
@@ -28,24 +26,20 @@ from holonom.model.controller_memory import (
 )
 from holonom.model.model import Model
 from holonom.model.validation import drivable_joints
-from holonom.names import listing
 from holonom.parts.keys import Written
 from holonom.simulation import setup, snapshots
 from holonom.simulation.controls import (
-    NOT_FINITE,
     control_names,
-    make_controls,
     present_controls,
-    takes_controls,
     with_controls,
 )
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_data import STOPPED
+from holonom.simulation.live_arrays import LiveArrays
 from holonom.simulation.settings import AnyMethod, resolve_settings
 from holonom.simulation.snapshots import Snapshot
-from holonom.simulation.state_arrays import as_numbers, require_finite, state_arrays
+from holonom.simulation.state_arrays import state_arrays
 from holonom.system.readings import Readings
-from holonom.system.rows import column_stages, row_size
 
 _SETTABLE = ("position", "velocity", "effort")
 _WHOLE = (int, numbers.Integral)  # the first is far quicker to test for
@@ -79,24 +73,6 @@ def _rebuilt(
     sim.stopped_by = stopped_by
     note_as_written(unwritten)
     return sim
-
-
-class _Row(NamedTuple):
-    write: Callable[[float], int]  # fills the two arrays, given the time
-    q: np.ndarray
-    v: np.ndarray
-
-
-class _Reading(NamedTuple):
-    write: Callable[[float], int]  # fills the row, given the time
-    row: np.ndarray  # its last entry is the time
-    places: np.ndarray  # of the columns that were asked for
-
-
-def _bound(function: Function, y: np.ndarray, out: np.ndarray) -> Callable[[float], int]:
-    """The function of the time alone. Finding an array's address takes longer than most calls do."""
-    entry, y_address, out_address = SIGNATURE(function.code), y.ctypes.data, out.ctypes.data
-    return lambda t: entry(function.address, t, y_address, out_address)
 
 
 class Simulator:
@@ -159,9 +135,7 @@ class Simulator:
     @property
     def q(self) -> np.ndarray:
         """A copy of the positions. Assign a whole array to set them."""
-        row = self._row or self._prepare_row()
-        row.write(self._stepper.t)
-        return row.q.copy()
+        return self._live.q()
 
     @q.setter
     def q(self, values: ArrayLike) -> None:
@@ -170,9 +144,7 @@ class Simulator:
     @property
     def v(self) -> np.ndarray:
         """A copy of the velocities. Assign a whole array to set them."""
-        row = self._row or self._prepare_row()
-        row.write(self._stepper.t)
-        return row.v.copy()
+        return self._live.v()
 
     @v.setter
     def v(self, values: ArrayLike) -> None:
@@ -186,61 +158,24 @@ class Simulator:
 
     @controls.setter
     def controls(self, values: ArrayLike) -> None:
-        given, hold = self._holding or self._prepare_controls()
-        if type(values) is not np.ndarray or values.dtype != given.dtype:
-            values = as_numbers("controls", values)
-        if values.shape != given.shape:
-            raise InputError(
-                f"controls: has the shape {values.shape}, but must have {given.shape}. "
-                f"The model's controls are: {listing(self.control_names, 12) or 'none'}."
-            )
-        given[...] = values
-        if hold(0.0) == NOT_FINITE:
-            require_finite("controls", given, self.control_names)
+        if not self._live.takes_controls:
+            self._compile_again(with_controls(self._system.model))
+        self._live.hold(values)
         self._readings.forget()
 
     def reader(self, columns: Sequence[str]) -> Callable[[], np.ndarray]:
         """A function that gives these columns at the present time, as an array."""
         names = (columns,) if isinstance(columns, str) else tuple(columns)
-        self._prepare_reading(names)
+        self._live.prepare(names)
 
         def read() -> np.ndarray:
-            write, row, places = self._readers.get(names) or self._prepare_reading(names)
-            row[-1] = t = self._stepper.t
-            write(t)
-            return row[places]
+            return self._live.read(names)
 
         def read_with_python() -> np.ndarray:
             with noting_writes(self._python_laws):
                 return read()
 
         return read_with_python if self._system.callbacks else read
-
-    def _prepare_reading(self, names: tuple[str, ...]) -> "_Reading":
-        system, columns = self._system, tuple(name for name in dict.fromkeys(names) if name != "t")
-        if system.feels_forces(columns):
-            function = self._stepper.observing(system.observer(columns, self._settings.row_source))
-        else:
-            stages = partial(column_stages, system.equations, columns)
-            function = system.kept(("reader", columns), lambda: system.compile(stages()))
-        row = np.zeros(row_size(columns) + 1)
-        places = np.array([-1 if name == "t" else columns.index(name) for name in names], int)
-        self._readers[names] = reading = _Reading(_bound(function, self._stepper.y, row), row, places)
-        return reading
-
-    def _prepare_row(self) -> "_Row":
-        arrays = state_arrays(self._system)
-        row, positions = np.zeros(arrays.width + 1), len(arrays.q_names)
-        self._row = _Row(_bound(arrays.reading(), self._stepper.y, row), row[:positions], row[positions:-1])
-        return self._row
-
-    def _prepare_controls(self) -> tuple[np.ndarray, Callable[[float], int]]:
-        if not takes_controls(self._system.model):
-            self._compile_again(with_controls(self._system.model))
-        controls = make_controls(self._system, self._driver)
-        given = np.zeros(controls.count)
-        self._holding = (given, _bound(controls, given, given))
-        return self._holding
 
     def _set_arrays(self, q: np.ndarray, v: np.ndarray, v_name: str | None) -> None:
         arrays = state_arrays(self._system)
@@ -418,10 +353,7 @@ class Simulator:
         self._stepper = setup.start_stepper(system, self._settings)
         self._driver = Driver(self._stepper, system.no_columns, 0, np.zeros(0))
         self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
-        # These are bound to the stepper and the driver, and are made when they are first needed.
-        self._row: _Row | None = None
-        self._holding: tuple[np.ndarray, Callable[[float], int]] | None = None
-        self._readers: dict[tuple[str, ...], _Reading] = {}
+        self._live = LiveArrays(system, self._driver, self._settings.row_source)
         self._stated = {key: dict(values) for key, values in system.assembled.stated.items()}
         self.stopped_by = None
         return setup.equip(self._driver, system, self._settings)

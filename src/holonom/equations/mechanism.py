@@ -63,6 +63,12 @@ class Mechanism:
     def by_path(self) -> dict[str, Element]:
         return {element.path: element for element in self.elements}
 
+    @cached_property
+    def roots(self) -> list[int]:
+        """The nodes in the order in which others hang from them. A robot's base comes before its limbs in any file."""
+        limbs = self.model._imported & {joint.between[1] for joint in self.model.joints.values()}
+        return [GROUND_INDEX, *sorted(range(self.node_count), key=lambda i: self.nodes[i].name in limbs)]
+
     def element_of(self, name: str, part: object) -> Element:
         tables = ["joints"] if isinstance(part, parts.Joint) else ["bodies", "particles", "probes", "forces"]
         paths = (f"{table}.{name}" for table in (*tables, "constraints"))

@@ -125,9 +125,7 @@ class Tree:
             for element, side in around[node]:
                 heapq.heappush(frontier, _Candidate(element.joint.freedom_count, depth, next(order), element, side))
 
-        # A robot's base is the second body of no joint, wherever its file lists it.
-        hanging = {node for node, joints in enumerate(around) for _, side in joints if side == 1}
-        for root in [GROUND_INDEX, *sorted(range(self.mechanism.node_count), key=hanging.__contains__)]:
+        for root in self.mechanism.roots:
             if root in reached:
                 continue
             if root != GROUND_INDEX:

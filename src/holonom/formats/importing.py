@@ -27,6 +27,7 @@ class Importer:
 
     def finish(self) -> Model:
         self.model.notes += [f"{what}: {listing(parts, 30)}." for what, parts in self._remarks.items()]
+        self.model._imported = frozenset(self.model.bodies)
         return self.model
 
     def add(self, table: str, wanted: str, tag: Tag, keys: Keys, own_name: bool = True) -> str:

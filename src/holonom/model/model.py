@@ -1,16 +1,16 @@
 """`Model`: a mechanism as the user describes it."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from holonom import limits
 from holonom.errors import InputError
-from holonom.model import parts
+from holonom.model import bases, parts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
-from holonom.model.parameters import resolve_parameters
+from holonom.model.parameters import evaluate, resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
 from holonom.names import RESERVED, as_mapping, suggest
 from holonom.notebook import html_of
@@ -19,6 +19,9 @@ from holonom.parts.kind import Constraint, Force
 
 if TYPE_CHECKING:
     import numpy as np
+
+
+_POSE_KEYS = frozenset({"position", "quaternion", "rpy"})
 
 
 def _table(name: str) -> Any:
@@ -62,6 +65,7 @@ class Model(Builders):
         self._controls: tuple[str, ...] = ()  # and the parameters that are, in live keys
         # In place of the assembled start: the names of the nodes, their Cartesian state, and the keyword that gave it.
         self._start: tuple[list[str], np.ndarray, str] | None = None
+        self._imported: frozenset[str] = frozenset()  # the bodies that came from a robot file
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():
@@ -182,11 +186,15 @@ class Model(Builders):
         return name
 
     def update(self, table: str, name: str, keys: Mapping[str, Written]) -> None:
-        """Add a part, or change these keys of the one that has this name."""
+        """Add a part, or change these keys of the one that has this name. A robot file's base takes the robot along."""
         if name in self._tables.get(table, ()):
             old = self._tables[table][name]
-            self._tables[table][name] = make_part(table, name, old.stated() | dict(keys), old)
-            self._changed()
+            is_base = table == "bodies" and not _POSE_KEYS.isdisjoint(keys) and bases.is_base(self, name)
+            if is_base and ("rpy" in keys or "quaternion" in keys):
+                keys = {"rpy": None, "quaternion": None, **keys}  # the file's own attitude gives way
+            self._restate(table, name, keys)
+            for change in bases.following(self, name, old) if is_base else ():
+                self._restate(*change)
         else:
             self.add(table, name, keys)
 
@@ -249,6 +257,11 @@ class Model(Builders):
     def _changed(self) -> None:
         self._revision += 1
 
+    def _restate(self, table: str, name: str, keys: Mapping[str, Written]) -> None:
+        old = self._tables[table][name]
+        self._tables[table][name] = make_part(table, name, old.stated() | dict(keys), old)
+        self._changed()
+
     def _set_parameter(self, name: str, value: Written) -> None:
         try:
             number = parts.to_number(value)
@@ -273,10 +286,18 @@ class Model(Builders):
         if not found:
             known = [*self.parameters, *(f"{name}.{key}" for _, name, part in self.parts() for key in part.stated())]
             raise InputError(f'"{path}" is neither a parameter nor the path of a value. {suggest(path, known)}')
-        found.sort(key=lambda match: match[2][0] not in type(self._tables[match[0]][match[1]]).model_fields)
-        table, name, rest = found[0]
-        keys = _replaced(self._tables[table][name], rest, value, self.dimensions, path)
-        self.update(table, name, keys)
+        table, name, rest = min(found, key=lambda match: not self._has_key(*match, value))
+        part = self._tables[table][name]
+        if table == "bodies" and rest[0] == "rpy" and part.quaternion and bases.is_base(self, name):
+            part = part.model_copy(update={"rpy": bases.as_rpy(evaluate(part.quaternion, self.parameter_values()))})
+        self.update(table, name, {rest[0]: _replaced(part, rest, value, self.dimensions, path)[rest[0]]})
+
+    def _has_key(self, table: str, name: str, steps: list[str], value: Written) -> bool:
+        """A joint's position and velocity are single numbers, so with entries they are those of its namesake body."""
+        has_entries = len(steps) > 1 or (isinstance(value, Sized) and not isinstance(value, str))
+        if table == "joints" and steps[0] in ("position", "velocity") and has_entries:
+            return False
+        return steps[0] in type(self._tables[table][name]).model_fields
 
 
 def _replaced(old: Written, steps: list[str], value: Written, dimensions: int, path: str) -> Written:

@@ -4,10 +4,18 @@ from collections.abc import Sequence
 
 from holonom.errors import InputError
 from holonom.model import parts
+from holonom.model.bases import as_rpy
+from holonom.model.columns import all_columns
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.parts.keys import Rule, Written
 from holonom.parts.record import rules_of
+
+_KEY_OF_COLUMN = {
+    **{axis: f"position.{axis}" for axis in "xyz"},
+    **{f"v{axis}": f"velocity.{axis}" for axis in "xyz"},
+    **{angle: f"rpy.{k}" for k, angle in enumerate(("roll", "pitch", "yaw"))},
+}
 
 
 def with_parameters(model: Model, paths: Sequence[str]) -> tuple[Model, list[str]]:
@@ -32,8 +40,12 @@ def with_parameters(model: Model, paths: Sequence[str]) -> tuple[Model, list[str
 def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
     """What stood where `set` puts a mark."""
     marked, mark = model.copy(), "`what is varied`"
-    marked.set(path, mark)
+    try:
+        marked.set(path, mark)
+    except InputError as error:
+        raise _refusal(model, path, mark, error) from None
     pairs = [(a[2], b[2]) for a, b in zip(model.parts(), marked.parts(), strict=True) if a[2] is not b[2]]
+    pairs = [(_with_attitude_of(new, old, numbers), new) for old, new in pairs]
     for old, new in [*pairs, (model.gravity, marked.gravity), (model.contact, marked.contact)]:
         for rule, found in _replaced_by(mark, old, new, Rule()):
             if found is None and not rule.defaults_to_zero:
@@ -42,6 +54,28 @@ def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
                 raise InputError(f"{path}: is not one number. Name an entry of it, such as {path}.x.")
             return evaluate(found or 0.0, numbers, path)
     raise InputError(f"{path}: is not a number of the mechanism. Name a parameter, or a value such as crank.mass.")
+
+
+def _with_attitude_of(new: parts.Part, old: parts.Part, numbers: dict[str, float]) -> parts.Part:
+    """Setting an angle of a robot's base restates its quaternion as angles."""
+    if isinstance(old, parts.Body) and isinstance(new, parts.Body) and old.quaternion and not new.quaternion:
+        return old.model_copy(update={"rpy": as_rpy(evaluate(old.quaternion, numbers))})
+    return old
+
+
+def _refusal(model: Model, path: str, mark: str, error: InputError) -> InputError:
+    """Why a path can't be varied, in words that don't show the mark."""
+    name, _, suffix = path.rpartition(".")
+    if suffix in _KEY_OF_COLUMN and path in all_columns(model) and (name in model.bodies or name in model.particles):
+        return InputError(
+            f"{path}: is a column of the result, and not a value of the model. "
+            f"To vary where it starts, name {name}.{_KEY_OF_COLUMN[suffix]}."
+        )
+    if mark.strip("`") not in str(error):
+        return error
+    if "list" in str(error):
+        return InputError(f"{path}: is not one number. Name an entry of it, such as {path}.x.")
+    return InputError(f"{path}: is not a number of the mechanism. Name a parameter, or a value such as crank.mass.")
 
 
 def _replaced_by(mark: str, old: Written, new: Written, rule: Rule) -> list[tuple[Rule, Written]]:

@@ -80,7 +80,7 @@ def carry_limbs(
             onward[clusters.find(joint.nodes[side])].append((joint, side))
     poses = list(now)
     placed = set()
-    for root in members:
+    for root in map(clusters.find, mechanism.roots):
         if root in placed:
             continue
         placed.add(root)

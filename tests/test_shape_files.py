@@ -261,3 +261,17 @@ def test_pieces_repeat_in_silence_are_cached_and_have_the_error_stated(tmp_path,
     script += "print(c.split(m.mesh_file(sys.argv[1])).error)"
     done = subprocess.run([sys.executable, "-c", script, file], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == (f"{error}\n", "")
+
+
+@pytest.mark.parametrize("source", ['nrow="3" ncol="2" elevation="1 2 3 4 9 5"', 'file="land.png"'])
+def test_an_mjcf_height_field_has_mujocos_heights(source, tmp_path):
+    Image.fromarray(np.array([[10, 20], [30, 40], [90, 50]], np.uint8)).save(tmp_path / "land.png")
+    (file := tmp_path / "m.xml").write_text(
+        f'<mujoco><asset><hfield name="h" size="2 3 0.5 1" {source}/></asset><worldbody><geom name="hill" '
+        'type="hfield" hfield="h"/><body pos="0 0 2"><freejoint/><geom size="0.1"/></body></worldbody></mujoco>'
+    )
+    with pytest.warns(hn.HolonomWarning, match="Contact is hard"):
+        shape = hn.load(file).bodies["hill"].shape[0]
+    peer = pytest.importorskip("mujoco").MjModel.from_xml_path(str(file))
+    np.testing.assert_allclose(shape.heights, 0.5 * peer.hfield_data.reshape(3, 2), atol=1e-7)
+    assert shape.size == (4, 6)

@@ -96,14 +96,19 @@ class Surfaces:
             new.contype | old.contype, new.conaffinity | old.conaffinity, max(new.friction, old.friction)
         )
 
+    def _fixed_shape(self, geom: Tag, pose: Pose, name: str) -> Keys:
+        if self.geoms.kind(geom) == "hfield":
+            return self.geoms.terrain(geom, pose)
+        return self.geoms.shape(geom, pose, name)
+
     def _add_fixed(self, geom: Tag, pose: Pose, wanted: str) -> None:
         add = self.importer.add
         if self.geoms.kind(geom) == "plane":
             name = add("planes", wanted, geom, {"normal": pose.turned(alg.IDENTITY[2]), "point": pose.point})
             self._merge(name, geom)
-        elif shape := self.geoms.shape(geom, pose, wanted):
+        elif shape := self._fixed_shape(geom, pose, wanted):
             name = add("bodies", wanted, geom, mass_keys(NO_MASS) | {"shape": shape})
             self._merge(name, geom)
             add("joints", name, geom, {"type": "fixed", "between": [GROUND, name]}, own_name=False)
         else:
-            self.importer.remark("Height fields and other such geoms are left out", wanted)
+            self.importer.remark("Geoms left out, since their shapes can't be read", wanted)

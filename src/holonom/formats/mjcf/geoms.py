@@ -16,6 +16,7 @@ from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties, combine, placed
 from holonom.names import suggest
 from holonom.parts.registry import SHAPES
+from holonom.parts.shapes.height_files import read_heights
 from holonom.parts.shapes.mesh import Mesh
 
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}
@@ -38,6 +39,9 @@ class Geoms:
         compiler = document.compiler
         meshes = [document.with_defaults(tag) for tag in document.merged("asset").all("mesh")]
         self.meshes = {tag.get("name", Path(tag.get("file", "")).stem): tag for tag in meshes}
+        self.fields = {
+            tag.get("name", Path(tag.get("file", "")).stem): tag for tag in document.merged("asset").all("hfield")
+        }
         self.folder = document.root.file.parent / compiler.get("meshdir", compiler.get("assetdir", ""))
 
     def kind(self, geom: Tag) -> str:
@@ -60,6 +64,26 @@ class Geoms:
         if kind in ("box", "ellipsoid"):
             return shape_keys(pose, type="box", size=alg.scale(2.0, size), color=color)
         return shape_keys(pose, type=kind, color=color, **keys)
+
+    def terrain(self, geom: Tag, pose: Pose) -> Keys:
+        """A height field. MuJoCo stretches its heights from 0 to size[2]. Empty if they aren't in the file or a PNG."""
+        if (name := geom.text("hfield")) not in self.fields:
+            raise geom.error(f'uses the hfield "{name}", which <asset> doesn\'t have. {suggest(name, self.fields)}')
+        asset = self.fields[name]
+        if asset.get("file", "").lower().endswith(".png"):
+            try:
+                heights = read_heights(str(self.folder / asset.text("file").replace("\\", "/")))
+            except InputError:
+                return {}
+        elif asset.get("elevation") is not None:
+            rows, columns = int(asset.number("nrow")), int(asset.number("ncol"))
+            heights = np.reshape(asset.numbers("elevation", rows * columns), (rows, columns))[::-1]
+        else:
+            return {}
+        half_x, half_y, top, _ = asset.numbers("size", 4)
+        heights = (heights - heights.min()) * top / (np.ptp(heights) or 1.0)
+        color = geom.numbers("rgba", 4, ()) or None
+        return shape_keys(pose, type="heightfield", heights=heights, size=(2 * half_x, 2 * half_y), color=color)
 
     def mass(self, body: Tag, name: str, geoms: list[tuple[Tag, Keys]]) -> MassProperties:
         compiler, inertial = self.document.compiler, body.first("inertial")

@@ -32,14 +32,19 @@ class MeshFile:
 
     @cached_property
     def surface(self) -> Triangles:
-        """With no doubled or empty face, and turned outwards if it has an outside."""
-        sound = self.written
-        if self.solid is not None:
-            sound = self.solid.surface
-            # The fans that close holes are those that use the vertices beyond the file's own.
-            is_own = sound.faces.max(axis=1) < len(self.written.vertices)
-            sound = Triangles(self.written.vertices, sound.faces[is_own])
-        return surface.without_empty_faces(surface.without_doubled_faces(sound))
+        """With no doubled or empty face. One that is closed is turned outwards."""
+        if self.has_rim or self.solid is None or self.solid.had_holes:
+            return surface.without_empty_faces(self._single_faces)
+        return surface.without_empty_faces(surface.without_doubled_faces(self.solid.surface))
+
+    @cached_property
+    def has_rim(self) -> bool:
+        """Whether some edge has only one face. That is quick to tell, and spares a large terrain the repairs."""
+        return bool((np.unique(self._single_faces.edges(), return_counts=True)[1] == 1).any())
+
+    @cached_property
+    def _single_faces(self) -> Triangles:
+        return surface.without_doubled_faces(self.written)
 
     @cached_property
     def is_flat(self) -> bool:
@@ -61,7 +66,7 @@ class MeshFile:
     @property
     def is_convex(self) -> bool:
         """One with holes is not, since things may pass through those."""
-        return self.solid is not None and not self.solid.had_holes and self.encloses_its_hull
+        return not self.has_rim and self.encloses_its_hull
 
     @cached_property
     def moments(self) -> Moments:
@@ -124,18 +129,28 @@ def _read(file: str) -> tuple[np.ndarray, np.ndarray, float]:
     try:
         with np.errstate(all="ignore"):  # vertices that aren't finite are refused below
             scene = trimesh.load_scene(file, process=False)
-            mesh = scene.to_mesh()
+        pieces = [scene.graph[node] for node in scene.graph.nodes_geometry]
+        meshes = [(scene.geometry[name], pose) for pose, name in pieces]
+        placed = [_placed(m.vertices, m.faces, pose) for m, pose in meshes if isinstance(m, trimesh.Trimesh)]
         unit = trimesh.units.unit_conversion(scene.units or "meters", "meters")
     except Exception as error:  # each of trimesh's readers fails in its own way
         raise InputError(f'the mesh file "{file}" can\'t be read ({error}). Export it as STL or OBJ.') from None
-    vertices, faces = np.array(mesh.vertices, float), np.array(mesh.faces, np.int64)
-    if not len(faces):
+    if not any(len(piece.faces) for piece in placed):
         raise InputError(f'the mesh file "{file}" holds no triangles. Export it again as STL or OBJ.')
-    if not 0 <= faces.min() <= faces.max() < len(vertices):
+    if any(((faces < 0) | (faces >= len(vertices))).any() for vertices, faces in placed):
         raise InputError(f'the mesh file "{file}" has faces whose vertices are missing. Export it again.')
+    vertices, faces = trimesh.util.append_faces(*zip(*placed, strict=True))
     if not (np.abs(vertices) < limits.NUMBER).all():
         raise InputError(f'the mesh file "{file}" has vertices that are NaN or infinite. Export it again.')
     return vertices, faces, unit
+
+
+def _placed(vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray) -> Triangles:
+    """One of a file's meshes, under its 4 × 4 transform. trimesh's own way copies and hashes it several times."""
+    faces = np.asarray(faces, np.int64).reshape(-1, 3)
+    with np.errstate(all="ignore"):
+        moved = np.asarray(vertices, float).reshape(-1, 3) @ pose[:3, :3].T + pose[:3, 3]
+    return Triangles(moved, faces if np.linalg.det(pose[:3, :3]) > 0 else faces[:, ::-1])
 
 
 def _moments(solid: Triangles) -> Moments:

@@ -93,7 +93,7 @@ def _open_sides(surface: Triangles) -> np.ndarray:
     """(sides, 2) the ends of each side that no other side runs back along."""
     start, end = surface.sides()
     count = len(surface.vertices)
-    edges, edge_of_side = np.unique(np.minimum(start, end) * count + np.maximum(start, end), return_inverse=True)
+    edges, edge_of_side = np.unique(surface.edges(), return_inverse=True)
     surplus = np.bincount(edge_of_side, np.sign(end - start)).astype(int)
     ends = np.column_stack(np.divmod(edges, count))
     return np.repeat(np.where(surplus[:, None] > 0, ends, ends[:, ::-1]), np.abs(surplus), axis=0)

@@ -31,10 +31,14 @@ class Triangles(NamedTuple):
         """The vertices at which each side starts and ends. Side k of face i has the index 3 i + k."""
         return self.faces.ravel(), np.roll(self.faces, -1, axis=1).ravel()
 
+    def edges(self) -> np.ndarray:
+        """For each side, its lower vertex times the number of vertices, plus its higher one."""
+        start, end = self.sides()
+        return np.minimum(start, end) * len(self.vertices) + np.maximum(start, end)
+
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         """The two sides of each edge that just two faces share."""
-        start, end = self.sides()
-        edge = np.minimum(start, end) * len(self.vertices) + np.maximum(start, end)
+        edge = self.edges()
         order = np.argsort(edge)
         first = np.flatnonzero(np.diff(edge[order], prepend=-1))
         shared = first[np.diff(first, append=len(edge)) == 2]
@@ -50,9 +54,11 @@ def welded(vertices: np.ndarray, faces: np.ndarray) -> Triangles:
     """With doubled vertices merged, and without unused vertices or faces that have two corners in one place."""
     used = np.flatnonzero(np.bincount(faces.ravel(), minlength=len(vertices)))
     points = vertices[used]
-    step = np.ptp(points, axis=0).max() / _GRID or 1.0
-    cells = np.rint((points - points.min(axis=0)) / step).astype(np.int64)
-    _, first, merged = np.unique(cells @ [1 << 42, 1 << 21, 1], return_index=True, return_inverse=True)
+    step = max(np.ptp(along) for along in points.T) / _GRID or 1.0
+    cells = np.zeros(len(points), np.int64)
+    for along in points.T:
+        cells = (cells << 21) + np.rint((along - along.min()) / step).astype(np.int64)
+    _, first, merged = np.unique(cells, return_index=True, return_inverse=True)
     renumbered = np.zeros(len(vertices), np.int64)
     renumbered[used] = merged
     faces = renumbered[faces]

@@ -58,7 +58,9 @@ class Solver(Function):
     is_exact: int  # whether every island is solved to rounding, however many there are, as events need
     limits_work: int  # whether `passivity` acts
     gave_up: int  # whether an island was too large to be solved to rounding
-    is_large: int  # whether so many contacts are active that only a few islands can have a dense solve
+    in_heap: Ints  # (contacts,) see `mark_heaps`
+    waiting: int  # how many contacts of the step are set aside for a later round
+    is_large: int  # whether so many contacts are active or wait that only a few islands can have a dense solve
     residual: float  # of the worst island
 
 
@@ -82,6 +84,7 @@ def make_solver(rows: Rows, response: Response, facets: int, length: float, freq
         length=length,
         frequency=frequency,
         most_sweeps=SWEEPS,
+        in_heap=np.zeros(rows.capacity),
     )
 
 
@@ -122,7 +125,7 @@ def _solve_dense(solver: Solver, members: Ints, count: int, jointed: bool, in_pl
 def _sweep_island(solver: Solver, members: Ints, count: int, in_play: float, fastest: float) -> float:
     """Gauss-Seidel from the warm start. Returns the residual, which is 0 if the sweeps converged."""
     sweeps, wake_speed = 8, 0.0
-    if solver.is_large or 3 * count > MOST_FOR_NEWTON:
+    if solver.is_large or _goes_by_sweeps(solver, members, count):
         sweeps = solver.most_sweeps
         falling = solver.length * solver.frequency**2 * solver.rows.duration
         wake_speed = min(_WAKE_SPEED * falling, 0.03 * fastest + 1e-3 * falling)
@@ -144,6 +147,34 @@ def _converge_island(solver: Solver, members: Ints, count: int, in_play: float) 
     if residual > _GOOD**2:
         solver.gave_up = True
     return residual
+
+
+@kernel
+def mark_heaps(solver: Solver) -> None:
+    """Mark the active contacts whose islands are too large for a dense solve, before some of them are set aside."""
+    rows, islands = solver.rows, solver.islands
+    find_islands(islands, rows)
+    start = 0
+    for root in range(rows.nodes.count):
+        end = islands.end[root]
+        if 3 * (end - start) > MOST_FOR_NEWTON:
+            for member in range(start, end):
+                solver.in_heap[islands.members[member]] = True
+        start = end
+
+
+@kernel
+def _goes_by_sweeps(solver: Solver, members: Ints, count: int) -> bool:
+    """Whether an island of free bodies is too large for a dense solve, or a part of one that is.
+
+    So is one of middling size in the later impacts of a time step. The next step takes up what the sweeps leave.
+    """
+    if 3 * count > MOST_FOR_NEWTON:
+        return True
+    if solver.is_exact or not solver.limits_work:
+        return False
+    is_later_impact = solver.rows.duration == 0
+    return solver.in_heap[load_index(members, 0)] != 0 or (is_later_impact and count > _SMALL_ISLAND)
 
 
 @kernel
@@ -186,7 +217,7 @@ def _solve_island(solver: Solver, members: Ints, count: int, jointed: bool) -> f
             return _converge_island(solver, members, count, in_play)
         residual = _sweep_island(solver, members, count, in_play, fastest)
         worth_solving = not solver.is_large or count <= _SMALL_ISLAND or residual > _POOR
-        if residual == 0 or too_large or not worth_solving:
+        if residual == 0 or not worth_solving or _goes_by_sweeps(solver, members, count):
             return residual
         apply_impulses(solver.gauss_seidel, members, count, -1.0)
     if count > solver.dense.most_contacts:
@@ -197,7 +228,7 @@ def _solve_island(solver: Solver, members: Ints, count: int, jointed: bool) -> f
 @kernel
 def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
     rows, islands = solver.rows, solver.islands
-    solver.is_large = find_islands(islands, rows) > MOST_FOR_NEWTON and not solver.is_exact
+    solver.is_large = find_islands(islands, rows) + solver.waiting > MOST_FOR_NEWTON and not solver.is_exact
     solver.residual = 0.0
     solver.gave_up = False
     start = 0
@@ -214,7 +245,8 @@ def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
             solver.residual = residual
         # A prescribed motion must be able to push out what it has pushed in.
         if solver.limits_work and not (jointed and solver.response.has_motions):
-            stopped_early = not solver.is_exact and not jointed and (solver.is_large or 3 * count > MOST_FOR_NEWTON)
+            by_sweeps = solver.is_large or _goes_by_sweeps(solver, members, count)
+            stopped_early = by_sweeps and not solver.is_exact and not jointed
             limit_work(solver.passivity, members, count, jointed, residual <= _GOOD and not stopped_early)
         start += count
     # An impact's impulses are no forces, and say nothing about the next step.

@@ -19,6 +19,7 @@ from holonom.contact.rows import (
     struck_contacts,
     velocity,
 )
+from holonom.contact.solver import mark_heaps
 from holonom.contact.warm_start import had_load
 from holonom.methods.contact_stepper import ANITESCU_POTRA, ANTICIPATING, MOREAU, STEWART_TRINKLE, TimeStepper
 from holonom.methods.stepper import OK
@@ -108,9 +109,12 @@ def set_aside_open(s: TimeStepper, h: float) -> bool:
     any_bounces = False
     for i in range(rows.count):
         any_bounces |= rows.active[i] != 0 and rows.restitution[i] > 0 and rows.velocity_before[3 * i] < -2 * falling
-    any_waits = False
+    c.solver.waiting = 0
+    is_first_round = rows.duration > 0
     for i in range(rows.count):
         s.waits[i] = False
+        if is_first_round:
+            c.solver.in_heap[i] = False
         is_elastic = rows.restitution[i] > 0
         if not (rows.active[i] and (is_elastic or any_bounces)) or rows.dry_friction[i] > 0:
             continue
@@ -118,9 +122,15 @@ def set_aside_open(s: TimeStepper, h: float) -> bool:
         is_apart = is_elastic and rows.gap[i] > 1e-6 * c.length and not had_load(c.solver.warm_start, rows, i)
         if (opens or is_apart) and not _is_violated(rows, i, 0.0):
             s.waits[i] = True
+            c.solver.waiting += 1
+    if c.solver.waiting == 0:
+        return False
+    if is_first_round:
+        mark_heaps(c.solver)
+    for i in range(rows.count):
+        if s.waits[i]:
             rows.active[i] = False
-            any_waits = True
-    return any_waits
+    return True
 
 
 @kernel
@@ -178,6 +188,7 @@ def later_impacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
         effort += 1 + struck_contacts(rows) ** 2
     if waiting_one_closes(s):
         # The bounces that are left over are plastic.
+        c.solver.waiting = 0
         _begin_round(s, y)
         for i in range(rows.count):
             rows.active[i] = rows.active[i] != 0 or s.waits[i] != 0

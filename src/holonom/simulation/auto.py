@@ -1,6 +1,7 @@
 """How `auto` picks a method."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
@@ -20,20 +21,23 @@ class Choice(NamedTuple):
     if_stiff: Method | None = None  # the method under which the run begins again if the model proves stiff
 
 
-def choose_method(model: Model, dt: float | None, with_limits: bool) -> Choice:
-    """Without `with_limits`, a joint's limits alone don't call for a contact method."""
+def choose_method(model: Model, dt: float | None, with_limits: bool, options: Iterable[str]) -> Choice:
+    """Without `with_limits`, a joint's limits alone don't call for a contact method. `options` are the user's."""
     needs_contact = may_touch(model) if with_limits else contact_needs(model)
     if not needs_contact:
         if dt is not None:
             return Choice(find_method("rk4"), "the step is fixed")
         return Choice(find_method("dop853"), "the model is smooth", if_stiff=find_method("radau"))
-    if dt is None:
-        return Choice(find_method("event-driven"), "the model has contact")
-    return Choice(find_method("moreau-jean"), "contact, at a fixed step", {"anticipate": 1})
+    time_stepping = find_method("moreau-jean")
+    if dt is not None:
+        return Choice(time_stepping, "contact, at a fixed step", {"anticipate": 1})
+    if any(option.lower() in time_stepping.options for option in options):
+        return Choice(time_stepping, "contact, with an option of time-stepping", {"anticipate": 1})
+    return Choice(find_method("event-driven"), "the model has contact")
 
 
 def crowd_step(system: System, every: float | None) -> float:
-    """The step of time-stepping once events have crowded. It divides the time between rows."""
+    """The step of time-stepping where no `dt` is given. It divides the time between rows."""
     longest = system.kept("contact step", partial(_longest_step, system))
     return every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
 

@@ -125,6 +125,10 @@ def _as_auto_left_it(model: Model, given: Given, settings: Settings, snapshot: S
     earlier = snapshot._about["settings"]["method"]
     if settings.if_stiff is not None and earlier == settings.if_stiff.name:
         settings = settings.for_stiff_model(0.0)
+    elif earlier == "moreau-jean" and settings.dt is None and given.get("tol") is None:
+        # Release 0.1 took time-stepping, at a step of its own, for any model with many shapes.
+        at_its_step = {**given, "dt": snapshot._about["settings"]["dt"]}
+        settings = resolve_settings(model, stepwise=True, **at_its_step)
     elif earlier != settings.method.name:
         settings = resolve_settings(model, stepwise=True, **given)
     settings.reason = snapshot._about["run"]["reason"] or settings.reason

@@ -100,7 +100,8 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     dt = numbers.get("dt")
     if "tol" in stated and "dt" not in stated and (named is None or named.adaptive):
         dt = None  # the user's tol overrides the file's dt
-    choice = choose_method(model, dt, stepwise) if named is None else Choice(named)
+    own_options = {**written.get("options", {}), **stated.get("options", {})}
+    choice = choose_method(model, dt, stepwise, own_options) if named is None else Choice(named)
     notes: list[str] = []
     dt, tol = _step_and_tolerance(choice, dt, numbers, notes)
     if dt is not None and "tol" in stated:
@@ -108,7 +109,7 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     elif tol is None and "tol" in stated:
         notes.append(f"{choice.method.name} has no error control, so tol has no effect.")
 
-    asked = {**choice.options, **written.get("options", {}), **stated.get("options", {})}
+    asked = {**choice.options, **own_options}
     options, style = checked_options(choice.method, merged.get("stabilize"), asked, parameters)
     stabilize = checked_stabilize(choice.method, options, merged.get("stabilize"))
     coordinates = merged.get("coordinates", "auto")

@@ -43,7 +43,7 @@ _idle: weakref.WeakKeyDictionary[Model, _Compiled] = weakref.WeakKeyDictionary()
 
 
 def take_system(model: Model, settings: Settings) -> System:
-    """The System for these settings. See also `give_back`."""
+    """The System for these settings, which gain a step if `auto` left that open. See also `give_back`."""
     known = _idle.pop(model, None)
     if known is None or known.revision != model._revision:
         known = _Compiled(model._revision, assemble_model(model), {})
@@ -55,6 +55,8 @@ def take_system(model: Model, settings: Settings) -> System:
     system.siblings = known.systems
     if settings.coordinates == "joint" and known.assembled.called_back:
         settings.notes.append("A continuous controller that is called in Python needs Cartesian coordinates.")
+    if settings.dt is None and not settings.method.adaptive:
+        settings.dt = crowd_step(system, settings.every)
     settings.note_form(system.unrolled)
     return system
 

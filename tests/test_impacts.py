@@ -66,6 +66,34 @@ def test_a_crowd_is_handed_to_time_stepping_with_a_note():
     assert result.summary.steps < 200
 
 
+def heap(count):
+    model = on_floor(friction=0.5, restitution=0.1)
+    for i, turn in enumerate(np.random.default_rng(0).normal(size=(count, 4))):
+        position = [0.18 * (i % 2), 0.18 * (i // 2 % 2), 0.1 + 0.18 * (i // 4)]
+        model.add_body(f"b{i}", mass=1, shape=CUBE, position=position, quaternion=turn / np.linalg.norm(turn))
+    return model
+
+
+@QUIET
+def test_a_small_heap_stays_with_time_stepping_while_its_bodies_stop_by_turns():
+    result = hn.simulate(heap(10), 2, every=0.01)
+    assert result.summary.steps < 1500
+    assert min(result[f"b{i}.z"][-1] for i in range(10)) == pytest.approx(0.05, abs=1e-5)
+
+
+@QUIET
+@pytest.mark.parametrize("options", [{"iterations": 20}, {"Anticipate": 1}])
+def test_an_option_of_time_stepping_makes_auto_take_it(options, tmp_path):
+    model, file = heap(10), tmp_path / "heap.npz"
+    result = hn.simulate(model, 0.2, every=0.01, options=options)
+    assert (result.summary.method, result.summary.dt) == ("moreau-jean", pytest.approx(0.01 / 3))
+    hn.simulate(model, 0.1, every=0.01, options=options, checkpoint=file)
+    np.testing.assert_array_equal(hn.simulate(model, 0.2, resume=file)["b0.z"], result["b0.z"])
+    sim = hn.Simulator(model, options=options)
+    sim.step(5)
+    assert sim["b9.vz"] == pytest.approx(-G * 5 * 0.004)
+
+
 @QUIET
 @pytest.mark.parametrize(("method", "dt"), [("auto", None), ("auto", 5e-3), ("moreau-jean", 5e-3), ("xpbd", 5e-3)])
 def test_a_tall_column_gains_no_energy(method, dt):

@@ -36,8 +36,10 @@ from holonom.methods.crowding import (
     Crowding,
     chatters,
     fastest_pace,
+    is_costly,
     is_crowded,
     make_crowding,
+    many_have_moved,
     moving_nodes,
     note_event,
 )
@@ -52,6 +54,7 @@ NO_EVENT = -1
 # Times are in units of one over the contacts' pace.
 _HANDED_TIME = 0.5
 _HANDED_STEP = 1e-3
+_SHORT_TRY = 2.0
 _LONGEST_CROWD_STEP = 0.25
 _MANY_CLOSED = 64  # contacts, for which _HANDED_STEP is too costly
 _SLOWEST_BOUNCE = 1e-6  # of the size times the frequency. Its height is near the rounding of a gap
@@ -67,7 +70,7 @@ class EventDriven(ContactStepper):
     state: Floats  # (states,) scratch: a state within the step, or a rate
     thinnest: float  # how far two shapes may move between two searches, in m
     crowd_step: float  # that of `fallback` where many bodies crowd, in s. With 0, a crowd too goes by events
-    in_crowd: int  # whether `fallback` has taken over from a crowd
+    tries: int  # that the last step by events took
     stepping_until: float  # the time up to which `fallback` takes the steps, in s
     stretch: float  # for how long it last took over, in s
     was_stepped: int  # whether it took the last one
@@ -87,9 +90,10 @@ class EventDriven(ContactStepper):
         self.crowding.clear(t)
         self.crowd_step = self.stretch = 0.0
         self.stepping_until = -np.inf
-        self.was_stepped = self.in_crowd = False
+        self.was_stepped = False
         self.event_kind = NO_EVENT
         self.chained_impacts = 0
+        self.tries = 1
         super().start(t, y, settings)
 
 
@@ -235,6 +239,7 @@ def _smooth_step(s: EventDriven, limit: float) -> bool:
     smooth.taken = int((s.t - smooth.origin) / smooth.dt + 1e-7) if smooth.dt > 0 else 0
     smooth.max_step = min(s.max_step, 100 * s.thinnest / _top_speed(c, s.y))
     status = invoke(smooth.step, smooth, limit, s.y, s.y)
+    s.tries = 1 + max(smooth.rejected - s.rejected, 0)
     s.rejected = smooth.rejected
     s.evaluations = smooth.evaluations
     s.culprit = smooth.culprit
@@ -265,7 +270,7 @@ def _fallback_step(s: EventDriven, limit: float) -> int:
     copy(s.y, fallback.y, s.flow.size)
     fallback.t = fallback.origin = s.t
     fallback.taken = 0
-    if s.in_crowd:
+    if s.crowding.has_crowded:
         # These steps are long, so they end at the rows' times.
         fallback.origin = 0.0
         fallback.taken = int(s.t / fallback.dt + 0.01)
@@ -284,11 +289,14 @@ def _hand_over(s: EventDriven) -> None:
     c, m = s.contacts, s.modes
     find_near_contacts(c, s.t, s.y, 0.0, 0.0)
     pace = fastest_pace(c)
-    s.in_crowd = s.crowd_step > 0 and (moving_nodes(m) > FEW_MOVING or m.closed > _MANY_CLOSED)
-    if s.in_crowd:
+    fails_soon = s.crowding.has_crowded and s.t < s.stepping_until + _SHORT_TRY / c.frequency
+    are_many = moving_nodes(m) > FEW_MOVING and many_have_moved(s.crowding)
+    if s.crowd_step > 0 and (are_many or is_costly(s.crowding) or m.closed > _MANY_CLOSED):
+        s.crowding.has_crowded = True
+    if s.crowding.has_crowded:
         s.fallback.dt = min(s.crowd_step, _LONGEST_CROWD_STEP / pace)
-        # Each try at events that fails at once makes the wait for the next twice as long.
-        s.stretch = 2 * s.stretch if s.was_stepped else _HANDED_TIME / c.frequency
+        # Each try at events that soon fails makes the wait for the next twice as long.
+        s.stretch = 2 * s.stretch if fails_soon else _HANDED_TIME / c.frequency
     else:
         s.fallback.dt = s.dt if s.dt > 0 else _HANDED_STEP / pace
         s.stretch = _HANDED_TIME / pace
@@ -296,6 +304,7 @@ def _hand_over(s: EventDriven) -> None:
     s.fallback.restarted = True
     s.crowding.chatter_steps = 0
     s.crowding.crowd_work = 0.0
+    s.crowding.crowd_tries = 0
     if s.handed_over == 0:
         s.first_handed = s.t
     s.handed_over += 1
@@ -310,7 +319,7 @@ def _step_by_events(s: EventDriven, limit: float) -> bool:
     classify(m)
     if s.dt == 0 and chatters(s.crowding, s.t):
         return False
-    if s.crowd_step > 0 and is_crowded(s.crowding, s.t, s.y):
+    if s.crowd_step > 0 and is_crowded(s.crowding, s.t, s.y, s.tries):
         return False
     return _smooth_step(s, limit)
 
@@ -321,7 +330,7 @@ def step(s: EventDriven, limit: float, _y: Floats, _out: Floats) -> int:
     if s.restarted:
         drop_events_after(c.log, s.t)
         s.fallback.restarted = True
-    if s.was_stepped and s.in_crowd and s.t >= s.stepping_until:
+    if s.was_stepped and s.crowding.has_crowded and s.t >= s.stepping_until:
         read_speeds(c.response, s.y)
         if moving_nodes(s.modes) > FEW_MOVING:
             s.stepping_until = s.t + _HANDED_TIME / c.frequency

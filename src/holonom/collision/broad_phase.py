@@ -6,7 +6,8 @@ from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.narrow_phase import collide_pair
 from holonom.collision.pair_records import is_left_out
-from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, Grid, PairRules, Scene
+from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, ROUND, Grid, PairRules, Scene
+from holonom.collision.round_pairs import round_on_round
 from holonom.collision.surface_records import SURFACE
 from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
 
@@ -59,6 +60,8 @@ def find_points(s: Scene) -> None:
     """Hand the scene's pair to the narrow phase."""
     if s.kind[s.pair.first] == SURFACE:
         invoke(s.surfaces.collide, s, 0.0, s.frames, s.frames)
+    elif s.kind[s.pair.first] == ROUND:
+        round_on_round(s, 0.0, s.frames, s.frames)
     else:
         collide_pair(s)
 

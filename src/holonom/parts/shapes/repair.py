@@ -136,8 +136,9 @@ def _with_holes_closed(surface: Triangles) -> tuple[Triangles, int]:
     rims = _rims(surface.vertices, _open_sides(surface))
     if not rims:
         return surface, 0
-    middles, fans, hole_areas, doubt = [], [], [], 0.0
-    for rim in rims:
+    middles, fans, hole_areas = list[np.ndarray](), list[np.ndarray](), list[float]()
+    doubt = 0.0
+    for rim in map(np.array, rims):
         middle = surface.vertices[rim].mean(axis=0)
         arms = surface.vertices[rim] - middle
         area = np.linalg.norm(np.cross(arms, np.roll(arms, -1, axis=0)), axis=1).sum() / 2
@@ -168,7 +169,8 @@ def _rims(vertices: np.ndarray, sides: np.ndarray) -> list[list[int]]:
             choice = 0
             if len(choices) > 1 and len(path) > 1:
                 ways = vertices[choices] - vertices[path[-1]]
-                choice = np.argmax(ways @ (vertices[path[-2]] - vertices[path[-1]]) / np.linalg.norm(ways, axis=1))
+                back = vertices[path[-2]] - vertices[path[-1]]
+                choice = int(np.argmax(ways @ back / np.linalg.norm(ways, axis=1)))
             vertex = choices.pop(choice)
             if vertex in places:
                 rims.append(path[places[vertex] :])

@@ -5,10 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+import trimesh
 from mechanisms import G, four_bar, plane_model, rod_pendulum
 from PIL import Image
 
 import holonom as hn
+from holonom.parts.shapes.convex import ConvexShape
+from holonom.parts.shapes.kind import centred
 from holonom.view import sources
 from holonom.view.playing import Player
 
@@ -65,6 +68,43 @@ def test_cloth_ropes_and_a_missing_mesh(tmp_path):
         hn.animate(model, tmp_path / "a.png", until=0.05, dt=1e-3)
     picture = pixels(tmp_path / "a.png")
     assert len(blue(picture)) > 3000 and (picture[..., 0] - picture[..., 2] > 50).sum() > 50
+
+
+class Spindle(ConvexShape):
+    """Two cones, base to base, which drawing knows only by their support function."""
+
+    name = "spindle"
+
+    def solid(self, dimensions, value):
+        return centred(1.0, (0.1, 0.1, 0.1))
+
+    def support(self, direction, value):
+        return [(0.0, 0.0, -1.0), (0.0, 0.0, 1.0), self.on_circle(direction, 0.25, 0.0)]
+
+
+def test_a_shape_is_drawn_from_its_support_function(tmp_path):
+    model = hn.Model(gravity=[0, 0, -G])
+    model.add_body("top", mass=1, shape=Spindle(type="spindle"))
+    hn.animate(model, tmp_path / "a.png", until=1e-3, size=(300, 300))
+    seen = blue(pixels(tmp_path / "a.png"))
+    height, width = np.ptp(seen, axis=0)
+    assert (width / height, len(seen) / (width * height)) == pytest.approx((0.27, 0.5), abs=0.04)
+
+
+def test_terrain_and_the_inside_of_an_open_mesh_are_drawn(tmp_path):
+    ball = trimesh.creation.icosphere(2, 0.5)
+    trimesh.Trimesh(ball.vertices, ball.faces[ball.triangles_center[:, 2] < 0]).export(tmp_path / "bowl.stl")
+    model = hn.Model(gravity=[0, 0, -G])
+    model.add_body("land", mass=1, shape={"type": "heightfield", "heights": [[0, 0], [0, 0.2]], "size": [2, 2]})
+    model.add_joint("anchor", "fixed", between=["ground", "land"])
+    bowl = {"type": "mesh", "file": str(tmp_path / "bowl.stl"), "color": [0, 0, 1]}
+    model.add_body("bowl", mass=1, inertia=0.2, shape=bowl, position=[0, 0, 0.6])
+    hn.animate(model, tmp_path / "a.png", until=1e-3, size=(300, 200))
+    picture = pixels(tmp_path / "a.png")
+    assert (picture[..., 1] - picture[..., 2] > 20).sum() > 5000
+    seen = blue(picture)
+    inside = seen[seen[:, 0] < seen[:, 0].min() + np.ptp(seen[:, 0]) / 4]
+    assert picture[inside[:, 0], inside[:, 1], 2].mean() > 200
 
 
 def test_modes_keep_the_loop_closed():

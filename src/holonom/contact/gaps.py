@@ -28,11 +28,12 @@ class Gap(Function):
     last: float  # the gap that it last found, in m
 
 
-def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
-    """Called with a state and `Forces.inputs`, it writes each named pair's gap there. `names` are the owners'."""
+def make_gaps(system: System, contacts: Contacts, shapes: SceneBuilder) -> Function:
+    """Called with a state and `Forces.inputs`, it writes each named pair's gap there."""
     stages = []
     for k, pair in enumerate(system.model.named_pairs.values()):
-        search = _search_between(system, contacts, *sorted(names.index(name) for name in pair.between))
+        first, second = sorted(shapes.names.index(name) for name in pair.between)
+        search = _search_between(system, contacts, shapes, first, second)
         gap = Gap(code=compiled(measure_gap), response=contacts.response, search=search)
         gap.least_margin = _LEAST_MARGIN * contacts.length
         place = contacts.forces.of_pairs + len(PAIR_COLUMNS) * k + PAIR_COLUMNS.index("gap")
@@ -40,8 +41,8 @@ def make_gaps(system: System, contacts: Contacts, names: list[str]) -> Function:
     return system.bind(stages)
 
 
-def _search_between(system: System, contacts: Contacts, first: int, second: int) -> Search:
-    builder = SceneBuilder(system.assembled.mechanism, only=(first, second))
+def _search_between(system: System, contacts: Contacts, shapes: SceneBuilder, first: int, second: int) -> Search:
+    builder = SceneBuilder(system.assembled.mechanism, (first, second), shapes.surface_maker)
     scene = builder.build(most_listed=0)
     scene.cluster = scene.owner.copy()
     other_planes = set(range(builder.count, scene.owners)) - {second}

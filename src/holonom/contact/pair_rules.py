@@ -17,9 +17,9 @@ def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[in
     index = {name: i for i, name in enumerate(names)}
     contact = mechanism.model.contact
     for pair in contact.pairs if contact else ():
-        if pair.model_fields_set == {"name", "between"}:
-            continue
         a, b = sorted(index[name] for name in pair.between)
+        if (a, b) in rules and pair.model_fields_set == {"name", "between"}:  # a name alone changes no rule
+            continue
         stated = (pair.friction, pair.restitution)
         friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
         exempt = (a, b) in rules and "collide" not in pair.model_fields_set

@@ -88,7 +88,7 @@ class ContactProblem:
     @cached_property
     def gaps(self) -> Function:
         """See `make_gaps`."""
-        return make_gaps(self.system, self.contacts, self.shapes.names)
+        return make_gaps(self.system, self.contacts, self.shapes)
 
     def reset(self) -> None:
         """Forget the last run."""

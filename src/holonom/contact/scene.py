@@ -28,14 +28,14 @@ from holonom.parts.element import GROUND_INDEX
 
 
 class SceneBuilder:
-    def __init__(self, mechanism: Mechanism, only: tuple[int, ...] = ()) -> None:
-        """With `only`, the scene has just the planes and the shapes of these nodes."""
+    def __init__(self, mechanism: Mechanism, only: tuple[int, ...] = (), surfaces: SurfaceMaker | None = None) -> None:
+        """With `only`, the scene has just the planes and the shapes of these nodes. `surfaces` may be another's."""
         self.mechanism = mechanism
         self.model = model = mechanism.model
         self.count = mechanism.node_count
         self.names = [*model.particles, *model.bodies, *model.planes]  # of the owners
         self.maker = ShapeMaker(mechanism, self.names)
-        self.surface_maker = SurfaceMaker(self.names)
+        self.surface_maker = surfaces or SurfaceMaker(self.names)
         self.welds = Components(self.count)
         for element in mechanism.elements:
             welds = element.is_joint and element.joint.welds

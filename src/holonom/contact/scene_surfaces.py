@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from holonom.collision.surface_records import (
     SURFACE,
     TRACKS_PER_SHAPE,
     Candidates,
+    Meshes,
     Seams,
     Surfaces,
     Tracks,
@@ -60,6 +62,11 @@ class SurfaceMaker:
         reach = np.linalg.norm(made.vertices, axis=1).max()
         return SceneShape(SURFACE, collider.node, frame, alg.ZERO, reach, 0.0, mesh)
 
+    @cached_property
+    def _meshes(self) -> Meshes:
+        """Packed once, so that the scenes of one mechanism share them."""
+        return tree.pack([made for _, made in self._trees.values()])
+
     def spares(self) -> list[SceneShape]:
         """The plane and the rod that stand for a triangle's face and edge. They follow the scene's own shapes."""
         kinds = (PLANE, ROUND) if self._trees else ()
@@ -70,7 +77,7 @@ class SurfaceMaker:
         if not self._trees:
             return
         trees = [made for _, made in self._trees.values()]
-        u = Surfaces(collide=compiled(collide_surface), meshes=tree.pack(trees), plane=scene.shapes)
+        u = Surfaces(collide=compiled(collide_surface), meshes=self._meshes, plane=scene.shapes)
         u.rod = scene.shapes + 1
         u.candidates = _candidates()
         u.tracks = _tracks(TRACKS_PER_SHAPE * scene.shapes)

@@ -17,6 +17,7 @@ WORKLOADS = (
     "ensemble",
     "contact",
     "walkers",
+    "terrain",
     "first_result",
 )
 

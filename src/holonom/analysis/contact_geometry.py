@@ -16,6 +16,7 @@ from holonom.collision.hulls import BOX_CORNERS, BOX_FACES
 from holonom.collision.records import BOX, END, FACE, FEATURE_KINDS, PLANE, RIM, VERTEX
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.problem import ContactProblem
+from holonom.contact.scene_seams import is_continued
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
@@ -156,6 +157,9 @@ def features_of(problem: ContactProblem, numbers: Geometry, i: int) -> Features:
     point, normal = points.point.reshape(-1, 3)[k], points.normal.reshape(-1, 3)[k]
     if tip.kind == FACE or base.kind == RIM:
         base, tip, normal = tip, base, -normal
+
+    if any(is_continued(scene.seams, feature.shape) for feature in (base, tip)):
+        raise NotDifferentiable(f"{listing(problem.parts_of(i))} touch on shapes that are flush with others")
 
     def is_ball(feature: Feature) -> bool:
         return feature.kind == END or (feature.kind == VERTEX and scene.kind[feature.shape] == BOX)

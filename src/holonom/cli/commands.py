@@ -21,7 +21,7 @@ from holonom.cli.arguments import (
 )
 from holonom.cli.messages import show
 from holonom.errors import InputError, Interrupted, SimulationError, tell
-from holonom.examples import all_examples, title_of
+from holonom.examples import all_examples, meshes_of, title_of
 
 
 def run(
@@ -166,7 +166,13 @@ def examples(
     target = to / known[name].name if to.is_dir() else to
     if target.exists():
         raise InputError(f"{target} exists already. Name another file: holonom examples {name} FILE.")
-    with replacing(target) as scratch:
-        scratch.write_bytes(known[name].read_bytes())
+    copies = {known[name]: target}
+    for mesh in meshes_of(known[name]):
+        copies[mesh] = target.with_name(mesh.name)
+        if copies[mesh].exists() and copies[mesh].read_bytes() != mesh.read_bytes():
+            raise InputError(f"{copies[mesh]} exists already. Name another folder: holonom examples {name} FOLDER.")
+    for source, copy in copies.items():
+        with replacing(copy) as scratch:
+            scratch.write_bytes(source.read_bytes())
     command = "python" if target.suffix == ".py" else "holonom run"
-    print(f"Wrote {target}. Run it with: {command} {target}", file=sys.stderr)
+    print(f"Wrote {' and '.join(map(str, copies.values()))}. Run it with: {command} {target}", file=sys.stderr)

@@ -180,7 +180,8 @@ def round_on_convex(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
                     high = middle
             if low == 0 or high == 1:
                 continue
-            share = (low + high) / 2
+            # Within the stretch, since in an overlap the distance has a kink at its end.
+            share = high if label == 2 else low
         if stretch_start > 0 and share - stretch_start < 0.02:
             # The stretch is a single point, which lies between the two.
             share = (share + stretch_start) / 2

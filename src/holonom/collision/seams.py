@@ -8,8 +8,8 @@ import numpy as np
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, shifted
-from holonom.collision.records import FACE, FEATURE_KINDS, PLANE, ROUND, Points, Scene, feature
-from holonom.collision.surface_records import SURFACE
+from holonom.collision.records import FACE, FEATURE_KINDS, KEYS_PER_PAIR, PLANE, ROUND, Points, Scene, feature
+from holonom.collision.surface_records import ALONE, SURFACE
 from holonom.collision.vectors import (
     Vec3,
     add_scaled,
@@ -26,6 +26,9 @@ from holonom.collision.vectors import (
 )
 
 _PARALLEL = 1e-6  # in rad
+_NO_FACE = -1
+_DEEPEST = 0.1  # of a fixed shape's size: how far another's centre may have sunk into it
+_LABEL_STRIDE = 613  # between the labels of the shapes of one floor
 
 
 @kernel
@@ -56,12 +59,14 @@ def _is_covered(s: Scene, shape: int, spot: Vec3, normal: Vec3) -> bool:
 
 
 @kernel
-def _is_face_normal(s: Scene, shape: int, normal: Vec3) -> bool:
+def _face_with(s: Scene, shape: int, normal: Vec3) -> int:
+    """Which of a polytope's faces has this normal, or _NO_FACE."""
     h, way = s.hulls, unrotated(shifted(s.frames, 12 * shape), normal)
-    found = False
-    for face in range(h.face_start[s.hull[shape]], h.face_start[s.hull[shape] + 1]):
-        found |= norm(sub(load(h.planes, 4 * face), way)) < _PARALLEL
-    return found
+    first = load_index(h.face_start, s.hull[shape])
+    for face in range(first, h.face_start[s.hull[shape] + 1]):
+        if norm(sub(load(h.planes, 4 * face), way)) < _PARALLEL:
+            return face - first
+    return _NO_FACE
 
 
 @kernel
@@ -85,13 +90,13 @@ def _turn_to_open_face(s: Scene, k: int, fixed: int, other: int, point: Vec3, no
     radius = s.size[3 * other] + s.size[3 * other + 2] if s.kind[other] == ROUND else 0.0
     core = add_scaled(point, radius, normal)
     first_face = load_index(h.face_start, s.hull[fixed])
-    gap, nearest = -(s.reach[other] + s.margin[other]), -1
+    gap, nearest = -(s.reach[other] + _DEEPEST * s.reach[fixed]), _NO_FACE
     for face in range(first_face, h.face_start[s.hull[fixed] + 1]):
         height = dot(load(h.planes, 4 * face), to_local(frame, core)) - h.planes[4 * face + 3]
         outward = rotated(frame, load(h.planes, 4 * face))
         if height - radius > gap and not _is_covered(s, fixed, add_scaled(core, -height, outward), outward):
             gap, nearest = height - radius, face
-    if nearest < 0:
+    if nearest == _NO_FACE:
         return False
     outward = rotated(frame, load(h.planes, 4 * nearest))
     tip = add_scaled(core, -radius, outward)
@@ -122,12 +127,30 @@ def _mend_point(s: Scene, k: int) -> bool:
         return True
     if s.kind[fixed] == SURFACE:
         return points.first_feature[k] % FEATURE_KINDS == FACE
-    if not _is_face_normal(s, fixed, normal):
+    if _face_with(s, fixed, normal) == _NO_FACE:
         return False
     # The foot of a wall lies in the floor too, but the wall is open above it.
     if not _is_covered(s, fixed, _along_face(s, fixed, spot, normal, load(s.frames, 12 * other)), normal):
         return True
     return gap < 0 and _turn_to_open_face(s, k, fixed, other, point, normal)
+
+
+@kernel
+def _join_floor(s: Scene, k: int) -> None:
+    """Faces that continue each other give their points the keys of one pair, so a contact stays closed across them."""
+    points, seams = s.points, s.seams
+    fixed, other = load_index(points.first, k), load_index(points.second, k)
+    normal = load(points.normal, 3 * k)
+    if seams.face_start[fixed] == seams.face_start[fixed + 1]:
+        fixed, other = other, fixed
+        normal = scale(-1.0, normal)
+    if seams.face_start[fixed] == seams.face_start[fixed + 1] or s.kind[fixed] == PLANE:
+        return
+    face = _face_with(s, fixed, normal)
+    leader = ALONE if face == _NO_FACE else seams.leader[seams.face_start[fixed] + face]
+    if leader != ALONE:
+        label = (points.key[k] + _LABEL_STRIDE * (fixed - leader)) % KEYS_PER_PAIR
+        points.key[k] = (leader * s.shapes + other) * KEYS_PER_PAIR + label
 
 
 @kernel
@@ -150,6 +173,7 @@ def mend_seams(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
     kept = np.int64(0)
     for k in range(s.points.count):
         if _mend_point(s, k):
+            _join_floor(s, k)
             _move_point(s.points, k, kept)
             kept += 1
     s.points.count = kept

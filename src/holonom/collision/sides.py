@@ -6,7 +6,7 @@ centre, unless the centre has passed through the surface since the last step. Th
 
 from holonom.codegen.kernels import kernel
 from holonom.collision.records import Scene
-from holonom.collision.surface_records import TRACKS_PER_SHAPE
+from holonom.collision.surface_records import MOST_POINTS, NO_SIDE, TRACKS_PER_SHAPE
 from holonom.collision.triangles import NOT_CROSSED, Corners, corners_from, crossing, normal_towards, probe
 from holonom.collision.vectors import Vec3, add_scaled, dot, load, load_index, norm, store, sub
 
@@ -27,19 +27,44 @@ def find_track(s: Scene) -> int:
 
 
 @kernel
+def follows_track(s: Scene) -> bool:
+    """Whether the shape has come here from where its track is, and hasn't jumped."""
+    u = s.surfaces
+    return u.track != NO_TRACK and norm(sub(load(u.center, 0), load(u.tracks.center, 3 * u.track))) <= 2 * u.margin
+
+
+@kernel
+def last_depth(s: Scene) -> float:
+    """By how much the shape had sunk at the last step, in m."""
+    u, depth = s.surfaces, 0.0
+    if follows_track(s):
+        for old in range(MOST_POINTS * u.track, MOST_POINTS * u.track + u.tracks.count[u.track]):
+            depth = max(depth, -u.tracks.gap[old])
+    return depth
+
+
+@kernel
+def _first_crossed(s: Scene, start: Vec3, end: Vec3) -> int:
+    """A side of the first triangle that a segment passes through, or NO_SIDE."""
+    u = s.surfaces
+    first_share, first = NOT_CROSSED, NO_SIDE
+    for k in range(probe(s, start, end, 1e-9 * u.extent[4 * u.shape + 3])):
+        side = 3 * load_index(u.probed, k)
+        share = crossing(corners_from(s, side), start, end)
+        if share < first_share:
+            first_share, first = share, side
+    return first
+
+
+@kernel
 def _brought_back(s: Scene, anchor: Vec3, center: Vec3) -> Vec3:
     """The centre, moved in front of each triangle that hides it from the anchor."""
     u = s.surfaces
     clearance = _CLEARANCE * u.extent[4 * u.shape + 3]
     point = center
     for _ in range(_MOST_WALLS):
-        first_share, first = NOT_CROSSED, 0
-        for k in range(probe(s, anchor, point, 1e-6 * clearance)):
-            side = 3 * load_index(u.probed, k)
-            share = crossing(corners_from(s, side), anchor, point)
-            if share < first_share:
-                first_share, first = share, side
-        if first_share == NOT_CROSSED:
+        first = _first_crossed(s, anchor, point)
+        if first == NO_SIDE:
             return point
         corners = corners_from(s, first)
         normal = normal_towards(corners, anchor)
@@ -48,13 +73,13 @@ def _brought_back(s: Scene, anchor: Vec3, center: Vec3) -> Vec3:
 
 
 @kernel
-def place_viewpoint(s: Scene, track: int) -> None:
+def place_viewpoint(s: Scene) -> None:
     """A shape that has jumped has no past. On a terrain it then comes from above."""
     u = s.surfaces
     center = load(u.center, 0)
     viewpoint = center
-    if track != NO_TRACK and norm(sub(center, load(u.tracks.center, 3 * track))) <= 2 * u.margin:
-        viewpoint = _brought_back(s, load(u.tracks.viewpoint, 3 * track), center)
+    if follows_track(s):
+        viewpoint = _brought_back(s, load(u.tracks.viewpoint, 3 * u.track), center)
     elif u.meshes.is_terrain[s.hull[u.surface]]:
         up = load(s.frames, 12 * u.surface + 9)
         viewpoint = _brought_back(s, add_scaled(center, u.extent[4 * u.shape + 3] + u.margin, up), center)
@@ -65,20 +90,15 @@ def place_viewpoint(s: Scene, track: int) -> None:
 def has_sunk(s: Scene, corners: Corners, normal: Vec3, tip: Vec3) -> bool:
     """Whether a tip of the shape, which lies behind a triangle, has gone in through it.
 
-    The way from the viewpoint to the tip must pass through the surface. If it passes through a table's top, then the
+    The way from the viewpoint to the tip must pass through the surface. If it first meets a table's top, then the
     tip hasn't gone in through the table's side, which lies behind the top.
     """
     u = s.surfaces
     viewpoint = load(u.viewpoint, 0)
-    if crossing(corners, viewpoint, tip) != NOT_CROSSED:
-        return True
-    tolerance = 1e-6 * u.extent[4 * u.shape + 3]
-    for k in range(probe(s, viewpoint, tip, tolerance)):
-        crossed = corners_from(s, 3 * load_index(u.probed, k))
-        if crossing(crossed, viewpoint, tip) == NOT_CROSSED:
-            continue
-        way_out = normal_towards(crossed, viewpoint)
-        highest = max(dot(way_out, corners[0]), dot(way_out, corners[1]), dot(way_out, corners[2]))
-        if dot(way_out, normal) > _ALIKE or highest > dot(way_out, crossed[0]) + tolerance:
-            return True
-    return False
+    side = _first_crossed(s, viewpoint, tip)
+    if side == NO_SIDE:
+        return False
+    crossed = corners_from(s, side)
+    way_out = normal_towards(crossed, viewpoint)
+    highest = max(dot(way_out, corners[0]), dot(way_out, corners[1]), dot(way_out, corners[2]))
+    return dot(way_out, normal) > _ALIKE or highest > dot(way_out, crossed[0]) + 1e-6 * u.extent[4 * u.shape + 3]

@@ -187,7 +187,6 @@ def add_manifold(s: Scene, track: int) -> None:
         _write_track(u, track)
     s.pair.first = u.surface
     s.pair.second = u.shape
-    s.pair.margin = u.margin
     for i in range(c.count):
         normal, point = load(c.normal, 3 * i), load(c.point, 3 * i)
         on_surface, on_shape = load_index(c.on_surface, i), load_index(c.on_shape, i)

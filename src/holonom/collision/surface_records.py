@@ -8,6 +8,7 @@ MOST_POINTS = 16  # of a shape on a surface
 MOST_CANDIDATES = 128  # that are held before the best are chosen
 TRACKS_PER_SHAPE = 4  # the surfaces that a shape can be followed on at once
 NO_SURFACE = -1
+ALONE = -1  # as the leader of a face that no other continues
 
 
 class Meshes(Struct):
@@ -71,10 +72,14 @@ class Surfaces(Struct):
     # The pair in hand.
     surface: int
     shape: int
+    track: int  # or NO_TRACK
     margin: float  # points with a gap below this are kept, in m
     center: Floats  # (3,) of the shape, in the world, in m
     viewpoint: Floats  # (3,) triangles face this point
     bounds: Floats  # (16,) a frame in the surface's axes, the half edges of a box there, and a ball's radius, in m
+    refused_gap: float  # of the deepest point on an edge from which a triangle rises, in m
+    refused_side: int  # that edge, or NO_SIDE
+    refused: Floats  # (2, 3) that point on the edge, in m, and its normal
     near: Ints  # the triangles near the shape
     probed: Ints  # the triangles near a point or a segment
 
@@ -86,3 +91,5 @@ class Seams(Struct):
     neighbour_start: Ints  # (shapes + 1,)
     neighbours: Ints  # the planes and polytopes that each shape touches
     tolerance: Floats  # (shapes,) within which they are flush, in m
+    face_start: Ints  # (shapes + 1,) of the fixed planes and polytopes
+    leader: Ints  # (faces,) the first of the shapes whose faces join this one in one plane, or ALONE

@@ -18,8 +18,9 @@ from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
 from holonom.contact.pair_rules import pair_rules
 from holonom.contact.scene_pairs import MOST_LISTED, list_pairs, make_left_out
+from holonom.contact.scene_seams import seams_of
 from holonom.contact.scene_shapes import ShapeMaker
-from holonom.contact.scene_surfaces import SurfaceMaker, convex_kinds, seams_of
+from holonom.contact.scene_surfaces import SurfaceMaker, convex_kinds
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
 from holonom.linalg import algebra as alg

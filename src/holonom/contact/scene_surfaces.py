@@ -1,4 +1,4 @@
-"""The fixed part of a scene: its surfaces of triangles, and the seams where its shapes touch each other."""
+"""The fixed meshes and height fields of a scene, laid out as triangles for the collision kernels."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import numpy as np
 from holonom.codegen.kernels import compiled
 from holonom.collision import tree
 from holonom.collision.records import BOX, CYLINDER, HULL, PLANE, ROUND, Scene
-from holonom.collision.seams import mend_seams
 from holonom.collision.surface_records import (
     MOST_CANDIDATES,
     MOST_POINTS,
@@ -18,21 +17,17 @@ from holonom.collision.surface_records import (
     TRACKS_PER_SHAPE,
     Candidates,
     Meshes,
-    Seams,
     Surfaces,
     Tracks,
 )
 from holonom.collision.surfaces import collide_surface
 from holonom.contact.colliders import Collider
 from holonom.contact.scene_shapes import SceneShape
-from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
-from holonom.linalg.pattern import offsets
 from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.parts.shapes.triangles import is_convex, triangles_of
 
-_FLUSH = 1e-6  # of a shape's size, or of a typical part's
 _AT_ORIGIN = [*alg.ZERO, *itertools.chain(*alg.IDENTITY)]
 
 
@@ -85,23 +80,24 @@ class SurfaceMaker:
         u.middle = np.concatenate([middle for middle, _ in bounds])
         u.extent = np.concatenate([extent for _, extent in bounds])
         u.center, u.viewpoint = np.zeros((2, 3))
+        u.refused = np.zeros(6)
         u.bounds = np.zeros(16)
         u.near, u.probed = np.zeros((2, max(len(made.faces) for made in trees)), np.int32)
         scene.surfaces = u
 
 
 def convex_kinds(shapes: Sequence[SceneShape]) -> list[int]:
-    """The kinds that the convex kernels must serve. A ball needs none of them on an edge."""
+    """The kinds that the convex kernels must serve. A ball or a box needs none of them on an edge."""
     convex = [shape for shape in shapes if shape.kind != SURFACE]
     kinds = [shape.kind for shape in convex]
     if len(convex) < len(shapes):
         kinds.append(PLANE)
-        if not all(shape.kind == PLANE or (shape.kind == ROUND and shape.size[1] == 0) for shape in convex):
+        if not all(shape.kind in (PLANE, BOX) or (shape.kind == ROUND and shape.size[1] == 0) for shape in convex):
             kinds.append(ROUND)
     return kinds
 
 
-def _corners(scene: Scene, shape: int) -> np.ndarray:
+def corners_of(scene: Scene, shape: int) -> np.ndarray:
     """Of a polytope, or of the box about a surface, in the shape's own axes."""
     index = scene.hull[shape]
     if scene.kind[shape] == SURFACE:
@@ -117,7 +113,7 @@ def _bounds(scene: Scene, shape: int) -> tuple[np.ndarray, np.ndarray]:
     kind, reach = scene.kind[shape], scene.reach[shape]
     radius, half, skin = scene.size.reshape(-1, 3)[shape]
     if kind in (BOX, HULL):
-        corners = _corners(scene, shape)
+        corners = corners_of(scene, shape)
         middle = corners.mean(axis=0)
         return middle, np.append(np.abs(corners - middle).max(axis=0), np.linalg.norm(corners - middle, axis=1).max())
     if kind == ROUND:
@@ -140,29 +136,3 @@ def _tracks(count: int) -> Tracks:
     tracks.identity, tracks.label, tracks.gap = np.zeros((3, MOST_POINTS * count))
     tracks.normal, tracks.arm = np.zeros((2, 3 * MOST_POINTS * count))
     return tracks
-
-
-def seams_of(scene: Scene, fixed: np.ndarray, mechanism: Mechanism) -> Seams:
-    """Among the shapes that are `fixed`, in their poses as written. Two touch if their bounding boxes do."""
-    kinds = scene.kind[: scene.shapes]
-    tolerance = _FLUSH * np.maximum(scene.reach[: scene.shapes], mechanism.length)
-    solids = np.flatnonzero(fixed & np.isin(kinds, (BOX, HULL, SURFACE)))
-    placed = []
-    for shape in solids:
-        local, node = scene.local.reshape(-1, 4, 3)[shape], mechanism.nodes[scene.node[shape]]
-        arms = local[0] + _corners(scene, shape) @ local[1:]
-        placed.append(node.to_world(node.center) + arms @ np.transpose(node.rotation))
-    slack = 2 * tolerance[solids, None]
-    low = np.reshape([corners.min(axis=0) for corners in placed], (-1, 3)) - slack
-    high = np.reshape([corners.max(axis=0) for corners in placed], (-1, 3)) + slack
-    planes = scene.local.reshape(-1, 4, 3)[: scene.planes]
-    neighbours: list[list[int]] = [[] for _ in kinds]
-    for k, (shape, corners) in enumerate(zip(solids, placed, strict=True)):
-        lowest = np.einsum("pck,pk->pc", corners - planes[:, :1], planes[:, 3]).min(axis=1)
-        meets = ((low <= high[k]) & (high >= low[k])).all(axis=1) & (solids != shape) & (kinds[solids] != SURFACE)
-        neighbours[shape] = [*np.flatnonzero(lowest <= slack[k]), *solids[meets]]
-    seams = Seams(neighbour_start=offsets(np.array([len(own) for own in neighbours])), tolerance=tolerance)
-    seams.neighbours = list(itertools.chain(*neighbours))
-    if len(seams.neighbours):
-        seams.mend = compiled(mend_seams)
-    return seams

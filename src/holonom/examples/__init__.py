@@ -17,6 +17,11 @@ def all_examples() -> dict[str, Path]:
     return example_models() | scripts
 
 
+def meshes_of(file: Path) -> list[Path]:
+    """The mesh files that an example needs beside it. They have its name."""
+    return sorted(file.parent.glob(f"{file.stem}.obj"))
+
+
 def title_of(file: Path) -> str:
     """The first line of an example, which says what it is."""
     return file.read_text(encoding="utf-8").splitlines()[0].strip('#" ')

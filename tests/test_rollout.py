@@ -244,3 +244,19 @@ def test_bad_input_is_explained():
     model.set("cart.mass", "`load.ctrl`")
     with pytest.raises(hn.InputError, match=r"bodies\.cart\.mass: uses the control"):
         hn.rollout(model, **good)
+
+
+def test_each_run_leaves_out_the_overlaps_of_its_own_start():
+    """A hand that starts inside its robot's post passes through it. One that swings towards the post is stopped."""
+    model = hn.Model(gravity=[0, 0, 0])
+    model.set_contact(friction=0)
+    ball = {"type": "sphere", "radius": 0.1}
+    model.add_body("post", mass=1, shape=ball, position=[1, 0, 0])
+    model.add_body("arm", mass=1, inertia=[1, 1, 1])
+    model.add_body("hand", mass=1, shape=ball, position=[1, 0, 0])
+    model.add_joint("mount", "fixed", between=["ground", "post"], at=[1, 0, 0])
+    model.add_joint("hinge", "revolute", between=["post", "arm"], at=[0, 0, 0], axis=[0, 0, 1])
+    model.add_joint("wrist", "revolute", between=["arm", "hand"], at=[1, 0, 0], axis=[0, 0, 1])
+    q = [[-0.1, 0], [-0.5, 0], [-0.1, 0]]
+    runs = hn.rollout(model, np.zeros((3, 1, 2)), q=q, v=[1, 0], dt=2e-3, period=1, workers=1)
+    np.testing.assert_allclose(runs.q[:, 0, 0], [0.9, -2 * np.arcsin(0.1), 0.9], atol=1e-3)

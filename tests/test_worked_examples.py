@@ -51,3 +51,13 @@ def test_optimal_swing(script):
 def test_learn_a_swing_up(script):
     pytest.importorskip("gymnasium")
     assert script("learn-a-swing-up")["upright"] > 0.9
+
+
+def test_foot_forces(script, tmp_path):
+    result = script("foot-forces")["result"]
+    late = result["t"] > 2  # eight whole strides
+    fl, fr, rl, rr = (result[f"{leg}_shank.contact_fz"][late] for leg in ("fl", "fr", "rl", "rr"))
+    assert result["trunk.x"][-1] > 1.5 and result["trunk.z"].min() > 0.3
+    assert np.mean(fl + fr + rl + rr) == pytest.approx(9.2 * 9.81, rel=0.05)
+    assert np.mean((fl + rr > 0) != (fr + rl > 0)) > 0.8  # the diagonal pairs take turns
+    assert (tmp_path / "foot-forces.png").stat().st_size > 10_000

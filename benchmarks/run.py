@@ -13,6 +13,7 @@ WORKLOADS = (
     "pendulum",
     "chain",
     "robots",
+    "standing",
     "cloth",
     "ensemble",
     "contact",

@@ -81,10 +81,10 @@ def round_on_round(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
     low = _place_of_slope(offset, own_axis, s.size[3 * a + 1], axis, -_FLAT)
     high = _place_of_slope(offset, own_axis, s.size[3 * a + 1], axis, _FLAT)
     if -half < low and high < half and high - low < 2 * _SHORTEST * half:
-        _add_at(s, np.int64(3), (low + high) / 2, np.int64(SIDE))
+        _add_at(s, 3, (low + high) / 2, SIDE)
         return 0
     if abs(low) < half:
-        _add_at(s, np.int64(2), low, np.int64(SIDE))
+        _add_at(s, 2, low, SIDE)
     if abs(high) < half:
-        _add_at(s, np.int64(3), high, np.int64(SIDE))
+        _add_at(s, 3, high, SIDE)
     return 0

@@ -93,7 +93,7 @@ def make_left_out(scene: Scene, mechanism: Mechanism, colliders: Sequence[Collid
     left_out = LeftOut(find=compiled(find_left_out), least_depth=_TOUCHING * mechanism.length)
     left_out.frames = np.zeros(12 * mechanism.node_count)
     left_out.no_travel = np.zeros(mechanism.node_count)
-    left_out.robot = [NO_ROBOT] * scene.planes + robot
+    left_out.robot = np.array([NO_ROBOT] * scene.planes + robot)
     pieces = [0] * scene.planes + [collider.geometry.piece or 0 for collider in colliders]
     left_out.whole = np.arange(scene.shapes) - pieces
     left_out.capacity = scene.points.capacity

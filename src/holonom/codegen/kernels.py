@@ -66,7 +66,7 @@ class CompilationUnit:
     def __init__(self, entry: FunctionType) -> None:
         self.entry = entry
         self.owner: type[Struct] = next(iter(entry.__annotations__.values()))
-        self.vectorize: bool = entry.__globals__.get("VECTORIZE", False)
+        self.vectorize: native.Vectorize = entry.__globals__.get("VECTORIZE", False)
         self.functions = [entry]
         # The list grows as it is walked, since describing a kernel finds those that it calls.
         described = [self._describe_kernel(function) for function in self.functions]

@@ -7,7 +7,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -80,7 +80,10 @@ def _machine(level: int) -> llvm.TargetMachine:
     return target.create_target_machine(cpu=cpu, features=features, opt=level, codemodel="jitdefault", jit=True)
 
 
-def object_code(text: str, optimize: bool = False, vectorize: bool = False) -> bytes:
+Vectorize = bool | Literal["blocks"]  # "blocks" packs like statements, and leaves loops as they are
+
+
+def object_code(text: str, optimize: bool = False, vectorize: Vectorize = False) -> bytes:
     """Straight-line model code gains little from LLVM's passes, and its code generator alone is far quicker."""
     # A context keeps every constant and type that it has seen, so each module has its own.
     with (
@@ -96,13 +99,14 @@ def object_code(text: str, optimize: bool = False, vectorize: bool = False) -> b
         return machine.emit_object(module)
 
 
-def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorize: bool) -> None:
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorize: Vectorize) -> None:
     for item in (*module.functions, *module.global_variables):
         if item.name != ENTRY and not item.is_declaration and not item.name.startswith("llvm."):
             item.linkage = "internal"
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Most kernels' inner loops are a few entries long: a vector prologue would cost more than it saves.
-    tuning.loop_vectorization = tuning.loop_unrolling = tuning.slp_vectorization = vectorize
+    tuning.loop_vectorization = tuning.loop_unrolling = vectorize is True
+    tuning.slp_vectorization = bool(vectorize)
     with llvm.create_pass_builder(machine, tuning) as builder:
         builder.getModulePassManager().run(module, builder)
 

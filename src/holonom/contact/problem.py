@@ -12,7 +12,7 @@ from holonom.contact.forces import make_forces
 from holonom.contact.gaps import make_gaps
 from holonom.contact.log import make_log
 from holonom.contact.nodes import NO_SPEED, make_nodes
-from holonom.contact.response import make_response
+from holonom.contact.response import make_reader, make_response
 from holonom.contact.rows import JointStop, make_rows
 from holonom.contact.scene import SceneBuilder
 from holonom.contact.scene_pairs import left_out_notes
@@ -23,6 +23,17 @@ from holonom.equations.state import WITH_CONTACT
 from holonom.names import listing
 from holonom.system.assembled import AssembledModel
 from holonom.system.system import JointSystem, System
+
+
+def bouncing_parts(assembled: AssembledModel) -> list[str]:
+    """The paths of those that have a restitution."""
+    model = assembled.model
+    collides = model.contact is not None or bool(model.planes)
+    named = [(f"{table}.{name}", part) for table, name, part in model.parts() if collides or table == "joints"]
+    named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
+    for name, body in model.bodies.items() if collides else ():
+        named += [(f"bodies.{name}.shape", shape) for shape in body.colliding_shapes()]
+    return [path for path, part in named if assembled.mechanism.number(getattr(part, "restitution", None))]
 
 
 def touching(assembled: AssembledModel, y: np.ndarray, stops: bool) -> list[str]:
@@ -54,9 +65,9 @@ def _joints_at_stops(assembled: AssembledModel, y: np.ndarray) -> list[str]:
 
 
 class ContactProblem:
-    """With `facets`, the friction cone is polyhedral."""
+    """With `facets`, the friction cone is polyhedral. A method that has a solver of its own leaves `solves` off."""
 
-    def __init__(self, system: System, facets: int = 0) -> None:
+    def __init__(self, system: System, facets: int = 0, solves: bool = True) -> None:
         equations, mechanism = system.cartesian, system.assembled.mechanism
         self.system = system
         self.shapes: SceneBuilder = system.kept("shapes", lambda: SceneBuilder(mechanism))
@@ -72,17 +83,20 @@ class ContactProblem:
         in_joint_coordinates = isinstance(system, JointSystem)
         nodes = make_nodes(equations, self.shapes.fixed_nodes(), self.shapes.node_radii(), in_joint_coordinates)
         rows = make_rows(nodes, stops, scene.points.capacity)
-        response = make_response(system, nodes)
         self.contacts = Contacts(
             rows=rows,
-            response=response,
             search=make_search(rows, scene, system.in_cartesian.bind(stepping.stop_records(equations))),
-            solver=make_solver(rows, response, facets, length, frequency),
             forces=make_forces(equations, self.shapes.names),
             log=make_log(),
             length=length,
             frequency=frequency,
         )
+        if solves:
+            self.contacts.response = make_response(system, nodes)
+            self.contacts.solver = make_solver(rows, self.contacts.response, facets, length, frequency)
+        else:
+            assert isinstance(system, JointSystem)
+            self.contacts.response = make_reader(system, nodes)
         self.start_at(system.in_cartesian.start)
 
     @cached_property
@@ -94,7 +108,8 @@ class ContactProblem:
         """Forget the last run."""
         c = self.contacts
         c.log.clear()
-        c.solver.warm_start.clear()
+        if c.solver is not None:
+            c.solver.warm_start.clear()
         c.search.approach_speed[:] = 0.0
         c.search.scene.points.overflowed = False
         if c.search.scene.surfaces:

@@ -134,14 +134,25 @@ def predict_speeds(response: Response, rate: Floats, h: float, y: Floats) -> Non
 
 def make_response(system: System, nodes: Nodes) -> Response:
     equations = system.equations
-    response = Response(nodes=nodes, places=_places(equations.state))
     if isinstance(system, JointSystem):
+        response = make_reader(system, nodes)
         _bind_joint_coordinates(response, system)
     else:
+        response = Response(nodes=nodes, places=_places(equations.state))
         _bind_cartesian(response, system)
     if stages := equations.row_power(Place("out", 0)):
         response.has_motions = True
         response.add_motion_power = system.compile(equations.frames + stages)
+    return response
+
+
+def make_reader(system: JointSystem, nodes: Nodes) -> Response:
+    """A response that serves `read_speeds` alone."""
+    eq = system.equations
+    response = Response(nodes=nodes, places=_places(eq.state), in_joint_coordinates=True, to_cartesian=system.lift)
+    response.cartesian_state = np.zeros(eq.layout.state.size)
+    response.cartesian_speeds = response.cartesian_state[eq.layout.state.speeds]
+    response.speed_change = np.zeros(eq.velocities)
     return response
 
 
@@ -165,12 +176,7 @@ def _bind_joint_coordinates(response: Response, system: JointSystem) -> None:
     """With T from joint speeds to Cartesian ones, the response is T M⁻¹ Tᵀ at the pose that `free_rate` kept."""
     eq = system.equations
     assert isinstance(eq, JointSpace)
-    response.in_joint_coordinates = True
-    response.to_cartesian = system.lift
     response.to_cartesian_rates = system.compile(eq.pushed(with_bias=True))
-    response.cartesian_state = np.zeros(eq.layout.state.size)
-    response.cartesian_speeds = response.cartesian_state[eq.layout.state.speeds]
-    response.speed_change = np.zeros(eq.velocities)
     response.load = eq.work[eq.x.index :]
     response.load_size = eq.layout.velocities
     response.along_speeds = eq.work[eq.solution.index :]

@@ -15,7 +15,7 @@ from holonom.codegen.structs import Floats, Ints, Struct, shifted
 from holonom.collision.vectors import Vec3, add_scaled, load, scale, store
 from holonom.contact.nodes import NO_SPEED, Nodes
 
-_GRIP_FRICTION = 1e6  # the coefficient of a rope that grips, as it snaps taut
+GRIP_FRICTION = 1e6  # the coefficient of a rope that grips, as it snaps taut
 
 
 class Rows(Struct):
@@ -140,4 +140,4 @@ def require_normal_velocity(rows: Rows, i: int, least: float, is_impact: bool) -
     store(rows.offset, 3 * i, load(rows.velocity_at_rest, 3 * i))
     rows.offset[3 * i] -= least
     if i < rows.stops:
-        rows.friction[i] = _GRIP_FRICTION if rows.grips[i] and is_impact else 0.0
+        rows.friction[i] = GRIP_FRICTION if rows.grips[i] and is_impact else 0.0

@@ -77,7 +77,7 @@ def _place_node(search: Search, node: int, y: Floats) -> None:
 
 
 @kernel
-def _store_axes(n: Vec3, flat: int, axes: Floats) -> None:
+def store_axes(n: Vec3, flat: int, axes: Floats) -> None:
     """The normal and two tangents (Duff et al. 2017). A plane model has only the first tangent."""
     store(axes, 0, n)
     if flat:
@@ -101,7 +101,7 @@ def _store_jacobian(frame: Floats, point: Vec3, sign: float, axes: Floats, jacob
 
 
 @kernel
-def _add_point(search: Search, k: int) -> None:
+def add_point_row(search: Search, k: int) -> None:
     rows, scene = search.rows, search.scene
     points = scene.points
     i = rows.stops + k
@@ -116,7 +116,7 @@ def _add_point(search: Search, k: int) -> None:
     on_first = add_scaled(on_second, -points.gap[k], normal)
     axes = shifted(rows.axes, 9 * i)
     jacobian = shifted(rows.jacobian, 36 * i)
-    _store_axes(normal, scene.flat, axes)
+    store_axes(normal, scene.flat, axes)
     _store_jacobian(shifted(search.frames, 12 * rows.first[i]), on_first, -1.0, axes, jacobian)
     _store_jacobian(shifted(search.frames, 12 * rows.second[i]), on_second, 1.0, axes, shifted(jacobian, 6))
 
@@ -136,6 +136,6 @@ def fill_rows(search: Search, t: float, y: Floats, _out: Floats) -> int:
         scene.advances = search.horizon > 0 and search.lookahead == 0
         call(scene, t, search.frames, search.travel)
         for k in range(scene.points.count):
-            _add_point(search, k)
+            add_point_row(search, k)
     rows.count = rows.stops + scene.points.count
     return scene.points.overflowed

@@ -76,7 +76,7 @@ class JointSpace(Formulation):
 
         def run(memory: Memory) -> None:
             x = View(memory, self.x)
-            found = self._pull(memory["motion"], {k: x[k] for k in range(self.layout.velocities)})
+            found = self.pull(memory["motion"], {k: x[k] for k in range(self.layout.velocities)})
             memory["work"].update(
                 (self.solution.index + k, found.get(k, 0.0)) for k in range(self.velocities + self.rows)
             )
@@ -109,9 +109,16 @@ class JointSpace(Formulation):
 
         return [Recursion(run)] if links else []
 
-    def _solve(self, baumgarte: bool) -> list[Stage]:
+    def motion_equations(self) -> list[Stage]:
+        """The values of M and G, and the right side at `solution`, with nothing solved."""
+        return [*self.frames, *self._all_sides(False), Recursion(self._fill_matrices), Recursion(self._fill_sides)]
+
+    def _all_sides(self, baumgarte: bool) -> list[Stage]:
         stages = each(self._speeds, lambda: 0.0, self.x)
-        stages += [stage for group in self.parts for stage in self._sides(group, baumgarte)]
+        return stages + [stage for group in self.parts for stage in self._sides(group, baumgarte)]
+
+    def _solve(self, baumgarte: bool) -> list[Stage]:
+        stages = self._all_sides(baumgarte)
         if not self.rows:
             return [*stages, Recursion(self._articulated), Recursion(self._spread)]
         stages += [Recursion(self._fill_matrices), Recursion(self._fill_sides)]
@@ -147,7 +154,7 @@ class JointSpace(Formulation):
             wrenches[link] = plus(wrenches.get(link, REST), motion.wrench(node, own))
         return wrenches, {self._scalar_speeds[k - first_joint]: x for k, x in forces.items() if k >= first_joint}
 
-    def _pull(self, motion: Motion, forces: Mapping[int, Scalar]) -> dict[int, Scalar]:
+    def pull(self, motion: Motion, forces: Mapping[int, Scalar]) -> dict[int, Scalar]:
         """Jᵀ f."""
         wrenches, efforts = self._gather(motion, forces)
         found = recursions.joint_forces(motion, wrenches)
@@ -177,12 +184,12 @@ class JointSpace(Formulation):
     def _fill_matrices(self, memory: Memory) -> None:
         motion, (masses, rows) = memory["motion"], self._entries(memory)
         matrix = recursions.mass_matrix(motion)
-        jacobian = cache(lambda speed: self._pull(motion, {speed: 1.0}))
+        jacobian = cache(lambda speed: self.pull(motion, {speed: 1.0}))
         for a, b, value in masses:
             for (i, left), (j, right) in itertools.product(jacobian(a).items(), jacobian(b).items()):
                 matrix[i, j] = matrix.get((i, j), 0.0) + alg.times(alg.times(left, value), right)
         for row, slopes in enumerate(rows, self.velocities):
-            matrix |= {(row, k): value for k, value in self._pull(motion, slopes).items()}
+            matrix |= {(row, k): value for k, value in self.pull(motion, slopes).items()}
         entries, values = self.saddle.entries, View(memory, self.saddle.entries.values)
         for k, place in enumerate(zip(entries.a.tolist(), entries.b.tolist(), strict=True)):
             values[k] = matrix.get(place, 0.0)

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from holonom.contact.problem import bouncing_parts
 from holonom.errors import InputError
 from holonom.methods.bdf import BDF_METHODS
 from holonom.methods.event_driven import EVENT_DRIVEN
 from holonom.methods.explicit import EXPLICIT_METHODS
 from holonom.methods.geometric import GEOMETRIC_METHODS
 from holonom.methods.method import Feature, Method
+from holonom.methods.moreau_jean import MOREAU_JEAN
 from holonom.methods.newmark import NEWMARK_METHODS
 from holonom.methods.position_based import POSITION_BASED_METHODS
 from holonom.methods.radau import RADAU
@@ -19,7 +21,7 @@ from holonom.names import listing, suggest
 from holonom.system.assembled import AssembledModel
 
 _ALL = (*EXPLICIT_METHODS, *BDF_METHODS, RADAU, *NEWMARK_METHODS, *GEOMETRIC_METHODS, *POSITION_BASED_METHODS)
-METHODS = {method.name: method for method in (*_ALL, *TIME_STEPPING_METHODS, EVENT_DRIVEN)}
+METHODS = {method.name: method for method in (*_ALL, *TIME_STEPPING_METHODS, MOREAU_JEAN, EVENT_DRIVEN)}
 
 
 def find_method(name: str) -> Method:
@@ -37,20 +39,10 @@ def _massless(assembled: AssembledModel) -> list[str]:
     return [e.path for e in weak if not e.data["mass"] or np.linalg.matrix_rank(e.data["inertia"], rtol=1e-6) < 2]
 
 
-def _bouncing(assembled: AssembledModel) -> list[str]:
-    model = assembled.model
-    touching = model.contact is not None or bool(model.planes)
-    named = [(f"{table}.{name}", part) for table, name, part in model.parts() if touching or table == "joints"]
-    named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
-    for name, body in model.bodies.items() if touching else ():
-        named += [(f"bodies.{name}.shape", shape) for shape in body.colliding_shapes()]
-    return [path for path, part in named if assembled.mechanism.number(getattr(part, "restitution", None))]
-
-
 _PARTS_WITH: dict[Feature, Callable[[AssembledModel], list[str]]] = {
     Feature.ARMATURE: _with_armature,
     Feature.MASSLESS_BODIES: _massless,
-    Feature.RESTITUTION: _bouncing,
+    Feature.RESTITUTION: bouncing_parts,
     Feature.CONTACT: lambda assembled: contact_needs(assembled.model),
 }
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from holonom.methods.stepper import Stepper
+    from holonom.system.assembled import AssembledModel
     from holonom.system.system import System
 
 Options = Mapping[str, float]  # the checked values of a method's options, by name
@@ -57,6 +58,10 @@ def _no_doubts(_system: "System", _options: Options) -> list[str]:
     return []
 
 
+def _never(_assembled: "AssembledModel", _options: Options) -> bool:
+    return False
+
+
 @dataclass(frozen=True, eq=False)
 class Method:
     """An integration method. The defaults are the abilities of an explicit Runge-Kutta method."""
@@ -78,6 +83,7 @@ class Method:
     reports_multipliers: bool = False  # reactions come from its own steps, and not from the accelerations
     stiff_springs_as_unknowns: bool = False  # the forces of very stiff springs join the state
     calls_python: bool = False  # its stepper holds a Python function, and so is built anew for each run
+    is_quicker_on_a_tree: Callable[["AssembledModel", Options], bool] = _never  # then it needs no request for one
     doubts: Callable[["System", Options], list[str]] = _no_doubts  # warnings for the user
 
     @property

@@ -24,8 +24,8 @@ from holonom.contact.warm_start import had_load
 from holonom.methods.contact_stepper import ANITESCU_POTRA, ANTICIPATING, MOREAU, STEWART_TRINKLE, TimeStepper
 from holonom.methods.stepper import OK
 
-_TOUCHING = 1e-9  # of a typical part's size
-_RECOVERY = 0.7  # the share of an overlap that an anticipating step takes out
+TOUCHING = 1e-9  # of a typical part's size
+RECOVERY = 0.7  # the share of an overlap that an anticipating step takes out
 _MOST_EFFORT = 500  # on the later impacts of a step, each of which counts as the square of its contacts
 VECTORIZE = True
 
@@ -65,7 +65,7 @@ def pose_step(s: TimeStepper, h: float) -> None:
     """
     c = s.contacts
     rows = c.rows
-    touching = _TOUCHING * c.length
+    touching = TOUCHING * c.length
     slowest_impact = 2 * h * c.length * c.frequency**2
     for i in range(rows.count):
         gap, before, restitution = rows.gap[i], rows.velocity_before[3 * i], rows.restitution[i]
@@ -88,7 +88,7 @@ def pose_step(s: TimeStepper, h: float) -> None:
                 least = 0.0
             else:
                 # An overlap is undone gently, or it would throw the bodies apart.
-                least = min(_RECOVERY * max(-gap - touching, 0.0) / h, c.length * c.frequency)
+                least = min(RECOVERY * max(-gap - touching, 0.0) / h, c.length * c.frequency)
             if is_impact and restitution > 0 and gap + h * before < 0:
                 least = max(rebound, least)
         require_normal_velocity(rows, i, least, is_impact)
@@ -138,7 +138,7 @@ def waiting_one_closes(s: TimeStepper) -> bool:
     c = s.contacts
     closes = False
     for i in range(c.rows.count):
-        closes |= s.waits[i] != 0 and _is_violated(c.rows, i, _TOUCHING * c.length * c.frequency)
+        closes |= s.waits[i] != 0 and _is_violated(c.rows, i, TOUCHING * c.length * c.frequency)
     return closes
 
 

@@ -26,7 +26,7 @@ from holonom.contact.rows import (
     carries_load,
     keep_velocities,
 )
-from holonom.contact.solver import SWEEPS, TOO_MANY
+from holonom.contact.solver import TOO_MANY
 from holonom.equations import stepping
 from holonom.methods.contact_stepper import ANITESCU_POTRA, ANTICIPATING, MOREAU, STEWART_TRINKLE, TimeStepper
 from holonom.methods.method import ALL_FEATURES, Feature, Option, nonsmooth_method
@@ -212,23 +212,14 @@ def time_stepper(
 
 
 def _build(scheme: int, system: System, flow: Flow, options: Mapping[str, float]) -> Stepper:
-    if scheme == MOREAU:
-        problem = ContactProblem(system)
-        problem.contacts.solver.most_sweeps = int(options.get("iterations", SWEEPS))
-    else:
-        problem = ContactProblem(system, facets=2 if system.model.dimensions == 2 else int(options.get("facets", 8)))
-    return time_stepper(problem, flow, ANTICIPATING if options.get("anticipate") else scheme, TimeStepper, advance)
+    problem = ContactProblem(system, facets=2 if system.model.dimensions == 2 else int(options.get("facets", 8)))
+    return time_stepper(problem, flow, scheme, TimeStepper, advance)
 
 
 _FACETS = {"facets": Option("of the friction cone in 3D, 8 by default", 3, 256, whole=True)}
-_MOREAU = {
-    "anticipate": Option("1 adds a gap term, so that bodies stop at the surface", choices=(0, 1)),
-    "iterations": Option(f"the most sweeps over a large island, {SWEEPS} by default", 1, 1e6, whole=True),
-}
 TIME_STEPPING_METHODS = (
     nonsmooth_method(
         "stewart-trinkle", 1, partial(_build, STEWART_TRINKLE), _FACETS, honours=ALL_FEATURES - {Feature.RESTITUTION}
     ),
     nonsmooth_method("anitescu-potra", 1, partial(_build, ANITESCU_POTRA), _FACETS),
-    nonsmooth_method("moreau-jean", 1, partial(_build, MOREAU), _MOREAU),
 )

@@ -11,6 +11,7 @@ from holonom.codegen.kernels import compiled, kernel
 from holonom.codegen.lowering import Compiled, Generated
 from holonom.codegen.program import Call, Place
 from holonom.codegen.structs import Floats, Function, Ints, Struct, aligned
+from holonom.contact.contacts import Contacts
 from holonom.contact.log import Log
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.stepper import Stepper
@@ -61,7 +62,9 @@ def _changing_fields(struct: Struct) -> list[str]:
     if isinstance(struct, Generated):
         return ["work", "inputs"]
     if isinstance(struct, ContactStepper) and struct.forget:
-        return list(Stepper.fields)
+        return [*Stepper.fields, "contacts"]
+    if isinstance(struct, Contacts) and struct.solver is None:
+        return ["search", "log"]  # its method has a solver of its own, which writes the rest before it reads it
     if isinstance(struct, Log):
         return []  # its count of events says how much of its table holds
     return list(struct.fields)

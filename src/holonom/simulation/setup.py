@@ -68,6 +68,8 @@ def _form_for(assembled: AssembledModel, settings: Settings) -> Form:
         coordinates = settings.coordinates
     elif method.joint_coordinates is JointCoordinates.ON_REQUEST and settings.coordinates == "joint":
         coordinates = "joint"
+    elif settings.coordinates == "auto" and settings.style != "looped":
+        coordinates = "joint" if _is_quicker_on_a_tree(assembled, settings) else "cartesian"
     else:
         coordinates = "cartesian"
     contact = method.nonsmooth or (Feature.CONTACT in method.honours and may_touch(assembled.model))
@@ -78,6 +80,13 @@ def _form_for(assembled: AssembledModel, settings: Settings) -> Form:
         style = "looped"  # the method works on arrays, so unrolling would only speed up its rows
     freezes = settings.tol is not None and bool(assembled.mechanism.live_keys.switches.switches)
     return Form(coordinates, style, contact, method.stiff_springs_as_unknowns, freezes)
+
+
+def _is_quicker_on_a_tree(assembled: AssembledModel, settings: Settings) -> bool:
+    key = (settings.method, *settings.options)
+    if key not in assembled.suits_a_tree:
+        assembled.suits_a_tree[key] = settings.method.is_quicker_on_a_tree(assembled, settings.options)
+    return assembled.suits_a_tree[key]
 
 
 def give_back(model: Model, system: System) -> None:

@@ -1,8 +1,8 @@
 """A model as it is known before anything is compiled: its start, its freedoms and its scales."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ class AssembledModel:
     slender: list[int]  # the nodes that were given a least moment of inertia
     notes: list[str]
     warnings: list[str]
+    suits_a_tree: dict[Hashable, bool] = field(default_factory=dict, kw_only=True)  # by a method and its options
     without_controllers: "AssembledModel | None" = None  # what a controller in Python reads its columns from
 
     @property

@@ -1,5 +1,7 @@
 """Which coordinates, and which way to compile, are faster for a model. The counts are of arithmetic operations."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from holonom.equations.cartesian import Cartesian
@@ -12,6 +14,7 @@ MOST_UNROLLED = 9000  # LLVM takes about 0.1 ms for each operation
 _MOST_IN_JOINT_SPACE = 50_000
 _MOST_IN_JOINT_SPACE_IF_ASKED = 200_000
 _VERY_STIFF = 300.0  # a spring's frequency, over the pace of the motion
+_STIFF = 30.0  # the same, or a damper's rate
 _LOOPED_COST = 3.0  # of an operation in the sparse kernels, beside one in straight-line code
 
 
@@ -43,6 +46,10 @@ def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
     return int(scale * recursions + sum(depth**2 for depth in depths) + (rows + max(depths)) ** 2 * (rows + 6))
 
 
+def fits_joint_space(tree: Tree, cartesian: Cartesian) -> bool:
+    return joint_operations(tree, cartesian) < _MOST_IN_JOINT_SPACE
+
+
 def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | None:
     """The spanning tree, if joint coordinates are asked for or are the faster."""
     if coordinates == "joint" and style == "looped":
@@ -64,18 +71,30 @@ def _is_spring(element: Element) -> bool:
     return element.kind is not None and element.kind.is_spring
 
 
-def very_stiff(assembled: AssembledModel) -> list[str]:
-    """The springs that are so much faster than the motion that they act as constraints."""
-    cartesian, found = assembled.cartesian, []
+def _springs(assembled: AssembledModel) -> Iterator[tuple[Element, float]]:
+    """Each spring, with how readily its ends move: in 1/kg, or in 1/(kg m²) if it turns."""
+    cartesian = assembled.cartesian
     starts, mobility = cartesian.layout.velocity_start, cartesian.weights.mobility
     for element in assembled.mechanism.elements:
-        if _is_spring(element) and (stiffness := element.data["stiffness"]):
+        if _is_spring(element) and (element.data["stiffness"] or element.data.get("damping")):
             turning = element.is_joint and element.joint.turns
             # A node's first speed is a slide, and a body's last is a turn.
-            lightness = sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
-            if stiffness * lightness > (_VERY_STIFF * (assembled.pace or 1.0)) ** 2:
-                found.append(element.path)
-    return found
+            yield element, sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
+
+
+def very_stiff(assembled: AssembledModel) -> list[str]:
+    """The springs that are so much faster than the motion that they act as constraints."""
+    least = (_VERY_STIFF * (assembled.pace or 1.0)) ** 2
+    return [element.path for element, lightness in _springs(assembled) if element.data["stiffness"] * lightness > least]
+
+
+def has_stiff_gains(assembled: AssembledModel) -> bool:
+    """Whether a spring or a damper is so fast that it would hold down an explicit step."""
+    rate = _STIFF * (assembled.pace or 1.0)
+    return any(
+        element.data["stiffness"] * lightness > rate**2 or element.data.get("damping", 0.0) * lightness > rate
+        for element, lightness in _springs(assembled)
+    )
 
 
 def implicit_cost(assembled: AssembledModel) -> float:

@@ -293,6 +293,7 @@ class JointSystem(System):
     """Reactions come from `in_cartesian`, since they need every joint's rows and the least norm over all of them."""
 
     def __init__(self, assembled: AssembledModel, tree: Tree, extras: Extras = NO_EXTRAS) -> None:
+        self.tree = tree
         self._conversion = Conversion(tree, assembled.cartesian.layout)
         super().__init__(assembled, "unrolled", extras)
         if tree.mechanism.flat:

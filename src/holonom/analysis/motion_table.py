@@ -13,15 +13,18 @@ _DEGREE = 5
 _MOST_PIECES = 160
 
 
-def smooth_motion(source: object, joint: str, unit: str) -> tuple[Callable[[Scalar, object], Scalar], float, list[str]]:
+def smooth_motion(
+    source: object, joint: str, unit: str, by_name: bool = False
+) -> tuple[Callable[[Scalar, object], Scalar], float, list[str]]:
     """The motion from t = 0, its duration, and notes. It is the least-squares quintic spline that has the best Bayesian
-    information criterion, since differences of raw measurements would be mostly noise.
+    information criterion, since differences of raw measurements would be mostly noise. With `by_name`, the column must
+    bear the joint's name.
     """
     from scipy.interpolate import PPoly, make_lsq_spline
 
     data = Measurements(source)
     named = [name for name in data.names if name in (f"{joint}.position", joint, "position")] or data.names
-    if len(named) != 1:
+    if len(named) != 1 or (by_name and named[0] not in (f"{joint}.position", joint)):
         raise InputError(
             f'motion: which of {listing(data.names)} is the position? Call that column "{joint}.position".'
         )

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,14 +10,13 @@ from numpy.polynomial import polynomial
 
 from holonom.analysis.charts import state_from_columns
 from holonom.analysis.freedoms import Freedoms, kinematic
-from holonom.analysis.motion_table import smooth_motion
+from holonom.analysis.motors import Motor, drive, motors_of
 from holonom.analysis.travel import vanishing_points
 from holonom.assembly.model import assemble_model
 from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError, tell
 from holonom.linalg import algebra as alg
 from holonom.model.columns import all_columns, find_column, is_kinematic, unit_of
-from holonom.model.controllers import check_scalar
 from holonom.model.model import Model, require_model
 from holonom.model.parameters import evaluate
 from holonom.names import listing
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
 
 _ROWS = 1440
 _MOST_BEARINGS_NAMED = 8  # in a plot's legend
+_EFFORTS = {"N m": "motor torque", "N": "motor force"}
 _Columns = dict[str, tuple[np.ndarray, str]]  # the values and the unit of each
 
 
@@ -44,20 +44,24 @@ class Sizing(Table):
     `shaking.fx .fy .fz .force`, of inertia on the frame.
 
     `peak` and `rms` are of the motor's torque. `unbounded` gives the position at which a bearing's load has no bound.
+
+    With several `joints`, each has its own `JOINT.motor.torque`, `.speed` and `.power`, `motor.power` is their sum, and
+    `peak` and `rms` are dictionaries by joint. `joint` is the first, whose position `unbounded` gives.
     """
 
     joint: str
+    joints: list[str]
     summary: Summary
     unbounded: dict[str, float]
     notes: list[str]
 
     @property
-    def peak(self) -> float:
-        return self.peak_of("motor.torque")
+    def peak(self) -> float | dict[str, float]:
+        return self._of_torques(self.peak_of)
 
     @property
-    def rms(self) -> float:
-        return self.rms_of("motor.torque")
+    def rms(self) -> float | dict[str, float]:
+        return self._of_torques(self.rms_of)
 
     def peak_of(self, column: str) -> float:
         if column.endswith(".load") and column.removesuffix(".load") in self.unbounded:
@@ -68,9 +72,12 @@ class Sizing(Table):
         return math.inf if self.peak_of(column) == math.inf else math.sqrt(self._mean(self[column] ** 2))
 
     def __repr__(self) -> str:
-        shown = [f"{self.joint}.effort", "motor.torque", "motor.speed", "motor.power", *self._loads, "shaking.force"]
+        shown = []
+        for joint, motor in self._motors.items():
+            shown += [f"{joint}.effort", f"{motor}.torque", f"{motor}.speed", f"{motor}.power"]
+        shown = list(dict.fromkeys([*shown, "motor.power", *self._loads, "shaking.force"]))
         width, units = max(map(len, shown)), dict(zip(self.columns, self._units, strict=True))
-        lines = [f"{self.name}: {self.joint}, over {self['t'][-1]:.6g} s", f"{'':<{width}}  {'peak':>11}  {'RMS':>11}"]
+        lines = [f"{self._title}, over {self['t'][-1]:.6g} s", f"{'':<{width}}  {'peak':>11}  {'RMS':>11}"]
         for name in shown:
             figures = ("unbounded" if x == math.inf else f"{x:.6g}" for x in (self.peak_of(name), self.rms_of(name)))
             more = f" (peak {self.peak_of(name) * 60 / math.tau:.5g} rpm)" if units[name] == "rad/s" else ""
@@ -92,20 +99,29 @@ class Sizing(Table):
         loads = sorted(self._loads, key=lambda name: -np.median(self[name]))
         named, others = loads[:_MOST_BEARINGS_NAMED], loads[_MOST_BEARINGS_NAMED:]
         figure, axes = figures.new_figure(4, file is None, 9.0)
+        torques = [f"{motor}.torque" for motor in self._motors.values()]
+        powers = list(dict.fromkeys([*(f"{motor}.power" for motor in self._motors.values()), "motor.power"]))
         labels = (
-            "motor torque" if self._curve("motor.torque").unit == "N m" else "motor force",
+            " or ".join(dict.fromkeys(_EFFORTS[self._curve(name).unit] for name in torques)),
             "power",
             "bearing load",
             "shaking force",
         )
         shaking = [name for name in self.columns if name.startswith("shaking.f") and len(name) == 10]
-        for panel, label, names in zip(axes, labels, (["motor.torque"], ["motor.power"], named, shaking), strict=True):
+        for panel, label, names in zip(axes, labels, (torques, powers, named, shaking), strict=True):
             lines = [panel.plot(across.values, self[name], **figures.line_style(k))[0] for k, name in enumerate(names)]
-            panel.set_ylabel(figures.label_of(label, self._curve(names[0]).unit))
+            units = dict.fromkeys(self._curve(name).unit for name in names)
+            panel.set_ylabel(figures.label_of(label, " or ".join(units)))
             panel.margins(x=0)
             if names == ["motor.torque"]:
-                lines += [panel.axhline(self.rms, color="C1", linestyle="--", linewidth=1)]
-                names = [f"peak {self.peak:.4g}", f"RMS {self.rms:.4g}"]
+                peak, rms = self.peak_of(names[0]), self.rms_of(names[0])
+                lines += [panel.axhline(rms, color="C1", linestyle="--", linewidth=1)]
+                names = [f"peak {peak:.4g}", f"RMS {rms:.4g}"]
+            elif names is torques:
+                shown = zip(self.joints, torques, strict=True)
+                names = [f"{joint}: peak {self.peak_of(x):.4g}, RMS {self.rms_of(x):.4g}" for joint, x in shown]
+            elif names is powers and len(powers) > 1:
+                names = [*self.joints, "all motors"]
             if names is named and others:
                 grey = [panel.plot(across.values, self[name], color="0.7", zorder=1)[0] for name in others]
                 lines += grey[:1]
@@ -116,7 +132,19 @@ class Sizing(Table):
                 )
         if self.unbounded:
             axes[2].set_ylim(0, 2.5 * max(np.percentile(self[name], 80) for name in loads))
-        return figures.finish(figure, f"{self.name}: {self.joint}", figures.label_of(across.name, across.unit), file)
+        return figures.finish(figure, self._title, figures.label_of(across.name, across.unit), file)
+
+    @property
+    def _title(self) -> str:
+        return f"{self.name}: {listing(self.joints)}"
+
+    @property
+    def _motors(self) -> dict[str, str]:
+        return _motor_names(self.joints)
+
+    def _of_torques(self, figure: Callable[[str], float]) -> float | dict[str, float]:
+        found = {joint: figure(f"{motor}.torque") for joint, motor in self._motors.items()}
+        return found if len(found) > 1 else found[self.joint]
 
     @property
     def _loads(self) -> list[str]:
@@ -128,27 +156,25 @@ class Sizing(Table):
 
 def size(
     model: Model,
-    joint: str | None = None,
+    joint: str | Sequence[str] | None = None,
     *,
     motion: Written = None,
     table: object = None,
-    speed: float | None = None,
+    speed: float | Sequence[float] | None = None,
     until: float | None = None,
     every: float | None = None,
-    gear: float = 1.0,
-    rotor: float = 0.0,
+    gear: float | Sequence[float] = 1.0,
+    rotor: float | Sequence[float] = 0.0,
 ) -> Sizing:
     """Drive a joint by its own motion, or by a `motion` formula, a measured `table`, or at a steady `speed` for a turn.
 
     `gear` is the motor's radians for each radian or metre of the joint, and `rotor` the inertia on the motor's side.
+    With a list of joints each has a motor, and `motion`, `speed`, `gear` and `rotor` may be lists in the same order.
     """
     require_model(model)
-    gear = number_of("gear", gear, model)
-    rotor = number_of("rotor", rotor, model)
-    joint = _driven_joint(model, joint)
-    if gear == 0 or rotor < 0:
-        raise InputError("gear can't be zero, and rotor can't be negative. With no gearbox, leave both out.")
-    driven, span, notes = _drive(model, joint, motion, table, speed)
+    motors = motors_of(model, joint, motion, speed, gear, rotor)
+    driven, span, notes = drive(model, motors, table)
+    first = motors[0].joint
     if (length := next((x for x in (until, span, model.run.until) if x is not None), None)) is None:
         raise InputError("until: say how long the motion lasts, such as --until 2.")
     until = number_of("until", length, model)
@@ -163,16 +189,17 @@ def size(
         if name.rpartition(".")[2] not in ("roll", "pitch", "yaw", "alphax", "alphay", "alphaz")
     ]
     result = simulate(driven, until, every=until / _ROWS if every is None else every, columns=wanted)
-    warnings = _about_limits(result, model, joint)
-    unbounded = _mend_singular_rows(result, driven, joint)
-    columns = _motor_columns(result, model, joint, gear, rotor) | _load_columns(result, model, nodes, sliders)
+    warnings = [warning for motor in motors for warning in _about_limits(result, model, motor.joint)]
+    unbounded = _mend_singular_rows(result, driven, first)
+    columns = _motor_columns(result, model, motors) | _load_columns(result, model, nodes, sliders)
     values, units = zip(*columns.values(), strict=True)
     found = Sizing(model.name, list(columns), np.column_stack(values), units)
-    found.joint = joint
+    found.joint = first
+    found.joints = [motor.joint for motor in motors]
     found.summary = result.summary
     found.unbounded = unbounded
     if unbounded:
-        warnings.append(_about_unbounded(unbounded, columns[f"{joint}.position"][1]))
+        warnings.append(_about_unbounded(unbounded, columns[f"{first}.position"][1]))
     tell(warnings)
     notes += [note for note in result.summary.notes if KINK in note]
     found.notes = notes + warnings + _about_shared_loads(result.not_unique) + result.summary.warnings
@@ -195,15 +222,24 @@ def _about_limits(result: Result, model: Model, joint: str) -> list[str]:
     ]
 
 
-def _motor_columns(result: Result, model: Model, joint: str, gear: float, rotor: float) -> _Columns:
-    own = ["t", *(f"{joint}.{key}" for key in ("position", "velocity", "acceleration", "effort"))]
+def _motor_names(joints: Sequence[str]) -> dict[str, str]:
+    """What the columns of each joint's motor start with."""
+    return {joint: f"{joint}.motor" if len(joints) > 1 else "motor" for joint in joints}
+
+
+def _motor_columns(result: Result, model: Model, motors: Sequence[Motor]) -> _Columns:
+    own = ["t", *(f"{m.joint}.{key}" for m in motors for key in ("position", "velocity", "acceleration", "effort"))]
     columns = {name: (result[name], result._units[result._index[name]]) for name in own}
-    is_linear = not model.joints[joint].turns and gear == 1
-    torque = result[f"{joint}.effort"] / gear + rotor * gear * result[f"{joint}.acceleration"]
-    speed = gear * result[f"{joint}.velocity"]
-    columns["motor.torque"] = (torque, "N" if is_linear else "N m")
-    columns["motor.speed"] = (speed, "m/s" if is_linear else "rad/s")
-    columns["motor.power"] = (torque * speed, "W")
+    names = _motor_names([motor.joint for motor in motors])
+    for motor in motors:
+        joint, gear, name = motor.joint, motor.gear, names[motor.joint]
+        is_linear = not model.joints[joint].turns and gear == 1
+        torque = result[f"{joint}.effort"] / gear + motor.rotor * gear * result[f"{joint}.acceleration"]
+        speed = gear * result[f"{joint}.velocity"]
+        columns[f"{name}.torque"] = (torque, "N" if is_linear else "N m")
+        columns[f"{name}.speed"] = (speed, "m/s" if is_linear else "rad/s")
+        columns[f"{name}.power"] = (torque * speed, "W")
+    columns["motor.power"] = (np.sum([columns[f"{name}.power"][0] for name in names.values()], axis=0), "W")
     return columns
 
 
@@ -235,48 +271,6 @@ def _load_columns(result: Result, model: Model, nodes: Sequence[Node], sliders: 
         columns[f"shaking.f{k}"] = (-np.sum(momentum_rates, axis=0), "N")
     columns["shaking.force"] = (np.linalg.norm([columns[f"shaking.f{k}"][0] for k in axes], axis=0), "N")
     return columns
-
-
-def _driven_joint(model: Model, joint: str | None) -> str:
-    driven = [name for name, part in model.joints.items() if part.motion is not None]
-    if joint is None and len(driven) != 1:
-        raise InputError(
-            f"joint: name the one that the motor drives, among {listing(driven or model.joints) or 'none'}."
-        )
-    if joint is None:
-        joint = driven[0]
-    check_scalar("joint", model.joints, joint)
-    return joint
-
-
-def _drive(
-    model: Model, joint: str, motion: Written, table: object, speed: float | None
-) -> tuple[Model, float | None, list[str]]:
-    """The model with the motion on the joint, and how long that lasts if it tells."""
-    given = [x for x in (motion, table, speed) if x is not None]
-    part = model.joints[joint]
-    if len(given) > 1 or not (given or part.motion is not None):
-        raise InputError(f"Say how {joint} moves, by just one of motion (a formula of t), table and speed.")
-    driven = model.copy()
-    span = None
-    notes: list[str] = []
-    if table is not None:
-        motion, span, notes = smooth_motion(table, joint, unit_of(part, "position"))
-    elif speed is not None:
-        assembled = assemble_model(kinematic(model))
-        speed = number_of("speed", speed, model)
-        motion = f"{float(assembled.read([f'{joint}.position'], assembled.start)[0])!r} + {speed!r} * t"
-        span = math.tau / abs(speed) if speed and part.repeats else None
-    elif callable(formula := motion):
-        motion = lambda t, _state: formula(t)  # noqa: E731
-    if given:
-        driven.update("joints", joint, {"motion": motion, "effort": None, "position": None, "velocity": None})
-        if part.effort is not None:
-            notes.append(f"The motor takes the place of {joint}'s own effort.")
-    if part.limits is not None:
-        driven.update("joints", joint, {"limits": None, "restitution": None})  # no stop can hold a prescribed motion
-    driven._run = type(model.run)()
-    return driven, span, notes
 
 
 def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, float]:

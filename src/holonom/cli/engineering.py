@@ -31,25 +31,36 @@ def _report(found: object, out: str | None) -> None:
 def size(
     model: ModelArgument,
     joint: Annotated[
-        str | None, option("NAME", "The joint that the motor drives. Default: the one with a motion.")
+        list[str] | None, option("A,B", "The joints that motors drive. Default: those with a motion.")
     ] = None,
     motion: Annotated[
-        str | None, option("FORMULA", 'Its position as a formula of t, such as "0.5 * sin(3 * t)".')
+        list[str] | None, option("FORMULA", 'Its position as a formula of t, such as "0.5 * sin(3 * t)".')
     ] = None,
     table: Annotated[Path | None, option("FILE", "Its measured position against time, as CSV.")] = None,
-    speed: Annotated[str | None, option("RATE", "A steady rate in rad/s or m/s, for one turn.")] = None,
+    speed: Annotated[list[str] | None, option("RATE", "A steady rate in rad/s or m/s, for one turn.")] = None,
     until: Annotated[str | None, option("T", "How long the motion lasts.")] = None,
     every: Annotated[str | None, option("DT", "Time between rows.")] = None,
-    gear: Annotated[str, option("RATIO", "The motor's radians for each radian or metre of the joint.")] = "1",
-    rotor: Annotated[str, option("INERTIA", "The inertia on the motor's side of the gear.")] = "0",
+    gear: Annotated[
+        list[str] | None, option("RATIO", "The motor's radians for each radian or metre of the joint. Default: 1.")
+    ] = None,
+    rotor: Annotated[
+        list[str] | None, option("INERTIA", "The inertia on the motor's side of the gear. Default: 0.")
+    ] = None,
     changes: Changes = None,
     out: Table = None,
     plot: Plot = None,
 ) -> None:
-    """Size a motor: torque, power, bearing loads and shaking force for a prescribed motion."""
+    """Size motors: torque, power, bearing loads and shaking force for a prescribed motion.
+
+    With several joints, give --motion, --speed, --gear and --rotor once for all, or once for each in their order.
+    """
     check_outputs(out, plot, text_only=True)
-    keys: Keywords = {"speed": speed, "until": until, "every": every, "gear": gear, "rotor": rotor}
-    found = hn.size(hn.load(model, pairs("--set", changes)), joint, motion=motion, table=table, **keys)
+    loaded = hn.load(model, pairs("--set", changes))
+    joints = [name for text in joint or () for name in ([text] if text in loaded.joints else split_names(text))]
+    of_motors = {"motion": motion, "speed": speed, "gear": gear, "rotor": rotor}
+    keys: Keywords = {key: given if len(given) > 1 else given[0] for key, given in of_motors.items() if given}
+    keys |= {"table": table, "until": until, "every": every}
+    found = hn.size(loaded, joints or None, **keys)
     _report(found, out)
     if out is not None:
         found.save(out)

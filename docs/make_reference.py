@@ -6,8 +6,8 @@ from pathlib import Path
 
 from holonom.parts import Constraint, Force, Joint, ScalarJoint, Shape
 from holonom.parts.keys import Rule
-from holonom.parts.kind import Typed
-from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SHAPES
+from holonom.parts.kind import Sensor, Typed
+from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SENSORS, SHAPES
 
 PAGE = Path(__file__).with_name("model.md")
 POSITION_KEYS = ScalarJoint.model_fields.keys() - {"axis"}  # these have a table of their own
@@ -53,8 +53,12 @@ def constraints() -> str:
     return table(["`type`", "Keys", "Meaning"], [row(kind, Constraint) for kind in CONSTRAINTS])
 
 
+def sensors() -> str:
+    return table(["`type`", "Keys", "Meaning"], [row(kind, Sensor) for kind in SENSORS])
+
+
 def rewritten(text: str) -> str:
-    for make in (shapes, joints, forces, constraints):
+    for make in (shapes, joints, forces, constraints, sensors):
         text = re.sub(rf"(?s)(?<=<!-- {make.__name__} -->\n).*?(?=<!-- end -->)", make() + "\n", text)
     return text
 

@@ -11,11 +11,11 @@ from test_docs import blocks
 
 import holonom as hn
 from holonom.parts import Joint, register
-from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SHAPES
+from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SENSORS, SHAPES
 from holonom.view.motion import StateReader
 from holonom.view.scene import Scene
 
-TABLES = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS}
+TABLES = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS, "sensors": SENSORS}
 KINDS = [(table, kind.name) for table, registry in TABLES.items() for kind in registry]
 
 

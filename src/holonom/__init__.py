@@ -9,6 +9,7 @@ from holonom.errors import HolonomError, HolonomWarning, InputError, SimulationE
 if TYPE_CHECKING:
     from holonom.analysis.comparison import compare
     from holonom.analysis.control import computed_torque, lqr, operational_space, pd
+    from holonom.analysis.dynamics import Dynamics
     from holonom.analysis.equilibrium import equilibrium
     from holonom.analysis.export import to_casadi
     from holonom.analysis.fitting import fit
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Dynamics",
     "Equations",
     "HolonomError",
     "HolonomWarning",
@@ -80,6 +82,7 @@ __all__ = [
 _HOMES = {
     "analysis.comparison": ("compare",),
     "analysis.control": ("computed_torque", "lqr", "operational_space", "pd"),
+    "analysis.dynamics": ("Dynamics",),
     "analysis.equilibrium": ("equilibrium",),
     "analysis.export": ("to_casadi",),
     "analysis.fitting": ("fit",),

@@ -35,6 +35,9 @@ class Context:
     def frames(self) -> list[Frame]:
         return [self.scope.frame(nodes) for nodes in np.array([e.nodes for e in self.elements], int).T]
 
+    def frame_of(self, node: int) -> Frame:
+        return self.scope.frame(np.full(len(self.elements), node))
+
     def terms(self) -> Terms:
         first = self.elements[0]
         return self._laws[first.law](self) if first.kind is None else first.kind.law(self)

@@ -1,6 +1,6 @@
 """How strongly each load of a model resists a move and a speed along its own line, in joint coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import casadi as ca
@@ -76,14 +76,21 @@ def _resistances(group: Group, load: Load, line: Sequence[Scalar]) -> list[Scala
     return entries(-ca.vertcat(by_speed @ along, by_move @ along))
 
 
-def share_of_forces(equations: JointSpace, kind: str, memory: Memory) -> Sparse:
-    """The generalised force of the loads' "drive" or "damper" parts."""
+def on_groups(equations: JointSpace, part: Callable[[Load], Scalar], memory: Memory) -> Sparse:
+    """The force of a part of each load, along the speeds that the groups know."""
     total: Sparse = {}
     for group in equations.parts:
-        forces = group.generalized([(getattr(load, kind), load.velocity) for load in group.terms.loads])
+        forces = group.generalized([(part(load), load.velocity) for load in group.terms.loads])
         if all(map(is_zero, forces)):
             continue
         for element, values in enumerate(instances(group, forces, memory)):
-            for k, force in on_tree(equations, group, element, values, memory).items():
-                total[k] = alg.plus(total.get(k, 0.0), force)
+            for index, force in zip(group.speed_indices, values, strict=True):
+                total[int(index[element])] = alg.plus(total.get(int(index[element]), 0.0), force)
     return total
+
+
+def share_of_forces(equations: JointSpace, kind: str, memory: Memory) -> Sparse:
+    """The generalised force of the loads' "drive" or "damper" parts."""
+    forces = on_groups(equations, lambda load: getattr(load, kind), memory)
+    pulled = equations.pull(memory["motion"], {k: x for k, x in forces.items() if not is_zero(x)})
+    return {k: x for k, x in pulled.items() if not is_zero(x)}

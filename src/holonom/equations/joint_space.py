@@ -5,7 +5,7 @@ they work out is carried back along the tree. These programs can only be unrolle
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -173,21 +173,42 @@ class JointSpace(Formulation):
                 rows[a - self._speeds][b] = rows[a - self._speeds].get(b, 0.0) + values[k]
         return masses, rows
 
-    def _articulated(self, memory: Memory) -> None:
-        motion, x = memory["motion"], View(memory, self.x)
-        applied, efforts = self._gather(motion, {k: x[k] for k in range(self._speeds)})
+    def tree_rates(self, memory: Memory, forces: Mapping[int, Scalar], efforts: Sequence[Scalar]) -> list[Scalar]:
+        """v' of the tree alone, under forces on the groups' speeds and efforts along its own."""
+        motion = memory["motion"]
+        applied, of_joints = self._gather(motion, forces)
         _, armature = self._gather(motion, {a: value for a, _, value in self._entries(memory)[0]})
-        lists = ([given.get(k, 0.0) for k in range(self.velocities)] for given in (efforts, armature))
-        rates = recursions.forward_dynamics(motion, self.mechanism.gravity, applied, *lists)
+        totals = [alg.plus(of_joints.get(k, 0.0), effort) for k, effort in enumerate(efforts)]
+        armatures = [armature.get(k, 0.0) for k in range(self.velocities)]
+        return recursions.forward_dynamics(motion, self.mechanism.gravity, applied, totals, armatures)
+
+    def tree_efforts(self, memory: Memory, forces: Mapping[int, Scalar], rates: list[Scalar]) -> list[Scalar]:
+        """What the tree alone needs along its speeds for v' = `rates`, beyond these forces on the groups' speeds."""
+        motion, accelerations, left = memory["motion"], View(memory, self.x), dict(forces)
+        self._spread(memory, rates)
+        for a, b, value in self._entries(memory)[0]:
+            left[a] = left.get(a, 0.0) - alg.times(value, accelerations[b])
+        applied, efforts = self._gather(motion, left)
+        needed = recursions.inverse_dynamics(motion, self.mechanism.gravity, applied, rates)
+        return [alg.minus(effort, efforts.get(k, 0.0)) for k, effort in enumerate(needed)]
+
+    def tree_mass(self, memory: Memory) -> dict[tuple[int, int], Scalar]:
+        """M. Only its lower triangle is whole."""
+        motion = memory["motion"]
+        matrix = recursions.mass_matrix(motion)
+        jacobian = cache(lambda speed: self.pull(motion, {speed: 1.0}))
+        for a, b, value in self._entries(memory)[0]:
+            for (i, left), (j, right) in itertools.product(jacobian(a).items(), jacobian(b).items()):
+                matrix[i, j] = matrix.get((i, j), 0.0) + alg.times(alg.times(left, value), right)
+        return matrix
+
+    def _articulated(self, memory: Memory) -> None:
+        x = View(memory, self.x)
+        rates = self.tree_rates(memory, {k: x[k] for k in range(self._speeds)}, [0.0] * self.velocities)
         memory["work"].update(enumerate(rates, self.solution.index))
 
     def _fill_matrices(self, memory: Memory) -> None:
-        motion, (masses, rows) = memory["motion"], self._entries(memory)
-        matrix = recursions.mass_matrix(motion)
-        jacobian = cache(lambda speed: self.pull(motion, {speed: 1.0}))
-        for a, b, value in masses:
-            for (i, left), (j, right) in itertools.product(jacobian(a).items(), jacobian(b).items()):
-                matrix[i, j] = matrix.get((i, j), 0.0) + alg.times(alg.times(left, value), right)
+        motion, matrix, rows = memory["motion"], self.tree_mass(memory), self._entries(memory)[1]
         for row, slopes in enumerate(rows, self.velocities):
             matrix |= {(row, k): value for k, value in self.pull(motion, slopes).items()}
         entries, values = self.saddle.entries, View(memory, self.saddle.entries.values)
@@ -196,17 +217,12 @@ class JointSpace(Formulation):
 
     def _fill_sides(self, memory: Memory) -> None:
         """With v' = 0 the nodes still accelerate, which takes its share of the forces and of each row."""
-        motion, x, solution = memory["motion"], View(memory, self.x), View(memory, self.solution)
-        forces, (masses, rows) = {k: x[k] for k in range(self._speeds)}, self._entries(memory)
-        steady = [0.0] * self.velocities
-        self._spread(memory, steady)
-        for a, b, value in masses:
-            forces[a] -= alg.times(value, x[b])
-        for row, slopes in enumerate(rows, self.velocities):
+        x, solution = View(memory, self.x), View(memory, self.solution)
+        needed = self.tree_efforts(memory, {k: x[k] for k in range(self._speeds)}, [0.0] * self.velocities)
+        for row, slopes in enumerate(self._entries(memory)[1], self.velocities):
             solution[row] -= sum(alg.times(slope, x[k]) for k, slope in slopes.items())
-        applied, efforts = self._gather(motion, forces)
-        for k, needed in enumerate(recursions.inverse_dynamics(motion, self.mechanism.gravity, applied, steady)):
-            solution[k] = efforts.get(k, 0.0) - needed
+        for k, effort in enumerate(needed):
+            solution[k] = -effort
 
     def _spread(self, memory: Memory, rates: list[Scalar] | None = None) -> None:
         """From v' to the accelerations of the groups' speeds, at `x`."""

@@ -28,6 +28,7 @@ def particle(c: Context) -> Terms:
         potential=-alg.dot(weight, frame.center),
         columns=_point_columns(frame, alg.ZERO),
         momentum=components("", momentum) | components("l", alg.cross(frame.center, momentum)),
+        center_of_mass={key: alg.times(c.data.share, x) for key, x in _point_columns(frame, alg.ZERO).items()},
     )
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from holonom.codegen.symbols import Scalar
 from holonom.equations.control_laws import TracedLaw, trace_law
 from holonom.equations.live_keys import CONTROLLER, LiveKeys
+from holonom.equations.placed_shapes import placed_planes, placed_shapes
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model import parts
@@ -20,6 +21,8 @@ from holonom.parts.element import GROUND_INDEX, Datum, Element, Node
 from holonom.parts.keys import Written
 from holonom.parts.kind import Kind
 from holonom.parts.shapes.kind import Primitive
+from holonom.parts.stages import PlacedShape
+from holonom.parts.terms import TINY
 
 _WITHOUT_ELEMENTS = ("particles", "bodies", "planes")  # the nodes have theirs already
 
@@ -55,6 +58,7 @@ class Mechanism:
         self.index = {node.name: i for i, node in enumerate(self.nodes)} | {GROUND: GROUND_INDEX}
         self.node_count = len(self.nodes)
         self.nodes.append(Node(GROUND, "ground"))  # at GROUND_INDEX
+        self._per_mass = 1 / (sum(node.mass for node in self.nodes) + TINY)
         self.elements = [self._inertial(i) for i in range(self.node_count)]
         self.elements += [self._element(*entry) for entry in model.parts() if entry[0] not in _WITHOUT_ELEMENTS]
         self.live_keys = LiveKeys(self.elements, self.laws, list(numbers))
@@ -71,7 +75,7 @@ class Mechanism:
 
     def element_of(self, name: str, part: object) -> Element:
         tables = ["joints"] if isinstance(part, parts.Joint) else ["bodies", "particles", "probes", "forces"]
-        paths = (f"{table}.{name}" for table in (*tables, "constraints"))
+        paths = (f"{table}.{name}" for table in (*tables, "constraints", "sensors"))
         return next(self.by_path[path] for path in paths if path in self.by_path)
 
     @cached_property
@@ -113,7 +117,7 @@ class Mechanism:
 
     def _inertial(self, index: int) -> Element:
         node = self.nodes[index]
-        data = {"mass": node.mass, "gravity": self.gravity}
+        data = {"mass": node.mass, "gravity": self.gravity, "share": node.mass * self._per_mass}
         if node.kind == "body":
             data |= {"inertia": node.inertia, "arm": node.arm(alg.ZERO)}
         return Element(node.name, "bodies" if node.kind == "body" else "particles", node.kind, (index,), data)
@@ -146,6 +150,12 @@ class Mechanism:
     def place_on(self, element: Element, name: str, point: Written = None) -> None:
         element.nodes = (self.index[name],)
         element.data["arm"] = self.nodes[element.nodes[0]].arm(alg.pad(self.value(point)))
+
+    def placed_shapes(self) -> list[PlacedShape]:
+        return placed_shapes(self.model, self.nodes, self.value)
+
+    def placed_planes(self) -> tuple[tuple[Vec, Vec], ...]:
+        return placed_planes(self.model, self.value)
 
     def triad(self, axis: Written) -> tuple[Vec, Vec, Vec]:
         """Two normals and the axis. In the plane, the first normal lies in the plane too."""

@@ -11,6 +11,7 @@ from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.layout import PAIR_COLUMNS
 from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.model.columns import ACCELERATIONS, CONTACT_FORCES, Owner, find_column, is_kinematic, is_reaction
 from holonom.model.parts import Pair, Plane
 from holonom.parts.terms import components
@@ -115,15 +116,19 @@ class _Dynamic:
         self._wrench: dict[str, Scalar] = {}
 
     def __getitem__(self, suffix: str) -> Scalar:
+        if self.terms.accelerated is not None:
+            return self.terms.accelerated(self._rates)[suffix]
         if suffix in ACCELERATIONS:
-            velocity = self.terms.columns[_RATES_OF[suffix]]
-            return self.group.scope.rate([velocity])[0] + self._by_acceleration(velocity)
+            return self._rates((self.terms.columns[_RATES_OF[suffix]],))[0]
         if suffix == "effort":
             return self.multipliers[-1] if "motion" in self.group.context.variant else self.terms.loads[0].drive
         if suffix in ("multiplier", "tension"):
             return self.multipliers[0] if suffix == "multiplier" else -self.multipliers[0]
         self._wrench = self._wrench or self._reaction()
         return self._wrench[suffix]
+
+    def _rates(self, velocities: Vec) -> Vec:
+        return tuple(self.group.scope.rate([x])[0] + self._by_acceleration(x) for x in velocities)
 
     def _by_acceleration(self, value: Scalar) -> Scalar:
         return 0.0 if alg.is_number(value) else entries(ca.jtimes(value, self.group.speeds, self.accelerations))[0]

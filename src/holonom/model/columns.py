@@ -8,12 +8,13 @@ from holonom.parts.kind import Force, Kind, force_columns
 
 Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MODEL
 WHOLE_MODEL = ("energy", "momentum", "drift")
+CENTER_OF_MASS = "center_of_mass"  # of the whole model too, unless a part has this name
 ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
 REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier", "tension"})
 CONTACT_FORCES = ("contact_fx", "contact_fy", "contact_fz")  # on a particle or a body
 VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
-    **dict.fromkeys(("x", "y", "z", "length", "gap"), "m"),
+    **dict.fromkeys(("x", "y", "z", "length", "gap", "distance"), "m"),
     **dict.fromkeys(("vx", "vy", "vz"), "m/s"),
     **dict.fromkeys(("ax", "ay", "az"), "m/s²"),
     **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
@@ -30,6 +31,8 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
     """The columns of a part, or of one of WHOLE_MODEL, without the name in front."""
     along, about = ("xy", "z") if dimensions == 2 else ("xyz", "xyz")
     point = [prefix + axis for prefix in ("", "v", "a") for axis in along]
+    if part == CENTER_OF_MASS:
+        return point[: 2 * dimensions]
     if isinstance(part, str):
         momentum = [*along, *("l" + axis for axis in about)]
         whole = {"energy": ["kinetic", "potential", "total"], "momentum": momentum, "drift": ["position", "velocity"]}
@@ -48,9 +51,9 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
 
 def all_columns(model: Model) -> list[str]:
     """All but the `contact_columns`, which only a run has."""
-    owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()] + [
-        (name, name) for name in WHOLE_MODEL
-    ]
+    owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()]
+    is_taken = any(name == CENTER_OF_MASS for name, _ in owners) or CENTER_OF_MASS in model.named_pairs
+    owners += [(name, name) for name in (WHOLE_MODEL if is_taken else (*WHOLE_MODEL, CENTER_OF_MASS))]
     return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
 
 
@@ -79,7 +82,9 @@ def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
     """The (name, part, suffix) of a column. The part of a whole-model column is its name."""
     name, _, suffix = column.rpartition(".")
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
-    owners: list[Owner] = [name] if name in WHOLE_MODEL else [table[name] for table in tables if name in table]
+    owners: list[Owner] = [table[name] for table in (*tables, model.sensors) if name in table]
+    if name in WHOLE_MODEL or (name == CENTER_OF_MASS and not owners and name not in model.named_pairs):
+        owners = [name]
     for part in owners:
         if suffix in _every_suffix(part, model.dimensions):
             return name, part, suffix
@@ -116,7 +121,7 @@ def is_kinematic(part: Owner, suffix: str) -> bool:
 def unit_of(part: Owner, suffix: str) -> str:
     if part == "momentum":
         return "kg m²/s" if suffix.startswith("l") else "kg m/s"
-    if isinstance(part, str):
+    if part in WHOLE_MODEL:
         return "J" if part == "energy" else ""
     if isinstance(part, parts.Joint) and suffix in _TURNING_UNITS:
         return (_TURNING_UNITS if part.turns else _SLIDING_UNITS)[suffix]

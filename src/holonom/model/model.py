@@ -15,7 +15,7 @@ from holonom.model.records import TABLES, make_part, make_record
 from holonom.names import RESERVED, as_mapping, suggest
 from holonom.notebook import html_of
 from holonom.parts.keys import Written
-from holonom.parts.kind import Constraint, Force
+from holonom.parts.kind import Constraint, Force, Sensor
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,6 +41,7 @@ class Model(Builders):
     constraints: Mapping[str, Constraint] = _table("constraints")
     planes: Mapping[str, parts.Plane] = _table("planes")
     probes: Mapping[str, parts.Probe] = _table("probes")
+    sensors: Mapping[str, Sensor] = _table("sensors")
     events: Mapping[str, parts.Event] = _table("events")
     parameters: Mapping[str, float | str] = _table("parameters")
 
@@ -140,6 +141,9 @@ class Model(Builders):
 
     def add_probe(self, name: str, /, **keys: Written) -> str:
         return self.add("probes", name, keys)
+
+    def add_sensor(self, name: str, /, type: str | None = None, **keys: Written) -> str:
+        return self.add("sensors", name, {"type": type, **keys})
 
     def add_event(self, name: str, /, **keys: Written) -> str:
         return self.add("events", name, keys)

@@ -7,7 +7,7 @@ from holonom.parts.keys import Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import Part
 from holonom.parts.record import make_record as make_record
-from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, Registry
+from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SENSORS, Registry
 
 PLAIN_TABLES: dict[str, type[Part]] = {
     "particles": parts.Particle,
@@ -16,8 +16,8 @@ PLAIN_TABLES: dict[str, type[Part]] = {
     "probes": parts.Probe,
     "events": parts.Event,
 }
-TYPED_TABLES: dict[str, Registry] = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS}
-TABLES = ("particles", "bodies", "joints", "forces", "constraints", "planes", "probes", "events")
+TYPED_TABLES: dict[str, Registry] = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS, "sensors": SENSORS}
+TABLES = ("particles", "bodies", "joints", "forces", "constraints", "planes", "probes", "sensors", "events")
 
 
 def make_part(table: str, name: str, keys: Mapping[str, Written], old: Part | None = None) -> Part:

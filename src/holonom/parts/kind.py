@@ -80,7 +80,7 @@ class Retypable(Typed):
 
 
 class Kind(Typed):
-    """A joint, a force or a constraint: a part that has a law."""
+    """A joint, a force, a constraint or a sensor: a part that has a law."""
 
     # Its first load is that of a linear spring and damper, with data["stiffness"] and data["damping"].
     is_spring: ClassVar[bool] = False
@@ -118,6 +118,10 @@ class Force(Kind):
 
 class Constraint(Kind):
     """Its law has rows, on any number of bodies."""
+
+
+class Sensor(Kind):
+    """Its law has only columns."""
 
 
 def force_columns(dimensions: int) -> list[str]:

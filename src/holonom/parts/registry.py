@@ -24,8 +24,10 @@ from holonom.parts.joints.screw import Screw
 from holonom.parts.joints.spherical import Spherical
 from holonom.parts.joints.universal import Universal
 from holonom.parts.keys import Written, fold
-from holonom.parts.kind import Constraint, Force, Retypable, Typed
+from holonom.parts.kind import Constraint, Force, Retypable, Sensor, Typed
 from holonom.parts.record import make_record
+from holonom.parts.sensors.imu import Imu
+from holonom.parts.sensors.range import Range
 from holonom.parts.shapes.box import Box
 from holonom.parts.shapes.capsule import Capsule
 from holonom.parts.shapes.cylinder import Cylinder
@@ -116,6 +118,11 @@ CONSTRAINTS = Registry(
     Rolling,
     Gear,
     default=Equation,
+)
+SENSORS = Registry(
+    Sensor,
+    Imu,
+    Range,
 )
 SHAPES = Registry(
     Shape,

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from holonom.codegen.symbols import Scalar
-from holonom.linalg.algebra import Vec
+from holonom.linalg.algebra import Mat, Vec
 from holonom.parts.element import Datum, Element, Node
 from holonom.parts.frame import Frame
 from holonom.parts.keys import Evaluate, Written
@@ -13,6 +13,14 @@ from holonom.parts.terms import Stop, Terms
 
 if TYPE_CHECKING:
     from holonom.parts.joints.kind import Joint
+    from holonom.parts.shapes.kind import Geometry
+
+
+class PlacedShape(NamedTuple):
+    node: int
+    geometry: "Geometry"
+    center: Vec  # from the node's centre of mass, in the node's axes
+    axes: Mat  # its three axes in the node's. A segment or a cylinder lies along the last
 
 
 class Checking(Protocol):
@@ -38,6 +46,7 @@ class Placing(Protocol):
 
     flat: bool
     nodes: list[Node]
+    gravity: Vec
     value: Evaluate  # gives symbols where the compiled code takes the parameters as inputs
     number: Evaluate  # always gives floats
 
@@ -51,6 +60,12 @@ class Placing(Protocol):
 
     def set_live(self, element: Element, key: str, written: Written, default: Datum = 0.0) -> None:
         """Make a live key known to `Context.live`."""
+
+    def placed_shapes(self) -> list[PlacedShape]:
+        """Those of all bodies, and the particles that have a radius."""
+
+    def placed_planes(self) -> tuple[tuple[Vec, Vec], ...]:
+        """A point and the unit normal of each, in the world."""
 
     def triad(self, axis: Written) -> tuple[Vec, Vec, Vec]:
         """Two normals and the axis, right-handed, in the world. With no axis it is z."""
@@ -68,6 +83,9 @@ class Context(Protocol):
     @property
     def frames(self) -> list[Frame]:
         """One for each of the element's nodes."""
+
+    def frame_of(self, node: int) -> Frame:
+        """Of any node, which must be the same for all the elements."""
 
     @property
     def speeds(self) -> list[Scalar]:

@@ -1,5 +1,6 @@
 """What a part adds to the equations of motion."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from holonom.codegen.symbols import Scalar
 from holonom.linalg.algebra import ZERO, Vec
 
 TINY = 1e-200  # under a root, it keeps the direction of a vector of no length at zero instead of NaN
+Rates = Callable[[Vec], Vec]  # gives the time derivatives of velocities, once the accelerations are known
 
 
 class Row(NamedTuple):
@@ -52,11 +54,15 @@ class Terms:
     gaps: list[Scalar] = field(default_factory=list)  # must not become negative
     stops: list[Stop] = field(default_factory=list)  # only under a contact method
     columns: dict[str, Scalar] = field(default_factory=dict)  # those that positions and velocities decide
+    accelerated: Callable[[Rates], dict[str, Scalar]] | None = None  # gives the columns that need accelerations
     momentum: dict[str, Scalar] = field(default_factory=dict)
+    center_of_mass: dict[str, Scalar] = field(default_factory=dict)  # its share of the whole model's
     point: Vec = ZERO  # about which the reaction torque is taken
 
     def share_of(self, column: str) -> Scalar:
-        """This part's share of an `energy.` or `momentum.` column."""
+        """This part's share of an `energy.`, `momentum.` or `center_of_mass.` column."""
+        if column.startswith("center_of_mass."):
+            return self.center_of_mass.get(column.removeprefix("center_of_mass."), 0.0)
         if column.startswith("momentum."):
             return self.momentum.get(column.removeprefix("momentum."), 0.0)
         kinetic = sum(momentum * velocity for momentum, velocity in self.inertias) / 2

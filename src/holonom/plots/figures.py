@@ -47,9 +47,8 @@ def default_columns(columns: Mapping[str, np.ndarray]) -> list[str]:
 
     def moving(*suffixes: str) -> list[str]:
         named = (name for name in columns if name.rpartition(".")[2] in suffixes)
-        return [
-            n for n in named if not n.startswith(("momentum.", "drift.")) and np.ptp(np.nan_to_num(columns[n])) > 1e-12
-        ]
+        of_parts = (name for name in named if not name.startswith(("momentum.", "drift.", "center_of_mass.")))
+        return [name for name in of_parts if np.ptp(np.nan_to_num(columns[name])) > 1e-12]
 
     points = moving("x", "y", "z")
     probes = [name for name in points if name.rpartition(".")[0] + ".wz" not in columns]

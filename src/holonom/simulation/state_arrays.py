@@ -4,6 +4,7 @@ Free bodies come first, each with the pose of its origin and its velocities in w
 tree follow in the model's order. A joint that closes a loop has no entries.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,7 +15,7 @@ import numpy as np
 
 from holonom.codegen.program import Place, Reader, Stage, Store, column, entries, evaluate
 from holonom.codegen.structs import Function
-from holonom.codegen.symbols import Scalar
+from holonom.codegen.symbols import Scalar, Symbol
 from holonom.equations.kinematics import Motion
 from holonom.equations.links import Link
 from holonom.equations.outputs import Columns
@@ -27,7 +28,7 @@ from holonom.simulation.joint_freedoms import freedoms_between
 from holonom.system.flow import project_state, rechoose_rows
 from holonom.system.system import JointSystem, System
 
-_UNIT = 1e-4  # how far a quaternion's length may be from 1: five digits will do
+UNIT_LENGTH = 1e-4  # how far a quaternion's length may be from 1: five digits will do
 _CLOSED = 1e-4  # a gap that is taken for rounded digits, over a typical part's size or speed
 _EXACT = 1e-13  # and one that is not worth closing
 _QUATERNION = ("qw", "qx", "qy", "qz")
@@ -82,14 +83,14 @@ class StateArrays:
 
     def reading(self, columns: Sequence[str | None] = ()) -> Function:
         """The function that writes q, v, these columns of positions and velocities, and one spare entry."""
-        return self.system.kept(("arrays", *columns), lambda: self.system.compile(self._reading_stages(columns)))
+        return self.system.kept(("arrays", *columns), lambda: self.system.compile(self.reading_stages(columns)))
 
     def read(self, t: float, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         row = np.empty(self.width + 1)
         self.reading()(t, y, row)
         return row[: len(self.q_names)], row[len(self.q_names) : -1]
 
-    def _reading_stages(self, columns: Sequence[str | None]) -> list[Stage]:
+    def reading_stages(self, columns: Sequence[str | None]) -> list[Stage]:
         every_name = [*self.q_names, *self.v_names]
         names: list[str | None] = [None] * self.width
         stages: list[Stage] = []
@@ -123,17 +124,29 @@ class StateArrays:
                 f"Its entries are: {listing(names, 12)}."
             )
         require_finite(name, values, names)
-        if name == "q" and self._balls:
-            lengths = np.linalg.norm(values[..., self._quaternions], axis=-1)
-            if (wrong := np.abs(lengths - 1) > _UNIT).any():
-                *run, ball = np.argwhere(wrong)[0]
-                first = self._quaternions[ball, 0]
-                raise InputError(
-                    f"q[{''.join(f'{k}, ' for k in run)}{first}:{first + 4}]: the quaternion of "
-                    f"{self._balls[ball].name} has the length {lengths[wrong][0]:.6g}. Give one of length 1, as "
-                    "qw qx qy qz."
-                )
+        if name == "q":
+            self.require_unit_quaternions(values)
         return np.atleast_2d(values)
+
+    def require_unit_quaternions(self, q: np.ndarray) -> None:
+        lengths = np.linalg.norm(q[..., self._quaternions], axis=-1)
+        if (wrong := np.abs(lengths - 1) > UNIT_LENGTH).any():
+            *run, ball = np.argwhere(wrong)[0]
+            first = self._quaternions[ball, 0]
+            raise InputError(
+                f"q[{''.join(f'{k}, ' for k in run)}{first}:{first + 4}]: the quaternion of "
+                f"{self._balls[ball].name} has the length {lengths[wrong][0]:.6g}. Give one of length 1, as "
+                "qw qx qy qz."
+            )
+
+    def quaternion_error(self, q: Symbol) -> Scalar:
+        """How far the worst quaternion's length is from 1, in symbols."""
+        errors = (ca.fabs(ca.norm_2(q[places]) - 1) for places in self._quaternions.tolist())
+        return functools.reduce(ca.fmax, errors, 0.0)
+
+    def own_state(self, row: Symbol) -> Symbol:
+        """The entries of the state that a row decides, in symbols."""
+        return self._writing[1](row)
 
     def states(self, q: np.ndarray, v: np.ndarray, like: np.ndarray) -> np.ndarray:
         """A state for each row of q and v, which takes what they don't decide from the state `like`."""

@@ -48,6 +48,7 @@ TYPES = [
     (tuple[parts.Shape, ...], {"anyOf": [SHAPE, listed(SHAPE)]}),
     (tuple[parts.Pair, ...], listed({"$ref": "#/$defs/Pair"})),
     (dict[str, typing.Any] | None, {"type": "object"}),
+    (str | int | None, {"type": ["string", "integer"]}),
     (bool, FLAG),
     (bool | None, FLAG),
 ]
@@ -85,11 +86,19 @@ def record(kind: type[Part]) -> dict:
 
 def schema() -> str:
     tables = {name: [kind] for name, kind in PLAIN_TABLES.items()} | {n: list(k) for n, k in TYPED_TABLES.items()}
-    kinds = [*SHAPES, parts.Pair, parts.Contact, parts.RunSettings, *(k for own in tables.values() for k in own)]
+    kinds = [
+        *SHAPES,
+        parts.Pair,
+        parts.Contact,
+        parts.RunSettings,
+        parts.Assembly,
+        *(k for own in tables.values() for k in own),
+    ]
     top = {"format": {"enum": [1, "1"]}, "name": TEXT, "dimensions": {"enum": [2, 3, "2", "3"]}, "gravity": VECTOR}
     top["include"] = {
         "anyOf": [TEXT, table({"file": TEXT, "floating": FLAG, "keyframe": {"type": ["string", "integer"]}})]
     }
+    top["assemblies"] = {"type": "object", "additionalProperties": one_of([parts.Assembly])}
     top["parameters"] = {"type": "object", "additionalProperties": NUMBER}
     top |= {name: {"type": "object", "additionalProperties": one_of(own)} for name, own in tables.items()}
     top |= {"contact": one_of([parts.Contact]), "run": one_of([parts.RunSettings])}

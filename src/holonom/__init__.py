@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from holonom import notebook
+from holonom import notebook, reading
 from holonom.errors import HolonomError, HolonomWarning, InputError, SimulationError
 
 if TYPE_CHECKING:
@@ -110,6 +110,7 @@ _HOMES = {
 }
 
 notebook.PROVIDERS.append("holonom.view.notebook")
+reading.PROVIDERS.append("holonom.formats.models")
 
 
 def __getattr__(name: str) -> Any:

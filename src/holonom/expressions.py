@@ -117,6 +117,19 @@ def parse(text: str) -> Expression:
     return Expression(text, tree, frozenset(parser.names))
 
 
+def substituted(text: str, replace: Callable[[str], str | None]) -> str:
+    """The expression with each parameter and column in it replaced by what `replace` gives, unless that is None."""
+    names = parse(text).names
+
+    def of_token(token: re.Match[str]) -> str:
+        name = (token["name"] or "").replace("`", "")
+        is_call = text[token.end() :].lstrip().startswith("(")
+        new = replace(name) if name in names and not is_call else None
+        return token[0] if new is None else token[0].removesuffix(token["name"]) + new
+
+    return _TOKEN.sub(of_token, text)
+
+
 class _Parser:
     """Recursive descent with Python's precedence. Sums and products are flat, so only brackets add depth."""
 

@@ -45,9 +45,20 @@ def load(
     return model
 
 
+def read_model(file: Path, floating: bool, keyframe: str | int | None) -> Model:
+    """For an assembly that is added from Python."""
+    return _read((), file, floating, keyframe)
+
+
 def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str | int | None) -> Model:
-    if file.resolve() in including or len(including) > limits.INCLUDE_DEPTH:
-        raise InputError(f"include: {file.name} includes itself, or includes nest over {limits.INCLUDE_DEPTH} deep.")
+    if file.resolve() in including:
+        circle = " -> ".join(path.name for path in (*including[including.index(file.resolve()) :], file))
+        raise InputError(
+            f"{file.name} includes itself: {circle}. Take out that include or assembly, and put the parts that it was "
+            "to repeat in a file of their own."
+        )
+    if len(including) > limits.INCLUDE_DEPTH:
+        raise InputError(f"{file.name}: files nest over {limits.INCLUDE_DEPTH} deep. Join some of them.")
     root = None
     if file.suffix.lower() in _XML_KINDS:
         from holonom.formats.xml_files import read_xml

@@ -1,9 +1,10 @@
 """Holonom's own model file, read and written."""
 
+import graphlib
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,18 @@ from holonom.names import suggest
 TomlTable = dict[str, Any]  # whatever TOML holds, which the model then checks
 
 FORMAT = 1
-_TOP_KEYS = ("format", "name", "dimensions", "gravity", "include", "parameters", *TABLES, "contact", "run")
+_TOP_KEYS = (
+    "format",
+    "name",
+    "dimensions",
+    "gravity",
+    "include",
+    "assemblies",
+    "parameters",
+    *TABLES,
+    "contact",
+    "run",
+)
 # Strings and comments are matched first, so that only a bare minus sign from a word processor is replaced.
 _TYPOGRAPHIC_MINUS = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*)|−""")
 _KEY = r"""[ \t]*+(?:[A-Za-z0-9_-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
@@ -26,7 +38,7 @@ _DEEP_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_KEY}\.){{{limits.TOML_KEY_DEPTH}
 
 
 def read_toml(path: Path, include: Callable[..., Model]) -> Model:
-    """`include` reads the model that the file builds on."""
+    """`include` reads the model that the file builds on, and those of its assemblies."""
     notes: list[str] = []
     document = _parse(path, read_text(path, notes))
     for key in document:
@@ -36,23 +48,85 @@ def read_toml(path: Path, include: Callable[..., Model]) -> Model:
         raise InputError(f"{path.name} has format {document['format']}, but this Holonom reads {FORMAT}. Upgrade it.")
     model = _base(path, document, include)
     model.notes += notes
-    for name, value in _table(document, "parameters").items():
-        if name in model.parameters:
+    assemblies = _table(document, "assemblies")
+    _add_tables(model, path, document, lambda name: not _lies_in(name, assemblies))
+    if assemblies:
+        _add_assemblies(model, path, assemblies, include)
+        _add_tables(model, path, document, lambda name: _lies_in(name, assemblies))
+    model.set_run(**_table(document, "run"))
+    if "contact" in document:
+        model.set_contact(**_table(document, "contact"))
+    return model
+
+
+def _add_tables(model: Model, path: Path, document: TomlTable, is_due: Callable[[str], bool]) -> None:
+    assemblies = _table(document, "assemblies")
+    for name, value in _entries(_table(document, "parameters"), assemblies, lambda x: not isinstance(x, dict)):
+        if is_due(name) and name in model.parameters:
             model.set(name, value)
-        else:
+        elif is_due(name):
             model.add_parameter(name, value)
     for table in TABLES:
-        for name, keys in _table(document, table).items():
+        for name, keys in _entries(_table(document, table), assemblies, _is_a_part):
+            if not is_due(name):
+                continue
             if not isinstance(keys, dict):
                 raise InputError(f"{table}.{name}: each part needs a name. Write its keys under [{table}.NAME].")
             if table == "bodies":
                 _anchor_meshes(keys.get("shape"), path.parent)
                 _anchor_meshes(keys.get("visual"), path.parent)
             model.update(table, name, keys)
-    model.set_run(**_table(document, "run"))
-    if "contact" in document:
-        model.set_contact(**_table(document, "contact"))
-    return model
+
+
+def _lies_in(name: str, assemblies: TomlTable) -> bool:
+    return any(name[:at] in assemblies for at, letter in enumerate(name) if letter == ".")
+
+
+def _entries(table: TomlTable, assemblies: TomlTable, is_entry: Callable[[Any], bool]) -> Iterator[tuple[str, Any]]:
+    """TOML reads [joints.front.pivot] as a table within a table. Where front is an assembly, it is one name."""
+    for name, value in table.items():
+        if (name in assemblies or _lies_in(name, assemblies)) and not is_entry(value):
+            yield from _entries({f"{name}.{key}": entry for key, entry in value.items()}, assemblies, is_entry)
+        else:
+            yield name, value
+
+
+def _is_a_part(keys: object) -> bool:
+    """And not just a table of parts. Only a body's shapes are tables that stand alone in a part."""
+    if not isinstance(keys, dict) or not keys:
+        return True
+    return any(not isinstance(value, dict) or key in ("shape", "visual") for key, value in keys.items())
+
+
+def _add_assemblies(model: Model, path: Path, assemblies: TomlTable, read: Callable[..., Model]) -> None:
+    """In the file's order, except that each comes after the one that it is mounted on."""
+    from holonom.model.assemblies import add_assembly
+
+    carriers: dict[str, list[str]] = {}
+    for name, keys in assemblies.items():
+        if not isinstance(keys, dict):
+            raise InputError(f"assemblies.{name}: each needs a name. Write its keys under [assemblies.NAME].")
+        on = str(keys.get("on"))
+        carriers[name] = [on[:at] for at, letter in enumerate(on) if letter == "." and on[:at] in assemblies]
+    try:
+        graphlib.TopologicalSorter(carriers).prepare()
+    except graphlib.CycleError as error:
+        circle = " -> ".join(error.args[1])
+        raise InputError(f"assemblies: {circle} are each mounted on the other. Change `on` in one of them.") from None
+    waiting, added = list(assemblies)[::-1], set[str]()
+    while waiting:
+        name = waiting.pop()
+        if missing := [carrier for carrier in carriers[name] if carrier not in added]:
+            waiting += [name, *missing]
+        elif name not in added:
+            keys = assemblies[name]
+            if isinstance(keys.get("file"), str):
+                keys["file"] = str(path.parent / keys["file"].replace("\\", "/"))
+            if name in model._assemblies:  # of the model that this file includes
+                model.update("assemblies", name, keys)
+            else:
+                add_assembly(model, name, keys, read)
+            added.add(name)
 
 
 def _base(path: Path, document: TomlTable, include: Callable[..., Model]) -> Model:

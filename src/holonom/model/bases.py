@@ -5,47 +5,21 @@ base's pose is given in numbers, and in expressions where it is not.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partialmethod
 from typing import TYPE_CHECKING
 
 from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
+from holonom.model.formulas import Formula, as_written, attitude_of, values_of
 from holonom.model.parts import Body
+from holonom.model.placing import geometric_keys
 from holonom.names import GROUND
-from holonom.parts.keys import Written
+from holonom.parts.keys import Form, Written
 
 if TYPE_CHECKING:
     from holonom.model.model import Model
 
 Change = tuple[str, str, dict[str, Written]]  # a table, the name of a part in it, and its new keys
-
-
-class _Formula:
-    """An expression of the model's parameters, on which arithmetic writes a longer one."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def _before(self, sign: str, other: Scalar) -> "_Formula":
-        return _Formula(f"({self} {sign} {other})")
-
-    def _after(self, sign: str, other: Scalar) -> "_Formula":
-        return _Formula(f"(({other}) {sign} {self})")
-
-    __add__, __radd__ = partialmethod(_before, "+"), partialmethod(_after, "+")
-    __sub__, __rsub__ = partialmethod(_before, "-"), partialmethod(_after, "-")
-    __mul__, __rmul__ = partialmethod(_before, "*"), partialmethod(_after, "*")
-    __truediv__, __rtruediv__ = partialmethod(_before, "/"), partialmethod(_after, "/")
-
-    def __neg__(self) -> "_Formula":
-        return _Formula(f"(-{self})")
-
-    def __str__(self) -> str:
-        return self.text
-
-    def is_zero(self) -> bool:
-        return False
 
 
 def is_base(model: "Model", body: str) -> bool:
@@ -80,16 +54,16 @@ def following(model: "Model", base: str, old: Body) -> list[Change]:
     if not turns and old.position == new.position:
         return []
     turn = _named(model, base, alg.compose(_attitude(new), alg.conjugate(_attitude(old)))) if turns else alg.NO_TURN
-    rotation, was, now = alg.rotation_of(turn), _values(old.position), _values(new.position)
+    rotation, was, now = alg.rotation_of(turn), values_of(old.position), values_of(new.position)
 
     def point(written: Written) -> Written:
         if turns:
-            return _written(alg.add(now, alg.apply(rotation, alg.sub(_values(written), was))))
-        shifted = zip(_values(written), was, now, strict=True)
-        return _written(tuple(x if str(a) == str(b) else alg.plus(alg.minus(x, a), b) for x, a, b in shifted))
+            return as_written(alg.add(now, alg.apply(rotation, alg.sub(values_of(written), was))))
+        shifted = zip(values_of(written), was, now, strict=True)
+        return as_written(tuple(x if str(a) == str(b) else alg.plus(alg.minus(x, a), b) for x, a, b in shifted))
 
     def direction(written: Written) -> Written:
-        return _written(alg.apply(rotation, _values(written)))
+        return as_written(alg.apply(rotation, values_of(written)))
 
     members, joints = _robot(model, base)
     changes: list[Change] = []
@@ -99,7 +73,7 @@ def following(model: "Model", base: str, old: Body) -> list[Change]:
         if name != base and part is not None:
             keys = {"position": point(part.position)}
             if turns and isinstance(part, Body):
-                keys |= {"quaternion": _written(alg.compose(turn, _attitude(part))), "rpy": None}
+                keys |= {"quaternion": as_written(alg.compose(turn, _attitude(part))), "rpy": None}
             changes.append((table, name, keys))
     return changes + [
         ("joints", name, _joint_keys(model, name, point, direction if turns else None)) for name in joints
@@ -125,10 +99,9 @@ def _joint_keys(
     # With no `at`, a joint ties its bodies' origins together, and the ground's can't move.
     if "at" in stated or stated["between"][0] == GROUND:
         keys["at"] = point(stated.get("at"))
-    if direction is not None and "axis" in stated:
-        keys["axis"] = direction(stated["axis"])
-    if direction is not None and "axes" in stated:
-        keys["axes"] = tuple(map(direction, stated["axes"]))
+    for key, found in geometric_keys(type(model.joints[name])).items():
+        if direction is not None and key in stated and not (found.is_local or found.is_point):
+            keys[key] = tuple(map(direction, stated[key])) if found.form is Form.VECTORS else direction(stated[key])
     return keys
 
 
@@ -139,28 +112,8 @@ def _is_well_posed(body: Body) -> bool:
     return fits and has_one_attitude and (body.quaternion is None or any(body.quaternion))
 
 
-def _values(written: Written) -> Vec:
-    return alg.ZERO if written is None else tuple(_Formula(f"({x})") if isinstance(x, str) else x for x in written)
-
-
-def _written(values: Vec) -> Written:
-    if all(map(alg.is_number, values)):
-        return alg.tidy(values)
-    return tuple(x if alg.is_number(x) else str(x) for x in values)
-
-
 def _attitude(body: Body) -> Vec:
-    """Its quaternion, of any length."""
-    if body.rpy is None:
-        return alg.NO_TURN if body.quaternion is None else _values(body.quaternion)
-    x, y, z = (_turn(axis, angle) for axis, angle in zip(alg.IDENTITY, _values(body.rpy), strict=True))
-    return alg.compose(z, alg.compose(y, x))
-
-
-def _turn(axis: Vec, angle: Scalar) -> Vec:
-    if alg.is_number(angle):
-        return alg.turn(axis, angle)
-    return (_Formula(f"cos({angle} / 2)"), *alg.scale(_Formula(f"sin({angle} / 2)"), axis))
+    return attitude_of(body.quaternion, body.rpy)
 
 
 def _named(model: "Model", base: str, turn: Vec) -> Vec:
@@ -172,7 +125,7 @@ def _named(model: "Model", base: str, turn: Vec) -> Vec:
         if not alg.is_number(entry):
             name = f"turn {len(model.parameters)} of {base}"
             model.add_parameter(name, str(entry))
-            entry = _Formula(f"`{name}`")
+            entry = Formula(f"`{name}`")
         found.append(entry)
     return tuple(found)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from types import MappingProxyType
+from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from holonom import limits
@@ -20,12 +20,21 @@ from holonom.parts.kind import Constraint, Force, Sensor
 if TYPE_CHECKING:
     import numpy as np
 
+    from holonom.model.assemblies import Member
+
 
 _POSE_KEYS = frozenset({"position", "quaternion", "rpy"})
 
 
 def _table(name: str) -> Any:
     return property(lambda model: MappingProxyType(model._tables[name]), doc=f"The {name} by name. Read only.")
+
+
+def _assemblies() -> ModuleType:
+    """Imported when first used, since it builds on `Model`."""
+    from holonom.model import assemblies
+
+    return assemblies
 
 
 class Model(Builders):
@@ -67,6 +76,7 @@ class Model(Builders):
         # In place of the assembled start: the names of the nodes, their Cartesian state, and the keyword that gave it.
         self._start: tuple[list[str], np.ndarray, str] | None = None
         self._imported: frozenset[str] = frozenset()  # the bodies that came from a robot file
+        self._assemblies: dict[str, Member] = {}
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():
@@ -148,6 +158,11 @@ class Model(Builders):
     def add_event(self, name: str, /, **keys: Written) -> str:
         return self.add("events", name, keys)
 
+    def add_assembly(self, name: str, /, **keys: Written) -> str:
+        """Add the parts of a model file or a robot file, each as `name.PART`."""
+        _assemblies().add_assembly(self, name, keys)
+        return name
+
     def add_controller(
         self,
         name: str,
@@ -172,6 +187,8 @@ class Model(Builders):
 
     def add(self, table: str, name: str, keys: Mapping[str, Written]) -> str:
         """Add a part to any table of the model file."""
+        if table == "assemblies":
+            return self.add_assembly(name, **keys)
         if table not in TABLES:
             raise InputError(f'There is no table "{table}". {suggest(table, TABLES)}')
         if not isinstance(name, str) or not name.strip():
@@ -199,6 +216,8 @@ class Model(Builders):
             self._restate(table, name, keys)
             for change in bases.following(self, name, old) if is_base else ():
                 self._restate(*change)
+        elif table == "assemblies" and name in self._assemblies:
+            _assemblies().move_assembly(self, name, keys)
         else:
             self.add(table, name, keys)
 
@@ -212,6 +231,9 @@ class Model(Builders):
                 del self._tables[table][name]
                 self._changed()
                 return
+        if path.removeprefix("assemblies.") in self._assemblies:
+            _assemblies().remove_assembly(self, path.removeprefix("assemblies."))
+            return
         raise InputError(f'The model has no part "{path}". {suggest(path, (name for _, name, _ in self.parts()))}')
 
     def set_run(self, **keys: Written) -> None:
@@ -221,6 +243,8 @@ class Model(Builders):
     def set_contact(self, **keys: Written) -> None:
         """Turn contact on, with these default coefficients."""
         self._contact = make_record(parts.Contact, "contact", {**(self._contact or parts.Contact()).stated(), **keys})
+        if self._assemblies:
+            self._contact = _assemblies().with_their_pairs(self, self._contact)
         self._changed()
 
     def set(self, path: str, value: Written) -> None:
@@ -241,6 +265,7 @@ class Model(Builders):
         """A model that can be changed without changing this one."""
         twin = copy.copy(self)
         twin._tables = {table: dict(entries) for table, entries in self._tables.items()}
+        twin._assemblies = dict(self._assemblies)
         twin.notes, twin._controllers = list(self.notes), dict(self._controllers)
         return twin
 
@@ -287,6 +312,10 @@ class Model(Builders):
 
     def _set_key(self, path: str, value: Written) -> None:
         found = [match for match in self._matches(path) if match[2]]
+        is_parts = any(self._has_key(*match, value) for match in found)
+        if not is_parts and self._assemblies and (assembly := _assemblies().find_assembly(self, path)):
+            self._set_assembly_key(*assembly, value, path)
+            return
         if not found:
             known = [*self.parameters, *(f"{name}.{key}" for _, name, part in self.parts() for key in part.stated())]
             raise InputError(f'"{path}" is neither a parameter nor the path of a value. {suggest(path, known)}')
@@ -295,6 +324,13 @@ class Model(Builders):
         if table == "bodies" and rest[0] == "rpy" and part.quaternion and bases.is_base(self, name):
             part = part.model_copy(update={"rpy": bases.as_rpy(evaluate(part.quaternion, self.parameter_values()))})
         self.update(table, name, {rest[0]: _replaced(part, rest, value, self.dimensions, path)[rest[0]]})
+
+    def _set_assembly_key(self, name: str, steps: list[str], value: Written, path: str) -> None:
+        if steps[0] == "parameters" and len(steps) > 1:
+            self.set(".".join([name, *steps[1:]]), value)
+        else:
+            keys = _replaced(self._assemblies[name].keys, steps, value, self.dimensions, path)
+            self.update("assemblies", name, {steps[0]: keys[steps[0]]})
 
     def _has_key(self, table: str, name: str, steps: list[str], value: Written) -> bool:
         """A joint's position and velocity are single numbers, so with entries they are those of its namesake body."""

@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 from pydantic import PlainValidator
 
 from holonom.errors import InputError
+from holonom.names import GROUND
 from holonom.parts.joints.kind import Joint as Joint
 from holonom.parts.keys import (
     Amount,
     Angle,
     Direction,
+    FreeVector,
     Inertia,
     Live,
     Name,
@@ -61,7 +63,7 @@ class Solid(Surface):
 class Particle(Solid):
     mass: Amount
     position: Vector = None
-    velocity: Vector = None
+    velocity: FreeVector = None
     radius: Amount = None
 
 
@@ -72,9 +74,9 @@ class Body(Solid):
     visual: Shapes = ()  # drawn in place of `shape`, with no mass and no contact
     inertia: Inertia = None
     check_inertia: bool = True  # if false, a negative principal moment is only a warning
-    center_of_mass: Vector = None
+    center_of_mass: Annotated[Vector, "local"] = None
     position: Vector = None
-    velocity: Vector = None
+    velocity: FreeVector = None
     angle: Angle = None
     quaternion: Quaternion = None
     rpy: Rpy = None
@@ -104,13 +106,26 @@ class Plane(Surface):
 
 class Probe(Part):
     on: Name
-    point: Vector = None
+    point: Annotated[Vector, "local"] = None
 
 
 class Event(Part):
     when: Live
     direction: Sign = 0.0
     stop: bool = False
+
+
+class Assembly(Part):
+    """Another file's parts, under a prefix."""
+
+    file: str
+    parameters: dict[str, Written] | None = None
+    position: Vector = None
+    angle: Angle = None
+    rpy: Rpy = None
+    on: Name = GROUND  # the body that stands for its ground
+    floating: bool = False
+    keyframe: str | int | None = None
 
 
 class RunSettings(Part):

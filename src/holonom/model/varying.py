@@ -25,6 +25,8 @@ def with_parameters(model: Model, paths: Sequence[str]) -> tuple[Model, list[str
         raise InputError(f"{next(path for path in paths if paths.count(path) > 1)} is named twice. Name it once.")
     for path in paths:
         name = path.removeprefix("parameters.") if path not in numbers else path
+        if name not in numbers and path.startswith("assemblies.") and ".parameters." in path:
+            name = path.removeprefix("assemblies.").replace(".parameters.", ".", 1)
         if name in numbers:
             twin.set(name, numbers[name])
         else:
@@ -46,7 +48,8 @@ def _value_at(model: Model, path: str, numbers: dict[str, float]) -> float:
         raise _refusal(model, path, mark, error) from None
     pairs = [(a[2], b[2]) for a, b in zip(model.parts(), marked.parts(), strict=True) if a[2] is not b[2]]
     pairs = [(_with_attitude_of(new, old, numbers), new) for old, new in pairs]
-    for old, new in [*pairs, (model.gravity, marked.gravity), (model.contact, marked.contact)]:
+    placed = [(member.keys, marked._assemblies[name].keys) for name, member in model._assemblies.items()]
+    for old, new in [*placed, *pairs, (model.gravity, marked.gravity), (model.contact, marked.contact)]:
         for rule, found in _replaced_by(mark, old, new, Rule()):
             if found is None and not rule.defaults_to_zero:
                 raise InputError(f"{path}: the model doesn't state it, so it has no value to vary. State it first.")

@@ -55,6 +55,7 @@ class Rule:
     live: bool = False  # it may use t and columns, or be a Python function
     of_time_only: bool = False  # live, but with no columns
     defaults_to_zero: bool = True  # if not, a key that was left out has no value to vary
+    is_free: bool = False  # a vector that is no point, so it turns with its frame but doesn't shift
     may_be_huge: bool = False  # as a way to say that there is no limit
 
 
@@ -153,6 +154,7 @@ Sign = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SIGN)]
 Angle = Annotated[Written, _NUMBER, Rule(Form.ANGLE)]
 
 Vector = Annotated[Written, _VECTOR, Rule(Form.VECTOR)]
+FreeVector = Annotated[Written, _VECTOR, Rule(Form.VECTOR, is_free=True)]
 Edges = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.POSITIVE)]
 Direction = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.DIRECTION)]
 Axis = Annotated[Written, _VECTOR, Rule(Form.AXIS, Bounds.DIRECTION)]

@@ -51,7 +51,7 @@ class Joint(Kind, Retypable):
 
     between: Names
     at: Vector = None
-    points: Points = None
+    points: Annotated[Points, "local"] = None
 
     @classmethod
     def check_class(cls) -> None:

@@ -1,0 +1,162 @@
+"""Assemblies: against Lagrange's equations, and against the same file run alone."""
+
+import numpy as np
+import pytest
+from mechanisms import DATA, Dice, G, assert_same_columns
+from scipy.integrate import solve_ivp
+from scipy.spatial.transform import Rotation
+from test_docs import blocks
+from test_kinds import KINDS, with_example
+
+import holonom as hn
+from holonom.assembly.model import assemble_model
+from holonom.model.columns import all_columns, find_column, is_reaction
+
+PENDULUM, CART = [text for text in blocks("docs/model.md", "toml") if "pivot" in text and "bob" in text][-2:]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def write_and_load(text, name="model.toml"):
+        (tmp_path / name).write_text(text)
+        return hn.load(tmp_path / name)
+
+    write_and_load(PENDULUM, "pendulum.toml")
+    return write_and_load
+
+
+def start_of(model, names=None):
+    assembled, names = assemble_model(model), names or all_columns(model)
+    return dict(zip(names, assembled.read(names, assembled.start), strict=True))
+
+
+def test_two_pendulums_on_a_cart_follow_lagranges_equations(load, tmp_path):
+    model = load(CART)
+    assert model.joints["rear.pivot"].damping == 0.1
+    model.remove("tie")
+    model.set("rear.pivot.damping", 0)
+    model.set("front.m", 2)
+    result = hn.simulate(model, 2, tol=1e-10, every=0.1)
+    m, L = np.array([2, 1]), np.array([0.4, 1])
+
+    def rates(_, state):
+        angles, speeds = state[1:3], state[4:]
+        mass = np.diag([6, *(1.1 * m * L**2)])
+        mass[0, 1:] = mass[1:, 0] = m * L * np.cos(angles)
+        return *state[3:], *np.linalg.solve(
+            mass, [m * L @ (speeds**2 * np.sin(angles)), *(-G * m * L * np.sin(angles))]
+        )
+
+    x, front, rear = solve_ivp(rates, (0, 2), [0, 0.8, 0, 0, 0, 0], "DOP853", result["t"], rtol=1e-12, atol=1e-12).y[:3]
+    found = [result["front.bob.x"], result["front.pivot.position"], result["rear.pivot.position"]]
+    np.testing.assert_allclose(found, [x + 0.5 + 0.4 * np.sin(front), front - 0.8, rear], atol=1e-7)
+
+    hn.save(model, tmp_path / "saved.toml")
+    (tmp_path / "pendulum.toml").unlink()
+    saved = hn.load(tmp_path / "saved.toml")
+    assert_same_columns(hn.simulate(saved, 2, tol=1e-10, every=0.1), result, 1e-12)
+    sim, other = hn.Simulator(model, tol=1e-10), hn.Simulator(saved, tol=1e-10)
+    sim.step(1)
+    other.restore(sim.snapshot())
+    other.step(1)
+    assert other["front.bob.x"] == pytest.approx(result["front.bob.x"][-1], abs=1e-7)
+
+
+def test_a_sweep_varies_its_parameters_its_parts_and_its_pose(load):
+    model = load(CART)
+    values = {"front.L": [0.3, 0.6], "rear.bob.mass": [1, 3], "front.angle": [0.1, -1], "rear.position.x": [-1, -2]}
+    runs = hn.sweep(model, values, until=0.5, dt=0.01, columns=["front.bob.x"])
+    for path, (_, value) in values.items():
+        model.set(path, value)
+    alone = hn.simulate(model, 0.5, dt=0.01)
+    assert alone["front.bob.x"][0] == pytest.approx(0.5 + 0.6 * np.sin(-1))
+    assert runs["front.bob.x"][1, -1] == pytest.approx(alone["front.bob.x"][-1], abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
+@pytest.mark.parametrize(("table", "name"), KINDS)
+def test_each_kind_acts_in_an_assembly_as_it_does_alone(table, name, tmp_path):
+    """Turned and shifted, on a carrier that is fixed in a pose of its own, under gravity that is turned with it."""
+    dimensions = 2 if KINDS.index((table, name)) % 2 and with_example(table, name, 2) else 3
+    inner = with_example(table, name, dimensions)
+    inner.add_spring("anchor", between=["b", "ground"], stiffness=3, rest_length=0.2)
+    inner.add_force("servo", on="b", value=["b.y - shot.vx", "b.wz * b.x", "b.pitch + b.yaw + b.qx"][:dimensions])
+    inner.add_particle("shot", mass=1, velocity=[0.3, -0.2, 0.1][:dimensions])
+    inner.set("hinge a.velocity", 0.7)
+    hn.save(inner, tmp_path / "inner.toml")
+
+    dice = Dice(3, dimensions)
+    angles, shift = np.multiply([0, 0, 2] if dimensions == 2 else 2, Dice(5, 3).vector()), dice.vector()
+    turn = Rotation.from_euler("xyz", angles).as_matrix()[:dimensions, :dimensions]
+    outer = hn.Model(dimensions=dimensions, gravity=turn @ inner.gravity, parameters={"yaw": angles[2]})
+    attitudes = [{"angle": x} if dimensions == 2 else {"rpy": [*angles[:2], x]} for x in (1.0, "yaw")]
+    outer.add_body("rig", mass=1, inertia=1, position=dice.vector(), **attitudes[0])
+    outer.add_joint("bolt", "fixed", between=["ground", "rig"], at=shift)
+    outer.add_assembly("it", file=tmp_path / "inner.toml", on="rig", position=shift, **attitudes[1])
+
+    names = [f"{body}.{rate}{axis}" for body in ("b", "shot") for rate in ("", "v", "a") for axis in "xyz"[:dimensions]]
+    scalars = [x for x in all_columns(inner) if x.startswith("example.") and x[-1] not in "xyz"]
+    names += [x for x in scalars if not is_reaction(*find_column(inner, x)[1:])]
+    alone, within = (list(start_of(*x).values()) for x in ((inner, names), (outer, [f"it.{x}" for x in names])))
+    vectors = np.reshape(alone[: 6 * dimensions], (2, 3, dimensions)) @ turn.T
+    vectors[:, 0] += shift
+    np.testing.assert_allclose(within, [*vectors.ravel(), *alone[6 * dimensions :]], atol=1e-6)
+
+
+def test_assemblies_nest_and_are_mounted_on_each_other(load):
+    double = """
+        dimensions = 2
+        parameters.a = 0.5
+        assemblies.lower = { file = "pendulum.toml", on = "upper.bob", position = [0, "-a"], parameters.bob.mass = 3 }
+        assemblies.upper = { file = "pendulum.toml", parameters.L = "a" }
+    """
+    load(double, "double.toml")
+    model = load("""
+        dimensions = 2
+        assemblies.arm = { file = "double.toml", position = [1, 0], angle = "90 deg" }
+        parameters.arm.a = 2
+        joints.arm.lower.pivot.effort = "arm.upper.bob.x"
+    """)
+    assert model.joints["arm.lower.pivot"].between == ("arm.upper.bob", "arm.lower.bob")
+    found = start_of(model, ["arm.lower.bob.x", "arm.lower.bob.y", "arm.lower.pivot.effort"])
+    assert list(found.values()) == pytest.approx([4, 0, 3])
+    assert hn.check(model).masses["arm.lower.bob"] == 3
+
+
+@pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
+def test_a_robot_keeps_its_controls_and_its_contact(tmp_path):
+    (file := tmp_path / "robot.xml").write_text("""<mujoco><worldbody><geom name="floor" type="plane" size="1 1 1"/>
+        <body name="leg" pos="0 0 1"><joint name="hip"/><geom size="0.1" pos="1 0 0" friction="2"/></body></worldbody>
+        <actuator><motor name="m" joint="hip"/></actuator></mujoco>""")
+    model = hn.Model(gravity=[0, 0, -G])
+    for name, y in (("left", 1), ("right", -1)):
+        model.add_assembly(name, file=file, position=[0, y, 0], parameters={"m.ctrl": y})
+    model.set_contact(pairs=[{"between": ["left.leg", "right.leg"], "collide": False}])
+    assert [pair.between[0] for pair in model.contact.pairs] == ["left.leg", "right.leg", "left.leg"]
+    assert list(start_of(model, ["left.hip.effort", "right.hip.effort", "right.leg.y"]).values()) == [1, -1, -1]
+    model.remove("left")
+    assert [name for _, name, _ in model.parts()] == ["right.leg", "right.hip", "right.floor"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ('file = "model.toml"', r"assemblies\.a: model\.toml includes itself: model\.toml -> model\.toml\. Take out"),
+        ('file = "gone.toml"', r"assemblies\.a: .*gone\.toml"),
+        ('file = "pendulum.toml", on = "crat"', r'assemblies\.a\.on: there is no body "crat"'),
+        ('file = "pendulum.toml", on = "a.bob"', "mounted on the other"),
+        ('file = "pendulum.toml", parameters.l = 1', 'no parameter "l". Did you mean "L"'),
+        ('file = "pendulum.toml", position = [1, 2, 3]', r"assemblies\.a\.position: has 3 entries"),
+        (f'file = "{(DATA / "robots/equalities.xml").as_posix()}"', "has 3 dimensions, and this model 2"),
+    ],
+)
+def test_mistakes(load, keys, words):
+    with pytest.raises(hn.InputError, match=words):
+        load(f"dimensions = 2\nassemblies.a = {{ {keys} }}")
+
+
+def test_an_assembly_whose_part_was_moved_alone_refuses_to_move(load):
+    model = load(CART)
+    model.set("front.bob.position.x", 1)
+    with pytest.raises(hn.InputError, match=r"front\.bob\.position was changed"):
+        model.set("front.angle", 0)

@@ -8,6 +8,7 @@ from holonom.errors import InputError
 
 GROUND = "ground"
 RESERVED = (GROUND, "energy", "drift", "momentum")
+FIXED_NAMES = ("t", "pi", "π", "deg")  # in expressions
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

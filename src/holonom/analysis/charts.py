@@ -40,7 +40,8 @@ class Chart:
         self.positions = column([known[name] for name in self.coordinates])
         self.rates = s.change(self.positions)
         self.speeds = self.rates[self.free, :]
-        self.states = self.coordinates + [_rate_name(self.coordinates[i]) for i in self.free]
+        self.states = self.coordinates + [_rate_name(self.coordinates[i]) for i in self.free] + list(model.states)
+        self.values = ca.vertcat(self.positions, self.speeds, s.z)  # of the states
 
 
 def _rate_name(name: str) -> str:
@@ -123,9 +124,10 @@ def state_from_columns(
 def state_of(
     state: StateLayout, positions: list[Scalar], speeds: list[Scalar], read: Callable[[str], Scalar]
 ) -> list[Scalar]:
-    """A whole state with these q and v. The hinges' running angles are read as columns, and the rest is zero."""
+    """A whole state with these q and v. The user's states and the hinges' angles are read, and the rest is zero."""
     y: list[Scalar] = [0.0] * state.size
     y[state.positions] = positions
     y[state.speeds] = speeds
+    y[state.user_states] = [read(name) for name in state.user_state_of]
     y[state.angles] = [read(f"{name}.position") for name in state.angle_of]
     return y

@@ -241,8 +241,7 @@ def lqr(
             f"{listing(names)} can't stabilise all of {listing(linear.states)}. Drive more joints, or check Q and R."
         )
     s = freedoms.s
-    states = ca.vertcat(chart.positions, chart.speeds)
-    function = ca.Function("states", [s.t, s.y, s.p], [states])
+    function = ca.Function("states", [s.t, s.y, s.p], [chart.values])
 
     def build(read: _Reads) -> Symbol:
         y = column(state_from_columns(freedoms.assembled.mechanism, freedoms.system.equations.layout, read))

@@ -11,6 +11,7 @@ from holonom.analysis.freedoms import Freedoms, undriven, without_held_controlle
 from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
 from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
+from holonom.analysis.steady_states import SteadyStates
 from holonom.analysis.structures import rigid_pose
 from holonom.contact.problem import touching
 from holonom.equations.cartesian import Cartesian
@@ -48,7 +49,7 @@ def equilibrium(
     held = tuple(dict.fromkeys(as_names(hold, "hold")))
     check_drivable("hold", model.joints, held)
     model._actuated = held
-    pose = None if held else rigid_pose(model)
+    pose = None if held or model.states else rigid_pose(model)
     if pose is None:
         pose = _search(model, held, nearest)
     if rough := [name for name, joint in model.joints.items() if joint.friction]:
@@ -94,6 +95,7 @@ class _Statics:
         self.active = self.signs == 0  # the active set: the bounds that are met with no gap
         self.pushes = np.zeros(len(self.bounds))  # the force of each bound along its column, in N or N m
         self.roots: np.ndarray = np.zeros(0)  # the eigenvalues of M⁻¹ K along the free moves, in 1/s²
+        self.spring = np.zeros((0, 0))  # that matrix, with the user's states held
         self.scale = freedoms.assembled.pace**2  # a typical acceleration, in typical moves per s²
         self.shared = False  # whether active bounds repeat each other
         self.is_singular = False  # whether a force has no finite slope in the pose
@@ -105,6 +107,7 @@ class _Statics:
         total = s.forces + freedoms.rows.T @ multipliers + s.slopes(s.columns(columns)).T @ pushes
         self.terms = freedoms.function([s.forces, freedoms.rows, s.mass])
         self.force_slopes = freedoms.function([s.slopes(total)], multipliers, pushes)
+        self.states = SteadyStates(freedoms, total, multipliers, pushes) if freedoms.model.states else None
 
     def solve(self, nearest: bool) -> np.ndarray:
         freedoms, cartesian = self.freedoms, self.freedoms.assembled.cartesian
@@ -117,17 +120,20 @@ class _Statics:
         for _ in range(_MOST_STEPS):
             free, pull, spring = self._reduced(y)
             size = freedoms.size(free @ pull)
-            if size <= 1e-13 * self.scale:
+            if size <= 1e-13 * self.scale and not (self.states and self.states.unsteady):
                 pressures = self.signs * self.pushes
                 if pressures.min(initial=0) >= -1e-9 * np.abs(self.pushes).max(initial=0):
                     return y
                 self.active[pressures.argmin()] = False  # a stop can't pull
                 continue
-            shift = 0.0 if nearest else 1.5 * max(-self.roots.real.min(), 0) + size / radius + 1e-10 * self.scale
-            move = free @ (least(spring + shift * np.eye(len(pull)), pull, 1e-14) if spring.any() or shift else pull)
+            shift = (
+                0.0 if nearest else 1.5 * max(-self.roots.real.min(initial=0), 0) + size / radius + 1e-10 * self.scale
+            )
+            step, change = self._step(spring + shift * np.eye(len(pull)), pull)
+            move = free @ step
             turn = np.abs(move[cartesian.weights.spins]).max(initial=1e-9)
-            move *= min(1.0, 0.3 / turn, radius / (freedoms.size(move) + 1e-300))
-            guess = freedoms.moved(y, move)
+            share = min(1.0, 0.3 / turn, radius / (freedoms.size(move) + 1e-300))
+            guess = freedoms.moved(y, share * move)
             was_active = self.active.copy()
             trial = self._closed(guess)
             correction = np.inf if trial is None else np.abs(trial - guess).max() / max(freedoms.unit.max(), 1.0)
@@ -135,15 +141,28 @@ class _Statics:
                 self.active = was_active
                 radius /= 4
                 continue
+            if self.states:
+                self.states.carry(y, trial, share * change)
             y = trial
             if correction < 0.02 and not nearest:
                 radius = min(1.5 * radius, 1e6)
+        if self.states and self.states.unsteady:
+            raise SimulationError(
+                f"No equilibrium was found: the rate of {listing(self.states.unsteady)} doesn't come to zero. "
+                "Give the state a start nearer to its steady value, or simulate until it rests."
+            )
         node = cartesian.owners[cartesian.state.speeds][np.abs(free @ pull / freedoms.unit).argmax()]
         part = freedoms.assembled.mechanism.elements[node].path
         raise SimulationError(
             f"No equilibrium was found: nothing balances the forces on {part}. "
             "Give it a support, a spring or a limit, or name its joint in hold."
         )
+
+    def _step(self, spring: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Along the free moves, and of the user's states."""
+        if self.states:
+            return self.states.step(spring, pull)
+        return least(spring, pull, 1e-14) if spring.any() else pull, np.zeros(0)
 
     def pose(self, y: np.ndarray) -> Pose:
         """The columns come from the equations that take the forces of stops as inputs."""
@@ -160,9 +179,11 @@ class _Statics:
         efforts = [f"{name}.effort" for name in self.freedoms.scalar_joints]
         reactions = [name for name in names if is_reaction(*find_column(assembled.model, name)[1:])]
         shown = [name for name in reactions if name not in efforts or values[names.index(name)]]
-        pose = Pose(
-            assembled, y, dict(zip(names, values.tolist(), strict=True)), main_positions(assembled.model) + shown
-        )
+        shown = [*main_positions(assembled.model), *assembled.model.states, *shown]
+        pose = Pose(assembled, y, dict(zip(names, values.tolist(), strict=True)), shown)
+        if self.states and self.states.counting:
+            meters = listing(self.states.counting)
+            pose.notes.append(f"These states act on nothing and never rest, so they keep their starts: {meters}.")
         pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
         pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
         pose.stability = self._stability()
@@ -175,6 +196,8 @@ class _Statics:
 
     def _stability(self) -> str:
         roots, noise = self.roots, 1e-9 * self.scale
+        if self.states:
+            return self.states.stability(self.spring, noise)
         diverges = (roots.real < -noise).any()
         flutters = (np.abs(roots.imag) > 1e-6 * np.abs(roots) + noise).any()
         if diverges or flutters:
@@ -220,8 +243,10 @@ class _Statics:
         self.is_singular = bool(singular.any())
         stiffness = -free.T @ np.where(singular, 0.0, force_slopes) @ free
         pull = np.linalg.solve(inertia, free.T @ forces)
-        spring = np.linalg.solve(inertia, stiffness)
-        self.roots = np.linalg.eigvals(spring)
+        self.spring = spring = np.linalg.solve(inertia, stiffness)
+        if self.states:
+            self.states.update(y, free, inertia, multipliers, self.pushes)
+        self.roots = np.linalg.eigvals(spring + self.states.trapped_spring if self.states else spring)
         uncancelled = np.abs(np.linalg.solve(inertia, np.abs(free.T) @ np.abs(forces))).max(initial=0)
         self.scale = max(freedoms.assembled.pace**2, uncancelled, 0.1 * np.abs(self.roots).max(initial=0))
         return free, pull, spring

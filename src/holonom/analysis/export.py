@@ -99,4 +99,4 @@ def _state_names(system: System) -> list[str]:
         stem = f"{nodes[owner].name}.{'q' if i in indices(eq.state.positions) else 'v'}"
         counts[stem] = counts.get(stem, -1) + 1
         names.append(named.get(i, f"{stem}{counts[stem]}"))
-    return names + [f"{name}.position" for name in eq.state.angle_of]
+    return names + list(eq.state.user_state_of) + [f"{name}.position" for name in eq.state.angle_of]

@@ -37,6 +37,8 @@ class Linear:
     """z' = A z + B u and y = C z + D u, in the changes of the `states`, `inputs` and `outputs` from where it was taken.
 
     The same is M x'' + C x' + K x = F u in the `coordinates`, with `mass`, `damping`, `stiffness` and `forcing`.
+    That form holds the model's own first-order states still, but for those that only follow the motion, as the pressure
+    of trapped oil does. Those count as springs.
     """
 
     A: np.ndarray
@@ -50,6 +52,7 @@ class Linear:
     steady: bool = True
     notes: list[str] = field(default_factory=list)
     _free: list[int] = field(default_factory=list)  # the positions whose rates are states
+    _user_states: int = 0  # how many of the states, at their end, are the model's own first-order ones
     _may_whirl: bool = True  # whether the skew part of the damping is gyroscopic
     _origin: Origin = field(init=False)
 
@@ -66,7 +69,7 @@ class Linear:
 
     @property
     def damping(self) -> np.ndarray:
-        return -self.mass @ self.A[self._count :, self._count :]
+        return -self.mass @ self.A[self._speeds, self._speeds]
 
     @property
     def stiffness(self) -> np.ndarray:
@@ -78,11 +81,12 @@ class Linear:
             raise InputError(
                 f"The forces depend on {names}, which rolling ties to the path taken. Use A and B instead."
             )
-        return -self.mass @ self.A[count:, :count] @ self.A[:count, count:]
+        moving = [*range(count), *self._trapped]
+        return -self.mass @ self.A[self._speeds, moving] @ self.A[moving, self._speeds]
 
     @property
     def forcing(self) -> np.ndarray:
-        return self.mass @ self.B[self._count :]
+        return self.mass @ self.B[self._speeds]
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -146,11 +150,26 @@ class Linear:
 
     @property
     def _count(self) -> int:
-        return len(self.states) - len(self._free)
+        return len(self.states) - len(self._free) - self._user_states
+
+    @property
+    def _speeds(self) -> slice:
+        return slice(self._count, len(self.states) - self._user_states)
+
+    @property
+    def _trapped(self) -> list[int]:
+        """The user's states whose rates depend on the speeds alone."""
+        others = np.delete(self.A, self._speeds, axis=1)
+        return [i for i in range(self._speeds.stop, len(self.states)) if not others[i].any()]
 
     @cached_property
     def _undamped(self) -> tuple[np.ndarray, np.ndarray]:
         """The squares of the frequencies in rad/s, and the modes."""
+        held = sorted(set(range(self._speeds.stop, len(self.states))) - set(self._trapped))
+        if names := [self.states[i] for i in held if self.A[self._speeds, i].any()]:
+            tell(
+                [f"The frequencies and modes hold the states {listing(names)} still. For their part, use eigenvalues."]
+            )
         gyroscopic = (self.damping - self.damping.T) / 2
         weights = np.sqrt(np.outer(np.diag(self.mass), np.diag(self.mass)))
         pace = np.abs(self.eigenvalues).max(initial=0)

@@ -37,8 +37,8 @@ def linearize(
 
 
 class Linearization:
-    """The unknowns are a move, and the changes of v, v' and λ. The equations are the rows at each level, the chart,
-    and the balance of forces.
+    """The unknowns are a move, and the changes of v, the user's states, v' and λ. The equations are the rows at each
+    level, the chart, and the balance of forces.
     """
 
     def __init__(self, model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> None:
@@ -96,12 +96,14 @@ class Linearization:
         rates = s.row_rates[active, :]
         closing = s.residuals[np.flatnonzero(freedoms.active & freedoms.holonomic).tolist(), :]
         balance = ca.vertcat(s.mass @ a - s.forces - freedoms.rows.T @ multipliers, s.change(rates, a))
-        equations = ca.vertcat(chart.positions, chart.speeds, closing, rates, balance)
-        wanted = ca.vertcat(chart.rates, s.change(chart.speeds, a), s.columns_given(self.outputs, a, multipliers))
+        equations = ca.vertcat(chart.values, closing, rates, balance)
+        outputs = s.columns_given(self.outputs, a, multipliers)
+        wanted = ca.vertcat(chart.rates, s.change(chart.speeds, a), s.state_rates, outputs)
         solved = ca.vertcat(a, pulls)
 
         def slopes(values: Symbol) -> list[Symbol]:
-            return [ca.horzcat(s.slopes(values), ca.jacobian(values, ca.vertcat(s.v, solved))), ca.jacobian(values, u)]
+            by_others = ca.jacobian(values, ca.vertcat(s.v, s.z, solved))
+            return [ca.horzcat(s.slopes(values), by_others), ca.jacobian(values, u)]
 
         self._balance = freedoms.function([balance, ca.jacobian(balance, solved)], solved)
         self._slopes = freedoms.function([*slopes(equations), *slopes(wanted), wanted, s.mass, s.position_rate], solved)
@@ -127,7 +129,9 @@ class Linearization:
         whole[np.abs(whole) < rounding] = 0.0
         forces = balance[:, : len(mass)] @ self.freedoms.unit + balance[:, -len(solved) :] @ np.abs(solved)
         rates = values.ravel()[:count]
-        rates[np.abs(rates) < 1e-13 * (response[:count] @ forces)] = 0.0
+        # The terms of a state's rate cancel too, where it is steady.
+        own = np.abs(wanted[:count, 2 * len(mass) : -len(solved)]) @ np.abs(y[self.freedoms.state.user_states])
+        rates[np.abs(rates) < 1e-13 * (response[:count] @ forces + own)] = 0.0
         return whole, rates, changes, mass, np.concatenate([moving.ravel(), solved[: len(mass)]])
 
     def _check_slopes(self, t: float, y: np.ndarray, *matrices: np.ndarray) -> None:
@@ -148,17 +152,20 @@ class Linearization:
         count = len(chart.states)
         speeds, positions = len(mass), len(chart.coordinates)
         moves = changes[:speeds, :positions]
-        twists = changes[speeds : 2 * speeds, positions:count]
+        of_speeds = slice(positions, positions + len(chart.free))
+        twists = changes[speeds : 2 * speeds, of_speeds]
         # Each state's typical size, so that what is only rounding can be told in any units.
         sizes = 1 / np.abs(np.hstack([moves, twists]) / freedoms.unit[:, None]).max(axis=0, initial=1e-150)
         pace = max(freedoms.assembled.pace, np.abs(np.linalg.eigvals(whole[:count, :count])).max(initial=0)) or 1.0
-        sizes[positions:] *= pace
+        sizes[of_speeds] *= pace
+        rough = list(freedoms.assembled.state_sizes.values())
+        sizes = np.concatenate([sizes, np.abs(y[freedoms.state.user_states]) + rough])
         system = whole[:count, :count]
         system[np.abs(system) * sizes < 1e-14 * pace * sizes[:, None]] = 0.0
         seen = whole[count:] if self.outputs else np.eye(count, whole.shape[1])
         blocks = (system, whole[:count, count:], seen[:, :count], seen[:, count:])
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
-        linear._free = chart.free
+        linear._free, linear._user_states = chart.free, len(rough)
         linear._origin = Origin(freedoms.model, y, moves)
         # At rest, a skew part of the damping under a controller is its feedback, and no gyroscopic term.
         linear._may_whirl = bool(y[freedoms.state.speeds].any()) or not freedoms.model.controllers
@@ -184,6 +191,8 @@ class Linearization:
         y, h = self.freedoms.start, 1e-4 / pace
         step = np.zeros(len(y))
         step[self.freedoms.state.motion] = motion * h
+        first_user_state = len(states) - len(self.freedoms.model.states)
+        step[self.freedoms.state.user_states] = (rates * pace * sizes)[first_user_state:] * h
         try:
             later, soon, *_ = self.at(h, y + step)
             earlier, was, *_ = self.at(-h, y - step)

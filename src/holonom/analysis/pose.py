@@ -44,6 +44,8 @@ class Pose(Mapping[str, float]):
         units = {name: unit_of(*find_column(self._model, name)[1:]) for name in self._shown}
         for name, unit in units.items():
             largest = max(abs(self[other]) for other in units if units[other] == unit)
+            if name in self._model.states:
+                largest = 0.0  # each has a unit of its own
             if unit == "rad":
                 largest = max(largest, 1.0)
             value = self[name] if abs(self[name]) > 1e-11 * largest else 0.0

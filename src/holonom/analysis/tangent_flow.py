@@ -23,7 +23,7 @@ from holonom.simulation import setup
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_data import STOPPED, SWITCHED
 from holonom.system.assembled import AssembledModel
-from holonom.system.flow import Flow
+from holonom.system.flow import Flow, add_user_states
 from holonom.system.switched import has_switches, time_scale_of
 from holonom.system.symbolic import Symbolic
 from holonom.system.system import System
@@ -91,8 +91,12 @@ class TangentFlow:
         """A stepper for y' = `rate`, which may depend on `spare` symbols, and the time derivative of what rows show."""
         s, eq, base = self.s, self.system.equations, self.system.flow("none")
         flow = Flow(**{name: getattr(base, name) for name in Flow.fields})
-        own = np.concatenate([eq.unit, np.full(eq.size - eq.state.controlled.stop, 1e100)])
-        flow.unit = np.concatenate([own / scale for scale in (1.0, *typical_sizes(self.values[self.varied]))])
+        own = np.concatenate([eq.unit, np.full(eq.size - eq.state.motion.stop, 1e100)])
+        scales = np.array([1.0, *typical_sizes(self.values[self.varied])])[:, None]
+        flow.unit = (own / scales).ravel()
+        if base.user_states:
+            places = eq.size * np.arange(len(scales))[:, None] + base.user_index
+            add_user_states(flow, places.ravel(), (base.user_size / scales).ravel())
         flow.size = flow.controlled = len(flow.unit)
         flow.rate = self._compile(rate, spare=spare)
         flow.share = 1e-2

@@ -113,7 +113,8 @@ class _Trial:
 
 def _arbitrary_state(tree: Tree, cartesian: Cartesian) -> np.ndarray:
     hinges = closing_hinges(tree, cartesian.layout)
-    y = np.random.default_rng(0).uniform(0.2, 0.6, StateLayout(tree.positions, tree.velocities, hinges).size)
+    state = StateLayout(tree.positions, tree.velocities, hinges, user_states=list(cartesian.state.user_state_of))
+    y = np.random.default_rng(0).uniform(0.2, 0.6, state.size)
     for link in tree.links:
         if link.kind == "slide":
             y[link.q] *= cartesian.weights.length

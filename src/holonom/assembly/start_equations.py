@@ -41,8 +41,11 @@ class StartEquations:
         self.s = Symbolic(joint_space, column(list(free.values())))
         self.unit = joint_space.unit[joint_space.state.speeds]
         self.cartesian_state = self.s.out(joint_space.lifted(), layout.size)
+        for index, start in zip(layout.state.user_state_of.values(), mechanism.state_starts, strict=True):
+            self.cartesian_state[index] = start
         self.displacement = _from_written_pose(mechanism, layout, self.cartesian_state)
         not_zero = {link.q: 1.0 for link in self.tree.links if link.kind == "ball"} | self.tree.free_slides
+        not_zero |= zip(joint_space.state.user_state_of.values(), mechanism.state_starts, strict=True)
         self.written = column([not_zero.get(k, 0.0) for k in range(joint_space.size)])
 
         held = assembled.stated["position"].keys() | assembled.stated["velocity"].keys()

@@ -117,7 +117,7 @@ class Lanes:
 
     def _flow(self) -> Flow:
         graphs = self._graphs
-        flow = flow_of(graphs.system.equations, graphs.system.length, self._lanes)
+        flow = flow_of(graphs.system.equations, graphs.system.assembled, self._lanes)
         flow.least_speed = setup.least_speed(graphs.system, graphs.settings)
         if self._lanes > 1:
             flow.bound = math.inf  # each lane is judged when it is unloaded

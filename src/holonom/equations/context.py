@@ -14,8 +14,10 @@ from holonom.equations.tracing import ADVICE, Untraceable
 from holonom.errors import InputError
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import find_column
+from holonom.model.parts import State
 from holonom.model.rules import check_live_name
 from holonom.parts.element import Datum, Element
+from holonom.parts.kind import Force
 from holonom.parts.terms import Load, Stop, Terms
 
 Law = Callable[["Context"], Terms]
@@ -30,6 +32,8 @@ class Context:
         self.data = scope.data(elements)
         self._laws, self._geometry_only = laws, geometry_only
         self._others: dict[str, Terms] = {}
+        self._is_in_a_row = False  # whether the key that is being worked out is part of a constraint
+        self._waiting: tuple[str, ...] = ()  # the paths of the parts whose live keys have asked for these terms
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -85,6 +89,8 @@ class Context:
             return getattr(self.data, key)
         if self._geometry_only:
             return (0.0,) * size if size else 0.0
+        if self.elements[0].constrains:
+            self._is_in_a_row = key == "motion" or not self.elements[0].is_joint
         try:
             values = self._values(f"{self.path}.{key}", self.scope.mechanism.live_keys.key(written))
         except Untraceable as error:
@@ -100,6 +106,7 @@ class Context:
     def control(self) -> Scalar:
         """What a controller and the inputs add to a joint's effort."""
         effort: Scalar = 0.0
+        self._is_in_a_row = False
         if "actuated" in self.variant and not self._geometry_only:
             effort = self.scope.reader.read(self.scope.layout.effort([element.name for element in self.elements]))
         if CONTROLLER in self.elements[0].live and not self._geometry_only:
@@ -148,7 +155,21 @@ class Context:
             sources = (e for e in mechanism.elements if e.table in ("particles", "bodies", "joints", "forces"))
             shares = [self.other(element).share_of(name) for element in sources]
             return sum(share for share in shares if not is_number(share) or share)
-        return self.other(mechanism.element_of(owner, part)).columns[suffix]
+        element = mechanism.element_of(owner, part)
+        if isinstance(part, State) and self._is_in_a_row:
+            raise InputError(f'a constraint can\'t use the state "{name}". Let the state drive a force or an effort.')
+        if isinstance(part, Force) and element.live and suffix not in part.geometric_columns:
+            if element.path in (self.path, *self._waiting):
+                raise InputError(f'"{name}" depends on this very key. Use positions, velocities or a state instead.')
+            return self.in_full(element).columns[suffix]
+        return self.other(element).columns[suffix]
+
+    def in_full(self, element: Element) -> Terms:
+        """The terms of another part with its live keys, in this scope's symbols."""
+        context = Context(self.scope, self._laws, [element] * len(self.elements))
+        context._waiting = (*self._waiting, self.path)
+        context._is_in_a_row = self._is_in_a_row
+        return context.terms()
 
     def other(self, element: Element) -> Terms:
         """The geometry of another part, in this scope's symbols."""

@@ -109,9 +109,18 @@ class Formulation(ABC):
         stages = self.accelerations(baumgarte) + self.position_rate()
         stages += each(self.velocities, lambda a: a, Place("out", self.state.speeds.start), self.solution)
         stages += each(2, lambda power: power, Place("out", self.state.work.start), self.power)
-        stages += self.winding_stages("out", "velocity")
+        stages += self.winding_stages("out", "velocity") + self.state_rates(Place("out", 0))
         constant = self.state.modes.start  # from here on, the state changes between steps or not by its rate
         return stages + each(self.size - constant, lambda: 0.0, Place("out", constant))
+
+    def state_rates(self, rate: Place) -> list[Stage]:
+        """The rates of the user's states, into their places in a y' that starts at `rate`. It follows the frames."""
+        stages = []
+        for group in self.parts:
+            if group.terms.state_rate is not None:
+                index = np.array([self.state.user_state_of[element.name] for element in group.elements])
+                stages += group.reader.block([Store(group.terms.state_rate, rate + index)])
+        return stages
 
     def projection(self) -> list[Stage]:
         """One Newton step of the mass-weighted projection of y, in place. The velocities reuse its factors."""

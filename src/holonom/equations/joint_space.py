@@ -38,7 +38,8 @@ class JointSpace(Formulation):
         self.tree, self.mechanism = tree, tree.mechanism
         self.layout = layout = Layout(self.mechanism, list(tree.scalar), extras)
         self.positions, self.velocities = tree.positions, tree.velocities
-        self.state = StateLayout(tree.positions, tree.velocities, closing_hinges(tree, layout), extras)
+        hinges, user_states = closing_hinges(tree, layout), list(layout.state.user_state_of)
+        self.state = StateLayout(tree.positions, tree.velocities, hinges, extras, user_states)
         self.size = self.state.size
         links = [link for link in tree.links for _ in link.positions]
         links += [link for link in tree.links for _ in link.speeds]

@@ -1,4 +1,4 @@
-"""The laws of the parts that have no kinds: particles, bodies, probes and events."""
+"""The laws of the parts that have no kinds: particles, bodies, probes, events and states."""
 
 import casadi as ca
 
@@ -62,6 +62,17 @@ def event(c: Context) -> Terms:
     return Terms(columns={"when": c.live("when")})
 
 
+def state(c: Context) -> Terms:
+    return Terms(columns={"": c.scope.user_state([element.name for element in c.elements])}, state_rate=c.live("rate"))
+
+
+def all_states(c: Context) -> Terms:
+    """The rate of each state that its variant names, in one scope. Only the step of the states has it."""
+    return Terms(
+        columns={name: c.in_full(c.scope.mechanism.by_path[f"states.{name}"]).state_rate for name in c.variant}
+    )
+
+
 def readings(c: Context) -> Terms:
     """The columns that its variant names. Only the switches' programs have it."""
     return Terms(columns={name: c.lookup(name) for name in c.variant})
@@ -77,5 +88,5 @@ def stated_velocity(c: Context) -> Terms:
     return Terms(rows=rates)
 
 
-_ALL = (particle, body, probe, event, readings, stated_velocity)
+_ALL = (particle, body, probe, event, state, all_states, readings, stated_velocity)
 LAWS: dict[str, Law] = {law.__name__: law for law in _ALL}

@@ -75,7 +75,7 @@ class Mechanism:
 
     def element_of(self, name: str, part: object) -> Element:
         tables = ["joints"] if isinstance(part, parts.Joint) else ["bodies", "particles", "probes", "forces"]
-        paths = (f"{table}.{name}" for table in (*tables, "constraints", "sensors"))
+        paths = (f"{table}.{name}" for table in (*tables, "constraints", "sensors", "states"))
         return next(self.by_path[path] for path in paths if path in self.by_path)
 
     @cached_property
@@ -92,6 +92,11 @@ class Mechanism:
                 sizes += [2 * math.hypot(*data["arms"][i]) for i in ends]
         sizes = [size for size in sizes if size > 1e-9 * max(sizes)] if len(sizes) < 50 else list(filter(None, sizes))
         return statistics.median(sizes) if sizes else max(math.hypot(*node.origin) for node in self.nodes) or 1.0
+
+    @property
+    def state_starts(self) -> list[Scalar]:
+        """The starting value of each of the user's states."""
+        return [self.or_zero(state.start) for state in self.model.states.values()]
 
     def _scenery(self) -> set[str]:
         """The ground, and the terrains and meshes that are fixed to it for others to touch. They may have any size."""
@@ -175,6 +180,8 @@ class Mechanism:
             self.place_on(element, part.on, part.point)
         elif isinstance(part, parts.Event):
             self.set_live(element, "when", part.when)
+        elif isinstance(part, parts.State):
+            self.set_live(element, "rate", part.rate)
         if element.is_joint and name in self.actuated:
             element.variant += ("actuated",)
         if element.is_joint and name in self._controlled:

@@ -4,6 +4,8 @@ w = [y, λ, μ]. The programs take w and w' end to end as `y`, and each unknown 
 
     q: q' − N(q) (v + W Gᵀ μ)      v: M v' − f − Gᵀ λ      λ: the rows, at the level of the index      μ: Φ
 
+A user's state z has the equation z' − r = 0.
+
 μ exists only at index 2 (Gear, Gupta and Leimkuhler 1985); W is the diagonal of mobilities. A second-order method has
 no equations for q, and moves it along the speeds. It puts each body's tangent operator after w'.
 """
@@ -58,6 +60,8 @@ class Residuals:
     def _add(self, group: Group) -> None:
         eq, read = self.equations, group.reader.read
         speeds = [eq.positions + index for index in group.speed_indices]
+        if group.terms.state_rate is not None:
+            self._add_state(group, speeds)
         if not speeds or not (group.terms.rows or group.terms.loads):
             return
         rates = [(read(Place("y", self.size + index)), index) for index in speeds]
@@ -86,7 +90,7 @@ class Residuals:
                 )
                 found.append((load.carried - load.elastic - load.damper, plain[-1][1]))
         stores = self._by_position(group, found)
-        stores += self._by(found, list(zip(group.scope.speeds, speeds, strict=True)), BY_VELOCITY)
+        stores += self._by_velocity(group, found, speeds)
         stores += self._by(found, rates, BY_RATE)
         found += self._corrections(group, rows, masks) if self.stabilized else []
         stores += self._by(found, plain, PLAIN) + self._loosening(group, rows)
@@ -95,6 +99,20 @@ class Residuals:
         self.jacobian += group.reader.block(stores)
         sums = [Store(value, Place("out", index), "add") for value, index in found]
         self.residual += group.reader.block(sums + self._powers(group, multipliers))
+
+    def _add_state(self, group: Group, speeds: list[np.ndarray]) -> None:
+        index = np.array([self.layout.state.user_state_of[element.name] for element in group.elements])
+        rate = group.reader.read(Place("y", self.size + index))
+        found = [(rate - group.terms.state_rate, index)]
+        stores = self._by_position(group, found) if speeds else []
+        stores += self._by_velocity(group, found, speeds) + self._by(found, [(rate, index)], BY_RATE)
+        self.jacobian += group.reader.block(stores)
+        self.residual += group.reader.block([Store(value, Place("out", index), "add") for value, index in found])
+
+    def _by_velocity(self, group: Group, found: Indexed, speeds: list[np.ndarray]) -> list[Store]:
+        """Every method steps the user's states by the formula of its speeds."""
+        unknowns = [*zip(group.scope.speeds, speeds, strict=True), *group.scope.user_states.values()]
+        return self._by(found, unknowns, BY_VELOCITY)
 
     def _powers(self, group: Group, multipliers: list[Scalar]) -> list[Store]:
         loads, place = group.terms.loads, Place("out", self.equations.state.work.start)
@@ -185,23 +203,25 @@ class Residuals:
         return Store(value, Place("out", np.arange(self._count - len(rows), self._count)))
 
     def _find_pattern(self, trailing: Iterable[int]) -> Pattern:
-        """A block for each node, element with rows, stiff spring and trailing state."""
+        """A block for each node, element with rows, stiff spring, user's state and trailing state."""
         eq, n, nodes = self.equations, self.equations.numbering, len(self.layout.is_body)
         block = np.full(self.size, -1)
         block[eq.state.motion] = eq.owners
         if self.second_order:
             block[eq.state.positions] = -1
         block[eq.size :] = nodes + np.tile(n.element_of_row, 2 if self.stabilized else 1)
-        singles = np.array([*self.layout.state.spring_force_of.values(), *trailing], np.int64)
+        last = [*eq.state.user_state_of.values(), *trailing]
+        singles = np.array([*self.layout.state.spring_force_of.values(), *last], np.int64)
         block[singles] = nodes + len(n.elements) + np.arange(len(singles))
         ends = {nodes + i: touched for i, touched in enumerate(n.touched)}
         for path, index in self.layout.state.spring_force_of.items():
             ends[int(block[index])] = [node for node in eq.mechanism.by_path[path].nodes if node >= 0]
         count = nodes + len(n.elements) + len(singles)
         edges = np.array(np.divmod(np.unique(block[self.rows] * count + block[self.columns]), count)).T
-        order, _ = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, edges)
+        among_bodies = edges[~np.isin(edges, block[eq.state.user_states]).any(axis=1)]
+        order, _ = elimination_order(list(range(nodes)), ends, {nodes + i for i in eq.tree}, among_bodies)
         members = np.argsort(block, kind="stable")[np.count_nonzero(block < 0) :]
         widths = np.bincount(block[members], minlength=count)
-        pattern = find_pattern(offsets(widths)[:-1], widths, edges, order + block[list(trailing)].tolist())
+        pattern = find_pattern(offsets(widths)[:-1], widths, edges, order + block[last].tolist())
         pattern.unknown = members[pattern.unknown]
         return pattern

@@ -24,6 +24,7 @@ class Scope:
         self.reader = Reader(count)
         self.time = self.reader.read(Place("t", 0))
         self.frames: dict[bytes, Frame] = {}
+        self.user_states: dict[bytes, tuple[Scalar, np.ndarray]] = {}  # each symbol, and its index for each instance
         self._coordinates: list[Scalar] = [self.time]
         self._rates: list[Scalar] = [1.0]
 
@@ -77,6 +78,11 @@ class Scope:
             self.frames[key] = Frame(speeds=[rate], first_speed=self.layout.velocities + index)
             self._moves((position,), (rate,))
         return position, rate
+
+    def user_state(self, names: Sequence[str]) -> Scalar:
+        """One of the user's states for each instance. Like the speeds, it is held in `rate`."""
+        index = np.array([self.layout.state.user_state_of[name] for name in names])
+        return self.user_states.setdefault(index.tobytes(), (self.reader.read(self.layout.y + index), index))[0]
 
     def read(self, place: Place, size: int) -> Vec:
         return tuple(self.reader.read(place + k) for k in range(size))

@@ -26,13 +26,13 @@ class StateLayout:
         speeds: int,
         hinges: Sequence[str] = (),
         extras: Extras = NO_EXTRAS,
-        user_states: int = 0,
+        user_states: Sequence[str] = (),
     ) -> None:
         self.size = 0
         self.extras = extras
         self.positions = self._take(positions)  # q, in m and rad, with a quaternion for each free turn in 3D
         self.speeds = self._take(speeds)  # v, in m/s and rad/s
-        self.user_states = self._take(user_states)  # first-order states, in their own units
+        self.user_states = self._take(len(user_states))  # first-order states, in their own units
         self.work = self._take(2)  # of drives and of dampers since the start, in J
         self.angles = self._take(len(hinges))  # of hinges in 3D, never wrapped, in rad: they count the whole turns
         self.modes = self._take(extras.modes)  # the side that each switch is on, which is constant within a step
@@ -42,6 +42,7 @@ class StateLayout:
         self.motion = slice(0, self.speeds.stop)  # q and v
         self.controlled = slice(0, self.user_states.stop)  # what error control looks at; the rest follows from it
         self.own = slice(0, self.angles.stop)  # all that the model has under any method
+        self.user_state_of = {name: i for i, name in enumerate(user_states, self.user_states.start)}
         self.angle_of = {name: i for i, name in enumerate(hinges, self.angles.start)}
         self.spring_force_of = {path: i for i, path in enumerate(extras.spring_forces, self.spring_forces.start)}
 

@@ -7,8 +7,8 @@ import numpy as np
 from holonom.codegen.callbacks import Callback
 from holonom.errors import InputError
 from holonom.methods.equations import Equations
-from holonom.methods.explicit import with_attempt
 from holonom.methods.method import JointCoordinates, Method, Options, Stabilization
+from holonom.methods.splitting import with_split_attempt
 from holonom.methods.stepper import Stepper
 from holonom.system.flow import Flow
 from holonom.system.system import System
@@ -23,7 +23,7 @@ def custom_method(step: StepFunction) -> Method:
         equations = Equations.__new__(Equations)._attach(system)
         state = system.equations.state
         shapes = [equations.q0.shape, equations.v0.shape]
-        integrals = slice(state.motion.stop, None)  # the work and the angles, which go by the trapezoidal rule
+        integrals = slice(state.work.start, None)  # the work and the angles, which go by the trapezoidal rule
 
         def attempt(t: float, y: np.ndarray) -> np.ndarray:
             h = stepper.request.h
@@ -41,7 +41,7 @@ def custom_method(step: StepFunction) -> Method:
             return y
 
         callback = Callback(attempt, flow.size, flow.size)
-        stepper = with_attempt(flow, callback)
+        stepper = with_split_attempt(system, flow, callback)
         stepper.callback = callback
         return stepper
 

@@ -18,9 +18,10 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, copy, kernel
 from holonom.codegen.structs import Floats, Function, shifted
 from holonom.equations import stepping
-from holonom.methods.explicit import StepRequest, with_attempt
+from holonom.methods.explicit import StepRequest
 from holonom.methods.geometric_programs import Programs
 from holonom.methods.method import SMOOTH_FEATURES, Feature, JointCoordinates, Method, Option, Options, Stabilization
+from holonom.methods.splitting import with_split_attempt
 from holonom.methods.stepper import NO_CONVERGENCE, ROUNDING, Stepper, reach_of
 from holonom.system.flow import Flow
 from holonom.system.system import System
@@ -107,7 +108,7 @@ def add_half_work(m: Composition, y: Floats) -> None:
 def attempt(m: Composition, t: float, y: Floats, out: Floats) -> int:
     reach = reach_of(m.flow, y)
     copy(y, out, m.flow.size)
-    if m.does_work and m.request.restarted:
+    if m.does_work and (m.request.restarted or m.flow.user_states):
         call(m.flow.rate, t, out, m.rate)
     evaluations = 0
     for substep in range(m.substeps):
@@ -144,9 +145,15 @@ def _build(midpoint: bool, system: System, flow: Flow, options: Options) -> Step
     m.u = work[programs.u.index :]
     m.change = system.equations.work[programs.x.index :]
     m.last_u, m.last_change = np.zeros((2, m.speeds))
-    stepper = with_attempt(flow, m)
+    stepper = with_split_attempt(system, flow, m)
     m.request = stepper.request
     return stepper
+
+
+def _doubts(system: System, options: Options) -> list[str]:
+    if system.model.states and options.get("order", 2) > 2:
+        return ["The states are stepped apart from the motion, so the order is 2. For more, use rk4 or radau."]
+    return []
 
 
 _OPTIONS = {"order": Option("by composition of steps", choices=(2, 4, 6))}
@@ -163,6 +170,7 @@ GEOMETRIC_METHODS = tuple(
         stabilization=Stabilization.BUILT_IN,
         solves_odes=False,
         needs_only_flow=False,
+        doubts=_doubts,
     )
     for name, midpoint in (("rattle", False), ("variational", True))
 )

@@ -10,8 +10,9 @@ import casadi as ca
 import numpy as np
 
 from holonom.codegen.kernels import call, compiled, copy, kernel
-from holonom.codegen.program import Place, Stage, Store, each
+from holonom.codegen.program import Place, Reader, Stage, Store, each
 from holonom.codegen.structs import Floats, Function, shifted
+from holonom.codegen.symbols import Scalar
 from holonom.equations.residuals import (
     BY_POSITION,
     BY_RATE,
@@ -142,6 +143,17 @@ def _exponential(move: alg.Vec) -> tuple[alg.Vec, alg.Mat]:
     return (ca.cos(angle / 2), *alg.scale(half_sine, move)), alg.transpose(tuple(columns))
 
 
+def _stepped(reader: Reader, index: np.ndarray, size: int) -> tuple[Scalar, list[Store]]:
+    """For a speed or a user's state: the move along it, and the stores of its new value and rate."""
+    h, beta, gamma, alpha_m, alpha_f = (reader.read(Place("work", k)) for k in range(_NUMBERS))
+    new = reader.read(Place("y", index))
+    v, rate, a = (reader.read(Place("work", _NUMBERS + k * size + index)) for k in range(3))
+    new_rate = ((1 - alpha_m) * new + alpha_m * a - alpha_f * rate) / (1 - alpha_f)
+    stores = [Store(v + h * ((1 - gamma) * a + gamma * new), Place("out", index))]
+    stores.append(Store(new_rate, Place("out", size + index)))
+    return h * v + h * h * ((0.5 - beta) * a + beta * new), stores
+
+
 def _placing(form: Residuals) -> list[Stage]:
     """From the unknowns in `y`, and the numbers and the past in `work`, to w and w' in `out`:
 
@@ -150,20 +162,17 @@ def _placing(form: Residuals) -> list[Stage]:
     """
     eq, size = form.equations, form.size
     past = Place("work", _NUMBERS)
-    others = eq.state.motion.stop  # from here on, the unknowns are w itself
+    others = eq.state.controlled.stop  # from here on, the unknowns are w itself
     stages = each(size - others, lambda u: u, Place("out", others), Place("y", others))
     stages += each(size - others, lambda: 0.0, Place("out", size + others))
+    if places := list(eq.state.user_state_of.values()):
+        reader = Reader(len(places))
+        stages += reader.block(_stepped(reader, np.array(places), size)[1])
     for group in eq.nodes:
-        read, frame = group.reader.read, group.context.frames[0]
-        stores, moves = [], []
-        h, beta, gamma, alpha_m, alpha_f = group.scope.read(Place("work", 0), _NUMBERS)
-        for index in (eq.state.speeds.start + speed for speed in group.speed_indices):
-            new = read(Place("y", index))
-            v, rate, a = (read(past + (k * size + index)) for k in range(3))
-            moves.append(h * v + h * h * ((0.5 - beta) * a + beta * new))
-            stores.append(Store(v + h * ((1 - gamma) * a + gamma * new), Place("out", index)))
-            new_rate = ((1 - alpha_m) * new + alpha_m * a - alpha_f * rate) / (1 - alpha_f)
-            stores.append(Store(new_rate, Place("out", size + index)))
+        frame = group.context.frames[0]
+        stepped = [_stepped(group.reader, eq.state.speeds.start + speed, size) for speed in group.speed_indices]
+        moves = [move for move, _ in stepped]
+        stores = [store for _, own in stepped for store in own]
         start = eq.layout.position_start[frame.nodes]
         before = group.scope.read(past + start, len(frame.pose))
         pose = [q + move for q, move in zip(before, moves, strict=False)]

@@ -26,9 +26,10 @@ from holonom.equations.groups import Group
 from holonom.equations.scope import Frame
 from holonom.linalg import algebra as alg
 from holonom.methods.contact_stepper import ANTICIPATING
-from holonom.methods.explicit import StepRequest, with_attempt
+from holonom.methods.explicit import StepRequest
 from holonom.methods.method import Feature, JointCoordinates, Method, Option, Options, Stabilization
 from holonom.methods.position_contact import PositionStepper, Sweeps, advance
+from holonom.methods.splitting import with_split_attempt
 from holonom.methods.stepper import Stepper
 from holonom.methods.time_stepping import time_stepper
 from holonom.parts.element import Datum, Element
@@ -228,7 +229,7 @@ def _build(extended: bool, system: System, flow: Flow, options: Options) -> Step
     m.predict, m.sweep, m.finish = map(system.bind, (programs.predict(), programs.sweep(), programs.finish()))
     if not system.equations.layout.has_contact:
         m.code = compiled(attempt)
-        stepper = with_attempt(flow, m)
+        stepper = with_split_attempt(system, flow, m)
         m.request = stepper.request
         return stepper
     s = time_stepper(ContactProblem(system), flow, ANTICIPATING, kind=PositionStepper, entry=advance)

@@ -217,7 +217,7 @@ def estimate(s: Radau, h: float) -> float:
         return weighted_norm(s, s.residuals)
     if s.dae.index == 3:
         # The velocities are one order behind, so they are judged by how far they move the positions.
-        for i in range(s.flow.positions, s.flow.controlled):
+        for i in range(s.flow.positions, s.flow.controlled - s.flow.user_states):
             s.weight[i] = min(s.weight[i], h / (s.tol**0.75 * 0.03 * s.flow.unit[i]))
     error = filtered_error(s)
     if not (error <= 1 or s.last_error > 0):

@@ -118,8 +118,8 @@ def reach_of(flow: Flow, y: Floats) -> float:
 def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
     """weightᵢ = 1 / (tol · scaleᵢ + roundingᵢ), for the step of length h from `y_before` to `y`.
 
-    A position's scale is its unit, and a velocity's the largest that it has been. Nothing is asked below the relative
-    `noise`, which in positions that constraints tie together is `reach` times as large.
+    A position's scale is its unit, and that of a velocity or a user's state the largest that it has been. Nothing is
+    asked below the relative `noise`, which in positions that constraints tie together is `reach` times as large.
     """
     flow, y = s.flow, s.y
     fastest = 0.0
@@ -134,6 +134,10 @@ def weigh(s: Stepper, h: float, tol: float, noise: float, reach: float) -> None:
     for i in range(flow.positions, flow.controlled):
         scale = max(abs(y[i]), flow.unit[i] * max(s.peak[i], least))
         s.weight[i] = 1 / (max(tol, noise) * scale + negligible * flow.unit[i] + 1e-300)
+    for k in range(flow.user_states):
+        i = flow.user_index[k]
+        scale = max(abs(y[i]), flow.unit[i] * s.peak[i])
+        s.weight[i] = 1 / (max(tol, noise) * scale + 4 * noise * reach * flow.user_size[k] + 1e-300)
 
 
 @kernel

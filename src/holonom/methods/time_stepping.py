@@ -39,7 +39,7 @@ from holonom.methods.step_contacts import (
     waiting_one_closes,
 )
 from holonom.methods.stepper import LEFT_MANIFOLD, OK, Stepper, accept, check_bounds, next_time
-from holonom.system.flow import Flow, project_state, rechoose_rows
+from holonom.system.flow import Flow, project_state, rechoose_rows, step_user_states
 from holonom.system.system import System
 
 VECTORIZE = True
@@ -118,8 +118,10 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     status = OK
     if s.scheme == ANITESCU_POTRA:
         status = _poisson_impact(s, t, y, h)
-    # The speeds, and all that follows them in the state.
-    for k in range(response.places.speeds, s.flow.size):
+    # The speeds, and all that follows them in the state. The user's states have a step of their own.
+    for k in range(response.places.speeds, s.flow.controlled - s.flow.user_states):
+        y[k] += h * s.rate[k]
+    for k in range(s.flow.controlled, s.flow.size):
         y[k] += h * s.rate[k]
     read_speeds(response, y)
     pose_step(s, h)
@@ -148,7 +150,9 @@ def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     s.restarted = False
     t = next_time(s, limit)
     s.h = t - s.t
+    step_user_states(s.flow, s.t, s.h / 2, s.y)
     status = invoke(s.advance, s, s.t, s.y, s.y)
+    step_user_states(s.flow, s.t + s.h / 2, s.h / 2, s.y)
     s.contacts.solver.passivity.at_start = False
     if status == OK:
         status = check_bounds(s)
@@ -198,6 +202,7 @@ def time_stepper(
     """A stepper of this kind, with `entry` as its `advance`."""
     s = kind(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), advance=compiled(entry))
     s.flow = flow
+    problem.system.prepare_state_step(flow)
     s.scheme = scheme
     s.problem = problem
     s.contacts = problem.contacts

@@ -29,7 +29,7 @@ from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.step_contacts import RECOVERY, TOUCHING
 from holonom.methods.stepper import LEFT_MANIFOLD, OK, accept, check_bounds, next_time
 from holonom.methods.time_stepping import interpolate
-from holonom.system.flow import Flow, project_state, rechoose_rows
+from holonom.system.flow import Flow, project_state, rechoose_rows, step_user_states
 from holonom.system.system import JointSystem
 from holonom.system.theta_step import ThetaStep
 
@@ -343,12 +343,14 @@ def step(s: TreeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     t = next_time(s, limit)
     s.h = h = t - s.t
     s.contacts.search.scene.advances = True
+    step_user_states(flow, s.t, h / 2, s.y)
     residual = _solve_step(s, s.t, s.y, h)
     if residual > _POOR:
         log.unconverged += 1
         log.worst_residual = max(log.worst_residual, residual)
     had_impact = _account(s, s.t + s.theta * h, s.y, h)
     call(s.finish, t, s.y, s.table)
+    step_user_states(flow, s.t + h / 2, h / 2, s.y)
     if had_impact:
         fill(s.lead, s.solver.rows.speeds)
     status = TOO_MANY if s.contacts.search.scene.points.overflowed else check_bounds(s)
@@ -384,6 +386,7 @@ def tree_stepper(system: JointSystem, flow: Flow, theta: float | None, anticipat
     s = TreeStepper(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow, contacts=c)
     s.forget = compiled(forget)
     s.problem = problem
+    system.prepare_state_step(flow)
     s.prepare, s.respond, s.finish = programs.prepare, programs.respond, programs.finish
     s.table = programs.table
     s.lead = programs.view("lead")

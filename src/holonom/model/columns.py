@@ -15,7 +15,8 @@ CONTACT_FORCES = ("contact_fx", "contact_fy", "contact_fz")  # on a particle or 
 VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
     **dict.fromkeys(("x", "y", "z", "length", "gap", "distance"), "m"),
-    **dict.fromkeys(("vx", "vy", "vz"), "m/s"),
+    **dict.fromkeys(("vx", "vy", "vz", "rate"), "m/s"),
+    "power": "W",
     **dict.fromkeys(("ax", "ay", "az"), "m/s²"),
     **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
     **dict.fromkeys(("wx", "wy", "wz"), "rad/s"),
@@ -54,7 +55,8 @@ def all_columns(model: Model) -> list[str]:
     owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()]
     is_taken = any(name == CENTER_OF_MASS for name, _ in owners) or CENTER_OF_MASS in model.named_pairs
     owners += [(name, name) for name in (WHOLE_MODEL if is_taken else (*WHOLE_MODEL, CENTER_OF_MASS))]
-    return [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
+    names = [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
+    return [*model.states, *names]
 
 
 def contact_columns(model: Model) -> list[str]:
@@ -79,7 +81,9 @@ def main_positions(model: Model) -> list[str]:
 
 
 def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
-    """The (name, part, suffix) of a column. The part of a whole-model column is its name."""
+    """The (name, part, suffix) of a column. The part of a whole-model column is its name, and a state has no suffix."""
+    if column in model.states:
+        return column, model.states[column], ""
     name, _, suffix = column.rpartition(".")
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
     owners: list[Owner] = [table[name] for table in (*tables, model.sensors) if name in table]

@@ -12,7 +12,7 @@ from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.parameters import evaluate, resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
-from holonom.names import RESERVED, as_mapping, suggest
+from holonom.names import FIXED_NAMES, RESERVED, as_mapping, suggest
 from holonom.notebook import html_of
 from holonom.parts.keys import Written
 from holonom.parts.kind import Constraint, Force, Sensor
@@ -52,6 +52,7 @@ class Model(Builders):
     probes: Mapping[str, parts.Probe] = _table("probes")
     sensors: Mapping[str, Sensor] = _table("sensors")
     events: Mapping[str, parts.Event] = _table("events")
+    states: Mapping[str, parts.State] = _table("states")
     parameters: Mapping[str, float | str] = _table("parameters")
 
     def __init__(
@@ -123,7 +124,7 @@ class Model(Builders):
             raise InputError(f"parameters.{name}: the model has {limits.PARAMETERS:,} already, which is the limit.")
         if name in self.parameters:
             raise InputError(f'parameters.{name} exists already. Change it with set("{name}", value).')
-        if name in ("t", "pi", "π", "deg"):
+        if name in FIXED_NAMES:
             raise InputError(f'parameters.{name}: "{name}" has a fixed meaning in expressions. Choose another name.')
         self._set_parameter(name, value)
 
@@ -162,6 +163,9 @@ class Model(Builders):
         """Add the parts of a model file or a robot file, each as `name.PART`."""
         _assemblies().add_assembly(self, name, keys)
         return name
+
+    def add_state(self, name: str, /, **keys: Written) -> str:
+        return self.add("states", name, keys)
 
     def add_controller(
         self,

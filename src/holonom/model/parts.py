@@ -18,6 +18,7 @@ from holonom.parts.keys import (
     Name,
     Names,
     NotNegative,
+    Number,
     Positive,
     Quaternion,
     Rpy,
@@ -126,6 +127,13 @@ class Assembly(Part):
     on: Name = GROUND  # the body that stands for its ground
     floating: bool = False
     keyframe: str | int | None = None
+
+
+class State(Part):
+    """A first-order state, such as a motor's current. Its name is its column."""
+
+    rate: Live
+    start: Number = None
 
 
 class RunSettings(Part):

@@ -15,9 +15,10 @@ PLAIN_TABLES: dict[str, type[Part]] = {
     "planes": parts.Plane,
     "probes": parts.Probe,
     "events": parts.Event,
+    "states": parts.State,
 }
 TYPED_TABLES: dict[str, Registry] = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS, "sensors": SENSORS}
-TABLES = ("particles", "bodies", "joints", "forces", "constraints", "planes", "probes", "sensors", "events")
+TABLES = ("particles", "bodies", "joints", "forces", "constraints", "planes", "probes", "sensors", "events", "states")
 
 
 def make_part(table: str, name: str, keys: Mapping[str, Written], old: Part | None = None) -> Part:

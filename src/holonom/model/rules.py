@@ -116,7 +116,7 @@ def _check_live(model: Model, parameters: Mapping[str, float], path: str, rule: 
     if names <= parameters.keys():
         evaluate(written, parameters, path)
     for name in sorted(names - parameters.keys() - {"t"}):
-        if rule.of_time_only and "." in name:
+        if rule.of_time_only and ("." in name or name in model.states):
             raise InputError(f'{path}: may use only t and parameters, not "{name}". Use a constraint equation instead.')
         try:
             check_live_name(model, name)
@@ -125,9 +125,9 @@ def _check_live(model: Model, parameters: Mapping[str, float], path: str, rule: 
 
 
 def check_live_name(model: Model, name: str) -> None:
-    """Refuse a name that is not a position or velocity column."""
-    if "." not in name:
-        raise InputError(f'there is no parameter "{name}". {suggest(name, [*model.parameters, "t"])}')
+    """Refuse a name that is not a position or velocity column, or a state."""
+    if "." not in name and name not in model.states:
+        raise InputError(f'there is no parameter "{name}". {suggest(name, [*model.parameters, *model.states, "t"])}')
     _, part, suffix = find_column(model, name)
     if not is_kinematic(part, suffix) or part == "drift":
         raise InputError(f'"{name}" depends on the forces being solved for. Use only position and velocity columns.')

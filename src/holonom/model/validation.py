@@ -7,12 +7,13 @@ import numpy as np
 from holonom.errors import InputError
 from holonom.linalg.algebra import Mat
 from holonom.model import parts
+from holonom.model.columns import default_columns
 from holonom.model.controllers import check_drivable, check_scalar
 from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
-from holonom.names import GROUND, RESERVED, suggest
+from holonom.names import FIXED_NAMES, GROUND, RESERVED, suggest
 from holonom.parts.keys import Bounds, Form, Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import rules_of
@@ -39,6 +40,7 @@ def validate(model: Model) -> list[str]:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
     _check_named_pairs(model)
+    _check_state_names(model)
     _check_fixed_shapes(model)
     driven: dict[str, str] = {}
     for name, controller in model.controllers.items():
@@ -49,6 +51,14 @@ def validate(model: Model) -> list[str]:
                     f"controllers.{name}: {driven[joint]} drives {joint} too. Add their laws in one function."
                 )
     return checker.warnings
+
+
+def _check_state_names(model: Model) -> None:
+    """A state's name is a column, and a name in expressions."""
+    taken = set(default_columns(model)[len(model.states) :]) if any("." in name for name in model.states) else set()
+    for name in model.states:
+        if name in FIXED_NAMES or name in model.parameters or name in taken:
+            raise InputError(f'states.{name}: "{name}" has another meaning in expressions. Rename the state.')
 
 
 def _check_named_pairs(model: Model) -> None:

@@ -114,6 +114,7 @@ class Force(Kind):
     """Its law has loads, and no rows."""
 
     arrow: ClassVar[str] = ""  # the live key that holds its force, if that is drawn as an arrow
+    geometric_columns: ClassVar[tuple[str, ...]] = ()  # those that no live key changes, so that its own may use them
 
 
 class Constraint(Kind):

@@ -31,6 +31,9 @@ class Checking(Protocol):
     joints: Mapping[str, "Joint"]
     warnings: list[str]
 
+    def check_name(self, path: str, name: str) -> None:
+        """A body, a particle or the ground."""
+
     def check_between(self, where: str, between: Sequence[str], points: Written) -> None:
         """Two different bodies or particles, or the ground, with a local point on each."""
 
@@ -47,6 +50,7 @@ class Placing(Protocol):
     flat: bool
     nodes: list[Node]
     gravity: Vec
+    index: dict[str, int]  # of each node, by its name
     value: Evaluate  # gives symbols where the compiled code takes the parameters as inputs
     number: Evaluate  # always gives floats
 

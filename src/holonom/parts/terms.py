@@ -57,6 +57,7 @@ class Terms:
     accelerated: Callable[[Rates], dict[str, Scalar]] | None = None  # gives the columns that need accelerations
     momentum: dict[str, Scalar] = field(default_factory=dict)
     center_of_mass: dict[str, Scalar] = field(default_factory=dict)  # its share of the whole model's
+    state_rate: Scalar = None  # of a user's state
     point: Vec = ZERO  # about which the reaction torque is taken
 
     def share_of(self, column: str) -> Scalar:

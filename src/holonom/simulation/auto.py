@@ -6,6 +6,8 @@ from functools import partial
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+
 from holonom.methods.catalogue import find_method
 from holonom.methods.method import Method, Options
 from holonom.model.model import Model
@@ -45,5 +47,6 @@ def crowd_step(system: System, every: float | None) -> float:
 def _longest_step(system: System) -> float:
     """A free part falls under a thousandth of its size in it. Limbs need a shorter one, and so may springs."""
     flow = system.flow("none")
-    fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / flow.unit)
+    unit = np.concatenate([system.equations.unit, list(system.assembled.state_sizes.values())])
+    fastest = spectral_radius(flow.rate, 0.0, system.start, 1e6 / unit)
     return min((0.012 if system.equations.rows else 0.036) / (system.assembled.pace or 36.0), 0.5 / (fastest + 1e-100))

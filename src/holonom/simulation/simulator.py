@@ -263,13 +263,18 @@ class Simulator:
             self._set_entry(column, float(value))
             return
         name, part, key = find_column(self._system.model, column)
+        if isinstance(part, parts.State):
+            y = self._stepper.y.copy()
+            y[self._system.equations.state.user_state_of[name]] = value
+            self._place(y)
+            return
         if not isinstance(part, parts.Joint) and column in state_arrays(self._system).free_entries:
             self._set_entry(column, float(value))
             return
         if not isinstance(part, parts.Joint) or key not in _SETTABLE or part.motion is not None:
             raise InputError(
-                f"{column} can't be set. Set the position, velocity or effort of a joint with no motion, or a free "
-                "body's entry of q_names or v_names."
+                f"{column} can't be set. Set the position, velocity or effort of a joint with no motion, a state, or "
+                "a free body's entry of q_names or v_names."
             )
         if key == "effort":
             self._set_effort(name, float(value))

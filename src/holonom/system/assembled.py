@@ -16,6 +16,7 @@ from holonom.linalg import algebra as alg
 from holonom.model.model import Model
 from holonom.system.manifold import Manifold
 from holonom.system.redundancy import Redundancy
+from holonom.system.user_states import rough_sizes
 
 
 @dataclass(eq=False)
@@ -44,6 +45,11 @@ class AssembledModel:
         """A typical rate of the motion, in 1/s, as far as gravity and the starting velocities tell."""
         speeds = self.start[self.cartesian.layout.state.speeds]
         return max(math.sqrt(math.hypot(*self.mechanism.gravity) / self.mechanism.length), self.manifold.size(speeds))
+
+    @cached_property
+    def state_sizes(self) -> dict[str, float]:
+        """A rough size of each of the user's states, by which its rounding is judged."""
+        return rough_sizes(self.mechanism, self.pace or 1.0, lambda names: self.read(names, self.start))
 
     @cached_property
     def lift(self) -> float:

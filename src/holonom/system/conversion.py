@@ -22,7 +22,7 @@ class Conversion:
 
     def __init__(self, tree: Tree, layout: Layout) -> None:
         self.tree, self.layout, self.flat = tree, layout, layout.dimensions == 2
-        self._extra = list(state_indices(layout.state.work))
+        self._extra = [*state_indices(layout.state.user_states), *state_indices(layout.state.work)]
         self._extra += [layout.state.angle_of[name] for name in closing_hinges(tree, layout)]
 
     def to_cartesian(self, y: np.ndarray) -> np.ndarray:

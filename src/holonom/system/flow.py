@@ -14,6 +14,7 @@ CONVERGED = 1e-5  # a correction, in units. Newton's next would be the square of
 NEARLY_CLOSED = 1e-6  # a violation of the constraints, over a typical part's size
 RECHOOSE_DISTANCE = 0.05  # in units
 DIVERGED_BEYOND = 1e12  # in units
+USER_STATE_UNIT = 1e18  # so large that a user's state, whose true unit is unknown, never counts among the speeds
 
 
 class RowChooser(Function):
@@ -57,6 +58,11 @@ class Flow(Struct):
     converged: Ints  # (lanes,) 1 where the present projection is done
     saved: Floats  # (size,) y before a Newton step that some lanes don't take
     dropped: Ints  # (lanes,) 1 for each of several lanes that can't go on with the rest, and must be run alone
+    user_states: int  # each is judged by its own size
+    user_index: Ints  # (user_states,) their places in y
+    user_size: Floats  # (user_states,) a rough size of each, for its rounding
+    user_step: Function  # takes them through the time out[0] with q and v held, in place; for the methods that split
+    user_span: Floats  # (1,) that time, in s
 
 
 def blank_flow(size: int, positions: int, controlled: int, lanes: int = 1) -> Flow:
@@ -67,6 +73,20 @@ def blank_flow(size: int, positions: int, controlled: int, lanes: int = 1) -> Fl
     flow.dropped = np.zeros(lanes, np.int32)
     flow.saved = aligned(flow.size)
     return flow
+
+
+def add_user_states(flow: Flow, places: np.ndarray, sizes: np.ndarray) -> None:
+    flow.user_states, flow.user_index, flow.user_size = len(places), places, sizes
+    flow.unit[places] = USER_STATE_UNIT
+    flow.user_span = np.zeros(1)
+
+
+@kernel
+def step_user_states(flow: Flow, t: float, h: float, y: Floats) -> None:
+    """From t to t + h. Half a step of this on each side of a step of q and v is Strang's splitting."""
+    if flow.user_states:
+        flow.user_span[0] = h
+        call(flow.user_step, t + h / 2, y, flow.user_span)
 
 
 @kernel

@@ -59,11 +59,11 @@ def implicit_form(system: System, index: int, second_order: bool) -> tuple[Dae, 
 
 
 def _initial(eq: Cartesian, size: int) -> list[Stage]:
-    """w is y and the multipliers. Of w', only the accelerations and the powers are needed, and the rest is zero."""
+    """w is y and the multipliers. Of w', the rates of the positions and the angles are left at zero."""
     w, rate = Place("out", 0), Place("out", size)
     stages = each(2 * size, lambda: 0.0, w)
     stages += each(eq.size, lambda y: y, w, Place("y", 0))
-    stages += eq.accelerations()
+    stages += eq.accelerations() + eq.state_rates(rate)
     stages += each(eq.rows, lambda x: -x, w + eq.size, eq.x + eq.velocities)
     stages += each(eq.velocities, lambda a: a, rate + eq.state.speeds.start, eq.x)
     return stages + each(2, lambda power: power, rate + eq.state.work.start, eq.power)

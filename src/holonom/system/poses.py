@@ -18,6 +18,7 @@ def written_state(mechanism: Mechanism, layout: Layout) -> np.ndarray:
     y = np.zeros(layout.size)
     poses = [Pose(node.to_world(node.center), node.quaternion, node.angle) for node in mechanism.nodes[:-1]]
     write_poses(layout, poses, y)
+    y[layout.state.user_states] = mechanism.state_starts
     return y
 
 

@@ -63,7 +63,8 @@ def reading_stages(equations: Formulation, names: Sequence[str]) -> tuple[list[S
     values = [group.terms.columns[name] for name in names]
     rates = group.scope.rate(values)
     found = [*values, *rates, *group.scope.rate(rates)]
-    is_position = [not ca.depends_on(column([value]), group.speeds) for value in values]
+    first_order = column([*group.scope.speeds, *(symbol for symbol, _ in group.scope.user_states.values())])
+    is_position = [not ca.depends_on(column([value]), first_order) for value in values]
     return equations.frames + group.reader.block([Store(x, Place("out", k)) for k, x in enumerate(found)]), is_position
 
 
@@ -75,6 +76,7 @@ def column_source(
     length, pace = assembled.mechanism.length, 1 / time_scale_of(assembled)
     sizes = {"m": length, "m/s": length * pace, "rad": 1.0, "rad/s": pace, "": 1.0}
     typical = [sizes.get(unit_of(*find_column(assembled.model, name)[1:]), 0.0) for name in names]
+    typical = [assembled.state_sizes.get(name, size) for name, size in zip(names, typical, strict=True)]
     moving = _with_changing_speeds(held, len(names), equations.state, _MOMENT / pace)
     return ColumnSource(names, is_position, typical, held, moving)
 

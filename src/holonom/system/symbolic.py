@@ -28,6 +28,7 @@ class Symbolic:
         self.inputs = ca.SX.sym("inputs", len(equations.inputs))
         self.q = self.y[equations.state.positions]
         self.v = self.y[equations.state.speeds]
+        self.z = self.y[equations.state.user_states, :]
         self._given = {"t": [self.t], "y": entries(self.y), "inputs": entries(self.inputs)}
 
     def run(self, stages: Sequence[Stage], work: Mapping[Place, Symbol] | None = None) -> Memory:
@@ -62,6 +63,13 @@ class Symbolic:
     @cached_property
     def position_rate(self) -> Symbol:
         return self.out(self.equations.frames + self.equations.position_rate(), self.equations.positions)
+
+    @cached_property
+    def state_rates(self) -> Symbol:
+        """z', of the user's states."""
+        eq = self.equations
+        stages = eq.state_rates(Place("out", 0))
+        return self.read(stages and eq.frames + stages, Place("out", eq.state.user_states.start), self.z.numel())
 
     @cached_property
     def directions(self) -> Symbol:

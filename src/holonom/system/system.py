@@ -31,6 +31,7 @@ from holonom.system.readings import Readings, called_back
 from holonom.system.redundancy import not_unique
 from holonom.system.rows import column_stages, row_stages, split_reactions
 from holonom.system.switched import switches_of
+from holonom.system.user_states import state_step
 
 Kept = TypeVar("Kept")
 
@@ -178,6 +179,11 @@ class System:
             flow.position_rate = self.kept("position rate", lambda: self.compile(self.equations.position_rate()))
         return flow
 
+    def prepare_state_step(self, flow: Flow) -> None:
+        """For a method that steps the user's states apart from q and v."""
+        if flow.user_states:
+            flow.user_step = self.kept("state step", lambda: self.compile(state_step(self.equations)))
+
     def switches(self, frozen: bool) -> RunningSwitches:
         """Under error control they are `frozen` within a step. At a fixed step they are only followed."""
         return self.kept(("switches", frozen), lambda: switches_of(self, frozen))
@@ -192,7 +198,7 @@ class System:
     def _make_flow(self, stabilize: str) -> Flow:
         equations = self.equations
         constrained = equations.rows > 0
-        flow = flow_of(equations, self.length)
+        flow = flow_of(equations, self.assembled)
         flow.rate = self._rate(stabilize)
         if not self.extras.contact:  # a contact method adds its forces first
             flow.rate = self.sliding_rate(flow.rate)
@@ -243,6 +249,9 @@ class System:
 
     def owner_of(self, state: int) -> str:
         """The part that an entry of the state belongs to."""
+        for name, index in self.equations.state.user_state_of.items():
+            if index == state:
+                return f"states.{name}"
         owner = self.equations.owners[min(state, self.equations.state.motion.stop - 1)]
         return self.assembled.mechanism.elements[owner].path
 
@@ -252,6 +261,12 @@ class System:
         flow.rate(0.0, y.copy(), rate)
         for callback in self.callbacks:
             callback.check()
+        for name, index in self.equations.state.user_state_of.items():
+            if not np.isfinite(rate[index]):
+                raise InputError(
+                    f"states.{name}.rate: is not finite at the start. Check it for a division by zero or the root of a "
+                    "negative number, or give the state another start."
+                )
         if not np.isfinite(rate[: flow.controlled]).all():
             live = [element.path for element in self.assembled.mechanism.elements if element.live]
             raise InputError(

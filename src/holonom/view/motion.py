@@ -93,6 +93,9 @@ def _arrows(sim: Simulator, mechanism: Mechanism, frame: Frame) -> np.ndarray:
         force = np.zeros(3)
         if e.is_joint:
             force[: len(axes)] = [sim[f"{e.name}.f{axis}"] for axis in axes]
+        elif "fx" in cast(type[Force], e.kind).columns(3):
+            force[: len(axes)] = [sim[f"{e.name}.f{axis}"] for axis in axes]
+            ends = ends if "arms" in e.data else ends[:1]
         elif key := cast(type[Force], e.kind).arrow:
             force[: len(axes)] = _applied(sim, mechanism, e.data.get(key) or e.live[key])
             force = rotate(frame.turns[e.nodes[0]], force) if "local" in e.variant else force
@@ -105,7 +108,7 @@ def _arrows(sim: Simulator, mechanism: Mechanism, frame: Frame) -> np.ndarray:
 
 def _has_arrow(element: Element) -> bool:
     if element.kind is not None and issubclass(element.kind, Force):
-        return bool(element.kind.arrow) or "tension" in element.kind.columns(3)
+        return bool(element.kind.arrow) or not {"tension", "fx"}.isdisjoint(element.kind.columns(3))
     return element.is_joint
 
 

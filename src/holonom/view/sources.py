@@ -75,14 +75,13 @@ def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
     """The lowest undamped modes, each at a size that is easy to see, and with its joints kept closed."""
     model, y, moves = linear._origin
     assembled = assemble_model(model)
-    count = len(linear.states) - len(linear.coordinates)
     if not linear.coordinates:
         raise InputError("The model has no freedom, so it has no modes to show.")
     manifold, reader, phases = assembled.manifold, StateReader(assembled), np.arange(40) / 40
     manifold.mask[:], motions = assembled.redundancy.mask * manifold.equations.numbering.holonomic, []
     newton = Newton(goal=1e-8, most_steps=8)
     for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
-        move = moves @ linear.A[:count, count:] @ shape
+        move = moves @ linear.A[: linear._count, linear._speeds] @ shape
         move *= 0.22 / manifold.size(np.abs(move))
         swings = ((move * np.exp(1j * math.tau * x)).real.copy() for x in phases)
         states = (close_pose(manifold, manifold.moved(y, swing), newton=newton)[0] for swing in swings)

@@ -8,6 +8,7 @@ from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.keys import (
     Amount,
+    Live,
     Names,
     Points,
     Resistance,
@@ -20,27 +21,30 @@ from holonom.parts.terms import TINY, Load, Terms
 
 
 class Spring(Force):
-    """A linear spring and damper along the line between two points."""
+    """A spring and a damper along the line between two points."""
 
     name = "spring"
     is_spring = True
+    geometric_columns = ("length", "rate")
 
     between: Names
     points: Annotated[Points, "local"] = None
     stiffness: Resistance = None
     damping: Resistance = None
     rest_length: Annotated[Amount, "by default as written"] = None
+    tension: Annotated[Live, "added to the linear part"] = None
 
     def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
         model.check_between(where, self.between, self.points)
-        if self.stiffness is None and self.damping is None:
-            raise InputError(f"{where}: has neither stiffness nor damping. Add one of them.")
+        if self.stiffness is None and self.damping is None and self.tension is None:
+            raise InputError(f"{where}: has neither stiffness nor damping. Add one of them, or a tension.")
 
     def place(self, element: Element, mechanism: Placing) -> None:
         span = mechanism.place_between(element, self.between, self.points)
         element.data["length"] = alg.norm(span) if self.rest_length is None else mechanism.value(self.rest_length)
         element.data["stiffness"] = mechanism.or_zero(self.stiffness)
         element.data["damping"] = mechanism.or_zero(self.damping)
+        mechanism.set_live(element, "tension", self.tension)
 
     @classmethod
     def law(cls, c: Context) -> Terms:
@@ -49,13 +53,15 @@ class Spring(Force):
         length = alg.sqrt(alg.dot(span, span) + TINY)
         rate = alg.dot(alg.scale(1 / length, span), alg.sub(second.point_velocity(b), first.point_velocity(a)))
         stretch = length - c.data.length
-        load = Load(rate, elastic=-c.data.stiffness * stretch, damper=-c.data.damping * rate, carried=c.spring_force())
-        columns = {"length": length, "tension": -load.force}
+        load = Load(
+            rate, -c.data.stiffness * stretch, -c.data.damping * rate, -c.live("tension"), carried=c.spring_force()
+        )
+        columns = {"length": length, "rate": rate, "tension": -load.force}
         return Terms(loads=[load], potential=c.data.stiffness * stretch**2 / 2, columns=columns)
 
     @classmethod
     def columns(cls, dimensions: int) -> list[str]:
-        return ["length", "tension"]
+        return ["length", "tension", "rate"]
 
     @classmethod
     def picture(cls, element: Element, flat: bool) -> list[Piece]:

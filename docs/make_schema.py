@@ -8,8 +8,10 @@ from pydantic.fields import FieldInfo
 
 from holonom.model import parts
 from holonom.model.records import PLAIN_TABLES, TYPED_TABLES
+from holonom.parts.joints.bearing import Bearing
 from holonom.parts.keys import Form, Grid, Rule
 from holonom.parts.kind import Typed
+from holonom.parts.pulleys import Pulley
 from holonom.parts.record import Part
 from holonom.parts.registry import SHAPES
 
@@ -49,6 +51,8 @@ TYPES = [
     (tuple[parts.Pair, ...], listed({"$ref": "#/$defs/Pair"})),
     (dict[str, typing.Any] | None, {"type": "object"}),
     (str | int | None, {"type": ["string", "integer"]}),
+    (tuple[Pulley, ...], listed({"$ref": "#/$defs/Pulley"})),
+    (Bearing | None, {"$ref": "#/$defs/Bearing"}),
     (bool, FLAG),
     (bool | None, FLAG),
 ]
@@ -92,6 +96,8 @@ def schema() -> str:
         parts.Contact,
         parts.RunSettings,
         parts.Assembly,
+        Pulley,
+        Bearing,
         *(k for own in tables.values() for k in own),
     ]
     top = {"format": {"enum": [1, "1"]}, "name": TEXT, "dimensions": {"enum": [2, 3, "2", "3"]}, "gravity": VECTOR}

@@ -128,6 +128,8 @@ class ContactTangents:
         setting = self._stop_settings[index]
         if setting.grips:
             raise NotDifferentiable("a rope grips")
+        if setting.bound_per_load is not None:
+            raise NotDifferentiable("the friction of a bearing follows its load")
         gap, *rates = self._stops[4 * index : 4 * index + 4]
         return Touch(gap, tuple(rates), 0.0, setting.restitution, setting.bound)
 

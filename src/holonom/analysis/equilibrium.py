@@ -23,6 +23,7 @@ from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.names import listing
 from holonom.simulation.setup import starting_at
+from holonom.system.guards import fault_at
 
 _MOST_STEPS = 400
 
@@ -52,7 +53,7 @@ def equilibrium(
     pose = None if held or model.states else rigid_pose(model)
     if pose is None:
         pose = _search(model, held, nearest)
-    if rough := [name for name, joint in model.joints.items() if joint.friction]:
+    if rough := [name for name, joint in model.joints.items() if joint.friction or joint.bearing]:
         notes.append(f"The dry friction of {listing(rough)} is left out. With it, nearby poses can be at rest too.")
     pose.notes += notes
     tell(pose.notes)
@@ -67,6 +68,8 @@ def _search(model: Model, held: Sequence[str], nearest: bool) -> Pose:
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
             "Hold them with joints, or simulate with damping until they rest."
         )
+    if fault := fault_at(statics.freedoms.assembled.manifold, y):
+        raise SimulationError(f"No equilibrium was found. Where the forces balance, {fault}")
     pose = statics.pose(y)
     if jumps := corners_at(statics.freedoms.assembled, y).jumps:
         pose.notes.append(f"The jump of {listing(jumps)} in this pose is left out. With it, others can be at rest too.")

@@ -71,7 +71,7 @@ class Linearization:
             )
         if assembled.redundancy.singular_start:
             raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
-        if rough := [name for name, joint in assembled.model.joints.items() if joint.friction]:
+        if rough := [name for name, joint in assembled.model.joints.items() if joint.friction or joint.bearing]:
             self.notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
         jumps, kinks = corners_at(assembled, self.freedoms.start)
         if jumps:

@@ -19,6 +19,7 @@ from holonom.equations.outputs import watchers
 from holonom.equations.state import WITH_CONTACT, Extras
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.stepper import Stepper, StepSettings
+from holonom.parts.terms import Fault
 from holonom.simulation import setup
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_data import STOPPED, SWITCHED
@@ -130,6 +131,8 @@ class TangentFlow:
             raise NotDifferentiable("the model is too stiff for an explicit method")
         if status < 0:
             raise driver.failure(status, self.system.owner_of(stepper.culprit % size))
+        if status == STOPPED and isinstance(driver.events[driver.data.stopped_by].path, Fault):
+            raise NotDifferentiable("a part's law ceases to hold")
         if status == STOPPED and not driver.events[driver.data.stopped_by].path.startswith("events."):
             raise NeedsContact
         state[:] = stepper.y.reshape(state.shape)

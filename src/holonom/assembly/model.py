@@ -8,12 +8,14 @@ from holonom.assembly.conditioning import fit_regularization, may_be_ill_conditi
 from holonom.assembly.own_kinds import check_own_kinds
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
+from holonom.errors import InputError
 from holonom.linalg.saddle import ILL_CONDITIONED
 from holonom.model.controllers import SAMPLES_PER_DELAY
 from holonom.model.model import Model
 from holonom.model.validation import validate
 from holonom.names import listing
 from holonom.system.assembled import AssembledModel, thicken
+from holonom.system.guards import fault_at
 from holonom.system.manifold import Manifold
 
 
@@ -29,6 +31,8 @@ def assemble_model(model: Model) -> AssembledModel:
     notes = model.notes + assembly_notes + _about_controllers(mechanism)
 
     manifold, slender = _thicken_slender_rods(cartesian, start)
+    if fault := fault_at(manifold, start):
+        raise InputError(str(fault))
     if slender:
         names = listing(mechanism.nodes[i].name for i in slender)
         notes.append(f"Free to spin about their length with no inertia, and given 1e-8 of their other: {names}.")

@@ -4,8 +4,9 @@ A method finds the contacts, says which are active and what velocity each must r
 """
 
 from holonom.codegen.kernels import call, fill, kernel
-from holonom.codegen.structs import Floats, Struct, shifted
+from holonom.codegen.structs import Floats, Function, Struct, shifted
 from holonom.collision.vectors import load, store
+from holonom.contact.bearings import Bearings
 from holonom.contact.forces import Forces
 from holonom.contact.log import IMPACT, Log, log_event
 from holonom.contact.response import Response, apply_load, read_speeds
@@ -21,6 +22,8 @@ class Contacts(Struct):
     response: Response
     search: Search
     solver: Solver
+    solve: Function  # the solver, or what calls it until the friction of the bearings has settled
+    bearings: Bearings
     forces: Forces
     log: Log
     length: float  # of a typical part, in m
@@ -40,7 +43,7 @@ def find_contacts(c: Contacts, t: float, y: Floats, lookahead: float, horizon: f
 @kernel
 def solve_impulses(c: Contacts, t: float, y: Floats) -> int:
     """Change the twists by the active contacts' impulses, and add their work to y. Returns SOLVED or TOO_MANY."""
-    status = call(c.solver, t, y, y)
+    status = call(c.solve, t, y, y)
     add_contact_work(c, y)
     add_motion_work(c, t, y, y)
     if status == UNCONVERGED:

@@ -7,7 +7,7 @@ from holonom.contact.dense import DenseProblem, set_effective_masses
 from holonom.contact.gauss_seidel import TANGENT_MASS, GaussSeidel, prepare
 from holonom.contact.nodes import NO_SPEED
 from holonom.contact.response import Response
-from holonom.contact.rows import Rows, add_generalized_force, row_velocity
+from holonom.contact.rows import Rows, add_generalized_force, row_velocity, wide_entries
 from holonom.parts.element import GROUND_INDEX
 
 
@@ -49,6 +49,12 @@ def _jointed_column(rows: Rows, response: Response, members: Ints, column: int, 
                 at = rows.nodes.speed_index[6 * node + k]
                 if at != NO_SPEED:
                     total += jacobian[k] * response.load[at]
+        start, end = wide_entries(rows, i)
+        for entry in range(start, end):
+            for k in range(6):
+                at = rows.nodes.speed_index[6 * rows.wide_node[entry] + k]
+                if at != NO_SPEED:
+                    total += rows.wide_jacobian[18 * entry + 6 * (row % 3) + k] * response.load[at]
         problem.delassus[row * n + column] = total
 
 
@@ -63,7 +69,7 @@ def pose_island(
         i = load_index(members, m)
         prepare(free, i)
         problem.friction[m] = rows.friction[i]
-        problem.dry_friction[m] = rows.dry_friction[i] * rows.duration
+        problem.dry_friction[m] = rows.dry_friction[i] * rows.duration + rows.dry_impulse[i]
         for row in range(3):
             problem.free_velocity[3 * m + row] = row_velocity(rows, i, row) + rows.offset[3 * i + row]
             problem.impulse[3 * m + row] = rows.impulse[3 * i + row]

@@ -4,9 +4,9 @@ import numpy as np
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints, Struct, shifted
-from holonom.collision.vectors import dot, load, load_index, scale, store
+from holonom.collision.vectors import Vec3, add_scaled, dot, load, load_index, scale, store
 from holonom.contact.nodes import with_ground
-from holonom.contact.rows import Rows, row_velocity
+from holonom.contact.rows import Rows, row_velocity, wide_entries
 from holonom.parts.element import GROUND_INDEX
 
 # What is kept of a contact's own 3 × 3 block of W.
@@ -48,6 +48,38 @@ def _delassus_entry(jacobian: Floats, response: Floats, row: int, column: int) -
 
 
 @kernel
+def _wide_response(rows: Rows, entry: int) -> tuple[Vec3, Vec3]:
+    """M⁻¹ Jᵀ on one node of a wide stop. Such a stop has only its normal row."""
+    inverse = shifted(rows.nodes.inverse_mass, 10 * rows.wide_node[entry])
+    torque = load(rows.wide_jacobian, 18 * entry + 3)
+    spin = (dot(load(inverse, 1), torque), dot(load(inverse, 4), torque), dot(load(inverse, 7), torque))
+    return scale(inverse[0], load(rows.wide_jacobian, 18 * entry)), spin
+
+
+@kernel
+def _wide_mobility(rows: Rows, i: int) -> float:
+    """Wₙₙ of a wide stop, which may list a node more than once."""
+    start, end = wide_entries(rows, i)
+    total = 0.0
+    for entry in range(start, end):
+        velocity, spin = _wide_response(rows, entry)
+        for other in range(start, end):
+            if rows.wide_node[other] == rows.wide_node[entry]:
+                jacobian = shifted(rows.wide_jacobian, 18 * other)
+                total += dot(load(jacobian, 0), velocity) + dot(load(jacobian, 3), spin)
+    return total
+
+
+@kernel
+def _apply_wide_impulse(rows: Rows, i: int, normal: float) -> None:
+    for entry in range(rows.wide_start[i], rows.wide_start[i + 1]):
+        velocity, spin = _wide_response(rows, entry)
+        twist = shifted(rows.nodes.twist, 6 * rows.wide_node[entry])
+        store(twist, 0, add_scaled(load(twist, 0), normal, velocity))
+        store(twist, 3, add_scaled(load(twist, 3), normal, spin))
+
+
+@kernel
 def prepare(solver: GaussSeidel, i: int) -> None:
     """M⁻¹ Jᵀ and the block of W = J M⁻¹ Jᵀ for contact i, if that isn't done. Most contacts never need them."""
     rows = solver.rows
@@ -66,7 +98,7 @@ def prepare(solver: GaussSeidel, i: int) -> None:
             store(response, at, scale(inverse[0], load(jacobian, at)))
             store(response, at + 3, spin)
     across = max(_delassus_entry(jacobian, response, 1, 1), _delassus_entry(jacobian, response, 2, 2))
-    block[NORMAL_MASS] = 1 / (_delassus_entry(jacobian, response, 0, 0) + 1e-100)
+    block[NORMAL_MASS] = 1 / (_delassus_entry(jacobian, response, 0, 0) + _wide_mobility(rows, i) + 1e-100)
     block[TANGENT_MASS] = 1 / (across + 1e-100)
     block[_COUPLING] = _delassus_entry(jacobian, response, 1, 0)
     block[_COUPLING + 1] = _delassus_entry(jacobian, response, 2, 0)
@@ -83,6 +115,8 @@ def apply_impulse(solver: GaussSeidel, i: int, normal: float, along: float, acro
         first[k] += response[k] * normal + response[12 + k] * along + response[24 + k] * across
     for k in range(6):
         second[k] += response[6 + k] * normal + response[18 + k] * along + response[30 + k] * across
+    if i < rows.stops:
+        _apply_wide_impulse(rows, i, normal)
 
 
 @kernel

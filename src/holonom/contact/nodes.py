@@ -11,6 +11,7 @@ from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints, Struct
 from holonom.collision.vectors import load, norm
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.stepping import wide_nodes
 from holonom.equations.topology import Components
 
 NO_SPEED = -1  # in `speed_index`: the node can't move that way
@@ -45,7 +46,10 @@ def make_nodes(equations: Cartesian, fixed: np.ndarray, radius: np.ndarray, in_j
     """`fixed` says which nodes are welded to the ground."""
     count = equations.mechanism.node_count
     connected = Components(count)
-    for touched in equations.numbering.touched:
+    wide = [wide_nodes(element) for element in equations.mechanism.elements if element.stop_settings]
+    jointed = equations.bound | in_joint_coordinates
+    jointed[[node for nodes in wide for node in nodes]] = True
+    for touched in equations.numbering.touched + wide:
         moving = [node for node in touched if not fixed[node]]
         for other in moving[1:]:
             connected.join(other, moving[0])
@@ -57,7 +61,7 @@ def make_nodes(equations: Cartesian, fixed: np.ndarray, radius: np.ndarray, in_j
         pose_start=equations.layout.position_start,
         speed_index=with_ground(_speed_indices(equations), NO_SPEED, np.int32),
         component=with_ground(component, FIXED, np.int32),
-        jointed=with_ground((equations.bound | in_joint_coordinates) & ~fixed, 0, np.int32),
+        jointed=with_ground(jointed & ~fixed, 0, np.int32),
         inverse_mass=with_ground(inverse_mass),
         radius=with_ground(radius),
         twist=with_ground(np.zeros((count, 6))),

@@ -7,6 +7,7 @@ import numpy as np
 
 from holonom.codegen.structs import Function
 from holonom.collision.left_out import leave_out_overlaps
+from holonom.contact.bearings import forget_loads, make_bearing_solver, make_bearings
 from holonom.contact.contacts import NEAR, Contacts
 from holonom.contact.forces import make_forces
 from holonom.contact.gaps import make_gaps
@@ -21,6 +22,7 @@ from holonom.contact.solver import make_solver
 from holonom.equations import stepping
 from holonom.equations.state import WITH_CONTACT
 from holonom.names import listing
+from holonom.parts.element import GROUND_INDEX, Element, StopSetting
 from holonom.system.assembled import AssembledModel
 from holonom.system.system import JointSystem, System
 
@@ -29,7 +31,11 @@ def bouncing_parts(assembled: AssembledModel) -> list[str]:
     """The paths of those that have a restitution."""
     model = assembled.model
     collides = model.contact is not None or bool(model.planes)
-    named = [(f"{table}.{name}", part) for table, name, part in model.parts() if collides or table == "joints"]
+    named = [
+        (f"{table}.{name}", part)
+        for table, name, part in model.parts()
+        if collides or table in ("joints", "constraints")
+    ]
     named += [("contact", part) for part in (model.contact, *model.contact.pairs)] if model.contact else []
     for name, body in model.bodies.items() if collides else ():
         named += [(f"bodies.{name}.shape", shape) for shape in body.colliding_shapes()]
@@ -64,6 +70,13 @@ def _joints_at_stops(assembled: AssembledModel, y: np.ndarray) -> list[str]:
     return names
 
 
+def _joint_stop(element: Element, setting: StopSetting, fixed: np.ndarray) -> JointStop:
+    nodes, wide = element.nodes, stepping.wide_nodes(element)
+    if element.others:
+        nodes = (GROUND_INDEX, next((node for node in wide if not fixed[node]), GROUND_INDEX))
+    return JointStop(element.name, nodes, setting.restitution, setting.bound, setting.grips, wide)
+
+
 class ContactProblem:
     """With `facets`, the friction cone is polyhedral. A method that has a solver of its own leaves `solves` off."""
 
@@ -71,17 +84,16 @@ class ContactProblem:
         equations, mechanism = system.cartesian, system.assembled.mechanism
         self.system = system
         self.shapes: SceneBuilder = system.kept("shapes", lambda: SceneBuilder(mechanism))
+        fixed = self.shapes.fixed_nodes()
         stops = [
-            JointStop(element.name, element.nodes, setting.restitution, setting.bound, setting.grips)
-            for element in mechanism.elements
-            for setting in element.stop_settings
+            _joint_stop(element, setting, fixed) for element in mechanism.elements for setting in element.stop_settings
         ]
         self._stop_names = [stop.joint for stop in stops]
         length = system.length
         frequency = math.sqrt(math.hypot(*mechanism.gravity) / length) or system.assembled.pace or 1.0
         scene = self.shapes.build()
         in_joint_coordinates = isinstance(system, JointSystem)
-        nodes = make_nodes(equations, self.shapes.fixed_nodes(), self.shapes.node_radii(), in_joint_coordinates)
+        nodes = make_nodes(equations, fixed, self.shapes.node_radii(), in_joint_coordinates)
         rows = make_rows(nodes, stops, scene.points.capacity)
         self.contacts = Contacts(
             rows=rows,
@@ -91,9 +103,11 @@ class ContactProblem:
             length=length,
             frequency=frequency,
         )
+        bearings = self.contacts.bearings = make_bearings(system, rows, scene, self.contacts.forces, frequency)
         if solves:
             self.contacts.response = make_response(system, nodes)
-            self.contacts.solver = make_solver(rows, self.contacts.response, facets, length, frequency)
+            solver = self.contacts.solver = make_solver(rows, self.contacts.response, facets, length, frequency)
+            self.contacts.solve = make_bearing_solver(solver, bearings) if bearings.count else solver
         else:
             assert isinstance(system, JointSystem)
             self.contacts.response = make_reader(system, nodes)
@@ -108,6 +122,7 @@ class ContactProblem:
         """Forget the last run."""
         c = self.contacts
         c.log.clear()
+        forget_loads(c.bearings)
         if c.solver is not None:
             c.solver.warm_start.clear()
         c.search.approach_speed[:] = 0.0
@@ -169,7 +184,7 @@ class ContactProblem:
     def remarks(self) -> list[str]:
         search, said = self.contacts.search, self.shapes.notes + self.left_out_notes()
         search.find_stops(0.0, self.system.in_cartesian.start, search.stop_records)
-        gaps = search.stop_records[stepping.STOP_GAP :: stepping.STOP_RECORD]
+        gaps = search.stop_records[stepping.STOP_GAP :: stepping.STOP_RECORD][: len(self._stop_names)]
         if outside := [name for name, gap in zip(self._stop_names, gaps, strict=True) if gap < -1e-6]:
             said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")
         return said + self.contacts.log.remarks()

@@ -3,6 +3,9 @@
 A contact point, a limit, a rope and dry friction in a joint are all contacts. The first row is the normal, and the
 other two are tangents. With the twists v, a contact's velocity is u = J v + u₀. The units below are those of a point;
 a stop on an angle has rad and N m in place of m and N.
+
+A wide stop, such as a rope over pulleys, acts on any number of nodes. Its J is in `wide_jacobian`, and its `second` is
+any one of those nodes that moves, which ties it to their island.
 """
 
 from collections.abc import Sequence
@@ -33,7 +36,11 @@ class Rows(Struct):
     friction: Floats  # (count,) Coulomb's coefficient μ
     restitution: Floats  # (count,) the coefficient e
     dry_friction: Floats  # (count,) friction that doesn't depend on the normal force, in N
+    dry_impulse: Floats  # (count,) the same for an impact, in which only a bearing has any, in N s
     grips: Ints  # (stops,) whether it is a rope that grips
+    wide_start: Ints  # (stops + 1,) where each stop starts in the next two
+    wide_node: Ints
+    wide_jacobian: Floats  # (entries, 3, 6) J on that node's twist
     # A method poses its problem in these. The solver applies Coulomb's law to J v + offset, and gives `impulse`.
     active: Ints  # (count,) whether it takes part
     offset: Floats  # (count, 3) in m/s
@@ -48,18 +55,22 @@ class JointStop(NamedTuple):
     restitution: float
     dry_friction: float
     grips: bool
+    wide_nodes: Sequence[int] = ()
 
 
 def make_rows(nodes: Nodes, stops: Sequence[JointStop], points: int) -> Rows:
     """With room for the stops, and so many contact points."""
     capacity = len(stops) + points
     rows = Rows(nodes=nodes, capacity=capacity, stops=len(stops), grips=[stop.grips for stop in stops])
-    for name in ("first", "second", "key", "gap", "friction", "restitution", "dry_friction", "active"):
+    for name in ("first", "second", "key", "gap", "friction", "restitution", "dry_friction", "dry_impulse", "active"):
         setattr(rows, name, np.zeros(capacity))
     for name in ("velocity_at_rest", "offset", "velocity_before", "impulse"):
         setattr(rows, name, np.zeros(3 * capacity))
     rows.axes = np.zeros(9 * capacity)
     rows.jacobian = np.zeros(36 * capacity)
+    rows.wide_start = np.cumsum([0, *(len(stop.wide_nodes) for stop in stops)])
+    rows.wide_node = np.array([node for stop in stops for node in stop.wide_nodes], int)
+    rows.wide_jacobian = np.zeros(18 * len(rows.wide_node))
     for i, stop in enumerate(stops):
         rows.first[i], rows.second[i] = stop.nodes
         rows.key[i] = i
@@ -67,6 +78,23 @@ def make_rows(nodes: Nodes, stops: Sequence[JointStop], points: int) -> Rows:
         rows.dry_friction[i] = stop.dry_friction
         rows.axes[9 * i : 9 * i + 9] = np.eye(3).ravel()
     return rows
+
+
+@kernel
+def wide_entries(rows: Rows, i: int) -> tuple[int, int]:
+    """The range of contact i in `wide_node`, which is empty unless it is a wide stop."""
+    if i < rows.stops:
+        return int(rows.wide_start[i]), int(rows.wide_start[i + 1])
+    return 0, 0
+
+
+@kernel
+def _wide_velocity(rows: Rows, i: int, row: int) -> float:
+    total = 0.0
+    for entry in range(rows.wide_start[i], rows.wide_start[i + 1]):
+        for k in range(6):
+            total += rows.wide_jacobian[18 * entry + 6 * row + k] * rows.nodes.twist[6 * rows.wide_node[entry] + k]
+    return total
 
 
 @kernel
@@ -79,6 +107,8 @@ def row_velocity(rows: Rows, i: int, row: int) -> float:
     for k in range(6):
         first += jacobian[k] * first_twist[k]
         second += jacobian[6 + k] * second_twist[k]
+    if i < rows.stops:
+        second += _wide_velocity(rows, i, row)
     return first + second
 
 
@@ -113,6 +143,13 @@ def add_generalized_force(rows: Rows, i: int, force: Vec3, target: Floats) -> No
             at = rows.nodes.speed_index[6 * node + k]
             if at != NO_SPEED:
                 target[at] += jacobian[k] * force[0] + jacobian[12 + k] * force[1] + jacobian[24 + k] * force[2]
+    start, end = wide_entries(rows, i)
+    for entry in range(start, end):
+        jacobian = shifted(rows.wide_jacobian, 18 * entry)
+        for k in range(6):
+            at = rows.nodes.speed_index[6 * rows.wide_node[entry] + k]
+            if at != NO_SPEED:
+                target[at] += jacobian[k] * force[0] + jacobian[6 + k] * force[1] + jacobian[12 + k] * force[2]
 
 
 @kernel

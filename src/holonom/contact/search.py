@@ -8,7 +8,7 @@ from holonom.collision.records import Scene
 from holonom.collision.vectors import Vec3, add_scaled, cross, load, scale, store, sub, unrotated
 from holonom.contact.nodes import NO_SPEED, surface_speed, with_ground
 from holonom.contact.rows import Rows
-from holonom.equations.stepping import STOP_GAP, STOP_JACOBIAN, STOP_RECORD, STOP_VELOCITY_AT_REST
+from holonom.equations.stepping import STOP_GAP, STOP_JACOBIAN, STOP_RECORD, STOP_VELOCITY_AT_REST, WIDE_RECORD
 
 VECTORIZE = True
 _SEAM = -0.3141  # the tangents jump where the normal's z has this value, which no common slope has
@@ -20,7 +20,7 @@ class Search(Function):
     rows: Rows
     scene: Scene
     find_stops: Function  # from a Cartesian state to `stop_records`
-    stop_records: Floats  # (stops, STOP_RECORD)
+    stop_records: Floats  # (stops, STOP_RECORD), and then what the rows keep as `wide_jacobian`
     lookahead: float  # the shapes are taken where their twists would bring them in so long, in s
     horizon: float  # points are found that could close within so long, in s
     margin: float  # and so are all whose shapes each lie within this of touching, in m
@@ -36,7 +36,7 @@ def make_search(rows: Rows, scene: Scene, find_stops: Function) -> Search:
         rows=rows,
         scene=scene,
         find_stops=find_stops,
-        stop_records=np.zeros(STOP_RECORD * rows.stops),
+        stop_records=np.zeros(STOP_RECORD * rows.stops + len(rows.wide_jacobian)),
         approach_speed=with_ground(np.zeros(count)),
         frames=with_ground(np.zeros((count, 12)), [0, 0, 0, *np.eye(3).ravel()]),
         travel=with_ground(np.zeros(count)),
@@ -130,6 +130,8 @@ def fill_rows(search: Search, t: float, y: Floats, _out: Floats) -> int:
         rows.gap[i] = record[STOP_GAP]
         store(rows.velocity_at_rest, 3 * i, load(record, STOP_VELOCITY_AT_REST))
         copy(shifted(record, STOP_JACOBIAN), shifted(rows.jacobian, 36 * i), 36)
+    wide = shifted(search.stop_records, STOP_RECORD * rows.stops)
+    copy(wide, rows.wide_jacobian, WIDE_RECORD * rows.wide_start[rows.stops])
     if scene.shapes > 0:
         for node in range(rows.nodes.count):
             _place_node(search, node, y)

@@ -42,6 +42,10 @@ class Context:
     def frame_of(self, node: int) -> Frame:
         return self.scope.frame(np.full(len(self.elements), node))
 
+    @cached_property
+    def other_frames(self) -> list[Frame]:
+        return [self.scope.frame(nodes) for nodes in np.array([e.others for e in self.elements], int).T]
+
     def terms(self) -> Terms:
         first = self.elements[0]
         return self._laws[first.law](self) if first.kind is None else first.kind.law(self)

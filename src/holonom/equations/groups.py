@@ -87,7 +87,7 @@ def make_groups(
     found: dict[Hashable, list[Element]] = {}
     kinds = [node.kind for node in mechanism.nodes]
     for i, element in enumerate(elements):
-        ends = tuple([kinds[node] for node in element.nodes])
+        ends = tuple([kinds[node] for node in element.nodes + element.others])
         tag = (element.name in layout.tree or element.path in layout.state.spring_force_of) if tags is None else tags[i]
         stops = tuple([setting.name for setting in element.stop_settings])
         key = (element.law, element.kind, element.variant, stops, ends, tuple(element.live.items()), tag)

@@ -36,11 +36,11 @@ class Layout:
         self.size = self.state.size
         # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, plane and pair.
         self.has_contact = extras.contact
-        self.first_stop: dict[str, int] = {}  # by the joint's path
+        self.first_stop: dict[str, int] = {}  # by the part's path
         self.stops = 0
         if self.has_contact:
             for element in mechanism.elements:
-                if element.is_joint:
+                if element.stop_settings:
                     self.first_stop[element.path] = self.stops
                     self.stops += len(element.stop_settings)
         self.planes = list(mechanism.model.planes)

@@ -152,6 +152,9 @@ class Mechanism:
         element.ends = (at, at) if pinned else (first.to_world(a), second.to_world(b))
         return alg.ZERO if pinned else alg.sub(element.ends[1], element.ends[0])
 
+    def joint(self, name: str) -> Element:
+        return self._element("joints", name, self.model.joints[name])
+
     def place_on(self, element: Element, name: str, point: Written = None) -> None:
         element.nodes = (self.index[name],)
         element.data["arm"] = self.nodes[element.nodes[0]].arm(alg.pad(self.value(point)))

@@ -14,7 +14,7 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import ACCELERATIONS, CONTACT_FORCES, Owner, find_column, is_kinematic, is_reaction
 from holonom.model.parts import Pair, Plane
-from holonom.parts.terms import components
+from holonom.parts.terms import Fault, components
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
 
@@ -33,6 +33,7 @@ class Columns:
         self._totals: list[tuple[int, str]] = []
         self._copies: list[tuple[int, Place | None]] = []
         self._wanted: dict[Group, dict[str, np.ndarray]] = {}
+        self._reactions: dict[str, dict[str, int]] = {}  # the places of each part's, by its path
         for place, name in enumerate(names):
             if name is None:
                 continue
@@ -50,6 +51,8 @@ class Columns:
             if suffix not in wanted:
                 wanted[suffix] = np.full(group.count, spare)
             wanted[suffix][instance] = place
+            if is_reaction(part, suffix):
+                self._reactions.setdefault(group.elements[instance].path, {})[suffix] = place
 
     def _contact_input(self, owner: str, part: Owner, suffix: str) -> Place | None:
         """Where a contact method leaves this column. None if there is no such method, and so no force."""
@@ -83,7 +86,24 @@ class Columns:
             for suffix, places in self._wanted.get(group, {}).items():
                 stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
             stages += group.reader.block(stores)
-        return stages
+        return stages + [stage for group in self.equations.parts for stage in self._tooth_loads(group)]
+
+    def _tooth_loads(self, group: Group) -> list[Stage]:
+        """A gear's row is a pair of torques. Its joints also bear the tooth force, and its moment across their axes."""
+        if group.terms.tooth_force is None:
+            return []
+        stores = []
+        for name, sign in zip(group.elements[0].couples, (1.0, -1.0), strict=True):
+            joint = self.equations.mechanism.by_path[f"joints.{name}"]
+            if not (places := self._reactions.get(joint.path)):
+                continue
+            force, own = alg.scale(sign, _Dynamic(self.equations, group).tooth_force), group.context.other(joint)
+            moment = alg.cross(alg.sub(group.terms.point, own.point), force)
+            axis = group.terms.axis
+            tilting = alg.sub(moment, alg.scale(alg.dot(moment, axis), axis))
+            borne = components("f", force) | components("t", tilting)
+            stores += [Store(borne[key], Place("out", place), "add") for key, place in places.items() if key in borne]
+        return group.reader.block(stores)
 
     def _copying(self) -> list[Stage]:
         """One block for all the columns that are inputs, since there may be three for each body."""
@@ -124,11 +144,18 @@ class _Dynamic:
             return self.multipliers[-1] if "motion" in self.group.context.variant else self.terms.loads[0].drive
         if suffix in ("multiplier", "tension"):
             return self.multipliers[0] if suffix == "multiplier" else -self.multipliers[0]
+        if suffix == "force":
+            return alg.norm(self.tooth_force)
         self._wrench = self._wrench or self._reaction()
         return self._wrench[suffix]
 
     def _rates(self, velocities: Vec) -> Vec:
         return tuple(self.group.scope.rate([x])[0] + self._by_acceleration(x) for x in velocities)
+
+    @property
+    def tooth_force(self) -> alg.Vec:
+        assert self.terms.tooth_force is not None
+        return self.terms.tooth_force(self.multipliers[0] if self.multipliers else self.terms.columns["multiplier"])
 
     def _by_acceleration(self, value: Scalar) -> Scalar:
         return 0.0 if alg.is_number(value) else entries(ca.jtimes(value, self.group.speeds, self.accelerations))[0]
@@ -149,7 +176,7 @@ class _Dynamic:
 
 
 def watchers(equations: Formulation) -> tuple[list[str], list[Stage]]:
-    """Stages that write each event's function and each limit's gap to `out`, and the path of the part behind each."""
+    """Stages that write each event's function, limit's gap and guard's margin to `out`, and the path behind each."""
     paths: list[str] = []
     stages: list[Stage] = []
     for group in equations.parts:
@@ -157,5 +184,8 @@ def watchers(equations: Formulation) -> tuple[list[str], list[Stage]]:
         for value in [group.terms.columns["when"]] if group.law == "event" else group.terms.gaps:
             stores.append(Store(value, Place("out", len(paths) + np.arange(group.count))))
             paths += [element.path for element in group.elements]
+        for margin, fault in group.terms.guards:
+            stores.append(Store(margin, Place("out", len(paths) + np.arange(group.count))))
+            paths += [Fault(element.path + fault) for element in group.elements]
         stages += group.reader.block(stores)
     return paths, equations.frames + stages if stages else []

@@ -9,7 +9,10 @@ from holonom.codegen.symbols import Scalar, is_zero
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
-from holonom.linalg.algebra import ZERO
+from holonom.linalg.algebra import ZERO, Vec
+from holonom.linalg.pattern import offsets
+from holonom.parts.element import GROUND_INDEX, Element
+from holonom.parts.frame import Frame
 from holonom.parts.terms import Load
 
 # Where each thing starts in the record of one stop, and the record's length.
@@ -18,6 +21,12 @@ STOP_VELOCITY_AT_REST = 1  # (3,)
 STOP_BIAS = 4  # (3,) the rate of its velocities when no speed changes
 STOP_JACOBIAN = 7  # (3, 2, 6) for each row and each of its two nodes
 STOP_RECORD = 43
+WIDE_RECORD = 18  # (3, 6) the slopes of a wide stop on one of its nodes. These follow the records of all stops
+
+
+def wide_nodes(element: Element) -> list[int]:
+    """The nodes that a part's stops act on, if they are wide: not between just two, as a rope over pulleys isn't."""
+    return [node for node in element.nodes + element.others if node != GROUND_INDEX] if element.others else []
 
 
 def mass_matrix(equations: Formulation) -> list[Stage]:
@@ -59,20 +68,38 @@ def does_work(equations: Cartesian) -> bool:
 
 
 def stop_records(equations: Cartesian) -> list[Stage]:
-    """For each stop: its gap, its three velocities at rest, their biases, and their slopes on 2 x 6 speeds."""
+    """For each stop: its gap, its three velocities at rest, their biases, and their slopes on its nodes' twists."""
     stages, size = [], equations.layout.dimensions
+    stopped = (element for element in equations.mechanism.elements for _ in element.stop_settings)
+    wide_start = STOP_RECORD * equations.layout.stops + WIDE_RECORD * offsets(
+        np.array([len(wide_nodes(element)) for element in stopped], int)
+    )
     for group in (group for group in equations.parts if group.terms.stops):
         first, stores = np.array([equations.layout.first_stop[element.path] for element in group.elements]), []
         for k, (gap, rates) in enumerate(group.terms.stops):
             values = [gap, *group.at_rest(rates), *group.scope.rate(rates)]
-            for rate in rates:
-                slopes = dict(zip(map(id, group.scope.speeds), group.generalized([(1.0, rate)]), strict=True))
-                for frame in group.context.frames:
-                    own = [slopes[id(speed)] for speed in frame.speeds]
-                    values += [*(*own[:size], *ZERO)[:3], *(*ZERO, *own[size:])[-3:]]
+            if group.elements[0].others:
+                frames = [frame for frame in group.context.frames + group.context.other_frames if frame.speeds]
+                slopes = _twist_slopes(group, rates, frames, size)
+                wide = [x for own in zip(*slopes, strict=True) for row in own for x in row]
+                stores += [Store(x, Place("out", wide_start[first + k] + i)) for i, x in enumerate(wide)]
+            else:
+                values += [
+                    x for row in _twist_slopes(group, rates, group.context.frames, size) for own in row for x in own
+                ]
             stores += [Store(x, Place("out", STOP_RECORD * (first + k) + i)) for i, x in enumerate(values)]
         stages += group.reader.block(stores)
     return equations.frames + stages if stages else []
+
+
+def _twist_slopes(group: Group, rates: Vec, frames: list[Frame], size: int) -> list[list[Vec]]:
+    """For each rate and each frame, six slopes. A frame that is listed again has zeros there."""
+    found = []
+    for rate in rates:
+        slopes = dict(zip(map(id, group.scope.speeds), group.generalized([(1.0, rate)]), strict=True))
+        by_frame = ([slopes.pop(id(speed), 0.0) for speed in frame.speeds] for frame in frames)
+        found.append([(*(*own[:size], *ZERO)[:3], *(*ZERO, *own[size:])[-3:]) for own in by_frame])
+    return found
 
 
 def stop_terms(equations: Formulation) -> list[Stage]:

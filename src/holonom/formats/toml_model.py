@@ -218,7 +218,7 @@ def _written(value: object, folder: Path) -> str:
     """A value on one line, which is how people write vectors and shapes."""
     if isinstance(value, parts.Shape):
         value = {**value.stated(), **({"file": _relative(value.file, folder)} if value.file else {})}
-    value = value.stated() if isinstance(value, parts.Pair) else value
+    value = value.stated() if isinstance(value, parts.Part) else value
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{_key(key)} = {_written(entry, folder)}" for key, entry in value.items()) + " }"
     if isinstance(value, tuple | list):

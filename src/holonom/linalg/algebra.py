@@ -30,6 +30,14 @@ def _either(name: str) -> Callable[..., Scalar]:
 sin, cos, sqrt, atan2, floor = map(_either, ("sin", "cos", "sqrt", "atan2", "floor"))
 
 
+def larger(a: Scalar, b: Scalar) -> Scalar:
+    if is_number(a) and is_number(b):
+        return max(a, b)
+    import casadi
+
+    return casadi.fmax(a, b)
+
+
 def times(a: Scalar, b: Scalar) -> Scalar:
     """a * b. Literal zeros and ones are folded here, which spares most of the calls into CasADi."""
     if type(a) is float:

@@ -34,6 +34,10 @@ def _with_armature(assembled: AssembledModel) -> list[str]:
     return [e.path for e in assembled.mechanism.elements if e.is_joint and e.data.get("armature")]
 
 
+def _with_bearings(assembled: AssembledModel) -> list[str]:
+    return [e.path for e in assembled.mechanism.elements if e.is_joint and "bearing" in e.variant]
+
+
 def _massless(assembled: AssembledModel) -> list[str]:
     weak = (assembled.mechanism.elements[i] for i in np.flatnonzero(assembled.cartesian.weights.deficient))
     return [e.path for e in weak if not e.data["mass"] or np.linalg.matrix_rank(e.data["inertia"], rtol=1e-6) < 2]
@@ -44,6 +48,7 @@ _PARTS_WITH: dict[Feature, Callable[[AssembledModel], list[str]]] = {
     Feature.MASSLESS_BODIES: _massless,
     Feature.RESTITUTION: bouncing_parts,
     Feature.CONTACT: lambda assembled: contact_needs(assembled.model),
+    Feature.BEARINGS: _with_bearings,
 }
 
 
@@ -53,6 +58,7 @@ def lacked_by(method: Method) -> list[Feature]:
     if Feature.CONTACT in lacked:
         # Nothing bounces under a smooth method: the run stops where a joint first reaches its limit.
         lacked.discard(Feature.RESTITUTION)
+        lacked.discard(Feature.BEARINGS)  # they are refused as contact
     return [feature for feature in Feature if feature in lacked]
 
 

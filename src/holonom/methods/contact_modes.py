@@ -200,7 +200,7 @@ def rate(m: Modes, t: float, y: Floats, out: Floats) -> int:
     read_accelerations(response, y, out)
     c.solver.is_exact = True
     c.solver.limits_work = False
-    if call(c.solver, t, y, y) != SOLVED or c.solver.gave_up:
+    if call(c.solve, t, y, y) != SOLVED or c.solver.gave_up:
         m.failed = True
     write_speeds(response, out)
     add_motion_work(c, t, y, out)

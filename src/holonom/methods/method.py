@@ -31,10 +31,11 @@ class Feature(StrEnum):
     MASSLESS_BODIES = "massless bodies"
     RESTITUTION = "restitution"
     CONTACT = "contact"
+    BEARINGS = "bearing friction"
 
 
 ALL_FEATURES = frozenset(Feature)
-SMOOTH_FEATURES = ALL_FEATURES - {Feature.CONTACT, Feature.RESTITUTION}
+SMOOTH_FEATURES = ALL_FEATURES - {Feature.CONTACT, Feature.RESTITUTION, Feature.BEARINGS}
 
 
 class JointCoordinates(Enum):

@@ -10,9 +10,11 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.collision.vectors import Vec3, add_scaled, dot, load, load_index, scale, store
+from holonom.contact.bearings import AGAIN, SETTLED, forget_loads
 from holonom.contact.forces import write_forces
 from holonom.contact.log import IMPACT, drop_events_after, log_event
 from holonom.contact.problem import ContactProblem
+from holonom.contact.response import read_speeds
 from holonom.contact.rows import GRIP_FRICTION
 from holonom.contact.search import add_point_row, store_axes
 from holonom.contact.solver import TOO_MANY
@@ -73,6 +75,7 @@ def forget(s: TreeStepper, _t: float, _y: Floats, _out: Floats) -> int:
     s.remembered = 0
     fill(s.lead, s.solver.rows.speeds)
     s.solver.rows.count = 0
+    forget_loads(s.contacts.bearings)
     for i in range(s.contacts.rows.capacity):
         s.contacts.rows.active[i] = False
     return 0
@@ -302,6 +305,30 @@ def _solve_step(s: TreeStepper, t: float, y: Floats, h: float) -> float:
 
 
 @kernel
+def _fill_point_rows(s: TreeStepper) -> None:
+    """Write the points as Cartesian rows, which only the forces need."""
+    c = s.contacts
+    copy(s.frames, c.search.frames, 12 * c.rows.nodes.count)
+    for k in range(c.search.scene.points.count):
+        add_point_row(c.search, k)
+
+
+@kernel
+def _solve_with_bearings(s: TreeStepper, t: float, start: Floats, y: Floats, h: float) -> float:
+    """As `_solve_step`, and again from the positions of `start` until the friction of the bearings fits their loads."""
+    c = s.contacts
+    while True:
+        residual = _solve_step(s, t, y, h)
+        if c.bearings.count == 0:
+            return residual
+        _fill_point_rows(s)
+        outcome = call(c.bearings, t + s.theta * h, read_speeds(c.response, y), y)
+        if outcome != AGAIN:
+            return residual if outcome == SETTLED else max(residual, c.bearings.error)
+        copy(start, y, c.response.places.speeds)
+
+
+@kernel
 def _account(s: TreeStepper, t: float, y: Floats, h: float) -> bool:
     """Add the work λ · (u⁻ + θ Δu) of the impulses to y, and remember the forces. Returns whether any was an impact."""
     c, p = s.contacts, s.solver
@@ -344,7 +371,7 @@ def step(s: TreeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     s.h = h = t - s.t
     s.contacts.search.scene.advances = True
     step_user_states(flow, s.t, h / 2, s.y)
-    residual = _solve_step(s, s.t, s.y, h)
+    residual = _solve_with_bearings(s, s.t, s.y_before, s.y, h)
     if residual > _POOR:
         log.unconverged += 1
         log.worst_residual = max(log.worst_residual, residual)
@@ -371,10 +398,8 @@ def show(s: TreeStepper, t: float, y: Floats, _out: Floats) -> int:
     if s.restarted:
         copy(y, s.y_before, s.flow.size)
         c.search.scene.advances = False
-        _solve_step(s, t, s.y_before, s.dt)
-    copy(s.frames, c.search.frames, 12 * c.rows.nodes.count)
-    for k in range(c.search.scene.points.count):
-        add_point_row(c.search, k)
+        _solve_with_bearings(s, t, y, s.y_before, s.dt)
+    _fill_point_rows(s)
     write_forces(c.forces, c.rows, c.search.scene, c.forces.inputs)
     return 0
 

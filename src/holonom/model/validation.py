@@ -14,6 +14,7 @@ from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
 from holonom.names import FIXED_NAMES, GROUND, RESERVED, suggest
+from holonom.parts.element import Datum
 from holonom.parts.keys import Bounds, Form, Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import rules_of
@@ -107,8 +108,8 @@ def contact_needs(model: Model) -> list[str]:
     """The parts of a model that only a contact method can honour."""
     needs = ["contact"] if model.contact is not None else []
     needs += [f"planes.{name}" for name in model.planes]
-    for name, joint in model.joints.items():
-        needs += [f"joints.{name}{what}" for what in joint.needs_contact()]
+    for table, kinds in (("joints", model.joints), ("constraints", model.constraints)):
+        needs += [f"{table}.{name}{what}" for name, part in kinds.items() for what in part.needs_contact()]
     return needs
 
 
@@ -149,6 +150,9 @@ class Checker:
             self.check_point(f"{where}.point", part.on, part.point)
         elif isinstance(part, parts.Particle) and values["mass"] == 0:
             raise InputError(f"{where}.mass: is zero, so nothing decides how the particle moves. Give it a mass.")
+
+    def checked_values(self, where: str, part: parts.Part) -> dict[str, Datum]:
+        return checked_values(self.model, self.parameters, where, part)
 
     def check_name(self, path: str, name: str) -> None:
         if name != GROUND and name not in self.bodies and name not in self.particles:

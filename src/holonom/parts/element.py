@@ -11,6 +11,7 @@ from holonom.parts.keys import Written
 if TYPE_CHECKING:
     from holonom.parts.joints.kind import Joint
     from holonom.parts.kind import Kind
+    from holonom.parts.picture import Piece
 
 GROUND_INDEX = -1
 Datum: TypeAlias = Any  # a number or a symbol, or nested tuples of them
@@ -54,6 +55,7 @@ class StopSetting(NamedTuple):
     restitution: Scalar = 0.0
     bound: Scalar = 0.0  # the largest effort of dry friction, in N or N m
     grips: bool = False  # an impact also stops the motion across it
+    bound_per_load: Scalar = None  # what each newton across the joint's axis adds to `bound`
 
 
 @dataclass(slots=True)
@@ -72,6 +74,8 @@ class Element:
     kind: "type[Kind] | None" = None  # of a joint, a force or a constraint
     stop_settings: tuple[StopSetting, ...] = ()  # in the order in which its law gives the stops
     couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts
+    others: tuple[int, ...] = ()  # more nodes that it acts on, such as those of a rope's pulleys
+    pieces: "tuple[Piece, ...]" = ()  # of its picture, where that needs more than `data` holds
 
     @property
     def path(self) -> str:

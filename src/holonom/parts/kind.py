@@ -91,6 +91,10 @@ class Kind(Typed):
         if isinstance(on := self.stated().get("on"), str):
             model.check_on(where, on)
 
+    def needs_contact(self) -> list[str]:
+        """What of it only a contact method can honour, each as the text that follows its path in a message."""
+        return []
+
     def place(self, element: Element, mechanism: Placing) -> None:
         """Give the element its nodes, and the data that the law needs."""
         raise NotImplementedError
@@ -104,6 +108,10 @@ class Kind(Typed):
     def columns(cls, dimensions: int) -> list[str]:
         """The names of its columns, without the part's name in front."""
         return []
+
+    def own_columns(self, dimensions: int) -> list[str]:
+        """With those that only some parts of its kind have."""
+        return self.columns(dimensions)
 
     @classmethod
     def picture(cls, element: Element, flat: bool) -> list[Piece]:

@@ -7,6 +7,7 @@ are multiples of the radius with which links are drawn.
 from typing import NamedTuple
 
 from holonom.linalg.algebra import Vec
+from holonom.parts.element import Element
 
 
 class Pin(NamedTuple):
@@ -34,7 +35,7 @@ class Strut(NamedTuple):
 
 
 class Cord(NamedTuple):
-    """Between the two ends. It sags when they are nearer than its length."""
+    """Between the two ends. It sags when they are nearer than its length, and runs over any pulleys."""
 
     length: float  # in m
 
@@ -43,6 +44,14 @@ class Coil(NamedTuple):
     """Between the two ends. Many of them are drawn as threads, or as a cloth."""
 
     length: float  # at rest, in m
+
+
+class Teeth(NamedTuple):
+    """Two spur gears in mesh, each on the second body of a joint."""
+
+    joints: tuple[Element, ...]
+    radii: tuple[float, float]  # of the pitch circles, in m
+    ring: int | None  # which of them has its teeth inside
 
 
 class Wheel(NamedTuple):
@@ -59,4 +68,4 @@ class Floor(NamedTuple):
     normal: Vec
 
 
-Piece = Pin | Ball | Rail | Strut | Cord | Coil | Wheel | Floor
+Piece = Pin | Ball | Rail | Strut | Cord | Coil | Teeth | Wheel | Floor

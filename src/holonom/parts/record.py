@@ -66,3 +66,15 @@ def _explain(record: type[Part], where: str, error: ErrorDetails) -> str:
         cause = error["ctx"]["error"]
         return f"{owner}.{key}{cause}" if isinstance(cause, NestedError) else f"{owner}.{key}: {cause}"
     return f"{owner}.{key}: {error['msg'].lower()}, not {str(error['input'])[:60]!r}."
+
+
+def nested_record(record: type[AnyPart], step: str, value: Written) -> AnyPart:
+    """A record within a key, for that key's validator. `step` follows the key in its path, such as ".0"."""
+    if isinstance(value, record):
+        return value
+    if not isinstance(value, Mapping):
+        raise NestedError(f"{step}: write it as a table in braces, with the keys {', '.join(record.model_fields)}.")
+    try:
+        return make_record(record, step, value)
+    except InputError as error:
+        raise NestedError(str(error)) from None

@@ -9,6 +9,7 @@ from holonom.linalg.algebra import Mat, Vec
 from holonom.parts.element import Datum, Element, Node
 from holonom.parts.frame import Frame
 from holonom.parts.keys import Evaluate, Written
+from holonom.parts.record import Part
 from holonom.parts.terms import Stop, Terms
 
 if TYPE_CHECKING:
@@ -31,8 +32,14 @@ class Checking(Protocol):
     joints: Mapping[str, "Joint"]
     warnings: list[str]
 
+    def checked_values(self, where: str, part: Part) -> dict[str, Datum]:
+        """The constant keys of a record within a part as floats, each checked by its rule."""
+
     def check_name(self, path: str, name: str) -> None:
         """A body, a particle or the ground."""
+
+    def check_point(self, path: str, name: str, point: Written) -> None:
+        """A local point on one of those."""
 
     def check_between(self, where: str, between: Sequence[str], points: Written) -> None:
         """Two different bodies or particles, or the ground, with a local point on each."""
@@ -55,6 +62,9 @@ class Placing(Protocol):
     number: Evaluate  # always gives floats
 
     def or_zero(self, written: Written) -> Scalar: ...
+
+    def joint(self, name: str) -> Element:
+        """A joint, placed."""
 
     def place_on(self, element: Element, name: str, point: Written = None) -> None:
         """Set its node, and `data["arm"]` from that node's centre of mass to a local point."""
@@ -90,6 +100,10 @@ class Context(Protocol):
 
     def frame_of(self, node: int) -> Frame:
         """Of any node, which must be the same for all the elements."""
+
+    @property
+    def other_frames(self) -> list[Frame]:
+        """One for each of the element's `others`."""
 
     @property
     def speeds(self) -> list[Scalar]:

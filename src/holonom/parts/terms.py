@@ -45,6 +45,17 @@ class Stop(NamedTuple):
     rates: Vec
 
 
+class Guard(NamedTuple):
+    """A law holds only while the margin is not negative. No run starts or goes on without that."""
+
+    margin: Scalar
+    fault: str  # the text that follows the part's path in a message: the place, the cause and the remedy
+
+
+class Fault(str):
+    """A part's path and the text of its guard, in a list of the paths that a run watches."""
+
+
 @dataclass
 class Terms:
     rows: list[Row] = field(default_factory=list)
@@ -53,12 +64,17 @@ class Terms:
     potential: Scalar = 0.0
     gaps: list[Scalar] = field(default_factory=list)  # must not become negative
     stops: list[Stop] = field(default_factory=list)  # only under a contact method
+    guards: list[Guard] = field(default_factory=list)
     columns: dict[str, Scalar] = field(default_factory=dict)  # those that positions and velocities decide
     accelerated: Callable[[Rates], dict[str, Scalar]] | None = None  # gives the columns that need accelerations
     momentum: dict[str, Scalar] = field(default_factory=dict)
     center_of_mass: dict[str, Scalar] = field(default_factory=dict)  # its share of the whole model's
     state_rate: Scalar = None  # of a user's state
     point: Vec = ZERO  # about which the reaction torque is taken
+    axis: Vec = ZERO  # in the world: that of a gear, or of a joint whose friction follows the load across it
+    # From a constraint's multiplier to the force at `point` on the second body of the second joint that it couples.
+    # That of the first joint takes the opposite, and the two joints bear these forces.
+    tooth_force: Callable[[Scalar], Vec] | None = None
 
     def share_of(self, column: str) -> Scalar:
         """This part's share of an `energy.`, `momentum.` or `center_of_mass.` column."""

@@ -19,6 +19,7 @@ from holonom.methods.stepper import Stepper, StepSettings
 from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.names import listing
+from holonom.parts.terms import Fault
 from holonom.simulation.auto import crowd_step
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
@@ -28,6 +29,7 @@ from holonom.system.switched import has_switches, time_scale_of
 from holonom.system.system import Form, System, make_system
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
+_GUARD_SLACK = 1e-300  # a guard has its own margin, but some slack tells it from an event
 
 
 class _Compiled(NamedTuple):
@@ -173,7 +175,7 @@ def starting_at(model: Model, pose: object, keyword: str = "start") -> Model:
 
 
 def watched_events(system: System, paths: list[str]) -> list[Watched]:
-    """A path that is no event's is that of a joint with a limit."""
+    """A path that is no event's is that of a joint with a limit, or a guard's `Fault`."""
     events = []
     for path in paths:
         table, _, name = path.partition(".")
@@ -181,7 +183,7 @@ def watched_events(system: System, paths: list[str]) -> list[Watched]:
             event = system.model.events[name]
             events.append(Watched(path, system.assembled.mechanism.number(event.direction), event.stop))
         else:
-            events.append(Watched(path, -1.0, True, _LIMIT_SLACK))
+            events.append(Watched(path, -1.0, True, _GUARD_SLACK if isinstance(path, Fault) else _LIMIT_SLACK))
     return events
 
 
@@ -197,4 +199,6 @@ def watch_events(system: System, driver: Driver, function: Function | None = Non
 
 
 def limit_reached(path: str, t: float) -> str:
+    if isinstance(path, Fault):
+        return f"The run stopped at t = {t:.6g}: {path}"
     return f"The run stopped at t = {t:.6g}: {path} reached a limit, which needs one of: {able_to(Feature.CONTACT)}."

@@ -9,6 +9,7 @@ from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.columns import default_columns, find_column, unit_of
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
+from holonom.parts.terms import Fault
 from holonom.simulation import setup, snapshots
 from holonom.simulation.audit import summarize
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
@@ -132,7 +133,8 @@ def _failure(status: int, driver: Driver, system: System, result: Result) -> Bas
     if status == STOPPED:
         path = driver.events[driver.data.stopped_by].path
         if not path.startswith("events."):
-            return LimitReached(setup.limit_reached(path, driver.stepper.t), result)
+            kind = SimulationError if isinstance(path, Fault) else LimitReached
+            return kind(setup.limit_reached(path, driver.stepper.t), result)
         result.summary.stopped_by = path.removeprefix("events.")
     if status < 0:
         return driver.failure(status, system.owner_of(driver.stepper.culprit), result)

@@ -79,7 +79,8 @@ def _springs(assembled: AssembledModel) -> Iterator[tuple[Element, float]]:
         if _is_spring(element) and (element.data["stiffness"] or element.data.get("damping")):
             turning = element.is_joint and element.joint.turns
             # A node's first speed is a slide, and a body's last is a turn.
-            yield element, sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes if n >= 0)
+            nodes = element.nodes + element.others
+            yield element, sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in nodes if n >= 0)
 
 
 def very_stiff(assembled: AssembledModel) -> list[str]:

@@ -22,10 +22,11 @@ from holonom.view import solids
 from holonom.view.geometry import Vector, inverse, rotate, z_to
 from holonom.view.motion import Frame
 from holonom.view.pieces import Color, Pieces, Point
+from holonom.view.teeth import drawn_gears
 
 PALETTE: list[Color] = [(66, 133, 200), (240, 145, 60), (84, 170, 110), (214, 90, 85), (148, 115, 195), (70, 178, 185)]
 DARK, STEEL, PROBE = (62, 68, 78), (150, 157, 168), (205, 50, 110)
-TERRAIN = (176, 186, 150)
+TERRAIN, COIL, _PULLEY = (176, 186, 150), (105, 113, 126), (196, 202, 212)
 _X, _Y, _Z = np.eye(3)
 _MOST_COILS, _MOST_THREADS_ON_CLOTH, _MOST_ROUND = 60, 1500, 200
 
@@ -37,7 +38,8 @@ class Drawing:
         self.mechanism, self.gauge, self.flat, self._frames = mechanism, gauge, mechanism.flat, frames
         self._depth = _Z if self.flat else np.zeros(3)  # in the plane, pieces lie in layers along this
         self.pieces, self.notes = Pieces(), list[str]()
-        self.ropes: list[tuple[Point, Point, float]] = []
+        self.ropes: list[tuple[Element, float]] = []
+        self.tendons: list[Element] = []  # springs over pulleys
         self.traced: list[Point] = []
         self._held: dict[int, list[Any]] = defaultdict(list)  # the points of each node that something is tied to
         self._parts: list[Any] = [*mechanism.model.particles.values(), *mechanism.model.bodies.values()]
@@ -51,6 +53,7 @@ class Drawing:
         self.cloth = _cloth(coils, len(mechanism.model.particles)) if len(coils) > _MOST_COILS else None
         for element, pieces in pictures:
             self._add_part(element, pieces)
+        self._add_gears([piece for _, pieces in pictures for piece in pieces if isinstance(piece, picture.Teeth)])
         for element in mechanism.elements:
             if element.table == "probes":
                 self._add_probe(element)
@@ -112,16 +115,45 @@ class Drawing:
                 case picture.Strut(radius):
                     self.pieces.span(solids.cylinder(12), ends[0], ends[1], radius * gauge, STEEL)
                 case picture.Cord(length):
-                    self.ropes.append((ends[0], ends[1], length))
+                    self.ropes.append((element, length))
+                    self._add_pulleys(element)
+                case picture.Coil() if element.others:
+                    self.tendons.append(element)
+                    self._add_pulleys(element)
                 case picture.Coil(length):
                     self._add_coil(ends[0], ends[1], length)
                 case picture.Wheel(axis, radius):
                     self._add_wheel(ends[0], axis, radius)
 
+    def _add_pulleys(self, element: Element) -> None:
+        """In the plane they lie behind the rope. A body's own shape may stand for a pulley at its centre."""
+        g, keys = self.gauge, ("pulley_arms", "pulley_radii", "pulley_axes")
+        for node, arm, radius, axis in zip(element.others, *(element.data.get(key, ()) for key in keys), strict=True):
+            point = np.add(arm, self.mechanism.nodes[node].center)
+            self._held[node].append(tuple(point.tolist()))
+            if not radius:
+                self.pieces.fix(self._ball, (node, point), 1.1 * g, STEEL)
+                continue
+            self._held[node] += [None] * (node != GROUND_INDEX)
+            if self.flat:
+                self.pieces.fix(solids.cylinder(48), (node, point - g * _Z), (radius, radius, g), _PULLEY)
+            else:
+                self.pieces.fix(solids.sheave(), (node, point), (radius, radius, 2 * g), _PULLEY, z_to(axis))
+            self._pin((node, point), axis, min(1.35 * g, 0.3 * radius), 4 * g)
+
+    def _add_gears(self, meshes: Sequence[picture.Teeth]) -> None:
+        """In the plane each train has its own layer, in front of the shapes."""
+        for solid, (node, point), turn, radius, module, train in drawn_gears(self.mechanism, meshes):
+            lift = (4 + 1.2 * (train % 3)) * self.gauge * self._depth
+            width = self.gauge if self.flat else 5 * module
+            color = STEEL if node == GROUND_INDEX else self._color(node)
+            self.pieces.fix(solid, (node, point + lift), (radius, radius, width), color, turn)
+            self._held[node] += [None] * (node != GROUND_INDEX)
+
     def _add_coil(self, first: Point, second: Point, length: float) -> None:
         if self._coil_count <= _MOST_COILS:
             radius = min(2.2 * self.gauge, 0.12 * length or np.inf)
-            self.pieces.span(solids.coil(), first, second, radius, (105, 113, 126))
+            self.pieces.span(solids.coil(), first, second, radius, COIL)
         elif not self.cloth or self._coil_count <= _MOST_THREADS_ON_CLOTH:
             self.pieces.span(solids.thread(), first, second, 0.25 * self.gauge, (40, 85, 135))
 

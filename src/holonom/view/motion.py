@@ -11,9 +11,11 @@ from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.model import Model
 from holonom.parts.element import Element
 from holonom.parts.kind import Force
+from holonom.parts.pulleys import route
 from holonom.simulation.simulator import Simulator
 from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import NO_TURN, about_z, rotate, unit
+from holonom.view.routes import stations_of
 
 _MOST_ARROWS = 200
 
@@ -100,7 +102,8 @@ def _arrows(sim: Simulator, mechanism: Mechanism, frame: Frame) -> np.ndarray:
             force[: len(axes)] = _applied(sim, mechanism, e.data.get(key) or e.live[key])
             force = rotate(frame.turns[e.nodes[0]], force) if "local" in e.variant else force
         else:
-            force = sim[f"{e.name}.tension"] * unit(ends[0] - ends[1])
+            start, end = route(stations_of(mechanism, e, frame)).spans[-1]
+            force = sim[f"{e.name}.tension"] * unit(np.subtract(start, end))
         found.append(np.array([[ends[-1], force]]))
     arrows = np.nan_to_num(np.concatenate(found))
     return arrows[np.argsort(-np.linalg.norm(arrows[:, 1], axis=1))[:_MOST_ARROWS]]

@@ -13,12 +13,13 @@ from holonom.model.model import Model
 from holonom.parts.element import Element
 from holonom.parts.picture import Floor
 from holonom.view import solids
-from holonom.view.drawing import Drawing
+from holonom.view.drawing import COIL, Drawing
 from holonom.view.geometry import NO_TURN, rotate, unit
 from holonom.view.motion import Frame
 from holonom.view.pieces import Placed, between
+from holonom.view.routes import stations_of, stretches
 
-_SAMPLES, _ROPE_PIECES = 40, 12
+_SAMPLES = 40
 _TILES = ((236, 238, 241), (219, 223, 229))
 _CLOTH, _ROPE, _ARROW = (96, 155, 215), (160, 120, 70), (215, 45, 45)
 
@@ -100,7 +101,7 @@ class Scene:
         found = [tiles for plane in self._planes for tiles in self._tiles(frame, *plane)] + self.drawing.pieces.place(
             frame
         )
-        found += [self._ropes(frame)] if self.drawing.ropes else []
+        found += self._ropes(frame) if self.drawing.ropes or self.drawing.tendons else []
         if self.drawing.cloth:
             nodes, points, faces = self.drawing.cloth
             sheet = solids.Solid(frame.world(nodes, points), faces)
@@ -221,17 +222,18 @@ class Scene:
             for k, color in enumerate(_TILES)
         ]
 
-    def _ropes(self, frame: Frame) -> Placed:
-        """A slack rope hangs as the parabola of its length."""
-        share, paths = np.linspace(0, 1, _ROPE_PIECES + 1)[:, None], []
-        for first, second, length in self.drawing.ropes:
-            a, b = frame.world(np.array([first[0], second[0]]), np.array([first[1], second[1]], float))
-            gap = float(np.linalg.norm(b - a))
-            slack = max(length - gap, 0.0)
-            paths.append(
-                a + share * (b - a) - self.up * 4 * share * (1 - share) * math.sqrt(slack * (3 * gap + 2 * slack) / 8)
-            )
-        points = np.array(paths)
-        return between(
-            solids.cylinder(12), points[:, :-1].reshape(-1, 3), points[:, 1:].reshape(-1, 3), 0.4 * self.gauge, _ROPE
-        )
+    def _ropes(self, frame: Frame) -> list[Placed]:
+        """A spring over pulleys is a cord, with its coil in its first span."""
+        lines, coils = [], []
+        for element, length in self.drawing.ropes:
+            lines += stretches(stations_of(self.mechanism, element, frame), length, self.up)
+        for element in self.drawing.tendons:
+            first, *rest = stretches(stations_of(self.mechanism, element, frame), 0.0, self.up)
+            coils.append(first[[0, -1]])
+            lines += rest
+        starts, ends = np.concatenate([line[:-1] for line in lines]), np.concatenate([line[1:] for line in lines])
+        found = [between(solids.cylinder(12), starts, ends, 0.4 * self.gauge, _ROPE)]
+        if coils:
+            starts, ends = np.swapaxes(coils, 0, 1)
+            found.append(between(solids.coil(), starts, ends, 2.2 * self.gauge, COIL))
+        return found

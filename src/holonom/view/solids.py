@@ -77,6 +77,20 @@ def tyre() -> Solid:
 
 
 @cache
+def sheave() -> Solid:
+    """A pulley, with the bottom of its groove at the unit radius."""
+    rim = [(1.06, -0.5), (0.97, -0.2), (0.97, 0.2), (1.06, 0.5)]
+    return _lathe([(0, -0.5), (1.06, -0.5)], rim, [(1.06, 0.5), (0, 0.5)], around=48)
+
+
+def washer(inner: np.ndarray, outer: np.ndarray) -> Solid:
+    """Between two outlines in the x-y plane, which run anticlockwise and have a point for each of the other's."""
+    loops = [np.c_[outline, np.full(len(outline), z)] for outline, z in ((inner, -0.5), (outer, -0.5))]
+    loops += [loop * [1, 1, -1] for loop in loops[::-1]]
+    return joined(*(_tube(np.array([loops[k - 1], loops[k]])) for k in range(4)))
+
+
+@cache
 def box() -> Solid:
     square = np.array([[-1, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]]) / 2
     sides = [np.roll(square * [sign, 1, sign], k, axis=1) for k in range(3) for sign in (1, -1)]

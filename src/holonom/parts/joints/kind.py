@@ -72,10 +72,6 @@ class Joint(Kind, Retypable):
         """With None it is never in the tree, and its rows close a loop in joint coordinates."""
         return None
 
-    def needs_contact(self) -> list[str]:
-        """What of it only a contact method can honour, each as the text that follows its path in a message."""
-        return []
-
     def check_keys(self, where: str, dimensions: int) -> None:
         super().check_keys(where, dimensions)
         self.at_most_one(where, "at", "points")

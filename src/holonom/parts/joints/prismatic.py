@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 from holonom.errors import InputError
 from holonom.parts.element import Datum, Element
+from holonom.parts.joints.bearing import BearingJoint
 from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import Freedom
-from holonom.parts.joints.scalar import ScalarJoint
 from holonom.parts.picture import Piece, Pin, Rail
 from holonom.parts.stages import Checking
 from holonom.parts.terms import Row
 
 
-class Prismatic(ScalarJoint):
+class Prismatic(BearingJoint):
     """It slides along its axis."""
 
     name = "prismatic"

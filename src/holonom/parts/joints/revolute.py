@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
+from holonom.parts.joints.bearing import BearingJoint
 from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import Freedom
-from holonom.parts.joints.scalar import ScalarJoint
 from holonom.parts.picture import Piece, Pin
 from holonom.parts.stages import Checking
 from holonom.parts.terms import Row
 
 
-class Revolute(ScalarJoint):
+class Revolute(BearingJoint):
     """It turns about its axis. In 2D it needs none."""
 
     name = "revolute"

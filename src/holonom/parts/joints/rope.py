@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated
 
+from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
@@ -16,8 +17,9 @@ from holonom.parts.keys import (
     Share,
 )
 from holonom.parts.picture import Cord, Piece
+from holonom.parts.pulleys import Pulleys, check_route, place_route, route_of
 from holonom.parts.stages import Checking, Context, Placing
-from holonom.parts.terms import TINY, Stop, Terms
+from holonom.parts.terms import TINY, Stop, Terms, components
 
 
 class Rope(Joint):
@@ -33,17 +35,27 @@ class Rope(Joint):
     min_length: NotNegative = None
     restitution: Share = None
     grip: Annotated[bool, "snapping taut also stops the motion across it"] = False
+    over: Pulleys = ()
 
     def needs_contact(self) -> list[str]:
         return [" (a rope)"]
 
     def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
-        super().check(where, values, model)
+        if self.over:
+            check_route(where, self.between, self.points, self.over, model)
+        else:
+            super().check(where, values, model)
+        if self.over and self.grip:
+            raise InputError(f"{where}.grip: a rope over pulleys has no one direction to grip across. Remove grip.")
         if values.get("min_length", 0) > values.get("max_length", math.inf):
             raise InputError(f"{where}: min_length is above max_length. Swap them.")
 
     def place(self, element: Element, mechanism: Placing) -> None:
-        self.place_length(element, mechanism, self.max_length)
+        if self.over:
+            self.place_ends(element, mechanism)
+            place_route(element, mechanism, self.over, self.max_length)
+        else:
+            self.place_length(element, mechanism, self.max_length)
         data, restitution = element.data, mechanism.or_zero(self.restitution)
         data["least"] = mechanism.or_zero(self.min_length)
         if self.max_length is not None or self.min_length is None:
@@ -57,20 +69,16 @@ class Rope(Joint):
 
     @classmethod
     def law(cls, c: Context) -> Terms:
+        if c.elements[0].others:
+            return _over_pulleys(c)
         g = JointGeometry(c)
         length = alg.sqrt(alg.dot(g.span, g.span) + TINY)
         along = alg.scale(1 / length, g.span)
         velocity = tuple(c.rate(g.span))
         rate = alg.dot(along, velocity)
         across = [alg.dot(way, velocity) for way in _across(along, c.flat)] if "grip" in c.variant else [0.0, 0.0]
-        stops = {
-            "taut": Stop(c.data.length - length, (-rate, *across)),
-            "short": Stop(length - c.data.least, (rate, 0.0, 0.0)),
-        }
-        terms, settings = Terms(point=g.point), c.elements[0].stop_settings
-        forces = c.add_stops(terms, [stops[setting.name] for setting in settings])
-        terms.columns["length"] = alg.norm(g.span)
-        terms.columns["tension"] = sum(-setting.side * force for setting, force in zip(settings, forces, strict=False))
+        terms = Terms(point=g.point, columns={"length": alg.norm(g.span)})
+        _add_stops(c, terms, length, rate, across)
         return terms
 
     @classmethod
@@ -80,6 +88,27 @@ class Rope(Joint):
     @classmethod
     def picture(cls, element: Element, flat: bool) -> list[Piece]:
         return [Cord(element.data["length"])]
+
+
+def _over_pulleys(c: Context) -> Terms:
+    """Its reaction is the pull on its second end alone, though that body may carry pulleys too."""
+    route = route_of(c)
+    terms = Terms(columns={"length": route.length}, guards=route.guards)
+    _add_stops(c, terms, route.length, c.rate([route.length])[0], [0.0, 0.0])
+    back = alg.sub(*route.spans[-1])
+    pull = alg.scale(terms.columns["tension"] / alg.sqrt(alg.dot(back, back) + TINY), back)
+    terms.columns |= components("f", pull) | components("t", alg.ZERO)
+    return terms
+
+
+def _add_stops(c: Context, terms: Terms, length: Scalar, rate: Scalar, across: list[Scalar]) -> None:
+    stops = {
+        "taut": Stop(c.data.length - length, (-rate, *across)),
+        "short": Stop(length - c.data.least, (rate, 0.0, 0.0)),
+    }
+    settings = c.elements[0].stop_settings
+    forces = c.add_stops(terms, [stops[setting.name] for setting in settings])
+    terms.columns["tension"] = sum(-setting.side * force for setting, force in zip(settings, forces, strict=False))
 
 
 def _across(along: Vec, flat: bool) -> list[Vec]:

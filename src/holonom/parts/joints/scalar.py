@@ -71,6 +71,8 @@ class ScalarJoint(AxialJoint):
             g = JointGeometry(c)
             terms = Terms(rows=cls.rows(g), point=g.point)
             coordinate = cls.coordinate(g)
+            if "bearing" in c.variant:
+                terms.axis = g.triads[0][2]
         position, velocity = coordinate
         terms.columns |= {"position": position, "velocity": velocity}
         _add_loads(c, terms, position, velocity)

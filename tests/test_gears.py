@@ -1,0 +1,135 @@
+"""Spur gears, their tooth forces, and backlash."""
+
+import numpy as np
+import pytest
+from mechanisms import add_hinge
+from numpy.testing import assert_allclose
+
+import holonom as hn
+
+PRESSURE = np.radians(20)
+
+
+def pair(dimensions=2, **mesh):
+    model = hn.Model(dimensions=dimensions)
+    model.add_body("pinion", mass=0.5, inertia=0.001)
+    model.add_body("wheel", mass=4, inertia=0.04, position=[0.12, 0.09, 0][:dimensions])
+    add_hinge(model, "input", ["ground", "pinion"], (0, 0), effort="2 * cos(5 * t)")
+    add_hinge(model, "output", ["ground", "wheel"], (0.12, 0.09))
+    model.add_constraint("mesh", "gear", between=["input", "output"], **({"radii": [0.03, 0.12]} | mesh))
+    return model
+
+
+def force_on_wheel(torque):
+    along = -torque / 0.12
+    return np.outer([-0.6, 0.8], along) + np.outer([0.8, 0.6], abs(along) * np.tan(PRESSURE))
+
+
+def test_the_teeth_part_the_shafts_whichever_flank_bears():
+    result = hn.simulate(pair(), 1.2, tol=1e-10)
+    torque = -0.01 * 2 * np.cos(5 * result["t"]) / (0.001 + 0.04 / 16)
+    assert_allclose(result["mesh.multiplier"], torque, atol=1e-9)
+    assert_allclose(result["mesh.force"], abs(torque) / 0.12 / np.cos(PRESSURE), atol=1e-8)
+    assert_allclose([result["input.fx"], result["input.fy"]], force_on_wheel(torque), atol=1e-8)
+    assert_allclose([result["output.fx"], result["output.fy"]], -force_on_wheel(torque), atol=1e-8)
+
+
+def test_an_overhung_gear_tilts_its_bearings_whichever_way_their_axes_point():
+    model = pair(3)
+    model.update("joints", "input", {"effort": 2.0})
+    model.update("joints", "output", {"at": [0.12, 0.09, 0.1], "axis": [0, 0, -1]})
+    pose = hn.equilibrium(model, hold="output")
+    force = np.append(force_on_wheel(np.array([-8.0])), 0)
+    assert pose["output.effort"] == pytest.approx(-8)
+    assert_allclose([pose[f"output.f{k}"] for k in "xyz"], -force, atol=1e-9)
+    for joint in ("input", "output"):
+        assert_allclose([pose[f"{joint}.t{k}"] for k in "xy"], np.cross([0, 0, 0.05], force)[:2], atol=1e-9)
+
+
+def planetary(planets):
+    model = hn.Model(dimensions=2)
+    model.add_force("drive", "torque", on="sun", value=0.5)
+    model.add_body("carrier", mass=2, inertia=0.05)
+    model.add_body("sun", mass=0.5, inertia=0.002)
+    add_hinge(model, "rim", ["carrier", "ground"], (0, 0))
+    add_hinge(model, "hub", ["carrier", "sun"], (0, 0))
+    for k in range(planets):
+        at = 0.06 * np.array([np.cos(2 * np.pi * k / planets), np.sin(2 * np.pi * k / planets)])
+        add_hinge(model, f"pin{k}", ["carrier", model.add_body(f"planet{k}", mass=0.4, inertia=0.001, position=at)], at)
+        model.add_constraint(f"inner{k}", "gear", between=["hub", f"pin{k}"], radii=[0.03, 0.03])
+        outer = {"between": [f"pin{k}", "rim"], "radii": [0.03, 0.09]}
+        outer = {key: value[:: (-1) ** k] for key, value in outer.items()}
+        model.add_constraint(f"outer{k}", "gear", internal=True, **outer)
+    return model
+
+
+@pytest.mark.parametrize("planets", [1, 2])
+def test_a_planetary_set_follows_willis_and_loads_its_pins(planets):
+    result = hn.simulate(planetary(planets), 0.5, tol=1e-10)
+    t, alpha = result["t"], 0.5 / (0.002 + (0.05 + planets * 0.4 * 0.06**2) / 16 + planets * 0.001 / 4)
+    speeds = [result["sun.wz"], result["carrier.wz"], result["planet0.wz"]]
+    assert_allclose(speeds, np.outer([1, 1 / 4, -1 / 2], alpha * t), atol=1e-7)
+    for k in range(planets):
+        # Planets share the load in a way that rigid teeth leave open, so each is checked by its own balance.
+        inner, outer = (result[f"{mesh}{k}.force"] * np.cos(PRESSURE) for mesh in ("inner", "outer"))
+        assert_allclose(inner - outer, 0.001 * alpha / 2 / 0.03, atol=1e-7)
+        radial = -0.4 * 0.06 * (alpha * t / 4) ** 2 - (inner - outer) * np.tan(PRESSURE)
+        load = (radial + 1j * (0.4 * 0.06 * alpha / 4 - inner - outer)) * np.exp(1j * (alpha * t**2 / 8 + np.pi * k))
+        assert_allclose(result[f"pin{k}.fx"] + 1j * result[f"pin{k}.fy"], load, atol=1e-6)
+    whole = sum(result[f"inner{k}.force"] for k in range(planets)) * np.cos(PRESSURE)
+    assert_allclose(whole, (0.5 - 0.002 * alpha) / 0.03, atol=1e-7)
+
+
+@pytest.fixture(scope="module")
+def loose():
+    model = pair(backlash=0.02, restitution=0.7)
+    model.update("joints", "input", {"effort": None, "velocity": 8})
+    return model
+
+
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [
+        ({"tol": 1e-9}, 1e-9),
+        ({"dt": 1e-5, "method": "moreau-jean", "coordinates": "cartesian"}, 2e-4),
+        ({"dt": 1e-5, "method": "moreau-jean", "coordinates": "joint", "options": {"theta": 0.5}}, 2e-4),
+    ],
+    ids=str,
+)
+def test_teeth_rattle_across_their_backlash_by_newtons_law(loose, settings, tolerance):
+    result = hn.simulate(loose, 0.1, **settings)
+    blows = np.arange(6)
+    times = np.cumsum([0, 0.01 / 2, *(0.02 / (2 * 0.7 ** blows[1:]))])
+    assert_allclose(result["mesh.play"], np.interp(result["t"], times, [0, *(0.01 * (-1.0) ** blows)]), atol=tolerance)
+    assert_allclose(0.001 * result["input.velocity"] - 0.01 * result["output.velocity"], 0.008, atol=1e-12)
+
+
+def test_a_load_takes_up_the_backlash_and_loads_the_bearings():
+    model = pair(backlash=0.02)
+    pose = hn.equilibrium(model, hold="output")
+    assert_allclose([pose["mesh.play"], pose["input.position"], pose["mesh.multiplier"]], [0.01, 0.04, -8])
+    assert_allclose([pose["input.fx"], pose["input.fy"]], force_on_wheel(np.array([-8.0])).ravel())
+
+
+def test_methods_that_cannot_take_backlash_refuse_it_by_name(loose):
+    with pytest.raises(hn.InputError, match=r"rk4 can't honour contact: constraints.mesh.backlash"):
+        hn.simulate(loose, 0.1, method="rk4", dt=1e-3)
+    with pytest.raises(hn.InputError, match=r"can't honour restitution: constraints.mesh"):
+        hn.simulate(loose, 0.1, method="stewart-trinkle", dt=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("mesh", "message"),
+    [
+        ({"radii": [0.03, 0.1]}, r"axes 0.13 m apart, but those of input and output are 0.15"),
+        ({"internal": True}, r"axes 0.09 m apart"),
+        ({"ratio": 2}, r"has both ratio and radii"),
+        ({"radii": None}, r"ratio is missing"),
+        ({"radii": None, "ratio": 2, "internal": True}, r"mesh.internal: is for spur gears"),
+        ({"pressure_angle": 20}, r'"20 deg"'),
+        ({"restitution": 0.5}, r"only across a backlash"),
+    ],
+)
+def test_gears_that_cannot_mesh_are_refused(mesh, message):
+    with pytest.raises(hn.InputError, match=message):
+        hn.check(pair(**mesh))

@@ -97,6 +97,7 @@ def test_what_cannot_follow_the_load_says_so():
         hn.simulate(model, 1, method="xpbd", dt=1e-3)
     with pytest.raises(hn.InputError, match=r"radau can't honour contact: joints.pin.bearing"):
         hn.simulate(model, 1, method="radau")
+    model.set("pin.position", 0)
     with pytest.warns(HolonomWarning, match="dry friction of pin"):
         hn.linearize(model)
     model.set("pin.bearing", {"friction": 0.1})

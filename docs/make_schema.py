@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 from holonom.model import parts
 from holonom.model.records import PLAIN_TABLES, TYPED_TABLES
 from holonom.parts.joints.bearing import Bearing
-from holonom.parts.keys import Form, Grid, Rule
+from holonom.parts.keys import Form, Grid, Headers, Rule, Series
 from holonom.parts.kind import Typed
 from holonom.parts.pulleys import Pulley
 from holonom.parts.record import Part
@@ -39,6 +39,7 @@ FORMS = {
     Form.NUMBER: NUMBER,
     Form.ANGLE: NUMBER,
     Form.SPIN: {"anyOf": [NUMBER, VECTOR]},
+    Form.PER_AXIS: {"anyOf": [NUMBER, VECTOR]},
     Form.FACTORS: {"anyOf": [NUMBER, VECTOR]},
     Form.INERTIA: {"anyOf": [NUMBER, VECTOR, listed(VECTOR)]},
     Form.NAMES: listed(TEXT, 2),
@@ -71,6 +72,10 @@ def key(field: FieldInfo) -> dict:
             return FORMS.get(rule.form, VECTOR) | meaning
     if typing.get_args(Grid)[1] in field.metadata:
         return listed(VECTOR) | meaning
+    if typing.get_args(Series)[1] in field.metadata:
+        return VECTOR | meaning
+    if typing.get_args(Headers)[1] in field.metadata:
+        return listed(TEXT, 2) | meaning
     if choices := literals(field.annotation):
         return words(choices) | meaning
     return next((schema for hint, schema in TYPES if field.annotation == hint), TEXT) | meaning

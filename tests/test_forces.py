@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import cumulative_simpson, solve_ivp
+from scipy.linalg import block_diag, eigh
+from scipy.spatial.transform import Rotation
 
 import holonom as hn
 
@@ -66,3 +68,51 @@ def test_reactions_keep_the_momenta():
     model.set("push.against", "tug")
     with pytest.raises(hn.InputError, match="its own reaction"):
         hn.simulate(model, 1)
+
+
+def test_skew_bushing_has_the_frequencies_of_its_stiffness():
+    model = hn.Model()
+    model.add_body("block", mass=12, inertia=[0.2, 0.35, 0.5], position=[0, 0, 0.3])
+    gains = {"stiffness": [2e4, 5e4, "90 N/mm"], "angular_stiffness": [300, 700, 1200]}
+    model.add_force(
+        "mount", "bushing", between=["ground", "block"], at=[0.1, -0.05, 0.1], rpy=[0.3, -0.5, 0.8], **gains
+    )
+    axes = Rotation.from_euler("xyz", [0.3, -0.5, 0.8]).as_matrix()
+    carry = np.eye(6)
+    carry[:3, 3:] = np.cross(np.eye(3), [0.1, -0.05, -0.2]).T
+    deflection = block_diag(axes.T, axes.T) @ carry
+    stiffness = deflection.T @ np.diag([2e4, 5e4, 9e4, 300, 700, 1200]) @ deflection
+    right = np.sqrt(eigh(stiffness, np.diag([12, 12, 12, 0.2, 0.35, 0.5]), eigvals_only=True)) / (2 * np.pi)
+    assert_allclose(hn.linearize(model).frequencies, right, atol=1e-6)
+
+
+@pytest.mark.parametrize("coordinates", ["cartesian", "joint"])
+def test_bushing_twists_far_and_reports_its_reaction(coordinates):
+    model, inertia = hn.Model(), np.array([0.1, 0.15, 0.2])
+    model.add_body("a", mass=3, inertia=[0.2, 0.3, 0.4], angular_velocity=[-1, 0.5, 0])
+    model.add_body("b", mass=2, inertia=inertia, position=[0.5, 0, 0], angular_velocity=[8, -3, 4])
+    gains = {"stiffness": [100, 250, 400], "angular_stiffness": [1, 2, 3.5]}
+    model.add_force("rubber", "bushing", between=["a", "b"], at=[0.3, 0.1, 0], rpy=[0.4, 0.2, -0.6], **gains)
+    result = hn.simulate(model, 3, tol=1e-10, coordinates=coordinates)
+    a, b = (Rotation.from_quat(vectors(result, name + ".q", "xyzw")) for name in "ab")
+    axes, arm = Rotation.from_euler("xyz", [0.4, 0.2, -0.6]), b.apply([-0.2, 0.1, 0])
+    offset = (a * axes).inv().apply(vectors(result, "b.") + arm - vectors(result, "a.") - a.apply([0.3, 0.1, 0]))
+    twist = ((a * axes).inv() * b * axes).as_rotvec()
+    assert np.linalg.norm(twist, axis=1).max() > np.radians(100)
+    assert_allclose(result["energy.potential"], (offset**2 @ [100, 250, 400] + twist**2 @ [1, 2, 3.5]) / 2, atol=1e-6)
+    assert_allclose(result["energy.total"], 5.6125, atol=1e-6)
+    assert_allclose(vectors(result, "momentum.l") - [0.6, -0.3, 0.8], 0, atol=1e-6)
+    force, (spin, alpha) = vectors(result, "rubber.f"), (b.inv().apply(vectors(result, x)) for x in ("b.w", "b.alpha"))
+    assert_allclose(force, 2 * vectors(result, "b.a"), atol=1e-7)
+    euler = b.apply(inertia * alpha + np.cross(spin, inertia * spin))
+    assert_allclose(vectors(result, "rubber.t") + np.cross(arm, force), euler, atol=1e-7)
+
+
+def test_stiff_plane_bushing_settles_under_a_fixed_step():
+    model = hn.Model(dimensions=2, gravity=[0, -10])
+    model.add_body("block", mass=1, inertia=0.01, position=[0.1, 0], angle=0.4)
+    gains = {"stiffness": [1e7, 4e7], "damping": 3e3, "angular_stiffness": 1e5, "angular_damping": 100}
+    model.add_force("mount", "bushing", between=["ground", "block"], at=[0, 0], angle="90 deg", **gains)
+    result = hn.simulate(model, 0.5, method="moreau-jean", dt=1e-3)
+    found = [result[name][-1] for name in ("mount.fy", "mount.tz", "block.y")]
+    assert_allclose(found, [10, 1, -10 / 1e7 - 0.1 / 1e5], rtol=1e-4)

@@ -3,8 +3,8 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -14,6 +14,7 @@ from holonom import limits
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.names import suggest
+from holonom.units import factor_of
 
 
 def smooth_rise(u: Scalar) -> Scalar:
@@ -49,12 +50,17 @@ _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 _ARGUMENT_COUNTS = {"atan2": 2, "pow": 2, "mod": 2, "clip": 3, "smoothstep": 3}  # the others take one
 _LOOKALIKES = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "\u00a0": " "})
 _WORD = r"(?:`[^`]+`|[^\W\d]\w*)"
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(
-    rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{_WORD}(?:\.{_WORD})*)"
+    rf"\s*(?:(?P<number>{_NUMBER})|(?P<name>{_WORD}(?:\.{_WORD})*)|(?P<unit>\[[^\[\]]{{1,60}}\])"
     r"|(?P<sign>\*\*|[-+*/^(),°]))"
 )
+_QUANTITY = re.compile(rf"\s*([-+]?(?>{_NUMBER}))\s*((?:[^\W\d_]|[°%]|1/)[\w *·/^()°-]{{0,60}}?)\s*")
+_ABOUT_UNITS = 'A unit is written as in "25 mm", or as in "L + 25 [mm]" within a longer expression.'
+_NO_TABLES: Mapping[str, Callable[[Scalar], Scalar]] = {}
 
-# ("number", value), ("name", text), ("negate", node), ("call", name, nodes) or ("chain", node, ((sign, node), ...))
+# ("number", value), ("name", text), ("negate", node), ("call", name, nodes), ("chain", node, ((sign, node), ...)),
+# ("table", name, node) or ("quantity", its value in SI, its unit)
 Node = tuple[Any, ...]
 
 
@@ -65,14 +71,35 @@ class Expression:
     text: str
     tree: Node
     names: frozenset[str]
+    tables: frozenset[str] = frozenset()  # those that it calls
+    has_units: bool = False
 
-    def evaluate(self, lookup: Callable[[str], Scalar], functions: Mapping[str, Callable[..., Scalar]]) -> Scalar:
-        """Work it out on numbers or on symbols, whichever `lookup` and `functions` deal in."""
+    @property
+    def units(self) -> list[str]:
+        """Those that the whole must be in: its own, or those of the terms of a sum."""
+        return _units_of(self.tree) if self.has_units else []
+
+    def check_tables(self, known: Collection[str]) -> None:
+        for name in sorted(self.tables.difference(known)):
+            cause = f'there is no function or table "{name}". {suggest(name, [*known, *FLOAT_FUNCTIONS])}'
+            raise _unreadable(self.text, cause)
+
+    def evaluate(
+        self,
+        lookup: Callable[[str], Scalar],
+        functions: Mapping[str, Callable[..., Scalar]],
+        tables: Mapping[str, Callable[[Scalar], Scalar]] = _NO_TABLES,
+    ) -> Scalar:
+        """Work it out on numbers or on symbols, whichever `lookup`, `functions` and `tables` deal in."""
+        if self.tables:
+            self.check_tables(tables)
 
         def walk(node: Node) -> Scalar:
             kind = node[0]
-            if kind == "number":
+            if kind in ("number", "quantity"):
                 return node[1]
+            if kind == "table":
+                return tables[node[1]](walk(node[2]))
             if kind == "name":
                 return lookup(node[1])
             if kind == "negate":
@@ -86,10 +113,12 @@ class Expression:
 
         return walk(self.tree)
 
-    def number(self, lookup: Callable[[str], float]) -> float:
+    def number(
+        self, lookup: Callable[[str], float], tables: Mapping[str, Callable[[Scalar], Scalar]] = _NO_TABLES
+    ) -> float:
         """Its value as a finite float."""
         try:
-            value = float(self.evaluate(lookup, FLOAT_FUNCTIONS))
+            value = float(self.evaluate(lookup, FLOAT_FUNCTIONS, tables))
         except InputError:
             raise
         except ZeroDivisionError:
@@ -110,21 +139,53 @@ def parse(text: str) -> Expression:
         raise InputError(
             f"an expression has more than {limits.EXPRESSION_LENGTH} characters. Split it up with parameters."
         )
+    try:
+        return _parse_formula(text)
+    except InputError:
+        term = as_term(text)
+        if term is None:
+            raise
+    return replace(_parse_formula(term), text=text)
+
+
+def as_term(text: str) -> str | None:
+    """A whole value such as "25 mm", in the form "25 [mm]" that a longer expression takes. None for any other text."""
+    found = _QUANTITY.fullmatch(text.translate(_LOOKALIKES))
+    return f"{found[1]} [{found[2]}]" if found and factor_of(found[2]) is not None else None
+
+
+def _units_of(node: Node) -> list[str]:
+    if node[0] == "quantity":
+        return [node[2]]
+    if node[0] == "negate":
+        return _units_of(node[1])
+    if node[0] == "chain" and node[2][0][0] in "+-":
+        return [unit for term in (node[1], *(term for _, term in node[2])) for unit in _units_of(term)]
+    return []
+
+
+def _unreadable(text: str, cause: str) -> InputError:
+    shown = text if len(text) < 80 else text[:77] + "..."
+    return InputError(f'can\'t read the expression "{shown}": {cause}')
+
+
+def _parse_formula(text: str) -> Expression:
     parser = _Parser(text)
     tree = parser.sum()
     if parser.peek():
-        raise parser.error(f'"{parser.peek()}" is not expected there. Is a * or a bracket missing?')
-    return Expression(text, tree, frozenset(parser.names))
+        raise parser.error(f'"{parser.peek()}" is not expected there. Is a * or a bracket missing? {_ABOUT_UNITS}')
+    return Expression(text, tree, frozenset(parser.names), frozenset(parser.tables), parser.has_units)
 
 
-def substituted(text: str, replace: Callable[[str], str | None]) -> str:
-    """The expression with each parameter and column in it replaced by what `replace` gives, unless that is None."""
-    names = parse(text).names
+def substituted(text: str, rename: Callable[[str], str | None], tables_too: bool = False) -> str:
+    """The expression with each parameter and column in it replaced by what `rename` gives, unless that is None."""
+    expression = parse(text)
+    tables = expression.tables if tables_too else ()
 
     def of_token(token: re.Match[str]) -> str:
         name = (token["name"] or "").replace("`", "")
         is_call = text[token.end() :].lstrip().startswith("(")
-        new = replace(name) if name in names and not is_call else None
+        new = rename(name) if name in (tables if is_call else expression.names) else None
         return token[0] if new is None else token[0].removesuffix(token["name"]) + new
 
     return _TOKEN.sub(of_token, text)
@@ -136,6 +197,8 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self.text, self.depth = text, 0
         self.names: set[str] = set()
+        self.tables: set[str] = set()
+        self.has_units = False
         self.tokens: list[tuple[str, str]] = []
         pieces = re.split(r"(`[^`]*`)", text.rstrip())
         source = "".join(piece if piece.startswith("`") else piece.translate(_LOOKALIKES) for piece in pieces)
@@ -151,8 +214,7 @@ class _Parser:
         self.tokens.reverse()
 
     def error(self, cause: str) -> InputError:
-        shown = self.text if len(self.text) < 80 else self.text[:77] + "..."
-        return InputError(f'can\'t read the expression "{shown}": {cause}')
+        return _unreadable(self.text, cause)
 
     def peek(self) -> str:
         return self.tokens[-1][1] if self.tokens else ""
@@ -190,7 +252,9 @@ class _Parser:
             raise self.error("it ends too soon. Add the missing number or name.")
         kind, text = self.tokens.pop()
         if kind == "number":
-            return ("number", float(text))
+            return (
+                self.quantity(float(text)) if self.tokens and self.tokens[-1][0] == "unit" else ("number", float(text))
+            )
         if text == "(":
             node = self.sum()
             self.close()
@@ -204,18 +268,30 @@ class _Parser:
         self.names.add(text.replace("`", ""))
         return ("name", text.replace("`", ""))
 
+    def quantity(self, number: float) -> Node:
+        unit = self.tokens.pop()[1][1:-1].strip()
+        factor = factor_of(unit) if unit else None
+        if factor is None:
+            raise self.error(f'the unit "{unit}" is not known, or has an offset as °C has. Write the value in SI.')
+        self.has_units = True
+        return ("quantity", number * factor, unit)
+
     def close(self) -> None:
         if not self.accept(")"):
             raise self.error('a ")" is missing.')
 
     def call(self, written: str) -> Node:
         name = written.lower()
-        if name not in FLOAT_FUNCTIONS:
-            raise self.error(f'there is no function "{written}". {suggest(name, FLOAT_FUNCTIONS)}')
         arguments = [self.sum()]
         while self.accept(","):
             arguments.append(self.sum())
         self.close()
+        if name not in FLOAT_FUNCTIONS:
+            if len(arguments) > 1:
+                hint = suggest(name, FLOAT_FUNCTIONS)
+                raise self.error(f'there is no function "{written}", and a table takes one argument. {hint}')
+            self.tables.add(written.replace("`", ""))
+            return ("table", written.replace("`", ""), arguments[0])
         wanted = _ARGUMENT_COUNTS.get(name, 1)
         if name in ("min", "max"):
             wanted = max(2, len(arguments))

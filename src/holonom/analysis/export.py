@@ -1,7 +1,7 @@
 """A model's equations as CasADi functions, for optimal control."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import casadi as ca
 import numpy as np
@@ -35,6 +35,7 @@ class Exported:
     parameters: list[str]
     x0: np.ndarray
     p0: np.ndarray
+    _model: Model | None = field(default=None, repr=False)  # the functions read its tables
 
 
 def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Exported:
@@ -82,6 +83,7 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
         parameters=list(assembled.in_symbols[1]),
         x0=system.start[kept],
         p0=np.array(system.values, float),
+        _model=model,
     )
 
 

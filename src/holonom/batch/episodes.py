@@ -148,10 +148,12 @@ class Episodes:
     def _value(self, formula: Formula, state: Mapping[str, Any]) -> np.ndarray:
         if callable(formula):
             return np.broadcast_to(formula(state), self.count)
-        return np.broadcast_to(
-            state[formula] if formula in state else parse(formula).evaluate(state.__getitem__, ARRAY_FUNCTIONS),
-            self.count,
-        )
+        if formula in state:
+            return np.broadcast_to(state[formula], self.count)
+        expression = parse(formula)
+        curves = self.model.parameter_values().curves if expression.tables else {}
+        tables = {name: np.vectorize(curve) for name, curve in curves.items()}
+        return np.broadcast_to(expression.evaluate(state.__getitem__, ARRAY_FUNCTIONS, tables), self.count)
 
     def _needed(self, more: list[str]) -> list[str]:
         """An action's effort is known without working out the forces."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import casadi as ca
 
+from holonom.codegen import lookup_calls
 from holonom.errors import InputError
 
 _ARITHMETIC = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
@@ -35,7 +36,8 @@ def _literal(value: float) -> str:
 class Module:
     """The text of one function, as it grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, lookups: Sequence[float] = ()) -> None:
+        self.lookups = lookups  # their keys, in the order of their addresses at %lookups
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self._table: list[str] = []
@@ -109,6 +111,12 @@ class Emitter:
         if operation in _LIBRARY:
             return self._library(_LIBRARY[operation], arguments)
         return a if operation == ca.OP_ASSIGN else self._logic(operation, a, b)
+
+    def look_up(self, operation: int, key: float, argument: str) -> str:
+        self.module.declarations.add(lookup_calls.DEFINITIONS[operation])
+        place = self.let(f"getelementptr ptr, ptr %lookups, i64 {self.module.lookups.index(key)}")
+        call = f"call double @{lookup_calls.NAMES[operation]}(ptr {self.let(f'load ptr, ptr {place}')}"
+        return self.join([self.let(f"{call}, double {self.lane(argument, k)})") for k in range(self.width)])
 
     def binary(self, name: str, a: str, b: str) -> str:
         return self.let(f"{name} contract {self.double} {a}, {b}")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import casadi as ca
 
+from holonom.codegen import lookup_calls
 from holonom.codegen.emitter import Emitter
 from holonom.codegen.instructions import independent_angles, instructions_of
 from holonom.codegen.pairing import Pair, find_pairs, operand_pairs
@@ -51,10 +52,12 @@ class GraphWriter:
                     self.done.update(together)
 
     def _operate(self, k: int) -> None:
-        operation, operands, _, _ = self.instructions[k]
+        operation, operands, _, key = self.instructions[k]
         if pair := self.pair_of.get(k):
             vectors = map(self._vector, operand_pairs(self.instructions, pair))
             self.vectors[pair] = self.twin_emitter.operate(operation, *vectors)
+        elif operation in lookup_calls.NAMES:
+            self.values[k] = self.emitter.look_up(operation, key, self._value(operands[0]))
         else:
             self.values[k] = self.emitter.operate(operation, *map(self._value, operands))
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import casadi as ca
 
+from holonom.codegen import lookup_calls
+
 _TRIGONOMETRIC = (ca.OP_SIN, ca.OP_COS)
 
 
@@ -12,13 +14,14 @@ class Instruction(NamedTuple):
     operation: int  # one of CasADi's
     operands: tuple[int, ...] = ()  # by their place in the list
     place: int = 0  # of an input or an output, in its column
-    constant: float = 0.0
+    constant: float = 0.0  # or the key of a lookup
 
 
 def instructions_of(function: ca.Function) -> list[Instruction]:
     """Those of a function from one column to another."""
     found: list[Instruction] = []
     writer: dict[int, int] = {}  # the instruction that last wrote each of CasADi's slots
+    called = lookup_calls.called(function)
     for k in range(function.n_instructions()):
         operation = function.instruction_id(k)
         reads, writes = function.instruction_input(k), function.instruction_output(k)
@@ -29,6 +32,9 @@ def instructions_of(function: ca.Function) -> list[Instruction]:
             found.append(Instruction(operation, place=reads[1]))
         elif operation == ca.OP_CONST:
             found.append(Instruction(operation, constant=function.instruction_constant(k)))
+        elif operation == ca.OP_CALL:
+            key, argument = (writer[slot] for slot in reads)
+            found.append(Instruction(called(k) or operation, (argument,), constant=found[key].constant))
         else:
             found.append(Instruction(operation, tuple([writer[slot] for slot in reads])))
         writer[writes[0]] = k

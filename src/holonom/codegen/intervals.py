@@ -11,6 +11,7 @@ from typing import NamedTuple
 import casadi as ca
 
 from holonom.codegen.graphs import apply, walk
+from holonom.codegen.lookup_calls import FETCH, SEARCH
 from holonom.codegen.symbols import Scalar
 
 HUGE = 1e150  # stands for no bound. Its square is finite, so that no product of bounds is NaN
@@ -123,6 +124,12 @@ def _if_else_zero(condition: Interval, x: Interval) -> Interval:
     return Interval(ca.fmin(x.low, 0), ca.fmax(x.high, 0))
 
 
+def _fetched(key: Interval, index: Interval) -> Interval:
+    """An entry is known only while the index stays within one piece."""
+    entry, is_known = apply(FETCH, [key.low, index.low]), index.low == index.high
+    return Interval(ca.if_else(is_known, entry, -HUGE), ca.if_else(is_known, entry, HUGE))
+
+
 _RULES: dict[int, Callable[[Interval, Interval], Interval]] = {
     ca.OP_ADD: lambda x, y: Interval(x.low + y.low, x.high + y.high),
     ca.OP_SUB: lambda x, y: Interval(x.low - y.high, x.high - y.low),
@@ -142,4 +149,6 @@ _RULES: dict[int, Callable[[Interval, Interval], Interval]] = {
     ca.OP_FMIN: lambda x, y: Interval(ca.fmin(x.low, y.low), ca.fmin(x.high, y.high)),
     ca.OP_FMAX: lambda x, y: Interval(ca.fmax(x.low, y.low), ca.fmax(x.high, y.high)),
     ca.OP_IF_ELSE_ZERO: _if_else_zero,
+    SEARCH: lambda key, x: Interval(*(apply(SEARCH, [key.low, end]) for end in x)),
+    FETCH: _fetched,
 }

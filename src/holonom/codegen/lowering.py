@@ -6,10 +6,11 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from holonom.codegen import emitter, graph_writer, instructions, native, pairing
+from holonom.codegen import emitter, graph_writer, instructions, lookup_calls, lookups, native, pairing
 from holonom.codegen.digests import source_digest
 from holonom.codegen.emitter import Emitter, Module
 from holonom.codegen.graph_writer import GraphWriter
+from holonom.codegen.graphs import lookups_in
 from holonom.codegen.inlining import Values, constants_function
 from holonom.codegen.program import Block, Call, Mode, Place, Stage
 from holonom.codegen.structs import Floats, Function, Ints, Pointers
@@ -18,7 +19,9 @@ from holonom.codegen.symbols import Symbol
 LANES = 4
 _FEWEST_FOR_LANES = 8
 _MOST_WRITTEN_OUT = 60  # operations of an instance, for which a few copies are cheaper than a loop
-_OWN_SOURCE = source_digest(__file__, emitter.__file__, graph_writer.__file__, instructions.__file__, pairing.__file__)
+_OWN_SOURCE = source_digest(
+    __file__, *(str(x.__file__) for x in (emitter, graph_writer, instructions, lookup_calls, lookups, pairing))
+)
 
 
 class Generated(Function):
@@ -27,6 +30,7 @@ class Generated(Function):
     constants: Floats  # what the parameters alone decide, for each instance of each block in turn
     indices: Ints  # the tables of `Access`
     links: Pointers  # the targets of the program's calls, in their order
+    lookups: Pointers  # the memory of each `Lookup` that it uses, in the order of their keys
 
 
 class Access(NamedTuple):
@@ -69,8 +73,10 @@ class Compiled:
         plans = [self._plan(stage) for stage in stages]
         self._indices = np.frombuffer(b"".join(self._tables), np.int32)
         graphs = [stage.function.serialize() for stage in stages if isinstance(stage, Block)]
+        keys = sorted({key for stage in stages if isinstance(stage, Block) for key in lookups_in(stage.function)})
+        self._lookups = list(map(lookups.lookup_with, keys))
         identity = repr((_OWN_SOURCE, graphs, plans, lanes))
-        self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes).text(stages, plans)))
+        self.code = native.address_of(identity, lambda: native.object_code(_Writer(lanes, keys).text(stages, plans)))
 
     def bind(
         self, work: np.ndarray, inputs: np.ndarray, values: Values = (), targets: Sequence[Function] = ()
@@ -80,6 +86,8 @@ class Compiled:
         function.constants = self._constants(values)
         function._kept["targets"] = targets = targets or self.targets
         function.links = [target.address for target in targets]
+        function._kept["lookup owners"] = self._lookups
+        function.lookups = [lookup.memory.ctypes.data for lookup in self._lookups]
         return function
 
     def _plan(self, stage: Stage) -> _BlockPlan | _CallPlan:
@@ -108,8 +116,8 @@ class Compiled:
 
 
 class _Writer:
-    def __init__(self, lanes: int) -> None:
-        self.module, self.lanes = Module(), lanes
+    def __init__(self, lanes: int, lookup_keys: Sequence[float]) -> None:
+        self.module, self.lanes = Module(lookup_keys), lanes
         self.let, self.say = self.module.let, self.module.lines.append
         self.label = "start"
         self.offsets: dict[int, str] = {}

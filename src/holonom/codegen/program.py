@@ -13,6 +13,8 @@ from typing import Any, Literal, NamedTuple
 import casadi as ca
 import numpy as np
 
+from holonom.codegen.graphs import apply, walk
+from holonom.codegen.lookup_calls import has_calls
 from holonom.codegen.structs import Function
 from holonom.codegen.symbols import Scalar, Symbol, is_number, is_zero
 
@@ -51,6 +53,11 @@ class Block:
     @cached_property
     def function(self) -> ca.Function:
         values = column([store.value for store in self.stores])
+        function = ca.Function("block", [column(self.symbols)], [values], {"cse": True})
+        if not has_calls(function):
+            return function
+        # The walk drops the calls that stand for a lookup's derivative, and all that they multiply.
+        values = column(walk(function, self.symbols, ca.SX, apply))
         return ca.Function("block", [column(self.symbols)], [values], {"cse": True})
 
 

@@ -1,6 +1,6 @@
 """A live key as a graph on the names that it uses, whether it was written as an expression or as a function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import casadi as ca
@@ -9,6 +9,7 @@ from holonom.codegen.graphs import apply, operations_in, walk
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.tracing import on_symbols, trace_function
+from holonom.model.curves import Curve
 from holonom.parts.keys import Written
 from holonom.parts.terms import TINY
 
@@ -32,12 +33,12 @@ class Traced(NamedTuple):
         return Traced(tuple(symbol.name() for symbol in used), ca.Function("live", [column(used)], [value]))
 
 
-def trace_key(written: Written) -> Traced:
+def trace_key(written: Written, curves: Mapping[str, Curve]) -> Traced:
     if callable(written):
         names, function = trace_function(written)
         return Traced(names, with_regular_roots(function))
     symbols = {"t": ca.SX.sym("t")}
-    values = on_symbols(written, lambda name: symbols.setdefault(name, ca.SX.sym("name")))
+    values = on_symbols(written, lambda name: symbols.setdefault(name, ca.SX.sym("name")), curves)
     results = column(values if isinstance(values, tuple) else [values])
     return Traced(tuple(symbols), with_regular_roots(ca.Function("live", [column(list(symbols.values()))], [results])))
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from holonom.equations.control_laws import TracedLaw
 from holonom.equations.live import Traced, trace_key, with_regular_roots
 from holonom.equations.switches import Switches
+from holonom.model.parameters import Values
 from holonom.parts.element import Element
 from holonom.parts.keys import Written
 
@@ -15,16 +16,15 @@ CONTROLLER = "controller"  # among a joint's live keys: the name of a compiled c
 class LiveKeys:
     """It holds no numbers, so a mechanism in terms of symbols shares it with the one in plain numbers."""
 
-    def __init__(
-        self, elements: Sequence[Element], laws: Mapping[str, TracedLaw | str], parameters: Sequence[str]
-    ) -> None:
+    def __init__(self, elements: Sequence[Element], laws: Mapping[str, TracedLaw | str], parameters: Values) -> None:
         self._elements, self._laws, self._parameters = elements, laws, frozenset(parameters)
+        self._curves = parameters.curves
         self._keys: dict[Written, Traced] = {}
         self._controllers: dict[str, Traced] = {}
 
     def key(self, written: Written) -> Traced:
         if written not in self._keys:
-            self._keys[written] = trace_key(written)
+            self._keys[written] = trace_key(written, self._curves)
         return self._keys[written]
 
     def controller(self, name: str) -> Traced:

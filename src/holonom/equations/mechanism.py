@@ -24,7 +24,7 @@ from holonom.parts.shapes.kind import Primitive
 from holonom.parts.stages import PlacedShape
 from holonom.parts.terms import TINY
 
-_WITHOUT_ELEMENTS = ("particles", "bodies", "planes")  # the nodes have theirs already
+_WITHOUT_ELEMENTS = ("particles", "bodies", "planes", "tables")  # the nodes have theirs already
 
 
 class Mechanism:
@@ -61,7 +61,7 @@ class Mechanism:
         self._per_mass = 1 / (sum(node.mass for node in self.nodes) + TINY)
         self.elements = [self._inertial(i) for i in range(self.node_count)]
         self.elements += [self._element(*entry) for entry in model.parts() if entry[0] not in _WITHOUT_ELEMENTS]
-        self.live_keys = LiveKeys(self.elements, self.laws, list(numbers))
+        self.live_keys = LiveKeys(self.elements, self.laws, numbers)
 
     @cached_property
     def by_path(self) -> dict[str, Element]:

@@ -11,7 +11,10 @@ import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
+from holonom.codegen.lookups import Lookup
 from holonom.codegen.symbols import Scalar, Symbol
+from holonom.equations.tables import value_at
+from holonom.model.curves import Curve
 
 Call = Callable[..., object]
 
@@ -39,6 +42,8 @@ _PARTIAL_OPERATIONS = {
     for name in "DIV INV SQRT LOG LOG1P POW CONSTPOW ASIN ACOS ACOSH ATANH FMOD REMAINDER".split()  # noqa: SIM905
 }
 _SIZES_OF_PROBES = (0.5, 3.0, 40.0)
+_MOST_KNOTS_IN_A_GRAPH = 16  # with more, np.interp is a table
+_traced_tables: set[Lookup] = set()  # no model holds these, and a graph may outlive its trace
 
 
 class Untraceable(Exception):
@@ -90,6 +95,12 @@ def interpolate(
         values = np.concatenate([values[-1:], values, values[:1]])
     if not np.all(np.diff(knots) >= 0):
         raise Untraceable("the points of np.interp are not in rising order")
+    if len(knots) > _MOST_KNOTS_IN_A_GRAPH and np.all(np.diff(knots) > 0) and np.isfinite(knots + values).all():
+        curve = Curve(knots, values, "linear", "hold")
+        _traced_tables.add(curve.pieces)
+        found = value_at(curve, x) if x.is_scalar() else ca.vcat([value_at(curve, entry) for entry in x.elements()])
+        found = found if right is None or period else ca.if_else(x <= knots[-1], found, right)
+        return found if left is None or period else ca.if_else(x < knots[0], left, found)
     points = list(zip(knots.tolist(), values.tolist(), strict=True))
     (first_x, first_y), (last_x, last_y) = points[0], points[-1]
     found = last_y if right is None or period else ca.if_else(x <= last_x, last_y, right)

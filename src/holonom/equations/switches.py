@@ -3,7 +3,7 @@
 A switch has a switching function u, and two modes that a run holds constant within a step:
 
     two-sided:  `above` is 1 where u > 0 and `below` is 1 where u < 0. Between them they slide, with above + below = 1
-    staircase:  the first mode is floor(u)
+    staircase:  the first mode is floor(u). The knots of a linear table are one, whose mode is the piece
 
 With the modes frozen every key is smooth, also somewhat beyond the crossing, so that a step may run past it and be cut
 back. Functions that are multiples of each other share one switch: `sign(v)`, `abs(v)` and `v < 0` turn together.
@@ -17,9 +17,13 @@ from typing import Literal, NamedTuple
 import casadi as ca
 
 from holonom.codegen.graphs import apply, operations_in, walk
+from holonom.codegen.lookup_calls import SEARCH
+from holonom.codegen.lookups import lookup_with
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.live import Traced
+from holonom.equations.tables import stair_at
+from holonom.model.curves import Marks, marks_of
 
 MODES_PER_SWITCH = 2
 _ONE = 0  # the number of the constant term in a linear form
@@ -38,7 +42,7 @@ _DOMAINS = {
 }
 _SATURATING = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_TANH, ca.OP_ERF}
 _WAVES = {ca.OP_SIN, ca.OP_COS, ca.OP_TAN}
-_OF_INTEREST = _COMPARISONS | _SIDED | _STAIRS | _POWERS | _SATURATING | {ca.OP_ATAN, ca.OP_DIV, ca.OP_INV}
+_OF_INTEREST = _COMPARISONS | _SIDED | _STAIRS | _POWERS | _SATURATING | {ca.OP_ATAN, ca.OP_DIV, ca.OP_INV, ca.OP_CALL}
 
 
 @dataclass
@@ -49,20 +53,23 @@ class Switch:
     columns: frozenset[str]  # that it depends on, also through modes. With none, it depends on time alone
     jumps: bool = False  # some key jumps at it. If none does they only have kinks, and it can't slide
     owners: list[str] = field(default_factory=list)  # the keys that use it
+    steepest: Scalar = None  # for a table's knots: a function whose rate has the sign of u', and at least its size
 
 
 class Pulse(NamedTuple):
     """A smooth function that can rise and fall between two samples, if its argument sweeps far in a step.
 
     How far is judged on the argument itself for a wave; within a window about zero for `exp` and `tanh`, which are flat
-    outside it; and on its logarithm for a reciprocal, a power and `atan`.
+    outside it; and on its logarithm for a reciprocal, a power and `atan`. For a table it is the count of
+    its `marks` that the argument passes.
     """
 
-    scale: Literal["linear", "window", "logarithmic"]
+    scale: Literal["linear", "window", "logarithmic", "table"]
     argument: Scalar
     exponent: Scalar
     columns: frozenset[str]
     owner: str
+    marks: Marks | None = None
 
 
 class Frozen(NamedTuple):
@@ -197,6 +204,8 @@ class Switches:
             return self._choose_side(operation, arguments[0], arguments[-1], plain)
         if operation in _STAIRS:
             return self._climb(operation, arguments[0], arguments[-1], plain)
+        if operation == SEARCH:
+            return self._find_piece(arguments[0], arguments[1], plain)
         if operation in _DOMAINS:
             plain = self._within_domain(operation, arguments, plain)
         return self._note_pulse(operation, arguments, plain)
@@ -306,6 +315,15 @@ class Switches:
             # C's fmod rounds the ratio towards zero.
             whole = self._operate(ca.OP_FLOOR, [ratio]).frozen + self._sides(ratio, jumps=True)[1]
         return _switched(plain, x.frozen - whole * y.frozen)
+
+    def _find_piece(self, key: _Node, x: _Node, plain: _Node) -> _Node:
+        marks = marks_of(lookup_with(key.number or 0.0))
+        self._add_pulse(plain, Pulse("table", x.frozen, 1.0, x.columns, self._owner, marks))
+        if not marks.has_corners:
+            return plain
+        switch, _ = self._switch(replace(plain, frozen=stair_at(marks.stairs, x.frozen)), True, jumps=False)
+        switch.steepest = x.frozen / marks.narrowest
+        return _switched(plain, switch.modes[0])
 
     def _within_domain(self, operation: int, arguments: Sequence[_Node], plain: _Node) -> _Node:
         """A frozen mode must not take `max(x, 0)^1.5` out of its domain: there the argument counts as written."""

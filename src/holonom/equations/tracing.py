@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import casadi as ca
 import numpy as np
@@ -13,9 +13,11 @@ from holonom.codegen.symbols import Scalar, Symbol, is_number
 from holonom.equations.numpy_calls import Untraceable as Untraceable
 from holonom.equations.numpy_calls import divmod_by_floor
 from holonom.equations.symbol_guard import describe, guarded
+from holonom.equations.tables import symbolic_tables
 from holonom.errors import InputError
 from holonom.expressions import FLOAT_FUNCTIONS, parse, smooth_rise
 from holonom.model.controllers import Law
+from holonom.model.curves import Curve
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
 from holonom.model.parameters import in_order
@@ -66,20 +68,23 @@ def _on_symbols(name: str) -> Callable[..., Scalar]:
 SYMBOLIC_FUNCTIONS = {name: _on_symbols(name) for name in FLOAT_FUNCTIONS}
 
 
-def on_symbols(written: Written, lookup: Callable[[str], Scalar]) -> Datum:
+def on_symbols(written: Written, lookup: Callable[[str], Scalar], curves: Mapping[str, Curve] | None = None) -> Datum:
     """The value of a number, an expression, or a nested tuple of them."""
     if isinstance(written, tuple):
-        return tuple([on_symbols(entry, lookup) for entry in written])
-    return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS) if isinstance(written, str) else written
+        return tuple([on_symbols(entry, lookup, curves) for entry in written])
+    if not isinstance(written, str):
+        return written
+    return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS, symbolic_tables(curves or {}))
 
 
 def parameter_symbols(model: Model) -> tuple[dict[str, Symbol], tuple[dict[str, Scalar], Evaluate]]:
     """A symbol for each parameter that is a plain number, and what `Mechanism` needs to work in terms of them."""
     free = {name: ca.SX.sym("parameter") for name, value in model.parameters.items() if not isinstance(value, str)}
     known: dict[str, Scalar] = dict(free)
+    curves = model.parameter_values().curves
     for name in in_order(model.parameters):
-        known[name] = free[name] if name in free else on_symbols(model.parameters[name], known.__getitem__)
-    return free, (known, lambda written: on_symbols(written, known.__getitem__))
+        known[name] = free[name] if name in free else on_symbols(model.parameters[name], known.__getitem__, curves)
+    return free, (known, lambda written: on_symbols(written, known.__getitem__, curves))
 
 
 def trace(call: Callable[[], object], sampled: bool = False) -> list[Scalar]:

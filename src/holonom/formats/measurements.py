@@ -6,17 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holonom import limits
+from holonom.datafiles.table_layout import find_layout, read_lines
 from holonom.errors import InputError
-from holonom.formats.files import as_path, read_bytes, read_text
-from holonom.formats.table_layout import find_layout
-from holonom.formats.units import factor_to_si
+from holonom.formats.files import as_path
 from holonom.names import listing, suggest
+from holonom.units import factor_to_si
 
 _TIMES = {"t", "time", "zeit", "temps", "tiempo", "tempo", "seconds", "elapsed time", "timestamp"}
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# A typographic minus, the spaces that group thousands, and the zero bytes with which a logger pads its file.
-_PLAIN_CHARACTERS = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\0": None})
 
 
 class _Column(NamedTuple):
@@ -80,16 +76,14 @@ class Measurements:
         return matched
 
     def _read(self, path: Path) -> dict[str, _Column]:
-        from holonom.formats.table_cells import read_columns
+        from holonom.datafiles.table_cells import read_columns
 
-        if read_bytes(path).startswith(_WORKBOOK_MARKS):
-            raise InputError(f"{path.name} is a workbook or an archive, and not text. Save the sheet as CSV.")
-        lines = read_text(path, [], limits.DATA_BYTES).translate(_PLAIN_CHARACTERS).split("\n")
+        lines = read_lines(path)
         layout = find_layout(path, lines, lambda name: str(self._rename.get(name, name)).lower() in _TIMES)
         self._where = path.name
         self._header_place = f", line {layout.header_line}"
         table: dict[str, _Column] = {}
-        for k, values in read_columns(path, lines, layout).items():
+        for k, values in read_columns(path, lines, layout).columns.items():
             name, unit = layout.headings[k]
             if not name:
                 self.notes.append(f"{path.name}: column {k + 1} has no name, and was left out.")

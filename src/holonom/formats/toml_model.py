@@ -73,8 +73,10 @@ def _add_tables(model: Model, path: Path, document: TomlTable, is_due: Callable[
             if not isinstance(keys, dict):
                 raise InputError(f"{table}.{name}: each part needs a name. Write its keys under [{table}.NAME].")
             if table == "bodies":
-                _anchor_meshes(keys.get("shape"), path.parent)
-                _anchor_meshes(keys.get("visual"), path.parent)
+                _anchor_files(keys.get("shape"), path.parent)
+                _anchor_files(keys.get("visual"), path.parent)
+            if table == "tables":
+                _anchor_files(keys, path.parent)
             model.update(table, name, keys)
 
 
@@ -177,7 +179,7 @@ def _table(document: TomlTable, name: str) -> TomlTable:
     return table
 
 
-def _anchor_meshes(shapes: object, folder: Path) -> None:
+def _anchor_files(shapes: object, folder: Path) -> None:
     for shape in shapes if isinstance(shapes, list) else [shapes]:
         if isinstance(shape, dict) and isinstance(shape.get("file"), str):
             shape["file"] = os.path.abspath(folder / shape["file"].replace("\\", "/"))
@@ -204,6 +206,8 @@ def write_toml(model: Model, path: Path) -> None:
         for key, value in keys.items():
             if callable(value):
                 raise InputError(f"{heading}.{key}: a file can't hold a Python function. Write it as an expression.")
+            if key == "file" and isinstance(value, str):
+                value = _relative(value, path.parent)
             if value is not None:
                 lines.append(f"{_key(key)} = {_written(value, path.parent)}")
     with replacing(path) as scratch:

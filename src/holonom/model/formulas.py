@@ -4,6 +4,7 @@ import math
 from functools import partialmethod
 
 from holonom.codegen.symbols import Scalar
+from holonom.expressions import as_term, parse
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.keys import Written
@@ -44,7 +45,10 @@ def call(function: str, *arguments: Scalar) -> Scalar:
 
 
 def value_of(written: Written) -> Scalar:
-    return Formula(f"({written})") if isinstance(written, str) else written or 0.0
+    if not isinstance(written, str):
+        return written or 0.0
+    term = as_term(written) if parse(written).has_units else None
+    return Formula(f"({term or written})")
 
 
 def values_of(written: Written) -> Vec:

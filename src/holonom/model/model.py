@@ -10,11 +10,13 @@ from holonom.errors import InputError
 from holonom.model import bases, parts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
-from holonom.model.parameters import evaluate, resolve_parameters
+from holonom.model.parameters import Values, evaluate, resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
+from holonom.model.tables import Table
+from holonom.model.unit_kinds import warn_of_namesakes, with_angle_rates
 from holonom.names import FIXED_NAMES, RESERVED, as_mapping, suggest
 from holonom.notebook import html_of
-from holonom.parts.keys import Written
+from holonom.parts.keys import Written, to_plain
 from holonom.parts.kind import Constraint, Force, Sensor
 
 if TYPE_CHECKING:
@@ -52,6 +54,7 @@ class Model(Builders):
     probes: Mapping[str, parts.Probe] = _table("probes")
     sensors: Mapping[str, Sensor] = _table("sensors")
     events: Mapping[str, parts.Event] = _table("events")
+    tables: Mapping[str, Table] = _table("tables")
     states: Mapping[str, parts.State] = _table("states")
     parameters: Mapping[str, float | str] = _table("parameters")
 
@@ -164,6 +167,10 @@ class Model(Builders):
         _assemblies().add_assembly(self, name, keys)
         return name
 
+    def add_table(self, name: str, /, **keys: Written) -> str:
+        """Add a curve through points, which any expression may call by this name."""
+        return self.add("tables", name, keys)
+
     def add_state(self, name: str, /, **keys: Written) -> str:
         return self.add("states", name, keys)
 
@@ -206,7 +213,7 @@ class Model(Builders):
         for other in TABLES:
             if name in self._tables[other] and {table, other} != {"joints", "bodies"}:
                 raise InputError(f'{table}.{name}: the name "{name}" is taken by {other}.{name}. Rename one of them.')
-        self._tables[table][name] = make_part(table, name, keys)
+        self._tables[table][name] = make_part(table, name, with_angle_rates(keys, self._tables["parameters"]))
         self._changed()
         return name
 
@@ -277,8 +284,9 @@ class Model(Builders):
         """Every part, as (table, name, part)."""
         return ((table, name, part) for table in TABLES for name, part in self._tables[table].items())
 
-    def parameter_values(self) -> dict[str, float]:
-        return resolve_parameters(self.parameters)
+    def parameter_values(self) -> Values:
+        curves = {name: table.curve(f"tables.{name}") for name, table in self.tables.items()}
+        return resolve_parameters(self.parameters, curves)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{table}: {len(self._tables[table])}" for table in TABLES if self._tables[table])
@@ -292,14 +300,16 @@ class Model(Builders):
 
     def _restate(self, table: str, name: str, keys: Mapping[str, Written]) -> None:
         old = self._tables[table][name]
+        keys = with_angle_rates(keys, self.parameters)
         self._tables[table][name] = make_part(table, name, old.stated() | dict(keys), old)
         self._changed()
 
     def _set_parameter(self, name: str, value: Written) -> None:
         try:
-            number = parts.to_number(value)
+            number = to_plain(with_angle_rates(value, self.parameters))
         except ValueError as error:
             raise InputError(f"parameters.{name}: {error}") from None
+        warn_of_namesakes(name, value, self.parameters)
         self._tables["parameters"][name] = number
         self._changed()
 

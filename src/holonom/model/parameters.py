@@ -2,19 +2,28 @@
 
 import graphlib
 from collections.abc import Mapping
+from types import MappingProxyType
 
 from holonom.errors import InputError
 from holonom.expressions import parse
+from holonom.model.curves import Curve
 from holonom.names import suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Written
 
 
-def resolve_parameters(written: Mapping[str, float | str]) -> dict[str, float]:
-    values: dict[str, float] = {}
+class Values(dict[str, float]):
+    """Those of the parameters, with the curves of the tables, which a constant expression may call too."""
+
+    curves: Mapping[str, Curve] = MappingProxyType({})
+
+
+def resolve_parameters(written: Mapping[str, float | str], curves: Mapping[str, Curve]) -> Values:
+    values = Values(dict.fromkeys(written, 0.0))  # in the order in which they are written
+    values.curves = curves
     for name in in_order(written):
         values[name] = evaluate(written[name], values, f"parameters.{name}")
-    return {name: values[name] for name in written}
+    return values
 
 
 def in_order(written: Mapping[str, float | str]) -> list[str]:
@@ -40,7 +49,7 @@ def evaluate(value: Written, parameters: Mapping[str, float], where: str = "") -
         expression = parse(value)
         for unknown in sorted(name for name in expression.names if name not in parameters):
             raise InputError(_unknown(unknown, parameters))
-        return expression.number(parameters.__getitem__)
+        return expression.number(parameters.__getitem__, parameters.curves if isinstance(parameters, Values) else {})
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 

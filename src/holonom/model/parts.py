@@ -9,6 +9,13 @@ from holonom.errors import InputError
 from holonom.names import GROUND
 from holonom.parts.joints.kind import Joint as Joint
 from holonom.parts.keys import (
+    ANGULAR_SPEED,
+    DENSITY,
+    LENGTH,
+    MASS,
+    PLAIN,
+    SPEED,
+    TIME,
     Amount,
     Angle,
     Direction,
@@ -53,7 +60,7 @@ Shapes = Annotated[tuple[Shape, ...], PlainValidator(_to_shapes)]
 
 
 class Surface(Part):
-    friction: NotNegative = None
+    friction: Annotated[NotNegative, PLAIN] = None
     restitution: Share = None
 
 
@@ -62,26 +69,26 @@ class Solid(Surface):
 
 
 class Particle(Solid):
-    mass: Amount
+    mass: Annotated[Amount, MASS]
     position: Vector = None
-    velocity: FreeVector = None
-    radius: Amount = None
+    velocity: Annotated[FreeVector, SPEED] = None
+    radius: Annotated[Amount, LENGTH] = None
 
 
 class Body(Solid):
-    mass: Amount = None
-    density: Amount = None
+    mass: Annotated[Amount, MASS] = None
+    density: Annotated[Amount, DENSITY] = None
     shape: Shapes = ()
     visual: Shapes = ()  # drawn in place of `shape`, with no mass and no contact
     inertia: Inertia = None
     check_inertia: bool = True  # if false, a negative principal moment is only a warning
     center_of_mass: Annotated[Vector, "local"] = None
     position: Vector = None
-    velocity: FreeVector = None
+    velocity: Annotated[FreeVector, SPEED] = None
     angle: Angle = None
     quaternion: Quaternion = None
     rpy: Rpy = None
-    angular_velocity: Spin = None
+    angular_velocity: Annotated[Spin, ANGULAR_SPEED] = None
 
     def colliding_shapes(self) -> list[Shape]:
         """A shape's own `collide` wins over its body's."""
@@ -137,11 +144,11 @@ class State(Part):
 
 
 class RunSettings(Part):
-    until: Positive = None
-    every: Positive = None
+    until: Annotated[Positive, TIME] = None
+    every: Annotated[Positive, TIME] = None
     method: Annotated[str | None, Word] = None
     stabilize: Annotated[Literal["none", "baumgarte", "projection"] | None, Word] = None
     coordinates: Annotated[Literal["auto", "cartesian", "joint"] | None, Word] = None
-    dt: Positive = None
-    tol: Positive = None
+    dt: Annotated[Positive, TIME] = None
+    tol: Annotated[Positive, PLAIN] = None
     options: dict[str, Written] | None = None

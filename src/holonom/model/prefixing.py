@@ -24,7 +24,7 @@ def prefixed(model: Model, prefix: str, shared: frozenset[str]) -> Model:
         return None if name in shared else f"`{prefix}.{name}`"
 
     def rewrite(text: str) -> str:
-        return substituted(text, in_expression)
+        return substituted(text, in_expression, tables_too=True)
 
     twin = Model(prefix, model.dimensions)
     for name, value in model.parameters.items():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from holonom.model import parts
+from holonom.model.tables import Table
 from holonom.parts.keys import Written
 from holonom.parts.kind import Typed
 from holonom.parts.record import Part
@@ -16,9 +17,22 @@ PLAIN_TABLES: dict[str, type[Part]] = {
     "probes": parts.Probe,
     "events": parts.Event,
     "states": parts.State,
+    "tables": Table,
 }
 TYPED_TABLES: dict[str, Registry] = {"joints": JOINTS, "forces": FORCES, "constraints": CONSTRAINTS, "sensors": SENSORS}
-TABLES = ("particles", "bodies", "joints", "forces", "constraints", "planes", "probes", "sensors", "events", "states")
+TABLES = (
+    "particles",
+    "bodies",
+    "joints",
+    "forces",
+    "constraints",
+    "planes",
+    "probes",
+    "sensors",
+    "events",
+    "states",
+    "tables",
+)
 
 
 def make_part(table: str, name: str, keys: Mapping[str, Written], old: Part | None = None) -> Part:

@@ -9,6 +9,7 @@ from holonom.model import parts
 from holonom.model.columns import find_column, is_kinematic
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
+from holonom.model.unit_kinds import check_units, wanted_units
 from holonom.names import suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Bounds, Form, Rule, Written
@@ -26,6 +27,8 @@ def checked_values(model: Model, parameters: Mapping[str, float], where: str, pa
         if callable(written) or rule.form is Form.NAMES:
             continue
         check_size(model.dimensions, path, rule.form, written)
+        if type(written) is not float:
+            check_units(path, written, wanted_units(part, key, model.dimensions))
         if rule.live:
             for entry in written if isinstance(written, tuple) else (written,):
                 _check_live(model, parameters, path, rule, entry)
@@ -59,6 +62,8 @@ def check_size(dimensions: int, path: str, form: Form, written: Written) -> None
 def _sizes(dimensions: int, path: str, form: Form) -> tuple[int, ...]:
     if form is Form.VECTOR:
         return (dimensions,)
+    if form is Form.PER_AXIS:
+        return (_NUMBER, dimensions)
     if form is Form.AXIS:
         return (dimensions, 3)
     if form is Form.COLOR:
@@ -112,6 +117,10 @@ def _check_range(path: str, rule: Rule, value: Datum) -> None:
 def _check_live(model: Model, parameters: Mapping[str, float], path: str, rule: Rule, written: Written) -> None:
     if not isinstance(written, str):
         return
+    try:
+        parse(written).check_tables(model.tables)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     names = parse(written).names
     if names <= parameters.keys():
         evaluate(written, parameters, path)
@@ -126,6 +135,8 @@ def _check_live(model: Model, parameters: Mapping[str, float], path: str, rule: 
 
 def check_live_name(model: Model, name: str) -> None:
     """Refuse a name that is not a position or velocity column, or a state."""
+    if name in model.tables and name not in model.parameters:
+        raise InputError(f'"{name}" is a table. Call it with an argument, as in {name}(t).')
     if "." not in name and name not in model.states:
         raise InputError(f'there is no parameter "{name}". {suggest(name, [*model.parameters, *model.states, "t"])}')
     _, part, suffix = find_column(model, name)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from holonom.errors import InputError
+from holonom.expressions import FLOAT_FUNCTIONS
 from holonom.linalg.algebra import Mat
 from holonom.model import parts
 from holonom.model.columns import default_columns
@@ -13,6 +14,7 @@ from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.model.rules import check_magnitude, check_size, checked_values
+from holonom.model.unit_kinds import check_units
 from holonom.names import FIXED_NAMES, GROUND, RESERVED, suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Bounds, Form, Written
@@ -28,6 +30,7 @@ def validate(model: Model) -> list[str]:
     checker = Checker(model, model.parameter_values())
     if model.gravity is not None:
         check_size(model.dimensions, "gravity", Form.VECTOR, model.gravity)
+        check_units("gravity", model.gravity, ["m/s^2"])
         check_magnitude("gravity", evaluate(model.gravity, checker.parameters, "gravity"))
     for where, settings in (("run", model.run), ("contact", model.contact)):
         if settings is not None:
@@ -42,6 +45,9 @@ def validate(model: Model) -> list[str]:
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
     _check_named_pairs(model)
     _check_state_names(model)
+    for name in model.tables:
+        if name.lower() in FLOAT_FUNCTIONS:
+            raise InputError(f'tables.{name}: "{name}" is a function of expressions already. Rename the table.')
     _check_fixed_shapes(model)
     driven: dict[str, str] = {}
     for name, controller in model.controllers.items():

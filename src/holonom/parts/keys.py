@@ -35,6 +35,7 @@ class Form(Enum):
     COLOR = auto()
     FACTORS = auto()  # one number, or in space one for each axis
     INERTIA = auto()  # the same, or in space a matrix
+    PER_AXIS = auto()  # one number, or one for each dimension
     NAMES = auto()  # two names
 
 
@@ -59,16 +60,42 @@ class Rule:
     may_be_huge: bool = False  # as a way to say that there is no limit
 
 
+@dataclass(frozen=True)
+class Unit:
+    """The kind of a key's value, as its SI unit: `radius: Annotated[Positive, LENGTH]`. A key with none takes any."""
+
+    si: str  # empty for a plain number
+    turning: str | None = None  # in its place, on a joint that turns. A part that is no joint takes either
+    per_size: bool = False  # it is per volume, per area in the plane, or per length for a shape that has no volume
+
+
+PLAIN, LENGTH, ANGLE, TIME, MASS = Unit(""), Unit("m"), Unit("rad"), Unit("s"), Unit("kg")
+SPEED, ANGULAR_SPEED, FORCE, TORQUE = Unit("m/s"), Unit("rad/s"), Unit("N"), Unit("N m")
+STIFFNESS, DAMPING, DENSITY = Unit("N/m"), Unit("N s/m"), Unit("kg", per_size=True)
+JOINT_POSITION, JOINT_SPEED, JOINT_EFFORT = Unit("m", "rad"), Unit("m/s", "rad/s"), Unit("N", "N m")
+
+
 def to_number(value: object) -> float | str:
-    """A finite float, or the text of an expression that uses names."""
+    """A finite float, or the text of an expression that uses names, tables or units."""
     if isinstance(value, str):
         expression = parse(value)
-        return value if expression.names else expression.number(float)
+        if expression.names or expression.tables:
+            return value
+        number = expression.number(float)
+        return value if expression.has_units else number
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise ValueError(f"{_shown(value)} is not a number. Write a number, or an expression in quotes.")
     if not -1e300 < cast(float, value) < 1e300:
         raise ValueError(f"{_shown(value)} is not a finite number. Write a finite one.")
     return float(cast(float, value))
+
+
+def to_plain(value: object) -> float | str:
+    """The same where any kind of unit will do, so that only the number in SI is kept."""
+    number = to_number(value)
+    if isinstance(number, str) and not (parse(number).names or parse(number).tables):
+        return parse(number).number(float)
+    return number
 
 
 def _shown(value: object) -> str:
@@ -116,10 +143,33 @@ def _to_grid(value: Written) -> tuple[Written, ...]:
 
 
 def _to_plain_row(value: Written) -> tuple[float | str, ...]:
-    row = to_vector(value)
+    row = _to_tuple(value, to_plain)
     if str in set(map(type, row)):
         raise ValueError("its entries can't use parameters. Write numbers.")
     return row
+
+
+def _to_series(value: Written) -> tuple[float, ...]:
+    """Plain numbers, of which there may be very many."""
+    entries = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, lambda entry: entry)
+    if set(map(type, entries)) == {float} and math.isfinite(sum(entries)):
+        return entries
+    found = []
+    for place, entry in enumerate(entries, 1):
+        try:
+            number = to_plain(entry)
+        except ValueError as error:
+            raise ValueError(f"entry {place}: {error}") from None
+        if isinstance(number, str):
+            raise ValueError(f"entry {place} uses a name. Write numbers, and scale the table where it is called.")
+        found.append(number)
+    return tuple(found)
+
+
+def _to_header(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{_shown(value)} is not a header. Write the column's name in quotes.")
+    return value.strip()
 
 
 def _to_name(value: object) -> str:
@@ -149,27 +199,31 @@ Longest = Annotated[Written, _NUMBER, Rule(bounds=Bounds.POSITIVE, defaults_to_z
 NotNegative = Annotated[Written, _NUMBER, Rule(bounds=Bounds.NOT_NEGATIVE)]
 Amount = Annotated[Written, _NUMBER, Rule(bounds=Bounds.NOT_NEGATIVE, defaults_to_zero=False)]
 Resistance = Annotated[Written, _NUMBER, Rule(bounds=Bounds.RESISTING)]
-Share = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SHARE)]
-Sign = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SIGN)]
-Angle = Annotated[Written, _NUMBER, Rule(Form.ANGLE)]
+Share = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SHARE), PLAIN]
+Sign = Annotated[Written, _NUMBER, Rule(bounds=Bounds.SIGN), PLAIN]
+Angle = Annotated[Written, _NUMBER, Rule(Form.ANGLE), ANGLE]
 
-Vector = Annotated[Written, _VECTOR, Rule(Form.VECTOR)]
+Vector = Annotated[Written, _VECTOR, Rule(Form.VECTOR), LENGTH]  # a point
 FreeVector = Annotated[Written, _VECTOR, Rule(Form.VECTOR, is_free=True)]
-Edges = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.POSITIVE)]
+Edges = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.POSITIVE), LENGTH]
 Direction = Annotated[Written, _VECTOR, Rule(Form.VECTOR, Bounds.DIRECTION)]
 Axis = Annotated[Written, _VECTOR, Rule(Form.AXIS, Bounds.DIRECTION)]
-Rpy = Annotated[Written, _VECTOR, Rule(Form.RPY)]
-Quaternion = Annotated[Written, _VECTOR, Rule(Form.QUATERNION, Bounds.DIRECTION)]
-Color = Annotated[Written, _VECTOR, Rule(Form.COLOR)]
+Rpy = Annotated[Written, _VECTOR, Rule(Form.RPY), ANGLE]
+Quaternion = Annotated[Written, _VECTOR, Rule(Form.QUATERNION, Bounds.DIRECTION), PLAIN]
+Color = Annotated[Written, _VECTOR, Rule(Form.COLOR), PLAIN]
 Spin = Annotated[Written, _TENSOR, Rule(Form.SPIN)]
 Factors = Annotated[Written, _TENSOR, Rule(Form.FACTORS, defaults_to_zero=False)]
-Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False)]
+PerAxis = Annotated[Written, _TENSOR, Rule(Form.PER_AXIS, Bounds.NOT_NEGATIVE)]
+PerTurn = Annotated[Written, _TENSOR, Rule(Form.FACTORS, Bounds.NOT_NEGATIVE)]
+Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False), Unit("kg m^2")]
 
-Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS)]
+Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS), LENGTH]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]
-Extent = Annotated[Written, _pair_of(to_number), Rule(Form.EXTENT, Bounds.POSITIVE)]
+Extent = Annotated[Written, _pair_of(to_number), Rule(Form.EXTENT, Bounds.POSITIVE), LENGTH]
 Grid = Annotated[Written, PlainValidator(_to_grid)]
+Series = Annotated[Written, PlainValidator(_to_series)]
+Headers = Annotated[Written, _pair_of(_to_header)]
 
 Live = Annotated[Written, _or_function(to_number), Rule(live=True)]
 OfTime = Annotated[Written, _or_function(to_number), Rule(live=True, of_time_only=True)]

@@ -5,7 +5,7 @@ A part is an instance of its kind: the record of its keys. Code that has an `Ele
 
 from collections.abc import Mapping
 from types import FunctionType
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from pydantic import ConfigDict
 
@@ -16,6 +16,12 @@ from holonom.parts.picture import Piece
 from holonom.parts.record import Part
 from holonom.parts.stages import Checking, Context, Dice, Placing
 from holonom.parts.terms import Terms
+
+
+class Gains(NamedTuple):
+    stiffness: float
+    damping: float
+    turning: bool  # they resist a turn, and not a slide
 
 
 class Typed(Part):
@@ -112,6 +118,11 @@ class Kind(Typed):
     def own_columns(self, dimensions: int) -> list[str]:
         """With those that only some parts of its kind have."""
         return self.columns(dimensions)
+
+    @classmethod
+    def gains(cls, element: Element) -> list[Gains]:
+        """Its strongest springs and dampers, unless it `is_spring`. A fixed step takes stiff ones implicitly."""
+        return []
 
     @classmethod
     def picture(cls, element: Element, flat: bool) -> list[Piece]:

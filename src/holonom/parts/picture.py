@@ -22,6 +22,12 @@ class Ball(NamedTuple):
     radius: float  # in gauges
 
 
+class Sleeve(NamedTuple):
+    """A rubber ring with a steel core, at the first end."""
+
+    axis: Vec
+
+
 class Rail(NamedTuple):
     """On the first body, as far as the second end travels along it."""
 
@@ -68,4 +74,4 @@ class Floor(NamedTuple):
     normal: Vec
 
 
-Piece = Pin | Ball | Rail | Strut | Cord | Coil | Teeth | Wheel | Floor
+Piece = Pin | Ball | Sleeve | Rail | Strut | Cord | Coil | Teeth | Wheel | Floor

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from holonom.errors import InputError
 from holonom.names import suggest
-from holonom.parts.keys import Rule, Written
+from holonom.parts.keys import Rule, Unit, Written
 
 
 class Part(BaseModel):
@@ -40,6 +40,13 @@ def rules_of(record: type[Part]) -> dict[str, Rule]:
     """The rule of each key that has one. Text and flags have none."""
     fields = record.model_fields.items()
     return {key: entry for key, field in fields for entry in field.metadata if isinstance(entry, Rule)}
+
+
+@cache
+def units_of(record: type[Part]) -> dict[str, Unit]:
+    """The kind of each key that has one. A key's own wins over that of its type."""
+    fields = record.model_fields.items()
+    return {key: entry for key, field in fields for entry in field.metadata if isinstance(entry, Unit)}
 
 
 def make_record(record: type[AnyPart], where: str, keys: Mapping[str, Written]) -> AnyPart:

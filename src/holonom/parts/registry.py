@@ -8,6 +8,7 @@ from holonom.names import suggest
 from holonom.parts.constraints.equation import Equation
 from holonom.parts.constraints.gear import Gear
 from holonom.parts.constraints.rolling import Rolling
+from holonom.parts.forces.bushing import Bushing
 from holonom.parts.forces.drag import Drag
 from holonom.parts.forces.force import PointForce
 from holonom.parts.forces.spring import Spring
@@ -111,6 +112,7 @@ FORCES = Registry(
     PointForce,
     Torque,
     Drag,
+    Bushing,
 )
 CONSTRAINTS = Registry(
     Constraint,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import casadi as ca
@@ -9,6 +10,7 @@ import numpy as np
 
 from holonom.codegen.intervals import Interval, enclose, magnitude
 from holonom.codegen.kernels import compiled
+from holonom.codegen.lookup_calls import search
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Place, Reader, Store, column, entries
 from holonom.codegen.structs import Function
@@ -16,6 +18,8 @@ from holonom.codegen.symbols import Scalar
 from holonom.equations.switches import Pulse, Switches
 from holonom.switching import ahead, choosing
 from holonom.switching.record import DETAILS, Switching
+
+_SWEEP_OF_A_MARK = 2.0  # so that a step may pass one of a table's marks, and not two
 
 
 @dataclass
@@ -88,14 +92,17 @@ class SwitchPrograms:
         waves = self._waves if is_frozen else []
         w.waves = len(waves)
         groups: dict[object, int] = {}
-        w.group = np.array([groups.setdefault((x.owners[0], x.columns), i) for i, x in enumerate(listed)])
+        kinds = [(x.owners[0], x.columns, x.steepest is None) for x in listed]
+        w.group = np.array([groups.setdefault(kind, i) for i, kind in enumerate(kinds)])
         w.on_state = int(np.count_nonzero(w.degree))
         w.can_slide = int(np.count_nonzero(w.degree * w.jumps))
 
         w.columns, w.column_rates = self.source.held, self.source.moving
+        if not is_frozen:
+            self._leave_out_knots()
         w.functions = self._compile(self._functions)
         w.describe = self._compile(self._details())
-        w.bound = self._compile(self._bounds(self.pulses + waves))
+        w.bound = self._compile(self._bounds(self.pulses + waves, is_frozen))
         if is_frozen:
             w.look_ahead = compiled(ahead.look_ahead)
             if count:
@@ -126,6 +133,15 @@ class SwitchPrograms:
         for name, size in sizes.items():
             setattr(w, name, np.zeros(size))
         return w
+
+    def _leave_out_knots(self) -> None:
+        """A fixed step need not follow a table's knots, unless they are a motion's kinks or a switch reads them."""
+        listed = self.switches.switches
+        readers = column([*(x.function for x in listed), *(x.argument for x in self.pulses)])
+        for k, switch in enumerate(listed):
+            is_read = ca.depends_on(readers, switch.modes[0]) or not self.constraints.keys().isdisjoint(switch.owners)
+            if switch.steepest is not None and not is_read:
+                self._functions[k] = 0.5
 
     def _on_readings(self, values: Sequence[Scalar]) -> list[Scalar]:
         def lookup(name: str) -> Scalar:
@@ -162,9 +178,11 @@ class SwitchPrograms:
         keys = self._on_readings([self.switches.frozen[path].values[0] for path in self.constraints])
         return details + [x for pair in zip(keys, self._rate(keys), strict=True) for x in pair]
 
-    def _bounds(self, pulses: Sequence[Pulse]) -> list[Scalar]:
+    def _bounds(self, pulses: Sequence[Pulse], is_frozen: bool) -> list[Scalar]:
         """Over the span from t to its end. The columns are taken to go on at their rates."""
-        timed = [0.0 if x.columns else u for x, u in zip(self.switches.switches, self._functions, strict=True)]
+        listed = self.switches.switches
+        bounded = self._on_readings([x.function if x.steepest is None else x.steepest for x in listed])
+        timed = [0.0 if x.columns else u for x, u in zip(listed, bounded, strict=True)]
         wanted = self._rate(timed) + self._on_readings([pulse.argument for pulse in pulses])
         moving = column([self._t, *self._values])
         ahead_of_t = ca.SX.sym("ahead")
@@ -173,10 +191,13 @@ class SwitchPrograms:
         function = ca.Function("foreseen", [column([ahead_of_t, *others])], [ca.densify(foreseen)])
         found = enclose(function, [Interval(ca.SX(0), self._end - self._t), *map(Interval.point, others)])
         exponents = self._on_readings([pulse.exponent for pulse in pulses])
-        sweeps = map(self._sweep, pulses, found[len(timed) :], exponents)
+        sweeps = map(partial(self._sweep, is_frozen), pulses, found[len(timed) :], exponents)
         return [*(end for slope in found[: len(timed)] for end in slope), *sweeps]
 
-    def _sweep(self, pulse: Pulse, argument: Interval, exponent: Scalar) -> Scalar:
+    def _sweep(self, is_frozen: bool, pulse: Pulse, argument: Interval, exponent: Scalar) -> Scalar:
+        if pulse.marks is not None:
+            marks = pulse.marks.details if is_frozen else pulse.marks.flanks
+            return _SWEEP_OF_A_MARK * (search(marks, argument.high) - search(marks, argument.low))
         if pulse.scale == "linear":
             return argument.high - argument.low
         if pulse.scale == "logarithmic":

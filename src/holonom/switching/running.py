@@ -91,6 +91,10 @@ class RunningSwitches:
         w, programs = self.record, self.programs
         owners = [switch.owners[0] for switch in programs.switches.switches] + [x.owner for x in programs.pulses]
         said = []
+        # To pass several of a table's knots hides nothing. What lies between them is judged as a pulse.
+        w.hidden_at[[k for k, switch in enumerate(programs.switches.switches) if switch.steepest is not None]] = (
+            math.nan
+        )
         for hidden, what in ((slice(w.count), "a switch came and went"), (slice(w.count, None), "a pulse rose")):
             times = w.hidden_at[hidden]
             if not np.isnan(times).all():

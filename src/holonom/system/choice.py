@@ -71,16 +71,19 @@ def _is_spring(element: Element) -> bool:
     return element.kind is not None and element.kind.is_spring
 
 
+def _lightness(assembled: AssembledModel, element: Element, turning: bool) -> float:
+    """How readily its ends move: in 1/kg, or in 1/(kg m²) if it turns."""
+    starts, mobility = assembled.cartesian.layout.velocity_start, assembled.cartesian.weights.mobility
+    # A node's first speed is a slide, and a body's last is a turn.
+    return sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in element.nodes + element.others if n >= 0)
+
+
 def _springs(assembled: AssembledModel) -> Iterator[tuple[Element, float]]:
-    """Each spring, with how readily its ends move: in 1/kg, or in 1/(kg m²) if it turns."""
-    cartesian = assembled.cartesian
-    starts, mobility = cartesian.layout.velocity_start, cartesian.weights.mobility
+    """Each spring, with its lightness."""
     for element in assembled.mechanism.elements:
         if _is_spring(element) and (element.data["stiffness"] or element.data.get("damping")):
             turning = element.is_joint and element.joint.turns
-            # A node's first speed is a slide, and a body's last is a turn.
-            nodes = element.nodes + element.others
-            yield element, sum(mobility[starts[n + 1] - 1 if turning else starts[n]] for n in nodes if n >= 0)
+            yield element, _lightness(assembled, element, turning)
 
 
 def very_stiff(assembled: AssembledModel) -> list[str]:
@@ -92,10 +95,11 @@ def very_stiff(assembled: AssembledModel) -> list[str]:
 def has_stiff_gains(assembled: AssembledModel) -> bool:
     """Whether a spring or a damper is so fast that it would hold down an explicit step."""
     rate = _STIFF * (assembled.pace or 1.0)
-    return any(
-        element.data["stiffness"] * lightness > rate**2 or element.data.get("damping", 0.0) * lightness > rate
-        for element, lightness in _springs(assembled)
-    )
+    found = [(e.data["stiffness"], e.data.get("damping", 0.0), lightness) for e, lightness in _springs(assembled)]
+    for element in assembled.mechanism.elements:
+        for stiffness, damping, turning in element.kind.gains(element) if element.kind else ():
+            found.append((stiffness, damping, _lightness(assembled, element, turning)))
+    return any(stiffness * lightness > rate**2 or damping * lightness > rate for stiffness, damping, lightness in found)
 
 
 def implicit_cost(assembled: AssembledModel) -> float:

@@ -72,13 +72,13 @@ def blank_flow(size: int, positions: int, controlled: int, lanes: int = 1) -> Fl
     flow.converged = np.zeros(lanes, np.int32)
     flow.dropped = np.zeros(lanes, np.int32)
     flow.saved = aligned(flow.size)
+    flow.user_index, flow.user_size, flow.user_span = np.zeros(0, np.int32), np.zeros(0), np.zeros(1)
     return flow
 
 
 def add_user_states(flow: Flow, places: np.ndarray, sizes: np.ndarray) -> None:
     flow.user_states, flow.user_index, flow.user_size = len(places), places, sizes
     flow.unit[places] = USER_STATE_UNIT
-    flow.user_span = np.zeros(1)
 
 
 @kernel

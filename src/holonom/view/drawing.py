@@ -110,6 +110,8 @@ class Drawing:
                     self._pin(ends[end], axis, radius * gauge, length * gauge)
                 case picture.Ball(end, radius):
                     self.pieces.fix(self._ball, ends[end], radius * gauge, (225, 228, 232))
+                case picture.Sleeve(axis):
+                    self._sleeve(ends[0], axis)
                 case picture.Rail(axis):
                     self._add_rail(ends[0], ends[1], np.array(axis))
                 case picture.Strut(radius):
@@ -160,6 +162,12 @@ class Drawing:
     def _pin(self, at: Point, axis: Vector, radius: float, length: float) -> None:
         self.pieces.fix(solids.cylinder(), at, (radius, radius, length), (225, 228, 232), z_to(axis))
         self.pieces.fix(solids.cylinder(), at, (0.55 * radius, 0.55 * radius, 1.15 * length), DARK, z_to(axis))
+
+    def _sleeve(self, at: Point, axis: Vector) -> None:
+        gauge = self.gauge
+        length = (16 if self.flat else 5) * gauge
+        self.pieces.fix(solids.cylinder(), at, (2.4 * gauge, 2.4 * gauge, length), (38, 38, 42), z_to(axis))
+        self.pieces.fix(solids.cylinder(), at, (gauge, gauge, 1.2 * length), (225, 228, 232), z_to(axis))
 
     def _add_rail(self, first: Point, second: Point, axis: np.ndarray) -> None:
         def along(frame: Frame) -> float:

@@ -121,4 +121,7 @@ def _applied(sim: Simulator, mechanism: Mechanism, written: object) -> np.ndarra
     def lookup(name: str) -> float:
         return mechanism.parameters[name] if name in mechanism.parameters else sim[name]
 
-    return np.array(written(sim.t, State(lookup)) if callable(written) else on_symbols(written, lookup), float).ravel()
+    curves = mechanism.model.parameter_values().curves
+    return np.array(
+        written(sim.t, State(lookup)) if callable(written) else on_symbols(written, lookup, curves), float
+    ).ravel()

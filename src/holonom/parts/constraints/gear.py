@@ -10,7 +10,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Datum, Element, StopSetting
-from holonom.parts.keys import Amount, Extent, Names, NotNegative, Number, Share, Written
+from holonom.parts.keys import JOINT_POSITION, Amount, Extent, Names, NotNegative, Number, Share, Written
 from holonom.parts.kind import Constraint
 from holonom.parts.picture import Piece, Teeth
 from holonom.parts.stages import Checking, Context, Dice, Placing
@@ -29,7 +29,7 @@ class Gear(Constraint):
 
     between: Annotated[Names, "two joints"]
     ratio: Number = None
-    offset: Number = None
+    offset: Annotated[Number, JOINT_POSITION] = None
     radii: Annotated[Extent, "of the pitch circles, in place of `ratio`"] = None
     pressure_angle: Annotated[Amount, "20° by default"] = None
     internal: Annotated[bool, "the larger gear is a ring"] = False

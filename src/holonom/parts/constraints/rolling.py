@@ -7,6 +7,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.keys import (
+    LENGTH,
     Amount,
     Axis,
     Direction,
@@ -26,7 +27,7 @@ class Rolling(Constraint):
     name = "rolling"
 
     on: Name
-    radius: Amount
+    radius: Annotated[Amount, LENGTH]
     center: Annotated[Vector, "local"] = None
     axis: Annotated[Axis, "local"] = None
     point: Annotated[Vector, "on the plane"] = None

@@ -1,14 +1,18 @@
 """Drag in a fluid."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.keys import (
+    DAMPING,
+    SPEED,
     LiveVector,
     Name,
     Resistance,
+    Unit,
     Written,
 )
 from holonom.parts.kind import Force
@@ -22,9 +26,9 @@ class Drag(Force):
     name = "drag"
 
     on: Name
-    linear: Resistance = None
-    quadratic: Resistance = None
-    wind: LiveVector = None
+    linear: Annotated[Resistance, DAMPING] = None
+    quadratic: Annotated[Resistance, Unit("kg/m")] = None
+    wind: Annotated[LiveVector, SPEED] = None
 
     def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:
         model.check_on(where, self.on)

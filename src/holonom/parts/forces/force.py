@@ -7,6 +7,7 @@ from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.forces.applied import applied_terms, check_against, place_against
 from holonom.parts.keys import (
+    FORCE,
     Axes,
     LiveVector,
     Name,
@@ -25,7 +26,7 @@ class PointForce(Force):
 
     on: Name
     point: Annotated[Vector, "local"] = None
-    value: LiveVector
+    value: Annotated[LiveVector, FORCE]
     frame: Axes = "world"
     against: Annotated[Name | None, "the body that takes the reaction, at the same point in space"] = None
 

@@ -8,6 +8,10 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.keys import (
+    DAMPING,
+    FORCE,
+    LENGTH,
+    STIFFNESS,
     Amount,
     Live,
     Names,
@@ -31,10 +35,10 @@ class Spring(Force):
 
     between: Names
     points: Annotated[Points, "local"] = None
-    stiffness: Resistance = None
-    damping: Resistance = None
-    rest_length: Annotated[Amount, "by default as written"] = None
-    tension: Annotated[Live, "added to the linear part"] = None
+    stiffness: Annotated[Resistance, STIFFNESS] = None
+    damping: Annotated[Resistance, DAMPING] = None
+    rest_length: Annotated[Amount, LENGTH, "by default as written"] = None
+    tension: Annotated[Live, FORCE, "added to the linear part"] = None
     over: Pulleys = ()
 
     def check(self, where: str, values: Mapping[str, Datum], model: Checking) -> None:

@@ -8,6 +8,7 @@ from holonom.linalg import algebra as alg
 from holonom.parts.element import Datum, Element
 from holonom.parts.forces.applied import applied_terms, check_against, place_against
 from holonom.parts.keys import (
+    TORQUE,
     Axes,
     LiveSpin,
     Name,
@@ -24,7 +25,7 @@ class Torque(Force):
     name = "torque"
 
     on: Name
-    value: Annotated[LiveSpin, "a number in 2D"]
+    value: Annotated[LiveSpin, TORQUE, "a number in 2D"]
     frame: Axes = "world"
     against: Annotated[Name | None, "the body that takes the reaction"] = None
 

@@ -6,7 +6,7 @@ from holonom.linalg import algebra as alg
 from holonom.parts.element import Element
 from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import Joint
-from holonom.parts.keys import Positive
+from holonom.parts.keys import LENGTH, Positive
 from holonom.parts.picture import Piece, Strut
 from holonom.parts.stages import Context, Placing
 from holonom.parts.terms import Row, Terms
@@ -21,7 +21,7 @@ class Distance(Joint):
     holds_particles = True
     ends_apart = True
 
-    length: Annotated[Positive, "by default as written"] = None
+    length: Annotated[Positive, LENGTH, "by default as written"] = None
 
     def place(self, element: Element, mechanism: Placing) -> None:
         self.place_length(element, mechanism, self.length)

@@ -12,6 +12,7 @@ from holonom.parts.element import Datum, Element, StopSetting
 from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import Joint
 from holonom.parts.keys import (
+    LENGTH,
     Longest,
     NotNegative,
     Share,
@@ -31,8 +32,8 @@ class Rope(Joint):
     holds_particles = True
     ends_apart = True
 
-    max_length: Annotated[Longest, "by default as written"] = None
-    min_length: NotNegative = None
+    max_length: Annotated[Longest, LENGTH, "by default as written"] = None
+    min_length: Annotated[NotNegative, LENGTH] = None
     restitution: Share = None
     grip: Annotated[bool, "snapping taut also stops the motion across it"] = False
     over: Pulleys = ()

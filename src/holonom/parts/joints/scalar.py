@@ -1,13 +1,26 @@
 """Joints that have one position, and the drives, springs and stops along it."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Element, StopSetting
 from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import AxialJoint
-from holonom.parts.keys import Interval, Live, NotNegative, Number, OfTime, Resistance, Share, Written
+from holonom.parts.keys import (
+    JOINT_EFFORT,
+    JOINT_POSITION,
+    JOINT_SPEED,
+    Interval,
+    Live,
+    NotNegative,
+    Number,
+    OfTime,
+    Resistance,
+    Share,
+    Unit,
+    Written,
+)
 from holonom.parts.stages import Context, Dice, Placing
 from holonom.parts.terms import Load, Row, Stop, Terms
 
@@ -19,17 +32,17 @@ class ScalarJoint(AxialJoint):
     has_position: ClassVar[bool] = True
     is_spring: ClassVar[bool] = True
 
-    position: Number = None
-    velocity: Number = None
-    limits: Interval = None
+    position: Annotated[Number, JOINT_POSITION] = None
+    velocity: Annotated[Number, JOINT_SPEED] = None
+    limits: Annotated[Interval, JOINT_POSITION] = None
     restitution: Share = None
-    friction: NotNegative = None
-    armature: NotNegative = None
-    stiffness: Resistance = None
-    rest_position: Number = None
-    damping: Resistance = None
-    effort: Live = None
-    motion: OfTime = None
+    friction: Annotated[NotNegative, JOINT_EFFORT] = None
+    armature: Annotated[NotNegative, Unit("kg", "kg m^2")] = None
+    stiffness: Annotated[Resistance, Unit("N/m", "N m/rad")] = None
+    rest_position: Annotated[Number, JOINT_POSITION] = None
+    damping: Annotated[Resistance, Unit("N s/m", "N m s/rad")] = None
+    effort: Annotated[Live, JOINT_EFFORT] = None
+    motion: Annotated[OfTime, JOINT_POSITION] = None
 
     @classmethod
     def coordinate(cls, g: JointGeometry) -> tuple[Scalar, Scalar]:

@@ -8,6 +8,7 @@ from holonom.parts.joints.geometry import JointGeometry
 from holonom.parts.joints.kind import Freedom
 from holonom.parts.joints.scalar import ScalarJoint
 from holonom.parts.keys import (
+    LENGTH,
     Number,
     Written,
 )
@@ -22,7 +23,7 @@ class Screw(ScalarJoint):
     name = "screw"
     turns = True
 
-    pitch: Annotated[Number, "in metres a turn"] = None
+    pitch: Annotated[Number, LENGTH, "in metres a turn"] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

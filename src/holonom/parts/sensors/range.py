@@ -9,7 +9,7 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.names import GROUND
 from holonom.parts.element import Datum, Element
-from holonom.parts.keys import Direction, Name, Positive, Vector, Written
+from holonom.parts.keys import LENGTH, Direction, Name, Positive, Vector, Written
 from holonom.parts.kind import Sensor
 from holonom.parts.sensors import rays
 from holonom.parts.shapes.kind import Geometry, Primitive
@@ -25,7 +25,7 @@ class Range(Sensor):
     on: Name
     point: Annotated[Vector, "local"] = None
     direction: Annotated[Direction, "local"] = None
-    max: Positive = None
+    max: Annotated[Positive, LENGTH] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from holonom.parts.keys import (
+    LENGTH,
     Amount,
     Evaluate,
     Positive,
@@ -18,8 +19,8 @@ class Capsule(Shape):
 
     name = "capsule"
 
-    radius: Amount = None
-    length: Annotated[Positive, "between the caps' centres"] = None
+    radius: Annotated[Amount, LENGTH] = None
+    length: Annotated[Positive, LENGTH, "between the caps' centres"] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

@@ -1,8 +1,10 @@
 """The cylinder."""
 
 import math
+from typing import Annotated
 
 from holonom.parts.keys import (
+    LENGTH,
     Amount,
     Evaluate,
     Positive,
@@ -17,8 +19,8 @@ class Cylinder(Shape):
 
     name = "cylinder"
 
-    radius: Amount = None
-    length: Positive = None
+    radius: Annotated[Amount, LENGTH] = None
+    length: Annotated[Positive, LENGTH] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

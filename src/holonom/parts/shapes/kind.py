@@ -2,14 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.parts.element import Datum
-from holonom.parts.keys import Amount, Angle, Color, Evaluate, NotNegative, Quaternion, Rpy, Share, Vector, Written
+from holonom.parts.keys import (
+    DENSITY,
+    MASS,
+    PLAIN,
+    Amount,
+    Angle,
+    Color,
+    Evaluate,
+    NotNegative,
+    Quaternion,
+    Rpy,
+    Share,
+    Vector,
+    Written,
+)
 from holonom.parts.kind import Retypable
 from holonom.parts.stages import Checking
 
@@ -64,10 +78,10 @@ class Shape(Retypable):
     angle: Angle = None
     quaternion: Quaternion = None
     rpy: Rpy = None
-    mass: Amount = None
-    density: Amount = None
+    mass: Annotated[Amount, MASS] = None
+    density: Annotated[Amount, DENSITY] = None
     color: Color = None
-    friction: NotNegative = None
+    friction: Annotated[NotNegative, PLAIN] = None
     restitution: Share = None
     collide: bool | None = None
 

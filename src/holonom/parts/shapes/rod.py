@@ -1,6 +1,8 @@
 """The slender rod."""
 
-from holonom.parts.keys import Evaluate, Positive, Written
+from typing import Annotated
+
+from holonom.parts.keys import LENGTH, Evaluate, Positive, Written
 from holonom.parts.shapes.kind import Geometry, MassProperties, Primitive, Shape, centred
 from holonom.parts.stages import Dice
 
@@ -11,7 +13,7 @@ class Rod(Shape):
     name = "rod"
     has_volume = False
 
-    length: Positive = None
+    length: Annotated[Positive, LENGTH] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

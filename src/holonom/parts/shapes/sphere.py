@@ -1,8 +1,10 @@
 """The sphere."""
 
 import math
+from typing import Annotated
 
 from holonom.parts.keys import (
+    LENGTH,
     Amount,
     Evaluate,
     Written,
@@ -16,7 +18,7 @@ class Sphere(Shape):
 
     name = "sphere"
 
-    radius: Amount = None
+    radius: Annotated[Amount, LENGTH] = None
 
     @classmethod
     def needs(cls, dimensions: int) -> set[str]:

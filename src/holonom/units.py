@@ -1,8 +1,8 @@
-"""The units of measured columns. Pint reads them, and is imported only for one that needs converting."""
+"""The units of values and of measured columns. Pint reads them, and is imported only for one that needs converting."""
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from holonom.errors import InputError
@@ -17,6 +17,8 @@ _POSITIONS = ("m", "mm", "cm", "km", "um", "µm", "in", "ft", "rad", "deg", "°"
 # Loggers write these words in any letter case. Pint goes by case, and has knots for "kn" and a yarn count for "Nm".
 _ALIASES = {word: word for word in (*_TIMES, *_POSITIONS, "rpm")}
 _ALIASES |= {"rev": "turn", "n": "N", "kn": "kN", "nm": "(N*m)", "j": "J"}
+_PRODUCTS = {"kNm": "(kN*m)", "mNm": "(mN*m)", "Nmm": "(N*mm)", "Ncm": "(N*cm)", "Ns": "(N*s)", "Nms": "(N*m*s)"}
+_PLAIN_SI = ("s", "m", "rad", "N", "m/s", "rad/s", "N m", "Pa")
 _COMMON = {*_NO_UNIT, *_ALIASES, "n m", "n·m", "n*m"}
 _COMMON |= {position + rate for position in _POSITIONS for rate in ("/s", "/s²", "/s^2", "/s2")}
 _WORD = re.compile(r"[A-Za-zµμ]+")
@@ -29,8 +31,41 @@ def is_common_unit(text: str) -> bool:
     return text.lower() in _COMMON
 
 
-def is_time_unit(text: str) -> bool:
-    return text.lower() in _TIMES
+def is_time_or_position_unit(text: str) -> bool:
+    return text.lower() in (*_TIMES, *_POSITIONS, "rpm")
+
+
+def factor_of(unit: str) -> float | None:
+    """What turns a value in this unit into SI, or None if it is no unit."""
+    reading = _reading(unit)
+    return None if reading is None else float(reading.magnitude)
+
+
+def factor_of_column(written: str, where: str) -> float:
+    """The same for a column of any kind."""
+    factor = 1.0 if written in (*_NO_UNIT, *_PLAIN_SI) else factor_of(written)
+    if factor is None:
+        raise InputError(f'{where}: the unit "{written}" is not known, or has an offset as °C has. Convert it to SI.')
+    return factor
+
+
+def is_kind_of(unit: str, wanted: str) -> bool:
+    """Whether it measures what the SI unit `wanted` does. In a stiffness or the like, the radian may be left out."""
+    reading = _reading(unit)
+    kinds = [wanted, wanted.removesuffix("/rad")]
+    return reading is not None and any(
+        reading.units == _registry().Quantity(1.0, x).to_base_units().units for x in kinds
+    )
+
+
+@lru_cache(maxsize=1024)
+def _reading(unit: str) -> "PlainQuantity[float] | None":
+    """With no dimension to go by, "nm" is a nanometre and "Nm" a newton metre."""
+    return _in_si(_WORD.sub(lambda word: "nm" if word[0] == "nm" else _aliased(word), unit))
+
+
+def _aliased(word: re.Match[str]) -> str:
+    return _PRODUCTS.get(word[0]) or _ALIASES.get(word[0].lower(), word[0])
 
 
 def factor_to_si(written: str, wanted: str, where: str) -> float:
@@ -40,7 +75,7 @@ def factor_to_si(written: str, wanted: str, where: str) -> float:
     """
     if written in (*_NO_UNIT, wanted):
         return 1.0
-    aliased = _WORD.sub(lambda word: _ALIASES.get(word[0].lower(), word[0]), written)
+    aliased = _WORD.sub(_aliased, written)
     readings = [reading for reading in map(_in_si, (aliased, written)) if reading is not None]
     if not readings:
         raise InputError(f'{where}: the unit "{written}" is not known. Convert it to SI, or to mm or deg.')

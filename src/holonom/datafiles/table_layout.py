@@ -7,12 +7,17 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from holonom import limits
+from holonom.datafiles.text import read_bytes, read_text
 from holonom.errors import InputError
-from holonom.formats.units import is_common_unit, is_time_unit
+from holonom.units import is_common_unit, is_time_or_position_unit
 
 GAPS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "?")
 _SEPARATORS = "\t;|, "
 _LINES_TO_SAMPLE = 500
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A typographic minus, the spaces that group thousands, and the zero bytes with which a logger pads its file.
+_PLAIN_CHARACTERS = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\0": None})
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,' ]\d+)*[.,]?|[.,]\d+)(?:[eE][-+]?\d+)?")
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 
@@ -35,8 +40,14 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+def read_lines(path: Path) -> list[str]:
+    if read_bytes(path, limits.DATA_BYTES).startswith(_WORKBOOK_MARKS):
+        raise InputError(f"{path.name} is a workbook or an archive, and not text. Save the sheet as CSV.")
+    return read_text(path, [], limits.DATA_BYTES).translate(_PLAIN_CHARACTERS).split("\n")
+
+
 def find_layout(path: Path, lines: list[str], is_time: Callable[[str], bool]) -> Layout:
-    """`is_time` says whether a column of some name holds the times."""
+    """`is_time` says whether a column of some name holds the times, or whatever else the rows go by."""
     sample = lines[:_LINES_TO_SAMPLE]
     separator = max(_SEPARATORS, key=lambda mark: sum(_is_data(row.cells) for row in _rows(path, sample, mark)))
     above, first_line = _above_the_data(path, _rows(path, lines, separator))
@@ -110,7 +121,7 @@ def _are_common_units(cells: list[str]) -> bool:
 
 def _are_units(cells: list[str], time_column: int) -> bool:
     under_the_time = cells[time_column] if time_column < len(cells) else ""
-    return is_time_unit(under_the_time.strip("()[]")) or _are_common_units(cells)
+    return is_time_or_position_unit(under_the_time.strip("()[]")) or _are_common_units(cells)
 
 
 def _heading(title: str, unit_below: str = "") -> Heading:

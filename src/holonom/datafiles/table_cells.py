@@ -2,28 +2,37 @@
 
 import io
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from holonom.datafiles.table_layout import GAPS, Layout, is_comment, is_number, squeezed
 from holonom.errors import InputError
-from holonom.formats.table_layout import GAPS, Layout, is_comment, is_number, squeezed
 
 _PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
 
-def read_columns(path: Path, lines: list[str], layout: Layout) -> dict[int, np.ndarray]:
-    """The columns that hold any number, by their place in the header, with NaN in their gaps."""
+class Cells(NamedTuple):
+    columns: dict[int, np.ndarray]  # by their place in the header, with NaN in their gaps
+    lines: np.ndarray  # of each row in the file, from 1
+
+
+def read_columns(path: Path, lines: list[str], layout: Layout, wanted: Sequence[int] | None = None) -> Cells:
+    """Of the columns that hold any number, or of just the `wanted` ones."""
     cells = _read_cells(path, lines, layout)
+    cells = cells if wanted is None else cells[list(wanted)]
     numeric = cells.map(is_number).astype(bool)
     thousands = _thousands_mark(path, cells, numeric)
     columns = {}
-    for k, heading in enumerate(layout.headings):
-        if numeric[k].any():
+    for k in cells.columns:
+        heading = layout.headings[k]
+        if wanted is not None or numeric[k].any():
             # A column with no name is left out, so its cells need not be sound.
             columns[k] = _values(path, cells[k], numeric[k], thousands) if heading.name else np.zeros(0)
-    return columns
+    return Cells(columns, cells.index.to_numpy())
 
 
 def _read_cells(path: Path, lines: list[str], layout: Layout) -> pd.DataFrame:

@@ -1,0 +1,65 @@
+"""The units that values are written in: whether each is of the right kind for its key, and what may be misread."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from holonom.errors import InputError, tell
+from holonom.expressions import as_term, parse
+from holonom.model import parts
+from holonom.parts.keys import Written
+from holonom.parts.record import units_of
+from holonom.units import is_kind_of
+
+_ANGLE_RATE = re.compile(r"\s*[-+]?[0-9.][0-9.eE+-]*\s*(?:deg|°)\s*/\s*(s|sec|ms|min)(?:\^2|2|²)?\s*")
+_USUAL_AS_BOTH = ("m", "s")  # names of parameters that nobody would mean after a number with no *
+
+
+def check_units(path: str, written: Written, wanted: Sequence[str] | None) -> None:
+    """`wanted` are the SI units of which a value's must be a multiple. None takes any."""
+    if isinstance(written, tuple):
+        for entry in written:
+            if type(entry) is not float:
+                check_units(path, entry, wanted)
+        return
+    for unit in parse(written).units if isinstance(written, str) else ():
+        may_be_a_name = f" If {unit} is a name, put a * before it." if unit.isalpha() and as_term(written) else ""
+        if wanted is None and "t" in re.findall(r"\w+", unit) and as_term(written):
+            raise InputError(f'{path}: in "{written}", t would be a tonne. Put a * before the time, or write [t].')
+        if wanted is not None and not any(is_kind_of(unit, kind) for kind in wanted):
+            needed = f"is in {' or '.join(wanted)}" if any(wanted) else "has no unit"
+            cause = f'{needed}, and "{unit}" in "{written}" can\'t be converted to that'
+            raise InputError(f"{path}: {cause}. Correct the unit.{may_be_a_name}")
+
+
+def wanted_units(part: parts.Part, key: str, dimensions: int) -> list[str] | None:
+    unit = units_of(type(part)).get(key)
+    if unit is None:
+        return None
+    if unit.per_size:
+        shapes = part.shape if isinstance(part, parts.Body) else [part]
+        has_volume = any(getattr(shape, "has_volume", True) for shape in shapes)
+        return [f"{unit.si}/m^{dimensions}" if has_volume else f"{unit.si}/m"]
+    if unit.turning is None:
+        return [unit.si]
+    if isinstance(part, parts.Joint):
+        return [unit.turning if part.turns else unit.si]
+    return [unit.si, unit.turning]
+
+
+def with_angle_rates(value: Written, parameters: Collection[str]) -> Written:
+    """ "30 deg/s" is an expression that divides by s. Where there is no such parameter, it is a number and a unit."""
+    if isinstance(value, Mapping):
+        return {key: x if type(x) is float else with_angle_rates(x, parameters) for key, x in value.items()}
+    if type(value) in (list, tuple) and len(value) <= 3 and str in map(type, value):
+        return [with_angle_rates(entry, parameters) for entry in value]
+    found = _ANGLE_RATE.fullmatch(value) if isinstance(value, str) and "/" in value else None
+    return as_term(value) or value if found and found[1] not in parameters else value
+
+
+def warn_of_namesakes(name: str, written: Written, parameters: Collection[str]) -> None:
+    """A parameter takes a unit of any kind, so nothing else would tell that "2 g" is two grams."""
+    if isinstance(written, str) and parse(written).has_units and as_term(written):
+        (unit,) = parse(written).units
+        if unit in parameters and unit not in (name, *_USUAL_AS_BOTH):
+            remedy = f"Write * {unit} for the parameter, or [{unit}] to hide this."
+            tell([f'parameters.{name}: in "{written}", {unit} is taken as a unit. {remedy}'])

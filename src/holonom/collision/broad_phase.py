@@ -5,6 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, invoke, shifted
 from holonom.collision.narrow_phase import collide_pair
+from holonom.collision.outline_records import OUTLINE
 from holonom.collision.pair_records import is_left_out
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, ROUND, Grid, PairRules, Scene
 from holonom.collision.round_pairs import round_on_round
@@ -60,6 +61,8 @@ def find_points(s: Scene) -> None:
     """Hand the scene's pair to the narrow phase."""
     if s.kind[s.pair.first] == SURFACE:
         invoke(s.surfaces.collide, s, 0.0, s.frames, s.frames)
+    elif s.kind[s.pair.second] == OUTLINE:
+        invoke(s.outlines.collide, s, 0.0, s.frames, s.frames)
     elif s.kind[s.pair.first] == ROUND:
         round_on_round(s, 0.0, s.frames, s.frames)
     else:

@@ -2,6 +2,7 @@
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Code, Floats, Function, Ints, Struct
+from holonom.collision.outline_records import Outlines
 from holonom.collision.pair_records import LeftOut, PairList
 from holonom.collision.surface_records import Seams, Surfaces
 from holonom.collision.vectors import Vec3, store
@@ -107,6 +108,7 @@ class Scene(Function):
     pair: Pair
     manifolds: Manifolds
     surfaces: Surfaces  # only if it has any
+    outlines: Outlines  # only if it has a polygon
     seams: Seams
     advances: int  # whether this search follows the last such one along the motion, and is not a trial
     flat: int  # whether it is a plane model

@@ -129,6 +129,8 @@ class ContactProblem:
         c.search.scene.points.overflowed = False
         if c.search.scene.surfaces:
             c.search.scene.surfaces.tracks.clear()
+        if c.search.scene.outlines:
+            c.search.scene.outlines.tracks.count[:] = 0
         c.forces.inputs[: c.forces.size] = 0.0
         self.start_at(self.system.in_cartesian.start)
 

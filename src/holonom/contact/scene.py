@@ -17,6 +17,7 @@ from holonom.collision.surface_records import SURFACE
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
 from holonom.contact.pair_rules import pair_rules
+from holonom.contact.scene_outlines import outlines_of
 from holonom.contact.scene_pairs import MOST_LISTED, list_pairs, make_left_out
 from holonom.contact.scene_seams import seams_of
 from holonom.contact.scene_shapes import ShapeMaker
@@ -96,6 +97,7 @@ class SceneBuilder:
         scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:count].tolist()), self.welds)
         scene.grid = _grid(count, scene.reach[planes:count])
         self.surface_maker.equip(scene)
+        scene.outlines = outlines_of(scene, self.colliders)
         fixed = scene.cluster[:count] == self.welds.find(GROUND_INDEX)
         scene.seams = seams_of(scene, fixed, self.mechanism)
         scene.left_out = make_left_out(scene, self.mechanism, self.colliders)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holonom.collision import hulls
+from holonom.collision.outline_records import OUTLINE
 from holonom.collision.pairs import manifolds_for
 from holonom.collision.polytopes import POLYGONS_SIZE
 from holonom.collision.records import (
@@ -19,6 +20,7 @@ from holonom.collision.records import (
     Scene,
 )
 from holonom.contact.colliders import Collider
+from holonom.contact.scene_outlines import reach_and_thickness
 from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
@@ -68,6 +70,8 @@ class ShapeMaker:
         if geometry.primitive is Primitive.ROUND:
             skin = 0.0 if radius else SKIN * length
             return SceneShape(ROUND, owner, frame, (radius, half, skin), radius + half + skin, max(radius, 100 * skin))
+        if geometry.primitive is Primitive.OUTLINES:
+            return SceneShape(OUTLINE, owner, frame, alg.ZERO, *reach_and_thickness(geometry))
         if geometry.primitive is Primitive.CUBOID:
             halves = geometry.half_edges
             size = (*halves, length) if self.mechanism.flat else halves

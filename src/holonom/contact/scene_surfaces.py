@@ -8,6 +8,7 @@ import numpy as np
 
 from holonom.codegen.kernels import compiled
 from holonom.collision import tree
+from holonom.collision.outline_records import OUTLINE
 from holonom.collision.records import BOX, CYLINDER, HULL, PLANE, ROUND, Scene
 from holonom.collision.surface_records import (
     MOST_CANDIDATES,
@@ -89,7 +90,7 @@ class SurfaceMaker:
 def convex_kinds(shapes: Sequence[SceneShape]) -> list[int]:
     """The kinds that the convex kernels must serve. A ball or a box needs none of them on an edge."""
     convex = [shape for shape in shapes if shape.kind != SURFACE]
-    kinds = [shape.kind for shape in convex]
+    kinds = [shape.kind for shape in convex if shape.kind != OUTLINE]
     if len(convex) < len(shapes):
         kinds.append(PLANE)
         if not all(shape.kind in (PLANE, BOX) or (shape.kind == ROUND and shape.size[1] == 0) for shape in convex):

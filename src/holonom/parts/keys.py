@@ -37,6 +37,8 @@ class Form(Enum):
     INERTIA = auto()  # the same, or in space a matrix
     PER_AXIS = auto()  # one number, or one for each dimension
     NAMES = auto()  # two names
+    OUTLINE = auto()  # any number of points in the plane
+    OUTLINES = auto()  # a list of those
 
 
 class Bounds(Enum):
@@ -172,6 +174,23 @@ def _to_header(value: object) -> str:
     return value.strip()
 
 
+def _to_outline(value: Written) -> tuple[Written, ...]:
+    points = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, to_vector)
+    for number, point in enumerate(points, 1):
+        if len(point) != 2:
+            raise ValueError(f"point {number} has {len(point)} entries. Write each as [x, y].")
+    if len(points) < 3:
+        raise ValueError(f"an outline has {len(points)} points. Give it at least three.")
+    return points
+
+
+def _to_outlines(value: Written) -> tuple[Written, ...]:
+    lists = _to_tuple(value, lambda entry: _to_tensor(entry, 2))
+    if any(not isinstance(entry, tuple) or (entry and not isinstance(entry[0], tuple)) for entry in lists):
+        raise ValueError("needs a list of outlines, each a list of points, as in [[[0, 0], [1, 0], [0, 1]]].")
+    return tuple(map(_to_outline, lists))
+
+
 def _to_name(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{_shown(value)} is not a name. Write the name in quotes.")
@@ -221,6 +240,8 @@ Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS), LENGTH]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]
 Extent = Annotated[Written, _pair_of(to_number), Rule(Form.EXTENT, Bounds.POSITIVE), LENGTH]
+Corners = Annotated[Written, PlainValidator(_to_outline), Rule(Form.OUTLINE, defaults_to_zero=False), LENGTH]
+CornerLists = Annotated[Written, PlainValidator(_to_outlines), Rule(Form.OUTLINES, defaults_to_zero=False), LENGTH]
 Grid = Annotated[Written, PlainValidator(_to_grid)]
 Series = Annotated[Written, PlainValidator(_to_series)]
 Headers = Annotated[Written, _pair_of(_to_header)]

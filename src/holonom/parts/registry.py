@@ -35,6 +35,7 @@ from holonom.parts.shapes.cylinder import Cylinder
 from holonom.parts.shapes.heightfield import Heightfield
 from holonom.parts.shapes.kind import Shape
 from holonom.parts.shapes.mesh import Mesh
+from holonom.parts.shapes.polygon import Polygon
 from holonom.parts.shapes.rod import Rod
 from holonom.parts.shapes.sphere import Sphere
 
@@ -133,6 +134,7 @@ SHAPES = Registry(
     Cylinder,
     Capsule,
     Rod,
+    Polygon,
     Mesh,
     Heightfield,
 )

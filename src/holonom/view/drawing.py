@@ -22,6 +22,7 @@ from holonom.view import solids
 from holonom.view.geometry import Vector, inverse, rotate, z_to
 from holonom.view.motion import Frame
 from holonom.view.pieces import Color, Pieces, Point
+from holonom.view.plates import plate
 from holonom.view.teeth import drawn_gears
 
 PALETTE: list[Color] = [(66, 133, 200), (240, 145, 60), (84, 170, 110), (214, 90, 85), (148, 115, 195), (70, 178, 185)]
@@ -259,6 +260,9 @@ class Drawing:
         half[geometry.axis] += geometry.half_length
         if geometry.primitive is Primitive.SUPPORT:
             half = np.abs(self._hull(shape).corners).max(axis=0)
+        if geometry.primitive is Primitive.OUTLINES:
+            corners = plate(geometry).corners * [1, 1, 0]
+            at, half = at + rotate(turn, corners.mean(axis=0)), np.ptp(corners, axis=0) / 2
         return at + rotate(turn, np.clip(rotate(inverse(turn), point - at), -share * half, share * half))
 
     def _add_shape(self, node: int, shape: Shape) -> bool:
@@ -280,6 +284,8 @@ class Drawing:
             fix(solids.terrain(geometry), (node, at), 1.0, TERRAIN if shape.color is None else color, turn)
         elif geometry.primitive is Primitive.SUPPORT:
             fix(self._hull(shape), (node, at), 1.0, color, turn)
+        elif geometry.primitive is Primitive.OUTLINES:
+            fix(plate(geometry), (node, at - thickness * _Z), (1.0, 1.0, thickness), color, turn)
         elif geometry.primitive is Primitive.CUBOID:
             edges = 2 * np.array(alg.pad(geometry.half_edges)) + thickness * _Z
             fix(solids.box(), (node, at - thickness * _Z), edges, color, turn)

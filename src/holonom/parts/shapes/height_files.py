@@ -62,12 +62,17 @@ def _from_image(path: Path) -> np.ndarray:
         return np.array(image.convert("L"), float)[::-1] / 255
 
 
-def _from_text(path: Path) -> np.ndarray:
+def lines_of(path: Path) -> list[str]:
+    """Of a table of text, without comments, quotes, and the separators that end them."""
     data = path.read_bytes()
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    lines = [line.partition("#")[0].replace('"', "").rstrip(",; \t") for line in text.splitlines()]
-    separator = _separator("\n".join(lines))
+    return [line.partition("#")[0].replace('"', "").rstrip(",; \t") for line in text.splitlines()]
+
+
+def _from_text(path: Path) -> np.ndarray:
+    lines = lines_of(path)
+    separator = separator_of("\n".join(lines))
     rows: list[np.ndarray] = []
     for number, line in enumerate(lines, 1):
         if not line:
@@ -84,7 +89,7 @@ def _from_text(path: Path) -> np.ndarray:
     return np.array(rows)
 
 
-def _separator(text: str) -> str | None:
+def separator_of(text: str) -> str | None:
     """None stands for any white space. Where commas don't part the cells, they are decimal commas."""
     if ";" in text:
         return ";"

@@ -47,6 +47,7 @@ class Primitive(Enum):
     CYLINDER = auto()
     TRIANGLES = auto()  # of a mesh. `triangles.py` gives them, and those of a height field
     HEIGHTS = auto()
+    OUTLINES = auto()  # of a plate in the plane. `outline.py` gives their pieces
     SUPPORT = auto()  # any convex solid, by its support function. `convex.py` gives points of it
 
 
@@ -64,6 +65,8 @@ class Geometry(NamedTuple):
     piece: int | None = None  # if only this one of the convex pieces of a concave mesh is meant
     heights: tuple[Vec, ...] = ()  # of a height field that has no file
     support: Callable[[Vec, Evaluate], Sequence[Vec]] | None = None  # see `ConvexShape.support`
+    outlines: tuple[tuple[Vec, ...], ...] = ()  # the points of a plate's outer one, and then those of each hole
+    smooth: bool = False  # whether those are splines
 
 
 class Shape(Retypable):

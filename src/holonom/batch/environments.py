@@ -46,8 +46,8 @@ class _Shared:
         """A copy sets up cameras of its own."""
         return vars(self) | {"_cameras": {}}
 
-    def _start(self, which: np.ndarray, rng: np.random.Generator) -> None:
-        self._episodes.start(which, rng)
+    def _start(self, which: np.ndarray, rng: np.random.Generator, is_asked: bool = True) -> None:
+        self._episodes.start(which, rng, is_asked)
         self._started = True
         if self._cameras and self._episodes.paths:
             for index in self._cameras.keys() & which.tolist():
@@ -123,7 +123,7 @@ class Many(_Shared, VectorEnv[Any, Any, Any]):
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         reward, terminated, truncated, failures = self._advance(self._everyone[~self._ended], actions)
         if self._ended.any():
-            self._start(self._everyone[self._ended], self.np_random)
+            self._start(self._everyone[self._ended], self.np_random, is_asked=False)
         self._ended = terminated | truncated
         info: dict[str, Any] = {}
         for index, reason in failures.items():

@@ -35,7 +35,7 @@ class Job:
         if has_functions(model) or callable(method) or isinstance(method, Method):
             self.key = uuid.uuid4().hex  # the hash can't see what Python does
         else:
-            self.key = f"{self.identity} {hash(tuple(METHODS.values()))}"  # a name may be given to another method
+            self.key = f"{self.identity} {model._controls} {hash(tuple(METHODS.values()))}"  # a name may change hands
 
     def plan(self) -> Plan:
         with compiling:

@@ -20,7 +20,7 @@ from holonom.system.system import System
 
 # The first slots of a run's inputs.
 CLOCK = 0  # how far the run's own time is ahead of the stepper's, in s
-EFFORTS = 1  # one for each actuated joint, from here on
+EFFORTS = 1  # one for each actuated joint, and then for each control, from here on
 
 
 class Program:
@@ -61,6 +61,8 @@ class LaneGraphs:
         self.system, self.settings, self.tableau, self.columns = system, settings, tableau, columns
         eq = system.equations
         self._slots: list[Scalar] = [0.0] * (EFFORTS + len(eq.layout.actuated))
+        self.control_slots = {name: slot for slot, name in enumerate(eq.layout.control_of, len(self._slots))}
+        self._slots += [system.model.parameters[name] for name in self.control_slots]
         self._slot_of: dict[Hashable, int] = {}
         self.systems: list[LaneSystem] = []
         self.own = self._add_system(system)
@@ -112,6 +114,7 @@ class LaneGraphs:
         self.impact = [self._program(stages) for stages in impact_stages(self.system.equations)] if can_kink else []
         parameters = assembled.in_symbols[0].parameters
         self.parameter_slots = {name: int(self._slot(value).index) for name, value in parameters.items()}
+        self.parameter_slots |= self.control_slots
 
     def _add_rows(self) -> None:
         """In joint coordinates, reactions come from the Cartesian equations at the same state."""
@@ -161,7 +164,7 @@ class LaneGraphs:
         if place.array != "inputs":
             return Place(place.array, index)
         effort, row = index - int(eq.layout.efforts.index), index - int(eq.mask_place.index)
-        if 0 <= effort < len(eq.layout.actuated):
+        if 0 <= effort < len(eq.layout.actuated) + len(eq.layout.control_of):
             return Place("inputs", EFFORTS + effort)
         if 0 <= row < eq.rows:
             return Place("inputs", part.mask_slot + row)

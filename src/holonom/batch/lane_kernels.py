@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from holonom.batch.beginning import Beginning
 from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
-from holonom.simulation.driver_data import FINISHED, PAUSED, DriverData
+from holonom.simulation.driver_data import FINISHED, FULL, PAUSED, DriverData
 from holonom.simulation.driver_kernels import add_row, drive
 from holonom.simulation.tally import Tally, energy_scale, tally_rows
 from holonom.switching.record import MOTION_JUMPED, Switching, start_switches
@@ -60,6 +61,9 @@ class Batch(Function):
     which: Ints  # (count,) their rows in the tables
     done: int  # entries of `which` before the present group
     running: int  # 1 if the present group is loaded
+    is_in_turn: int  # 1 for one lane under any method. The next two then serve in place of the inputs and the watch
+    begin: Beginning
+    findings: Function  # returns 1 if a run must be left to `simulate`
 
 
 @kernel
@@ -72,18 +76,34 @@ def run_batch(batch: Batch, until: float, y: Floats, _out: Floats) -> int:
         if steps_left <= 0:
             return PAUSED
         if not batch.running:
-            load_group(batch)
+            if batch.is_in_turn:
+                load_run(batch)
+            else:
+                load_group(batch)
             batch.running = 1
         steps_before = stepper.steps
         driver.budget = steps_left
         status = drive(driver, until, y, y)
         steps_left -= stepper.steps - steps_before + 1
-        if status != PAUSED or stepper.steps >= batch.most_steps:
+        if status == FULL:
+            driver.logged = 0  # no log of events is kept
+        elif status != PAUSED or stepper.steps >= batch.most_steps:
             for lane in range(min(batch.lanes, batch.count - batch.done)):
                 unload_lane(batch, lane, status)
             batch.done += batch.lanes
             batch.running = 0
     return FINISHED
+
+
+@kernel
+def load_run(batch: Batch) -> None:
+    driver, run = batch.driver, batch.which[batch.done]
+    start, numbers = shifted(batch.states, run * batch.size), shifted(batch.numbers, run * batch.slots)
+    driver.stepper.flow.dropped[0] = call(batch.begin, 0.0, start, numbers)
+    if driver.has_switches:
+        forget_findings(driver.switching)
+    if driver.times[0] <= 0 and driver.due[0] > 0:  # with sampled controllers, the row waits for their efforts
+        add_row(driver, 0.0)
 
 
 @kernel
@@ -163,6 +183,8 @@ def unload_lane(batch: Batch, lane: int, status: int) -> None:
     if batch.driver.has_switches and not batch.carries_on:
         # It is left to `simulate` to tell of a kink, a jump, or a switch that a step hid.
         dropped |= batch.driver.switching.findings > 0 or status == MOTION_JUMPED
+    if batch.is_in_turn:
+        dropped |= call(batch.findings, s.t, s.y, s.y) != 0
     report = shifted(batch.reports, run * REPORT_SIZE)
     report[STATUS] = DROPPED if dropped else status
     report[END] = s.t

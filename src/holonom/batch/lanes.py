@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ from holonom.system.flows import flow_of, row_chooser_of
 from holonom.system.rows import row_size
 from holonom.system.switched import column_source, impact, running_switches, time_scale_of
 
-_MOST_CONTROLLED_STEPS = 200_000  # a run that takes more is left to `simulate`, which knows stiffness and chatter
+MOST_CONTROLLED_STEPS = 200_000  # a run that takes more is left to `simulate`, which knows stiffness and chatter
 
 
 @dataclass
@@ -39,7 +40,43 @@ class Runs:
         self.last = np.full(self.values.shape[:2], np.nan)  # (columns, runs) each run's last row
 
 
-class Lanes:
+class Batched(ABC):
+    """What takes the runs of one thread through the same times."""
+
+    watched: list[Watched]
+    _batch: kernels.Batch
+    _most_budget = 2**40  # steps in a call
+
+    def run(
+        self, runs: Runs, which: np.ndarray, on_pause: Callable[[], None] | None = None, carry_on: bool = False
+    ) -> None:
+        """With `carry_on`, the last state of each run that is not dropped replaces its first."""
+        batch = self._batch
+        batch.runs = len(runs.states)
+        batch.states = runs.states
+        batch.numbers = runs.numbers
+        batch.reports = runs.reports
+        batch.last = runs.last
+        # `values` may be a stretch of runs in a larger array, so only each of its columns is contiguous.
+        batch.values = runs.values[:1]
+        batch.column_stride = runs.values.strides[0] // runs.values.itemsize
+        batch.which = which
+        batch.count = len(which)
+        batch.carries_on = carry_on
+        batch.done = batch.running = 0
+        began = time.perf_counter()
+        while batch(batch.driver.times[-1]) == PAUSED:
+            batch.budget = min(next_budget(batch.budget, time.perf_counter() - began), self._most_budget)
+            if on_pause is not None:
+                on_pause()
+            began = time.perf_counter()
+
+    @abstractmethod
+    def explain(self, report: np.ndarray) -> str:
+        """Why a run in a single lane failed."""
+
+
+class Lanes(Batched):
     """One lane has error control, switches and events that stop a run. Several only drop the runs that are stopped."""
 
     def __init__(self, graphs: LaneGraphs, lanes: int, times: np.ndarray) -> None:
@@ -69,34 +106,9 @@ class Lanes:
         batch.poses = self._chosen_at.size if system.assembled.redundancy.count else 0
         batch.first_step = stepper.h
         batch.budget = 1000
-        batch.most_steps = 2**62 if graphs.settings.dt else _MOST_CONTROLLED_STEPS
-
-    def run(
-        self, runs: Runs, which: np.ndarray, on_pause: Callable[[], None] | None = None, carry_on: bool = False
-    ) -> None:
-        """With `carry_on`, the last state of each run that is not dropped replaces its first."""
-        batch = self._batch
-        batch.runs = len(runs.states)
-        batch.states = runs.states
-        batch.numbers = runs.numbers
-        batch.reports = runs.reports
-        batch.last = runs.last
-        # `values` may be a stretch of runs in a larger array, so only each of its columns is contiguous.
-        batch.values = runs.values[:1]
-        batch.column_stride = runs.values.strides[0] // runs.values.itemsize
-        batch.which = which
-        batch.count = len(which)
-        batch.carries_on = carry_on
-        batch.done = batch.running = 0
-        began = time.perf_counter()
-        while batch(self.driver.data.times[-1]) == PAUSED:
-            batch.budget = next_budget(batch.budget, time.perf_counter() - began)
-            if on_pause is not None:
-                on_pause()
-            began = time.perf_counter()
+        batch.most_steps = 2**62 if graphs.settings.dt else MOST_CONTROLLED_STEPS
 
     def explain(self, report: np.ndarray) -> str:
-        """Why a run in a single lane failed."""
         self.driver.stepper.t = report[kernels.END]
         self.driver.stepper.h = report[kernels.STEP]
         part = self._graphs.system.owner_of(int(report[kernels.CULPRIT]))

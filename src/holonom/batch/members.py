@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from holonom.batch import lane_kernels as kernels
+from holonom.batch.compiled_members import CompiledMembers
 from holonom.batch.jobs import Job
 from holonom.batch.lane_graphs import CLOCK, EFFORTS
 from holonom.batch.plan import Plan
@@ -21,21 +22,26 @@ from holonom.simulation.simulator import Simulator
 class Members(Protocol):
     columns: np.ndarray  # by column and member
 
-    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Begin these members again with a row of values each, and return whether each could be assembled."""
+    def beginnings(self, values: np.ndarray) -> np.ndarray:
+        """From each row of values to a row that `start` takes, which is NaN if it can't be assembled."""
 
-    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+    def start(self, which: np.ndarray, beginnings: np.ndarray) -> np.ndarray:
+        """Begin these members again, and return whether each could be."""
+
+    def advance(self, which: np.ndarray, actions: np.ndarray) -> dict[int, str]:
         """Go on by one period. Returns those that ended: the reason of a failure, or nothing if an event stopped it."""
 
 
-def make_members(model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Given) -> Members:
-    """`given` are the settings of a run over one period. The model's actuated joints take the efforts."""
+def make_members(
+    model: Model, count: int, paths: Sequence[str], columns: Sequence[str], given: Given, workers: int
+) -> Members:
+    """`given` are the settings of a run over one period. The model's controls or actuated joints take the actions."""
     job = Job(model, paths, given, tuple(columns))
-    plan = job.plan()
-    if plan.graphs and not may_touch(model):
-        tell(plan.settings.notes)  # as each simulator does of the others
+    if not may_touch(model) and job.plan().graphs:
+        tell(job.plan().settings.notes)  # as each simulator does of the others
         return _InLanes(job, count)
-    return _OneByOne(job, count)
+    members = CompiledMembers(model, count, paths, columns, given, workers)
+    return members if members.is_possible else _OneByOne(job, count)
 
 
 class _Planned:
@@ -60,16 +66,20 @@ class _InLanes(_Planned):
         self.runs = plan.begin(np.tile(plan.own_values, (count, 1)), np.empty((len(plan.columns), count, 1)))[0]
         self.columns = self.runs.last
         self.slots = [EFFORTS + actuated[joint] for joint in plan.model._actuated]
+        self.slots += plan.graphs.control_slots.values() if plan.graphs else []
 
-    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def beginnings(self, values: np.ndarray) -> np.ndarray:
         fresh, ok, _ = self.plan.begin(values, np.empty((0, 0, 0)))
-        self.runs.states[which], self.runs.numbers[which] = fresh.states, fresh.numbers
-        self.plan.advance(self.runs, which, self.plan.times[:1])
-        return ok & np.isfinite(self.columns[:, which]).all(axis=0)
+        return np.where(ok[:, None], np.hstack([fresh.states, fresh.numbers]), np.nan)
 
-    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+    def start(self, which: np.ndarray, beginnings: np.ndarray) -> np.ndarray:
+        self.runs.states[which], self.runs.numbers[which] = np.hsplit(beginnings, [self.runs.states.shape[1]])
+        self.plan.advance(self.runs, which, self.plan.times[:1])
+        return np.isfinite(self.columns[:, which]).all(axis=0)
+
+    def advance(self, which: np.ndarray, actions: np.ndarray) -> dict[int, str]:
         runs, period = self.runs, self.plan.times[-1:]
-        runs.numbers[:, self.slots] = efforts
+        runs.numbers[:, self.slots] = actions
         self.plan.advance(runs, which, period, carry_on=True)
         reports = runs.reports
         ended = {}
@@ -88,6 +98,8 @@ _SLOW = "The steps became too short to go on. The model is stiff: use radau, or 
 
 
 class _OneByOne(_Planned):
+    """A `Simulator` for each member, where Python is called in a run or the members differ in their shapes."""
+
     def __init__(self, job: Job, count: int) -> None:
         super().__init__(job)
         plan = self.plan
@@ -99,20 +111,25 @@ class _OneByOne(_Planned):
         split = [path.rpartition(".") for path in job.paths]
         self.settable = all(name in plan.model.joints and key in ("position", "velocity") for name, _, key in split)
 
-    def start(self, which: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def beginnings(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def start(self, which: np.ndarray, beginnings: np.ndarray) -> np.ndarray:
         ok = np.ones(len(which), bool)
-        for k, (index, row) in enumerate(zip(which.tolist(), values, strict=True)):
+        for k, (index, row) in enumerate(zip(which.tolist(), beginnings, strict=True)):
             try:
                 self._start(index, row)
             except InputError:
                 ok[k] = False
         return ok
 
-    def advance(self, which: np.ndarray, efforts: np.ndarray) -> dict[int, str]:
+    def advance(self, which: np.ndarray, actions: np.ndarray) -> dict[int, str]:
         ended = {}
         for index in which.tolist():
             sim = self.sims[index]
-            for joint, effort in zip(self.plan.model._actuated, efforts[index].tolist(), strict=True):
+            if self.plan.model._controls:
+                sim.controls = actions[index]
+            for joint, effort in zip(self.plan.model._actuated, actions[index].tolist(), strict=False):
                 sim[f"{joint}.effort"] = effort
             try:
                 sim.advance(self.plan.times[-1])

@@ -23,7 +23,8 @@ class Ordinary:
         """With `uses_scales` the compiled code holds weights or tolerances that suit only the model's own sizes."""
         mechanism, free = system.assembled.in_symbols
         sizes = [(size, power) for size, power in _sizes(mechanism) if not alg.is_number(size)]
-        margins = [x for _, _, part in system.model.parts() for x in _margins(part, mechanism.value)]
+        parts = [part for _, _, part in system.model.parts()] + ([system.model.contact] if system.model.contact else [])
+        margins = [x for part in parts for x in _margins(part, mechanism.value)]
         margins = [x for x in margins + _inertia_margins(mechanism) if not alg.is_number(x)]
         values = column([size for size, _ in sizes] + margins)
         self._function = ca.Function("ordinary", [column(list(free.values()))], [values])
@@ -34,7 +35,7 @@ class Ordinary:
         self._signs = np.where(own_margins < 0, -1.0, 1.0)
         self._checks = varying_checks(system.assembled)
         # An environment has no other way to run a draw, so there a mere warning must not rule it out.
-        self._may_warn = bool(system.model._actuated)
+        self._may_warn = bool(system.model._actuated or system.model._controls)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """For each row of the free parameters, whether its sizes are near the model's, no margin changes sign, and

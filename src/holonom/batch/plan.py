@@ -10,15 +10,18 @@ import numpy as np
 
 from holonom.assembly.starts import find_starts
 from holonom.batch import lane_kernels as kernels
+from holonom.batch.in_turn import InTurn
 from holonom.batch.lane_graphs import LaneGraphs
-from holonom.batch.lanes import Lanes, Runs
-from holonom.batch.ordinary import Ordinary
+from holonom.batch.lanes import Batched, Lanes, Runs
+from holonom.batch.prepared import Prepared
+from holonom.batch.run_starts import RunStarts
 from holonom.codegen.native import vector_width
 from holonom.codegen.program import column
+from holonom.codegen.structs import Function
 from holonom.contact.scene_pairs import LEFT_OUT
-from holonom.equations.joint_space import JointSpace
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
+from holonom.methods.stepper import Stepper
 from holonom.model.columns import find_column, is_reaction
 from holonom.model.controller_memory import own_copy
 from holonom.model.model import Model
@@ -35,6 +38,7 @@ from holonom.system import choice
 from holonom.system.rows import row_size
 
 _MOST_ROW_VALUES = 2_000_000  # of one run in lanes
+MOST_SPEEDS_IN_TURN = 300  # Cartesian. Beyond that the starts are slow to find together, and a run outlasts its set-up
 
 compiling = threading.RLock()  # held by a thread that builds or compiles graphs, since CasADi's are not thread-safe
 
@@ -52,25 +56,46 @@ class Outcome:
 
 
 class Plan:
-    """Without `graphs` the runs can't share their code, and each goes through `simulate`."""
+    """With `graphs` the runs go in lanes, and if `prepared` in turn. With neither, each goes through `simulate`."""
 
     def __init__(self, model: Model, paths: Sequence[str], given: Given, columns: tuple[str, ...] | None) -> None:
         self.model, self._names = with_parameters(model, paths)
         self.given = given
-        self.settings = settings = resolve_settings(self.model, stepwise=False, **given)
+        is_sampled = any(controller.is_sampled for controller in model.controllers.values())
+        self.settings = settings = resolve_settings(self.model, stepwise=is_sampled, **given)
         self.system = system = setup.take_system(self.model, settings)
         self.columns, (_, *self.units) = named_columns(self.model, columns)
         self.times = output_times(settings, len(self.columns) + 1)
         self.own_values = np.array([self.model.parameters[name] for name in self._names], float)
         self.graphs: LaneGraphs | None = None
         self._local = threading.local()
-        self._starts = find_starts(system.assembled) if self._can_share() else None
-        stepper = setup.start_stepper(system, settings) if self._starts is not None else None
-        if isinstance(stepper, Explicit) and stepper.tableau is not None:
+        starts = find_starts(system.assembled) if self._can_share() else None
+        stepper = setup.start_stepper(system, settings) if starts is not None else None
+        if starts is not None and isinstance(stepper, Explicit) and stepper.tableau is not None:
             self.graphs = LaneGraphs(system, settings, stepper.tableau, self.columns)
-            self._ordinary = Ordinary(system, uses_scales=bool(system.equations.rows or not settings.dt))
-            self._varied = [list(system.assembled.in_symbols[1]).index(name) for name in self._names]
+            self._starts = RunStarts(system, starts, self._names, bool(system.equations.rows or not settings.dt))
         self.width = vector_width() if self.graphs and settings.dt else 1  # lanes
+
+    @cached_property
+    def prepared(self) -> Prepared | None:
+        system, settings, width = self.system, self.settings, row_size(self.columns)
+        is_small = system.assembled.cartesian.velocities <= MOST_SPEEDS_IN_TURN
+        if self.graphs or settings.method.calls_python or system.calls_python:
+            return None
+        if not is_small or len(self.times) * width > _MOST_ROW_VALUES:
+            return None
+        model = self.model.copy()
+        model._varied = tuple(self._names)
+        system = setup.take_system(model, settings)
+        if (starts := find_starts(system.assembled)) is None:
+            return None
+
+        def observer_of(stepper: Stepper) -> Function:
+            return stepper.observing(system.observer(self.columns, settings.row_source))
+
+        prepared = Prepared(system, settings, observer_of, self._names, self.times, width)
+        self._starts = RunStarts(system, starts, self._names, uses_scales=True)
+        return prepared if prepared.variation.is_possible else None
 
     @cached_property
     def _may_hide_switches(self) -> bool:
@@ -98,7 +123,7 @@ class Plan:
         if self.width > 1 and not self._may_hide_switches:
             way = f"{self.width} runs to a vector"
         else:
-            way = "a run at a time" if self.graphs else "a run at a time, each set up afresh"
+            way = "a run at a time" if self.graphs or self.prepared else "a run at a time, each set up afresh"
         return f"{s.method.name}, {step}{reason}, {way}"
 
     def model_at(self, values: np.ndarray) -> Model:
@@ -113,31 +138,24 @@ class Plan:
 
     def begin(self, values: np.ndarray, into: np.ndarray) -> tuple[Runs, np.ndarray, np.ndarray]:
         """The runs at their starts, which of them can go in lanes, and which of those had to be assembled."""
-        assert self.graphs and self._starts
-        every = np.tile(self._starts.nominal, (len(values), 1))
-        every[:, self._varied] = values
-        ok = self._ordinary(every)
-        every[~ok] = self._starts.nominal
-        (closed, _, states), started = self._starts.stages(every)
-        if not isinstance(self.system.equations, JointSpace):
-            states = self._starts.cartesian(states, every)
-        states = np.pad(states, ((0, 0), (0, self.system.equations.size - states.shape[1])))  # for the modes
-        ok &= started & np.isfinite(numbers := self.graphs.numbers(every)).all(axis=1)
-        moved = np.abs(closed - self._starts.as_written(every)).max(axis=1) > 1e-9 * min(1.0, self.system.length)
-        return (
-            Runs(np.ascontiguousarray(states), numbers, into),
-            ok,
-            ok & moved,
-        )
+        started = self._starts(values)
+        source = self.graphs or (self.prepared and self.prepared.variation)
+        assert source is not None
+        numbers = source.numbers(started.parameters)
+        ok = started.ok & np.isfinite(numbers).all(axis=1)
+        return Runs(started.states, numbers, into), ok, ok & started.moved
 
-    def lanes(self, width: int, times: np.ndarray) -> Lanes:
+    def lanes(self, width: int, times: np.ndarray) -> Batched:
         """This thread's own."""
         own = self._local.__dict__
         key = f"{width} {len(times)} {times[-1]!r}"
         if key not in own:
-            assert self.graphs
             with compiling:
-                own[key] = Lanes(self.graphs, width, times)
+                if self.graphs:
+                    own[key] = Lanes(self.graphs, width, times)
+                else:
+                    assert self.prepared is not None
+                    own[key] = InTurn(self.prepared, len(self.columns))
         return own[key]
 
     def advance(
@@ -161,7 +179,9 @@ class Plan:
         """`into` may be a stretch of runs in a larger array, to take the rows."""
         shape = (len(self.columns), len(values))
         into = np.empty((*shape, len(self.times))) if into is None else into
-        if self.graphs is None:
+        with compiling:
+            shares_code = self.graphs is not None or self.prepared is not None
+        if not shares_code:
             found = Outcome(into, np.empty(shape), np.zeros(len(values)))
             left = np.arange(len(values))
         else:
@@ -207,6 +227,9 @@ class Plan:
         for index in np.flatnonzero(done & (unbalanced | drifted)).tolist():
             doubts = audit.doubts(self.system, self.settings, *(figure[index] for figure in figures))
             found.warnings[index] = " ".join(doubts)
+        if self.prepared and (standing := self.prepared.warnings + self.prepared.left_out_notes()):
+            for index in np.flatnonzero(done).tolist():
+                found.warnings[index] = " ".join([*standing, found.warnings.get(index, "")]).rstrip()
         done[list(found.failures)] = True
         return np.flatnonzero(~done)
 

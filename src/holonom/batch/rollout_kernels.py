@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from holonom.batch.beginning import Beginning
 from holonom.codegen.kernels import call, copy, kernel
-from holonom.codegen.structs import Code, Floats, Function, invoke, shifted
-from holonom.collision.left_out import leave_out_overlaps
-from holonom.contact.contacts import Contacts, find_contacts
+from holonom.codegen.structs import Floats, Function, shifted
 from holonom.simulation.driver import CRAWLING
 from holonom.simulation.driver_data import FINISHED, FULL, PAUSED, STOPPED, DriverData
 
 # The entries of a run's report.
-STATUS, END_TIME, LAST_STEP, CULPRIT, EVENT = range(5)
-REPORT_SIZE = 5
+STATUS, END_TIME, LAST_STEP = range(3)
+CULPRIT = 3  # the state that spoilt it, or the event that stopped it
+REPORT_SIZE = 4
 MOST_STEPS = 1_000_000  # in one period under error control
 
 
@@ -19,14 +19,10 @@ class Runner(Function):
     """One thread's memory. A call works on the runs from `run` to `end`, and returns FINISHED or PAUSED."""
 
     driver: DriverData
-    way_back: Function  # makes the driver and all that it leads to as they were before any run
-    leave_out: Function  # given the start, leaves out of contact the shapes of a robot that overlap there
-    forget: Code  # of a contact stepper, or 0
-    start_switches: Code  # or 0 if there are none
+    begin: Beginning  # its observer writes the columns that need the forces, and then the audit
     hold: Function  # takes the controls as y
     read: Function  # out = a row, without the columns that need the forces
-    read_forces: Function  # out = those columns, and then the audit
-    forces: Floats  # what that writes
+    forces: Floats  # what the observer writes
     force_count: int  # such columns, which come last in a row but for one spare entry
 
     period: float  # in s
@@ -47,19 +43,6 @@ class Runner(Function):
     in_period: int  # 1 if that has begun
     until: float  # when it ends, in s
     first_step: int  # the stepper's count of steps when it began
-
-
-class StartingOverlaps(Function):
-    contacts: Contacts
-
-
-@kernel
-def leave_out_at(o: StartingOverlaps, t: float, y: Floats, _out: Floats) -> int:
-    c = o.contacts
-    find_contacts(c, t, y, 0.0, 0.0, 0.0)  # for the nodes' frames
-    leave_out_overlaps(c.search.scene, t, c.search.frames)
-    c.rows.count = 0
-    return 0
 
 
 @kernel
@@ -85,27 +68,10 @@ def run_all(r: Runner, _t: float, _y: Floats, _out: Floats) -> int:
 
 
 @kernel
-def _begin_run(r: Runner) -> None:
-    d = r.driver
-    s = d.stepper
-    call(r.way_back, 0.0, s.y, s.y)
-    copy(shifted(r.starts, r.run * r.start_stride), s.y, s.flow.size)
-    call(r.leave_out, s.t, s.y, s.y)
-    if r.forget:
-        invoke(r.forget, s, s.t, s.y, s.y)
-    if r.start_switches:
-        invoke(r.start_switches, d.switching, s.t, s.y, s.y)
-    if d.watched:
-        call(d.watch, s.t, s.y, d.before)
-        for i in range(d.watched):
-            d.before[i] += d.slack[i]
-
-
-@kernel
 def _begin_period(r: Runner) -> None:
     s = r.driver.stepper
     if r.row == 0:
-        _begin_run(r)
+        call(r.begin, 0.0, shifted(r.starts, r.run * r.start_stride), s.y)
     call(r.hold, s.t, shifted(r.controls, (r.run * r.periods + r.row) * r.control_count), s.y)
     # These are to the bit the times that a Simulator's `step` and `advance` reach.
     r.until = (r.row + 1) * r.steps_per_period * s.dt if r.steps_per_period else s.t + r.period
@@ -122,7 +88,7 @@ def _end_period(r: Runner, status: int) -> None:
         row = shifted(r.rows, (r.run * r.periods + r.row) * r.width)
         call(r.read, s.t, s.y, row)
         if r.force_count:
-            call(r.read_forces, s.t, s.y, r.forces)
+            call(r.begin.observer, s.t, s.y, r.forces)
             copy(r.forces, shifted(row, r.width - 1 - r.force_count), r.force_count)
         r.row += 1
     if status != FINISHED or r.row == r.periods:
@@ -139,7 +105,6 @@ def _end_run(r: Runner, status: int) -> None:
     report[STATUS] = status
     report[END_TIME] = s.t
     report[LAST_STEP] = s.h
-    report[CULPRIT] = s.culprit
-    report[EVENT] = r.driver.stopped_by
+    report[CULPRIT] = r.driver.stopped_by if status == STOPPED else s.culprit
     r.run += 1
     r.row = 0

@@ -8,20 +8,20 @@ from concurrent import futures
 import numpy as np
 
 from holonom.batch import rollout_kernels as kernels
+from holonom.batch.prepared import Prepared, give_way_back
 from holonom.batch.rollout_kernels import Runner
 from holonom.codegen.kernels import compiled
+from holonom.codegen.structs import Function
 from holonom.errors import tell
-from holonom.methods.contact_stepper import ContactStepper
+from holonom.methods.stepper import Stepper
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
 from holonom.model.model import Model
 from holonom.simulation import setup
 from holonom.simulation.controls import control_names, make_controls, with_controls
-from holonom.simulation.driver import Driver, next_budget
-from holonom.simulation.driver_data import PAUSED, STOPPED
-from holonom.simulation.memory import twin_of, way_back
+from holonom.simulation.driver import next_budget
+from holonom.simulation.driver_data import PAUSED
 from holonom.simulation.settings import Settings
 from holonom.simulation.state_arrays import state_arrays
-from holonom.switching.record import MOTION_JUMPED, start_switches
 from holonom.system.rows import row_size
 
 _CHUNKS_PER_WORKER = 4  # so that no thread waits long for another at the end
@@ -36,55 +36,44 @@ class RolloutPlan:
         start_afresh(laws_of(model))
         self.settings = settings
         self.system = system = setup.take_system(with_controls(model), settings)
-        stepper = setup.start_stepper(system, settings)
-        self.driver = driver = Driver(stepper, system.no_columns, 0, np.zeros(0))
-        said = system.assembled.notes + settings.notes + system.assembled.warnings
-        said += setup.equip(driver, system, settings)
-        if isinstance(stepper, ContactStepper):
-            said += stepper.problem.shapes.notes + stepper.problem.shapes.warnings
-        tell(said, model._told)
-        driver.grow_log()
+        of_state = [name for name in columns if not system.feels_forces([name])]
+        of_forces = tuple(name for name in columns if name not in of_state)
+
+        def observer_of(stepper: Stepper) -> Function:
+            return (
+                stepper.observing(system.observer(of_forces, settings.row_source)) if of_forces else system.no_columns
+            )
+
+        self.prepared = prepared = Prepared(system, settings, observer_of)
+        self.driver = prepared.driver
+        tell(prepared.notes + prepared.warnings, model._told)
 
         self.arrays = state_arrays(system)
         self.control_names = control_names(model)
-        self._start = stepper.y.copy()
+        self._start = prepared.start
         self._own_q, self._own_v = self.arrays.read(0.0, self._start)
-        of_state = [name for name in columns if not system.feels_forces([name])]
-        of_forces = [name for name in columns if name not in of_state]
-        self.columns = of_state + of_forces
+        self.columns = [*of_state, *of_forces]
         self.width = self.arrays.width + len(columns) + 1
         self._overlap_notes: list[str] = []  # that were told. One run's will do
-        self._runners = [self._first_runner(of_state, of_forces)]
 
-    def _first_runner(self, of_state: list[str], of_forces: list[str]) -> Runner:
-        system, driver, stepper = self.system, self.driver, self.driver.stepper
-        runner = Runner(code=compiled(kernels.run_all), driver=driver.data, width=self.width)
-        runner.hold = make_controls(system, driver)
+        runner = Runner(code=compiled(kernels.run_all), driver=self.driver.data, begin=prepared.begin, width=self.width)
+        runner.hold = make_controls(system, self.driver)
         runner.control_count = len(self.control_names)
         runner.read = self.arrays.reading(of_state)
-        runner.read_forces = runner.leave_out = system.no_columns
-        if of_forces:
-            runner.read_forces = stepper.observing(system.observer(tuple(of_forces), self.settings.row_source))
-            runner.forces = np.zeros(row_size(of_forces))
-            runner.force_count = len(of_forces)
-        if isinstance(stepper, ContactStepper):
-            runner.forget = stepper.forget
-            if stepper.contacts.search.scene.left_out.find:
-                code = compiled(kernels.leave_out_at)
-                runner.leave_out = kernels.StartingOverlaps(code=code, contacts=stepper.contacts)
-        if driver.switches is not None:
-            runner.start_switches = compiled(start_switches)
-        runner.budget = max(1, 1000 // stepper.flow.size)
-        runner.way_back = way_back(driver.data, runner.read_forces)
-        return runner
+        runner.forces = np.zeros(row_size(of_forces))
+        runner.force_count = len(of_forces)
+        runner.budget = max(1, 1000 // len(self._start))
+        give_way_back(runner.begin)
+        self._runners = [runner]
 
     def _runners_for(self, workers: int) -> list[Runner]:
+        """The first works in the set-up's own memory, which the controllers in Python and the notes read."""
         first = self._runners[0]
         while len(self._runners) < workers:
-            first.way_back(0.0, self._start, self._start)
-            twin = twin_of(Runner(**{name: value for name, value in _fields(first) if name != "way_back"}))
-            twin.way_back = way_back(twin.driver, twin.read_forces)
-            self._runners.append(twin)
+            way_back, first.begin.way_back = first.begin.way_back, self.system.no_columns
+            way_back(0.0, self._start, self._start)
+            self._runners.append(self.prepared.copy_of(first))
+            first.begin.way_back = way_back
         return self._runners[:workers]
 
     def starts(self, q: object, v: object, runs: int) -> np.ndarray:
@@ -122,8 +111,8 @@ class RolloutPlan:
             self._on_threads(runners, runs)
         for r in runners:
             r.starts = r.controls = r.rows = r.reports = _NOTHING
-        if not self._overlap_notes and isinstance(stepper := self.driver.stepper, ContactStepper):
-            self._overlap_notes = stepper.problem.left_out_notes()
+        if not self._overlap_notes:
+            self._overlap_notes = self.prepared.left_out_notes()
             tell(self._overlap_notes)
         return rows, reports
 
@@ -161,24 +150,3 @@ class RolloutPlan:
                     callback.check()
                 if status == PAUSED:
                     runner.budget = min(next_budget(runner.budget, time.perf_counter() - began), _MOST_PER_CALL)
-
-    def event_of(self, report: np.ndarray) -> str | None:
-        """The event that stopped a run, if one did."""
-        if report[kernels.STATUS] != STOPPED:
-            return None
-        table, _, name = self.driver.events[int(report[kernels.EVENT])].path.partition(".")
-        return name if table == "events" else None
-
-    def failure_of(self, report: np.ndarray) -> str:
-        status, t = int(report[kernels.STATUS]), float(report[kernels.END_TIME])
-        if status == STOPPED:
-            return setup.limit_reached(self.driver.events[int(report[kernels.EVENT])].path, t)
-        # The driver words a failure from where its stepper stands.
-        self.driver.stepper.t, self.driver.stepper.h = t, report[kernels.LAST_STEP]
-        if status == MOTION_JUMPED:
-            return f"The run stopped at t = {t:.6g}: a motion jumps, which no force could bring about. Smooth it."
-        return self.driver.explain(status, self.system.owner_of(int(report[kernels.CULPRIT])))
-
-
-def _fields(runner: Runner) -> Iterator[tuple[str, object]]:
-    return ((name, value) for name in runner.fields if (value := getattr(runner, name)) is not None)

@@ -197,11 +197,12 @@ def _collected(plan: RolloutPlan, rows: np.ndarray, reports: np.ndarray, period:
     ok = np.ones(len(rows), bool)
     failures, stopped_by = {}, {}
     for run in np.flatnonzero(reports[:, kernels.STATUS] != FINISHED).tolist():
-        if (event := plan.event_of(reports[run])) is not None:
+        status, t, step, culprit = reports[run].tolist()
+        if (event := plan.prepared.event_of(status, culprit)) is not None:
             stopped_by[run] = event
         else:
             ok[run] = False
-            failures[run] = plan.failure_of(reports[run])
+            failures[run] = plan.prepared.failure_of(status, t, step, culprit)
     columns = {"t": period * np.arange(1, rows.shape[1] + 1)}
     columns |= {name: rows[:, :, k] for k, name in enumerate(plan.columns, arrays.width)}
     q, v = rows[:, :, : len(arrays.q_names)], rows[:, :, len(arrays.q_names) : arrays.width]

@@ -92,18 +92,20 @@ def inline(stages: Sequence[Stage], parameters: Symbol, kept: range = range(0)) 
     return reader.block([Store(value, place) for value, place in zip(entries(values), places, strict=True)])
 
 
-def constants_function(blocks: Sequence[Block], parameters: Symbol | None) -> Callable[[Values], np.ndarray]:
+class Constants:
     """From the parameters' values to the constants of these blocks, in the order in which they are listed."""
-    listed = [value for block in blocks for array, values in block.sources if array == "constants" for value in values]
-    varying = [i for i, value in enumerate(listed) if not is_number(value)]
-    fixed = np.array([value if is_number(value) else 0.0 for value in listed])
-    if not varying:
-        return lambda _: fixed
-    function = ca.Function("constants", [parameters], [column([listed[i] for i in varying])], {"cse": True})
 
-    def constants(values: Values) -> np.ndarray:
-        result = fixed.copy()
-        result[varying] = function(values).nonzeros()
+    def __init__(self, blocks: Sequence[Block], parameters: Symbol | None) -> None:
+        listed = [x for block in blocks for array, values in block.sources if array == "constants" for x in values]
+        self.formulas = {i: value for i, value in enumerate(listed) if not is_number(value)}
+        self._fixed = np.array([value if is_number(value) else 0.0 for value in listed])
+        if self.formulas:
+            varying = column(list(self.formulas.values()))
+            self._function = ca.Function("constants", [parameters], [varying], {"cse": True})
+
+    def __call__(self, values: Values) -> np.ndarray:
+        if not self.formulas:
+            return self._fixed
+        result = self._fixed.copy()
+        result[list(self.formulas)] = self._function(values).nonzeros()
         return result
-
-    return constants

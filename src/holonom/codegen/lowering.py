@@ -11,10 +11,10 @@ from holonom.codegen.digests import source_digest
 from holonom.codegen.emitter import Emitter, Module
 from holonom.codegen.graph_writer import GraphWriter
 from holonom.codegen.graphs import lookups_in
-from holonom.codegen.inlining import Values, constants_function
+from holonom.codegen.inlining import Constants, Values
 from holonom.codegen.program import Block, Call, Mode, Place, Stage
 from holonom.codegen.structs import Floats, Function, Ints, Pointers
-from holonom.codegen.symbols import Symbol
+from holonom.codegen.symbols import Scalar, Symbol
 
 LANES = 4
 _FEWEST_FOR_LANES = 8
@@ -31,6 +31,11 @@ class Generated(Function):
     indices: Ints  # the tables of `Access`
     links: Pointers  # the targets of the program's calls, in their order
     lookups: Pointers  # the memory of each `Lookup` that it uses, in the order of their keys
+
+    @property
+    def formulas(self) -> dict[int, Scalar]:
+        """The constants that depend on the parameters, by their place."""
+        return self._kept.get("formulas", {})
 
 
 class Access(NamedTuple):
@@ -67,7 +72,7 @@ class Compiled:
 
     def __init__(self, stages: Sequence[Stage], parameters: Symbol | None = None, lanes: int = 0) -> None:
         self.targets = [stage.target for stage in stages if isinstance(stage, Call)]
-        self._constants = constants_function([stage for stage in stages if isinstance(stage, Block)], parameters)
+        self._constants = Constants([stage for stage in stages if isinstance(stage, Block)], parameters)
         self._tables: dict[bytes, int] = {}
         self._index_count = self._constant_count = 0
         plans = [self._plan(stage) for stage in stages]
@@ -84,6 +89,7 @@ class Compiled:
         """`targets` replace those of the program's calls, one for one."""
         function = Generated(code=self.code, work=work, inputs=inputs, indices=self._indices)
         function.constants = self._constants(values)
+        function._kept["formulas"] = self._constants.formulas
         function._kept["targets"] = targets = targets or self.targets
         function.links = [target.address for target in targets]
         function._kept["lookup owners"] = self._lookups

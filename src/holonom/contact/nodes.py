@@ -11,6 +11,7 @@ from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints, Struct
 from holonom.collision.vectors import load, norm
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.mechanism import Mechanism
 from holonom.equations.stepping import wide_nodes
 from holonom.equations.topology import Components
 
@@ -42,8 +43,10 @@ def with_ground(values: ArrayLike, ground: ArrayLike = 0, dtype: DTypeLike = np.
     return np.concatenate([np.full((1, *rows.shape[1:]), ground), rows]).astype(dtype)[1:]
 
 
-def make_nodes(equations: Cartesian, fixed: np.ndarray, radius: np.ndarray, in_joint_coordinates: bool) -> Nodes:
-    """`fixed` says which nodes are welded to the ground."""
+def make_nodes(
+    equations: Cartesian, mechanism: Mechanism, fixed: np.ndarray, radius: np.ndarray, in_joint_coordinates: bool
+) -> Nodes:
+    """`mechanism` is in plain numbers, and `fixed` says which nodes are welded to the ground."""
     count = equations.mechanism.node_count
     connected = Components(count)
     wide = [wide_nodes(element) for element in equations.mechanism.elements if element.stop_settings]
@@ -54,7 +57,7 @@ def make_nodes(equations: Cartesian, fixed: np.ndarray, radius: np.ndarray, in_j
         for other in moving[1:]:
             connected.join(other, moving[0])
     component = np.where(fixed, FIXED, [connected.find(node) for node in range(count)])
-    inverse_mass = _inverse_masses(equations)
+    inverse_mass = _inverse_masses(mechanism)
     inverse_mass[fixed] = 0.0
     return Nodes(
         count=count,
@@ -78,8 +81,7 @@ def _speed_indices(equations: Cartesian) -> np.ndarray:
     return found
 
 
-def _inverse_masses(equations: Cartesian) -> np.ndarray:
-    mechanism = equations.mechanism
+def _inverse_masses(mechanism: Mechanism) -> np.ndarray:
     found = np.zeros((mechanism.node_count, 10))
     for row, node in zip(found, mechanism.nodes, strict=False):
         if not node.mass:

@@ -93,7 +93,7 @@ class ContactProblem:
         frequency = math.sqrt(math.hypot(*mechanism.gravity) / length) or system.assembled.pace or 1.0
         scene = self.shapes.build()
         in_joint_coordinates = isinstance(system, JointSystem)
-        nodes = make_nodes(equations, fixed, self.shapes.node_radii(), in_joint_coordinates)
+        nodes = make_nodes(equations, mechanism, fixed, self.shapes.node_radii(), in_joint_coordinates)
         rows = make_rows(nodes, stops, scene.points.capacity)
         self.contacts = Contacts(
             rows=rows,

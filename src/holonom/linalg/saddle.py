@@ -16,7 +16,7 @@ from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
 
 MOST_FOR_DENSE_CHOICE = 100  # rows that close loops. Among more, the redundant ones are chosen by fronts
 UNROLLED_REFINEMENTS = 2  # straight-line code can't stop when it has converged
-_ACCURATE = 1e-6  # the relative error that a solve may leave
+ACCURATE = 1e-6  # the relative error that a solve may leave
 ILL_CONDITIONED = (
     "The constraints are too ill-conditioned to be solved accurately: distrust the reactions and the accelerations. "
     "The structure is too slender, or its masses too unequal. Merge rigid stretches of it into single bodies."
@@ -58,7 +58,7 @@ class Saddle:
     @property
     def fell_short(self) -> bool:
         """Whether a solve of an ill-conditioned system has missed its accuracy since `data.shortfall` was zeroed."""
-        return self.regularization < kernels.REGULARIZATION and self.data.shortfall > _ACCURATE
+        return self.regularization < kernels.REGULARIZATION and self.data.shortfall > ACCURATE
 
     def factor(self) -> list[Stage]:
         return self._stage(kernels.FACTOR, self.entries.values)

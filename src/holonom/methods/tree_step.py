@@ -414,7 +414,7 @@ def tree_stepper(system: JointSystem, flow: Flow, theta: float | None, anticipat
     system.prepare_state_step(flow)
     s.prepare, s.respond, s.finish = programs.prepare, programs.respond, programs.finish
     s.table = programs.table
-    s.lead = programs.view("lead")
+    s.lead = programs.view("lead")[: equations.velocities]
     s.node_speeds = programs.view("speeds")[1:]
     s.contact_work = programs.view("contact_work")
     s.frames = programs.view("frames")[12:]

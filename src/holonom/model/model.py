@@ -77,6 +77,7 @@ class Model(Builders):
         self._controllers: dict[str, Controller] = {}
         self._actuated: tuple[str, ...] = ()  # the joints whose effort is an input of the compiled code
         self._controls: tuple[str, ...] = ()  # and the parameters that are, in live keys
+        self._varied: tuple[str, ...] = ()  # the parameters that differ among runs which share one set-up
         # In place of the assembled start: the names of the nodes, their Cartesian state, and the keyword that gave it.
         self._start: tuple[list[str], np.ndarray, str] | None = None
         self._imported: frozenset[str] = frozenset()  # the bodies that came from a robot file

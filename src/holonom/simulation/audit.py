@@ -15,6 +15,7 @@ from holonom.system.system import System
 
 _SUSPECT_ENERGY = 0.01  # of the energy in play
 _SUSPECT_DRIFT = 1e-4  # of a typical part's size
+SUSPECT_OVERLAP = 0.05  # of the same
 
 Figure = TypeVar("Figure", float, np.ndarray)  # of one run, or of each of many
 
@@ -101,5 +102,5 @@ def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: 
         summary.notes.append(
             f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
         )
-    if (overlap := c.log.deepest_overlap) > 0.05 * c.length:
+    if (overlap := c.log.deepest_overlap) > SUSPECT_OVERLAP * c.length:
         summary.warnings.append(f"Shapes overlapped by {overlap:.2g} m. Check the starting pose, or make dt smaller.")

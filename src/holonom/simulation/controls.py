@@ -80,11 +80,11 @@ def _places(system: System, names: list[str]) -> np.ndarray:
     return np.array([(efforts | layout.control_of)[name] for name in names], int)
 
 
-def make_controls(system: System, driver: Driver) -> Controls:
-    """For a system of a model `with_controls`."""
-    names = control_names(system.model)
+def make_controls(system: System, driver: Driver, names: list[str] | None = None) -> Controls:
+    """For a system of a model `with_controls`, or for the `names` of any that it takes as inputs."""
+    names = names or control_names(system.model)
     controls = Controls(code=compiled(hold_controls), count=len(names), driver=driver.data)
-    controls.write = system.kept("write controls", lambda: _writing(system, driver, names))
+    controls.write = system.kept(("write controls", *names), lambda: _writing(system, driver, names))
     controls.restarts = not isinstance(driver.stepper, ContactStepper)
     switches = driver.switches
     if switches is not None and system.model._controls and driver.data.guards:

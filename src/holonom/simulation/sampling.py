@@ -6,7 +6,6 @@ import numpy as np
 
 from holonom.codegen.callbacks import Callback
 from holonom.codegen.kernels import call, compiled, copy, kernel
-from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Reader, Stage, Store
 from holonom.codegen.structs import Floats, Function, shifted
 from holonom.equations.control_laws import TracedLaw
@@ -84,7 +83,7 @@ def sampled_control(system: System, stepper: Stepper, source: str) -> tuple[Func
 
 
 def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, source: str) -> Function:
-    parameters = system.model.parameter_values()
+    parameters = system.equations.mechanism.parameters
     reader = Reader(1)
     columns = tuple(column for column in law.names if column != "t" and column not in parameters)
     try:
@@ -106,4 +105,4 @@ def _compiled_law(name: str, law: TracedLaw, system: System, stepper: Stepper, s
     work = np.zeros(row_size(columns))
     sensing = Call(observer, Place("y", 0), Place("work", 0))
     stores = [Store(effort, Place("out", k)) for k, effort in enumerate(law.efforts(lookup))]
-    return Compiled([sensing, *reader.block(stores)]).bind(work, system.equations.inputs)
+    return system.bind([sensing, *reader.block(stores)], work)

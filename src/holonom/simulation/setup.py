@@ -110,7 +110,7 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     build = partial(method.build, system, flow, options)
     stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *options.items()), build)
     if method.reports_multipliers:
-        system.report_exact_multipliers(0.0, system.start)
+        system.exact_multipliers(0.0, system.start)
     stepper.start(0.0, system.start, step_settings(system, settings))
     if has_switches(system.assembled):
         system.switches(frozen=not stepper.dt).begin(0.0, stepper.y, settings.tol, time_scale_of(system.assembled))

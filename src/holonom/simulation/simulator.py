@@ -298,7 +298,7 @@ class Simulator:
         self._readings.forget()
         self._driver.look_again()
         if self._settings.method.reports_multipliers:
-            self._system.report_exact_multipliers(self.t, self._stepper.y)
+            self._system.exact_multipliers(self.t, self._stepper.y, None)
 
     def _set_effort(self, joint: str, value: float) -> None:
         model = self._system.model

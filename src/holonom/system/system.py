@@ -68,7 +68,8 @@ class System:
         small = choice.suits_unrolling(assembled.cartesian)
         self.unrolled = (style == "unrolled" or (style == "auto" and small)) and not assembled.called_back
         # Unrolled code keeps the parameters as symbols, so that it serves any values of them.
-        mechanism, free = assembled.in_symbols if self.unrolled else (assembled.mechanism, {})
+        is_symbolic = self.unrolled or (self.model._varied and not assembled.called_back)
+        mechanism, free = assembled.in_symbols if is_symbolic else (assembled.mechanism, {})
         self.parameters = column(list(free.values()))
         self.values = [float(self.model.parameters[name]) for name in free]
         self.equations = self._formulate(mechanism)
@@ -103,6 +104,11 @@ class System:
         assert self.assembled.without_controllers is not None
         return System(self.assembled.without_controllers, "looped")
 
+    @property
+    def calls_python(self) -> bool:
+        """Whether a controller, continuous or sampled, could not be compiled."""
+        return any(isinstance(law, str) for law in self.assembled.mechanism.laws.values())
+
     def efforts_from(self, joint: str) -> np.ndarray:
         """The inputs that add to the joints' efforts, from this joint's on."""
         layout = self.equations.layout
@@ -123,8 +129,13 @@ class System:
     def from_cartesian(self, state: np.ndarray) -> np.ndarray:
         y = np.pad(state, (0, self.equations.size - len(state)))
         if self.extras.spring_forces:
-            self.kept("carried", lambda: self.bind(self.cartesian.carried_forces()))(0.0, y, None)
+            self.carry_springs(0.0, y, None)
         return y
+
+    @cached_property
+    def carry_springs(self) -> Function:
+        """Writes the forces of the very stiff springs into y."""
+        return self.bind(self.cartesian.carried_forces())
 
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """What `make` returns, made only once for each key."""
@@ -143,15 +154,12 @@ class System:
         arrays = (self.equations.work if work is None else work, self.equations.inputs if inputs is None else inputs)
         return Compiled(stages, self.parameters).bind(*arrays, self.values)
 
-    def report_exact_multipliers(self, t: float, y: np.ndarray) -> None:
-        """A method that reports its own constraint forces has none before its first step."""
+    @cached_property
+    def exact_multipliers(self) -> Function:
+        """A method that reports its own constraint forces has none before its first step. This gives it those at y."""
         eq = self.equations
-
-        def make() -> Function:
-            copying = each(eq.rows, lambda x: x, eq.reported, eq.solution + eq.velocities)
-            return self.bind(eq.accelerations() + eq.saddle.least_norm(eq.solution) + copying)
-
-        self.kept("exact multipliers", make)(t, y, None)
+        copying = each(eq.rows, lambda x: x, eq.reported, eq.solution + eq.velocities)
+        return self.bind(eq.accelerations() + eq.saddle.least_norm(eq.solution) + copying)
 
     def reset(self) -> None:
         """Forget what a run has left: its choice of rows, and its efforts."""

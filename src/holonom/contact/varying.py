@@ -1,0 +1,84 @@
+"""How contact depends on the parameters, for runs that share one set-up and differ in their numbers."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from holonom.codegen.symbols import Scalar
+from holonom.collision.records import FROM_SHAPES, NO_CONTACT
+from holonom.contact.colliders import colliders_of, materials_of
+from holonom.contact.problem import ContactProblem
+from holonom.equations.mechanism import Mechanism
+from holonom.linalg import algebra as alg
+from holonom.parts.element import Datum
+from holonom.parts.record import Part, rules_of
+
+Formulas = tuple[np.ndarray, dict[int, Scalar]]  # an array, and what some of its entries are in the parameters
+_SURFACE_KEYS = ("friction", "restitution")
+_MASS_KEYS = ("mass", "density")
+
+
+def laid_out_by(mechanism: Mechanism, slender: Sequence[int]) -> list[Scalar]:
+    """The numbers that decide the scene and its scales. Runs that differ in one of them need a set-up of their own."""
+    model, value = mechanism.model, mechanism.value
+    parts = [*model.planes.values(), *(shape for body in model.bodies.values() for shape in body.colliding_shapes())]
+    parts += [model.contact, *model.contact.pairs] if model.contact else []
+    found = [mechanism.gravity, *(value(x) for part in parts for x in _stated_numbers(part))]
+    found += [value(particle.radius) for particle in model.particles.values() if particle.radius is not None]
+    found += [node.center for node in mechanism.nodes]
+    found += [mechanism.nodes[i].inertia for i in slender]
+    found += [element.arms for element in mechanism.elements if element.is_joint]
+    # The seams between fixed shapes are found where those stand.
+    found += [tuple(e.data.values()) for e in mechanism.elements if e.is_joint and e.joint.welds]
+    return list(_flat(tuple(found)))
+
+
+def _stated_numbers(part: Part) -> list[Datum]:
+    rules = rules_of(type(part))
+    skipped = (*_SURFACE_KEYS, *_MASS_KEYS, "between")
+    return [written for key, written in part.stated().items() if key in rules and key not in skipped]
+
+
+def _flat(value: Datum) -> Iterator[Scalar]:
+    if isinstance(value, tuple):
+        for entry in value:
+            yield from _flat(entry)
+    elif value is not None:
+        yield value
+
+
+def coefficients(problem: ContactProblem, mechanism: Mechanism) -> tuple[list[Formulas], list[Formulas]]:
+    """The arrays of friction and of masses, and those of restitution. `mechanism` is the problem's, in symbols."""
+    model, rows, scene = mechanism.model, problem.contacts.rows, problem.contacts.search.scene
+    stops = [setting for element in mechanism.elements for setting in element.stop_settings]
+    others: list[Formulas] = [(rows.dry_friction, {i: stop.bound for i, stop in enumerate(stops)})]
+    bounces: list[Formulas] = [(rows.restitution, {i: stop.restitution for i, stop in enumerate(stops)})]
+    others.append((rows.nodes.inverse_mass, _inverse_masses(problem, mechanism)))
+    if not scene.shapes:
+        return others, bounces
+    materials = materials_of(model, colliders_of(mechanism, mechanism.value), mechanism.value)
+    others.append((scene.friction, {i: material.friction for i, material in enumerate(materials)}))
+    bounces.append((scene.restitution, {i: material.restitution for i, material in enumerate(materials)}))
+    frictions, restitutions = {}, {}
+    for pair in model.contact.pairs if model.contact else ():
+        a, b = sorted(problem.shapes.names.index(name) for name in pair.between)
+        for rule in np.flatnonzero(scene.rules.key == a * scene.owners + b).tolist():
+            if scene.rules.friction[rule] != NO_CONTACT:
+                frictions[rule] = FROM_SHAPES if pair.friction is None else mechanism.value(pair.friction)
+                restitutions[rule] = FROM_SHAPES if pair.restitution is None else mechanism.value(pair.restitution)
+    return [*others, (scene.rules.friction, frictions)], [*bounces, (scene.rules.restitution, restitutions)]
+
+
+def _inverse_masses(problem: ContactProblem, mechanism: Mechanism) -> dict[int, Scalar]:
+    """Of the free nodes. The others respond through the equations."""
+    nodes = problem.contacts.rows.nodes
+    found: dict[int, Scalar] = {}
+    for i, node in enumerate(mechanism.nodes[:-1]):
+        if nodes.jointed[i] or not nodes.inverse_mass.reshape(-1, 10)[i, 0]:
+            continue
+        found[10 * i] = 1 / node.mass
+        if node.kind == "body" and mechanism.flat and not alg.is_zero(node.inertia[2][2]):
+            found[10 * i + 9] = 1 / node.inertia[2][2]
+        elif node.kind == "body" and not mechanism.flat and i not in problem.system.assembled.slender:
+            found |= enumerate(_flat(alg.inverse(node.inertia)), 10 * i + 1)
+    return found

@@ -137,6 +137,7 @@ def good_calls(folder):
     other = {"load": {"path": "pendulum", "parameters": None}, "save": {"path": f"{file}.toml"}, "size": {"speed": 1}}
     other |= {"Model": {"parameters": None}, "inverse_kinematics": {"targets": {"tip.x": 0.5}}}
     other |= {"operational_space": {"targets": {"tip.y": 0.1}}, "Simulator": {}}
+    other |= {"rollout": {"controls": [[[0.0]]], "dt": 0.01}}
     for name in (
         set(hn.__all__) - {"live", "Result"} - {name for name in hn.__all__ if name.endswith(("Error", "Warning"))}
     ):

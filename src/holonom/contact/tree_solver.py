@@ -19,6 +19,7 @@ from holonom.contact.tree_rows import TreeRows
 from holonom.linalg.quads import add_quad, load_quad, store_quad
 
 _MOST_SWEEPS = 40
+_MOST_SHARED = 16  # contacts
 _SOFTNESS = 1e-10  # of a contact's mobility. It keeps S regular, and is centred on the last λ, so it leaves no trace
 _RIGID = 1e-14  # a normal with less than this of the contact's mobility can't be moved
 # What is kept of each contact's own block of W.
@@ -207,9 +208,23 @@ def _by_newton(p: TreeSolver, tolerance: float) -> float:
 
 
 @kernel
+def _first_take_load(p: TreeSolver) -> bool:
+    """Redundant contacts leave their shares open. The first solve sets those, and warm starts keep them."""
+    pressing = 0
+    for i in range(p.rows.count):
+        if p.impulse[3 * i] != 0:
+            return False
+        pressing += p.free_velocity[3 * i] < 0
+    return 2 < pressing <= p.rows.count <= _MOST_SHARED
+
+
+@kernel
 def solve_contacts(p: TreeSolver, tolerance: float) -> float:
     """From the guess in `impulse`, with W formed. Returns the residual, in m/s."""
     t, width = p.rows, p.width
+    p.newton.shares_evenly = _first_take_load(p)
+    if p.newton.shares_evenly:
+        _by_newton(p, tolerance)
     store_quad(p.velocity, width - 4, (0.0, 0.0, 0.0, 0.0))
     for i in range(t.count):
         store(p.velocity, load_index(t.start, i), load(p.free_velocity, 3 * i))

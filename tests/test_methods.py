@@ -141,6 +141,7 @@ def test_a_poor_run_says_so():
     assert "distrust" in str(result.summary)
 
 
-def test_a_force_that_chatters_ends_the_run_with_a_remedy():
-    with pytest.raises(hn.SimulationError, match="friction or tanh"):
-        hn.simulate(rod_pendulum(effort="-3 * sign(pivot.velocity)"), 10)
+def test_a_strong_friction_written_with_sign_brings_a_swing_to_rest():
+    result = hn.simulate(rod_pendulum(effort="-3 * sign(pivot.velocity)"), 10)
+    swing = result["pivot.position"][-1]
+    assert 3 * swing == pytest.approx(G / 2 * np.sin(swing), abs=1e-7) and abs(result["pivot.velocity"][-1]) < 1e-9

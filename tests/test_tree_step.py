@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mechanisms import G, parallelogram, plane_model, rod_pendulum
 
 import holonom as hn
-from holonom.methods.tree_step import TreeStepper
+from holonom.methods.tree_contacts import TreeStepper
 
 ON_A_TREE = {"method": "moreau-jean", "coordinates": "joint", "options": {"anticipate": 1}}
 CUBE = {"type": "box", "size": [0.1, 0.1, 0.1]}
@@ -117,8 +117,9 @@ def test_flight_has_the_second_order(make):
     assert np.log(coarse / fine) / np.log(4) > 1.8
 
 
-def test_it_converges_to_events():
-    model = limb(0.2)
+@pytest.mark.parametrize("friction", [0, 0.2, 0.7])
+def test_it_converges_to_events(friction):
+    model = limb(friction)
     exact = hn.simulate(model, 0.3, method="event-driven", every=0.01)
     assert "impact" in exact.contact_events["kind"]
     errors = []
@@ -179,6 +180,15 @@ def test_a_motion_works_against_dry_friction():
     result = hn.simulate(model, np.pi, dt=np.pi / 4000)
     assert result.summary.coordinates == "joint"
     assert result.summary.drive_work == pytest.approx(0.3 * 2 * np.pi, rel=1e-4)
+
+
+def test_a_motion_balances_the_work_of_a_link_that_it_drags():
+    model = rod_pendulum(motion="2 * t")
+    model.add_body("flail", mass=1, shape={"type": "rod", "length": 0.5}, position=[1.25, 0])
+    model.add_joint("wrist", "revolute", between=["rod", "flail"], at=[1, 0], friction=0.5)
+    summary = hn.simulate(model, 2, dt=2e-4).summary
+    assert summary.coordinates == "joint" and summary.friction_work < -1
+    assert summary.energy_error < 1e-3 * summary.energy_scale
 
 
 @settings(max_examples=8, derandomize=True, deadline=None)

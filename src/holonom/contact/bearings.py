@@ -20,7 +20,7 @@ from holonom.parts.element import Element
 from holonom.system.system import System
 
 SETTLED, AGAIN, UNSETTLED = range(3)
-_LEAST_BOUND = 1e-100  # a row is one of dry friction as long as its bound is above zero
+LEAST_BOUND = 1e-100  # a row is one of dry friction as long as its bound is above zero
 _INSTANT = 1e-30  # in s: an impulse over this is a force beside which all others vanish
 _EXACT, _ROUNDING, _GOOD = 1e-11, 1e-7, 1e-4  # changes of a bound, over that bound
 _MOST_ATTEMPTS = 60
@@ -64,7 +64,7 @@ def make_bearings(system: System, rows: Rows, scene: Scene, forces: Forces, freq
     if not own:
         return Bearings()
     b = Bearings(code=compiled(follow_loads), count=len(own), rows=rows, scene=scene, forces=forces, stop=own)
-    b.constant = np.array([stops[i][1].bound + _LEAST_BOUND for i in own])
+    b.constant = np.array([stops[i][1].bound + LEAST_BOUND for i in own])
     b.per_load = np.array([stops[i][1].bound_per_load for i in own])
     b.measure = system.kept("bearing loads", lambda: _measure(system, [stops[i][0] for i in own]))
     b.measured = np.zeros(6 * len(own) + 1)
@@ -130,7 +130,7 @@ def follow_loads(b: Bearings, t: float, y: Floats, _out: Floats) -> int:
         following = b.per_load[k] * norm(add_scaled(force, -dot(force, axis), axis))
         wanted = following * _INSTANT if is_impact else following + b.constant[k]
         change = wanted - bounds[b.stop[k]]
-        b.error = max(b.error, abs(change) / (wanted + b.per_load[k] * least_load + _LEAST_BOUND))
+        b.error = max(b.error, abs(change) / (wanted + b.per_load[k] * least_load + LEAST_BOUND))
         along += b.change[k] * (change - b.change[k])
         square += (change - b.change[k]) ** 2
         b.change[k] = change

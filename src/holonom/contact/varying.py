@@ -6,6 +6,7 @@ import numpy as np
 
 from holonom.codegen.symbols import Scalar
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT
+from holonom.contact.bearings import LEAST_BOUND
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.problem import ContactProblem
 from holonom.equations.mechanism import Mechanism
@@ -51,7 +52,13 @@ def coefficients(problem: ContactProblem, mechanism: Mechanism) -> tuple[list[Fo
     """The arrays of friction and of masses, and those of restitution. `mechanism` is the problem's, in symbols."""
     model, rows, scene = mechanism.model, problem.contacts.rows, problem.contacts.search.scene
     stops = [setting for element in mechanism.elements for setting in element.stop_settings]
-    others: list[Formulas] = [(rows.dry_friction, {i: stop.bound for i, stop in enumerate(stops)})]
+    # A bearing's row holds its last bound, which is a part of the run's state.
+    dry = {i: stop.bound for i, stop in enumerate(stops) if stop.bound_per_load is None}
+    others: list[Formulas] = [(rows.dry_friction, dry)]
+    if (bearings := problem.contacts.bearings).count:
+        loaded = [stops[i] for i in bearings.stop.tolist()]
+        others.append((bearings.constant, {k: stop.bound + LEAST_BOUND for k, stop in enumerate(loaded)}))
+        others.append((bearings.per_load, {k: stop.bound_per_load for k, stop in enumerate(loaded)}))
     bounces: list[Formulas] = [(rows.restitution, {i: stop.restitution for i, stop in enumerate(stops)})]
     others.append((rows.nodes.inverse_mass, _inverse_masses(problem, mechanism)))
     if not scene.shapes:

@@ -15,11 +15,12 @@ from holonom.codegen.structs import Floats, Function, Ints, Struct, aligned, shi
 from holonom.collision.records import Pair, Points
 from holonom.contact.contacts import Contacts
 from holonom.contact.log import Log
+from holonom.contact.rows import Rows
 from holonom.contact.search import Search
 from holonom.contact.solver import Solver
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.stepper import Stepper
-from holonom.methods.tree_step import TreeStepper
+from holonom.methods.tree_contacts import TreeStepper
 from holonom.simulation.driver_data import DriverData
 
 AnyStruct = TypeVar("AnyStruct", bound=Struct)
@@ -118,7 +119,11 @@ def _changing_fields(struct: Struct) -> list[str]:
     if isinstance(struct, ContactStepper) and struct.forget:
         return [*Stepper.fields, "contacts"]
     if isinstance(struct, Contacts) and struct.solver is None:
-        return ["search", "log"]  # its method has a solver of its own, which writes the rest before it reads it
+        return [
+            "search",
+            "log",
+            "bearings",
+        ]  # its method's own solver writes the rest before it reads it
     if isinstance(struct, Solver):
         return ["warm_start"]  # the rest is scratch
     if isinstance(struct, Log):
@@ -135,9 +140,11 @@ def _remembered_fields(struct: Struct) -> list[str]:
 def _tree_step_fields(struct: Struct) -> list[str]:
     """That step finds its contacts anew each time."""
     if isinstance(struct, TreeStepper):
-        return [*Stepper.fields, "contacts", "lead", "remembered_key", "remembered_force"]
+        return [*Stepper.fields, "contacts", "lead", "catch_up", "remembered_key", "remembered_force"]
     if isinstance(struct, Generated):
         return ["inputs"]
+    if isinstance(struct, Rows):
+        return ["dry_friction"]  # a bearing's last bound
     if isinstance(struct, Search):
         return ["scene"]
     return [] if isinstance(struct, Points | Pair) else _remembered_fields(struct)

@@ -5,6 +5,9 @@
 The unknown is z = D^½ L Δv. In it the metric is Euclid's, and an impulse λ adds Y λ, with Y = D^−½ L⁻ᵀ Jᵀ.
 The forces are taken at the speeds v + δ, where δ is the last step's θ Δv. That gives the second order in flight for one
 evaluation. All three programs take the state as `y`, and share one table as `out`.
+
+After an impact that was taken early, the positions move by a further θ h times `catch_up` in each of the two half steps
+from this q* to the next. That closes the gap which was still left.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -48,7 +51,8 @@ class ThetaStep:
 
         speeds, nodes, stops = eq.velocities, eq.mechanism.node_count + 1, eq.layout.stops
         # What the kernels read and write. The fields of `TreeRows` say what each is. The ground's row comes first.
-        sizes = {"h": 1, "z": speeds, "lead": speeds, "axes": 6 * speeds, "inverse_roots": speeds}
+        sizes = {"h": 1, "z": speeds, "lead": speeds, "change": speeds, "catch_up": speeds}
+        sizes |= {"axes": 6 * speeds, "inverse_roots": speeds}
         sizes |= {"frames": 12 * nodes, "speeds": nodes, "twists_before": 6 * nodes, "twists_after": 6 * nodes}
         sizes |= {"stop_gaps": stops, "stops_before": 3 * stops, "stops_after": stops}
         sizes |= {"loop_rows": eq.rows * speeds, "loop_sides": eq.rows, "contact_work": 1}
@@ -86,7 +90,8 @@ class ThetaStep:
         speeds = indices(eq.state.speeds)
         v = [memory["y"][k] for k in speeds]
         lead = self._read(memory, "lead", len(v))
-        self._move(memory, [self.theta * h * speed for speed in v])
+        catch_up = self._read(memory, "catch_up", len(v))
+        self._move(memory, [self.theta * h * (speed + more) for speed, more in zip(v, catch_up, strict=True)])
         # The forces of contact are no inputs here.
         memory["inputs"].update(dict.fromkeys(range(eq.layout.applied.index, eq.layout.efforts.index), 0.0))
         memory["y"].update((k, speed + more) for k, speed, more in zip(speeds, v, lead, strict=True))
@@ -116,7 +121,7 @@ class ThetaStep:
         rows = [self._fetch_all(memory, row) for row in self._factor_rows]
         size = eq.velocities
         change = expanded(rows, self._read(memory, "inverse_roots", size), self._read(memory, "z", size))
-        self._change = [self._keep(memory, x) for x in change]
+        self._write(memory, "change", change)
         after = [memory["y"][k] + x for k, x in zip(indices(eq.state.speeds), change, strict=True)]
         axes = self._read(memory, "axes", 6 * size)
         own = [(tuple(axes[6 * k : 6 * k + 3]), tuple(axes[6 * k + 3 : 6 * k + 6])) for k in range(size)]
@@ -132,14 +137,16 @@ class ThetaStep:
         eq, y, h = self._eq, memory["y"], self._read(memory, "h", 1)[0]
         speeds = indices(eq.state.speeds)
         v = [y[k] for k in speeds]
-        change = [self._fetch(memory, x) for x in self._change]
+        change, catch_up = (self._read(memory, name, len(v)) for name in ("change", "catch_up"))
         lead = [self.theta * x for x in change]
         mean = [speed + more for speed, more in zip(v, lead, strict=True)]
-        self._move(memory, [h * ((1 - self.theta) * speed + more) for speed, more in zip(v, lead, strict=True)])
+        moves = zip(v, change, catch_up, strict=True)
+        self._move(memory, [h * ((1 - self.theta) * speed + self.theta * (x + more)) for speed, x, more in moves])
         y.update((k, speed + x) for k, speed, x in zip(speeds, v, change, strict=True))
         self._write(memory, "lead", lead)
 
-        works = [_dot(self._fetch_all(memory, impulse), mean) for impulse in self._working]
+        travel = [speed + 2 * self.theta * more for speed, more in zip(mean, catch_up, strict=True)]
+        works = [_dot(self._fetch_all(memory, impulse), travel) for impulse in self._working]
         for row, *coefficients in self._implicit:
             line = self._fetch_all(memory, row)
             for k, coefficient in enumerate(coefficients):
@@ -323,7 +330,7 @@ class ThetaStep:
         return {k: self._fetch(memory, kept) for k, kept in vector.items()}
 
 
-_CHANGED_BY_KERNELS = {"z", "lead", "loop_rows", "loop_sides"}
+_CHANGED_BY_KERNELS = {"z", "lead", "change", "catch_up", "loop_rows", "loop_sides"}
 
 
 def _dot(row: Sparse, x: Sequence[Scalar]) -> Scalar:

@@ -178,7 +178,7 @@ def _decoded(shape: int, feature: int) -> Feature:
 
 
 def _agrees(numbers: Geometry, features: Features, point: np.ndarray, normal: np.ndarray, tolerance: float) -> bool:
-    """A formula misses the kernels' point where a prism only approximates a rim, or where a rim lies flat."""
+    """A formula misses the kernels' point where a rim lies flat."""
     try:
         touch = numbers.touch(features)
     except ZeroDivisionError:

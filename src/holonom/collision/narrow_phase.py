@@ -2,7 +2,13 @@
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import invoke
-from holonom.collision.records import CYLINDER, PLANE, ROUND, Scene
+from holonom.collision.records import BOX, FINE_HULL, PLANE, ROUND, SUPPORT, Scene
+
+
+@kernel
+def is_simple(kind: int) -> bool:
+    """Whether it has closed forms against a plane and against a round shape."""
+    return kind != FINE_HULL and kind != SUPPORT
 
 
 @kernel
@@ -11,13 +17,13 @@ def collide_pair(s: Scene) -> None:
     pair = s.pair
     if s.kind[pair.first] > s.kind[pair.second]:
         pair.first, pair.second = pair.second, pair.first
-    a, b = pair.first, pair.second
-    if s.kind[a] == PLANE:
-        manifold = s.manifolds.on_plane
-    elif s.kind[b] == ROUND:
+    a, b = s.kind[pair.first], s.kind[pair.second]
+    if a == PLANE:
+        manifold = s.manifolds.on_plane if is_simple(b) else s.manifolds.convex_on_plane
+    elif b == BOX:
+        manifold = s.manifolds.boxes
+    elif b == ROUND and is_simple(a):
         manifold = s.manifolds.round_on_convex
-    elif s.kind[b] == CYLINDER:
-        manifold = s.manifolds.cylinder_on_convex
     else:
-        manifold = s.manifolds.polytopes
+        manifold = s.manifolds.convex
     invoke(manifold, s, 0.0, s.frames, s.frames)

@@ -1,23 +1,18 @@
-"""The narrow phase: the contact points of one pair of shapes, by their kinds."""
-
-from collections.abc import Sequence
+"""The pairs that have a closed form: a simple shape on a plane, or a round shape on a simple one."""
 
 import numpy as np
 
-from holonom.codegen.kernels import compiled, copy, kernel
-from holonom.codegen.structs import Floats, invoke, shifted
-from holonom.collision.polytopes import collide_polytopes, nearest_on_segments
+from holonom.codegen.kernels import kernel
+from holonom.codegen.structs import Floats, shifted
 from holonom.collision.records import (
     CYLINDER,
     EDGE,
     END,
     FACE,
-    PLANE,
     RIM,
     ROUND,
     SIDE,
     VERTEX,
-    Manifolds,
     Scene,
     add_point,
     feature,
@@ -31,7 +26,6 @@ from holonom.collision.vectors import (
     norm,
     rotated,
     scale,
-    store,
     sub,
     to_local,
     to_world,
@@ -199,68 +193,3 @@ def round_on_convex(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
         if label == 2 and points.count > count:
             stretch_start = share
     return 0
-
-
-@kernel
-def side_to_side(s: Scene) -> bool:
-    """Two cylinders that meet on their curved sides, where they are like capsules. False if they don't."""
-    a, b = s.pair.first, s.pair.second
-    p, along = segment(s, a)
-    q, span = segment(s, b)
-    own_share, share = nearest_on_segments(p, along, q, span)
-    n = unit_or(sub(add_scaled(q, share, span), add_scaled(p, own_share, along)), 1e-9 * norm(span), along)
-    if abs(dot(n, along)) > _FLAT * norm(along) or abs(dot(n, span)) > _FLAT * norm(span):
-        return False
-    parallel = norm(cross(along, span)) < _FLAT * norm(along) * norm(span)
-    ends = 2 if parallel else 1
-    for end in range(ends):
-        if parallel:
-            share = min(max(dot(sub(add_scaled(p, float(end), along), q), span) / dot(span, span), 0.0), 1.0)
-        center = add_scaled(q, share, span)
-        gap = dot(n, sub(center, p)) - s.size[3 * b] - s.size[3 * a]
-        add_point(s, 3000 + end, gap, n, add_scaled(center, -s.size[3 * b], n), SIDE, SIDE)
-    return True
-
-
-@kernel
-def face_towards(s: Scene, shape: int, way: Vec3) -> None:
-    """Spin a cylinder's prism so that its first edge is the cylinder's farthest line along `way`."""
-    axis = load(s.frames, 12 * shape + 9)
-    if s.kind[shape] == CYLINDER and norm(cross(axis, way)) > 1e-4:
-        store(s.frames, 12 * shape + 6, unit_or(cross(axis, way), 0.0, axis))
-        store(s.frames, 12 * shape + 3, cross(load(s.frames, 12 * shape + 6), axis))
-
-
-@kernel
-def cylinder_on_convex(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
-    """A cylinder counts as a prism. That is spun twice towards the axis of least overlap, and then gives the points."""
-    pair, count = s.pair, s.points.count
-    if s.kind[pair.first] == CYLINDER and side_to_side(s):
-        return 0
-    first, second = shifted(s.frames, 12 * pair.first), shifted(s.frames, 12 * pair.second)
-    copy(first, pair.saved_frames, 12)
-    copy(second, shifted(pair.saved_frames, 12), 12)
-    for _ in range(2):
-        invoke(s.manifolds.polytopes, s, 0.0, first, second)
-        s.points.count = count
-        face_towards(s, pair.first, load(pair.axis, 0))
-        face_towards(s, pair.second, scale(-1.0, load(pair.axis, 0)))
-    invoke(s.manifolds.polytopes, s, 0.0, first, second)
-    copy(pair.saved_frames, first, 12)
-    copy(shifted(pair.saved_frames, 12), second, 12)
-    return 0
-
-
-def manifolds_for(kinds: Sequence[int]) -> Manifolds:
-    """For a scene with shapes of these kinds."""
-    manifolds = Manifolds()
-    solids = [kind for kind in kinds if kind != PLANE]
-    if PLANE in kinds:
-        manifolds.on_plane = compiled(on_plane)
-    if ROUND in solids and len(solids) > 1:
-        manifolds.round_on_convex = compiled(round_on_convex)
-    if len(solids) - solids.count(ROUND) > 1:
-        manifolds.polytopes = compiled(collide_polytopes)
-        if CYLINDER in solids:
-            manifolds.cylinder_on_convex = compiled(cylinder_on_convex)
-    return manifolds

@@ -2,13 +2,16 @@
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Code, Floats, Function, Ints, Struct
+from holonom.collision.convex_records import Convex, Supports
 from holonom.collision.outline_records import Outlines
 from holonom.collision.pair_records import LeftOut, PairList
 from holonom.collision.surface_records import Seams, Surfaces
 from holonom.collision.vectors import Vec3, store
 
 # In a pair, the shape of the lower kind comes first. A round shape is a segment along z with a radius.
-PLANE, BOX, HULL, CYLINDER, ROUND = range(5)
+# A fine hull has many corners, and a shape of the kind SUPPORT is known only by its support function.
+PLANE, BOX, HULL, FINE_HULL, CYLINDER, SUPPORT, ROUND = range(7)
+POLYTOPES = (BOX, HULL, FINE_HULL)
 KEYS_PER_PAIR = 4096  # a point's key is its pair of shapes times this, plus its label within the pair
 NO_CONTACT = -1.0  # as a pair's friction
 FROM_SHAPES = -2.0  # as a pair's friction or restitution: the lesser of its two shapes'
@@ -20,11 +23,15 @@ VERTEX = 2  # a polytope's corner, by its index; or a point that is fixed to a c
 END = 3  # the ball around the lower (0) or upper (1) end of a round shape's segment
 SIDE = 4  # the curved side of a round shape or a cylinder
 RIM = 5  # the lower (0) or upper (1) circle of a cylinder, at its point that lies farthest along the normal
-FEATURE_KINDS = 6
+PATCH = 6  # any other curved part
+FEATURE_KINDS = 7
 
 
 class Hulls(Struct):
-    """Convex polytopes, each in its shape's own axes. Corners, faces and edges are numbered through all of them."""
+    """Convex polytopes, each in its shape's own axes. Corners, faces and edges are numbered through all of them.
+
+    A curved shape has only its flat faces here, with their corners.
+    """
 
     corner_start: Ints  # (hulls + 1,)
     corners: Floats  # (corners, 3) in m
@@ -34,6 +41,10 @@ class Hulls(Struct):
     rings: Ints  # each face's corners, anticlockwise from outside
     edge_start: Ints  # (hulls + 1,)
     edges: Ints  # (edges, 4) its two corners and its two faces
+    spoke_start: Ints  # (corners + 1,)
+    spokes: Ints  # the edges that meet at each corner
+    summit_start: Ints  # (hulls + 1,)
+    summits: Ints  # of a fine hull, its highest corner in the direction of each cell of a cube
 
 
 class Points(Struct):
@@ -82,9 +93,7 @@ class Pair(Struct):
     margin: float  # points with a gap below this are kept, in m
     friction: float
     restitution: float
-    axis: Floats  # (3,) of least overlap of two polytopes, from the first to the second
     polygons: Floats  # two polygons for clipping
-    saved_frames: Floats  # (2, 12) of the two shapes, while a cylinder's prism is spun
 
 
 class Manifolds(Struct):
@@ -92,8 +101,9 @@ class Manifolds(Struct):
 
     on_plane: Code
     round_on_convex: Code
-    cylinder_on_convex: Code
-    polytopes: Code
+    boxes: Code
+    convex_on_plane: Code  # for the kinds that have no closed form
+    convex: Code
 
 
 class Scene(Function):
@@ -101,6 +111,8 @@ class Scene(Function):
 
     points: Points
     hulls: Hulls
+    supports: Supports  # only if some pair has no closed form
+    convex: Convex  # likewise
     rules: PairRules
     grid: Grid
     pair_list: PairList  # empty if the grid is used
@@ -119,9 +131,9 @@ class Scene(Function):
     node: Ints  # (shapes,) that it moves with
     owner: Ints  # (shapes,)
     cluster: Ints  # (shapes,) those that are welded together share one
-    hull: Ints  # (shapes,) its polytope, if it has one
+    hull: Ints  # (shapes,) its polytope, or its flat faces
     local: Floats  # (shapes, 12) its frame in its node's
-    size: Floats  # (shapes, 3) a box's half edges; or a radius, a half length and a skin; in m
+    size: Floats  # (shapes, 3) the half edges of a box, or of one about it; or a radius, a half length and a skin; in m
     reach: Floats  # (shapes,) the radius of its bounding sphere, in m
     friction: Floats  # (shapes,)
     restitution: Floats  # (shapes,)

@@ -9,7 +9,7 @@ from holonom.codegen.structs import invoke
 from holonom.collision.left_out import find_left_out
 from holonom.collision.pair_list import select_pairs
 from holonom.collision.pair_records import CAPSULE_SIZE, NO_ENTRY, NO_ROBOT, LeftOut, PairList
-from holonom.collision.records import BOX, CYLINDER, HULL, ROUND, Scene
+from holonom.collision.records import CYLINDER, POLYTOPES, ROUND, Scene
 from holonom.contact.colliders import Collider
 from holonom.contact.nodes import with_ground
 from holonom.contact.reach import within_reach
@@ -61,7 +61,7 @@ def _bounding_capsule(scene: Scene, shape: int) -> tuple[np.ndarray, np.ndarray,
     if kind in (ROUND, CYLINDER):
         radius, half, skin = scene.size.reshape(-1, 3)[shape]
         return np.array([0, 0, -half]), np.array([0, 0, half]), radius + skin
-    if kind not in (BOX, HULL):
+    if kind not in POLYTOPES:
         return np.zeros(3), np.zeros(3), scene.reach[shape]
     first, last = scene.hulls.corner_start[scene.hull[shape] :][:2]
     corners = scene.hulls.corners.reshape(-1, 3)[first:last]

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from holonom.codegen.kernels import compiled
-from holonom.collision.records import BOX, HULL, PLANE, Scene
+from holonom.collision.records import PLANE, POLYTOPES, Scene
 from holonom.collision.seams import mend_seams
 from holonom.collision.surface_records import ALONE, SURFACE, Seams
 from holonom.contact.scene_surfaces import corners_of
@@ -18,7 +18,7 @@ _FLUSH = 1e-6  # of a shape's size, or of a typical part's; and in rad
 
 def seams_of(scene: Scene, fixed: np.ndarray, mechanism: Mechanism) -> Seams:
     """Among the shapes that are `fixed`, in their poses as written."""
-    placed = np.flatnonzero(fixed & np.isin(scene.kind[: scene.shapes], (PLANE, BOX, HULL, SURFACE))).tolist()
+    placed = np.flatnonzero(fixed & np.isin(scene.kind[: scene.shapes], (PLANE, *POLYTOPES, SURFACE))).tolist()
     frames = {shape: _world_frame(scene, shape, mechanism) for shape in placed}
     tolerance = _FLUSH * np.maximum(scene.reach[: scene.shapes], mechanism.length)
     neighbours = _neighbours(scene, frames, tolerance)

@@ -6,21 +6,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from holonom.codegen.kernels import compiled
 from holonom.collision import hulls
+from holonom.collision.box_pairs import POLYGONS_SIZE, collide_boxes
+from holonom.collision.convex_pairs import collide_convex, convex_on_plane
+from holonom.collision.gjk import find_nearest
+from holonom.collision.narrow_phase import is_simple
 from holonom.collision.outline_records import OUTLINE
-from holonom.collision.pairs import manifolds_for
-from holonom.collision.polytopes import POLYGONS_SIZE
+from holonom.collision.pairs import on_plane, round_on_convex
+from holonom.collision.polish import polish
 from holonom.collision.records import (
     BOX,
     CYLINDER,
+    FINE_HULL,
     HULL,
     PLANE,
     ROUND,
+    SUPPORT,
+    Manifolds,
     Pair,
     Scene,
 )
 from holonom.contact.colliders import Collider
 from holonom.contact.scene_outlines import reach_and_thickness
+from holonom.contact.scene_supports import (
+    CYLINDER_PIECES,
+    Pieces,
+    Sampled,
+    cylinder_faces,
+    make_convex,
+    pack_supports,
+    sample,
+    traced,
+)
 from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
@@ -50,12 +68,21 @@ class ShapeMaker:
         self.names = names  # of the owners
         self.concave: list[str] = []  # the owners of meshes that are not their own hulls
         self._polytopes: dict[Hashable, tuple[int, hulls.Polytope]] = {}
+        self._pieces: dict[int, Pieces] = {}  # by hull
+        self._sampled: dict[Hashable, Sampled] = {}
 
     def equip(self, scene: Scene, kinds: Sequence[int]) -> None:
         """Give the scene its polytopes, and the narrow phase's kernels and memory for shapes of these kinds."""
-        scene.manifolds = manifolds_for(kinds)
+        scene.manifolds = manifolds = _manifolds_for(kinds)
         scene.hulls = hulls.pack([polytope for _, polytope in self._polytopes.values()])
-        scene.pair = Pair(axis=np.zeros(3), polygons=np.zeros(POLYGONS_SIZE), saved_frames=np.zeros(24))
+        scene.pair = Pair(polygons=np.zeros(POLYGONS_SIZE))
+        if manifolds.convex or manifolds.convex_on_plane:
+            scene.supports = pack_supports(self._pieces, len(self._polytopes))
+            scene.convex = make_convex()
+        if manifolds.convex:
+            scene.convex.nearest = compiled(find_nearest)
+            if CYLINDER in kinds or SUPPORT in kinds:
+                scene.convex.polish = compiled(polish)
 
     def plane(self, owner: int) -> SceneShape:
         plane = self.mechanism.model.planes[self.names[owner]]
@@ -78,18 +105,40 @@ class ShapeMaker:
             hull, _ = self.hull(size, lambda: hulls.box(size, self.mechanism.flat))
             return SceneShape(BOX, owner, frame, size, alg.norm(halves), min(halves), hull)
         if geometry.primitive is Primitive.CYLINDER:
-            hull, _ = self.hull((radius, half), lambda: hulls.cylinder(radius, half))
+            hull, _ = self.hull((radius, half), lambda: cylinder_faces(radius, half))
+            self._pieces[hull] = CYLINDER_PIECES
             return SceneShape(
                 CYLINDER, owner, frame, (radius, half, 0.0), np.hypot(radius, half), min(radius, half), hull
             )
-        hull, (corners, _) = self.hull(geometry, lambda: self._mesh(owner, geometry))
+        if geometry.primitive is Primitive.SUPPORT:
+            return self._by_support(collider)
+        hull, polytope = self.hull(geometry, lambda: self._mesh(owner, geometry))
+        kind, corners = FINE_HULL if polytope.is_fine else HULL, polytope.corners
         reach = np.linalg.norm(corners, axis=1).max()
-        return SceneShape(HULL, owner, frame, alg.ZERO, reach, np.ptp(corners, axis=0).min() / 4, hull)
+        return SceneShape(kind, owner, frame, alg.ZERO, reach, np.ptp(corners, axis=0).min() / 4, hull)
 
     def hull(self, key: Hashable, make: Callable[[], hulls.Polytope]) -> tuple[int, hulls.Polytope]:
         if key not in self._polytopes:
             self._polytopes[key] = (len(self._polytopes), make())
         return self._polytopes[key]
+
+    def _by_support(self, collider: Collider) -> SceneShape:
+        """Its frame is moved to its middle."""
+        owner, support = collider.node, collider.geometry.support
+        assert support is not None
+        try:
+            formula = traced(lambda direction: support(direction, self.mechanism.number))
+            key = (formula.function.serialize(), *formula.numbers)
+            if key not in self._sampled:
+                self._sampled[key] = sample(formula)
+        except InputError as error:
+            raise InputError(f"bodies.{self.names[owner]}.shape: {error}") from None
+        made = self._sampled[key]
+        hull, _ = self.hull(key, lambda: made.faces)
+        self._pieces[hull] = made.pieces
+        center = alg.add(collider.center, alg.unapply(collider.axes, tuple(made.middle.tolist())))
+        frame = [*center, *itertools.chain(*collider.axes)]
+        return SceneShape(SUPPORT, owner, frame, made.half_edges, made.reach, made.thickness, hull)
 
     def _mesh(self, owner: int, geometry: Geometry) -> hulls.Polytope:
         from scipy.spatial import QhullError
@@ -97,7 +146,7 @@ class ShapeMaker:
         from holonom.parts.shapes.triangles import is_convex, triangles_of
 
         try:
-            polytope, _ = hulls.convex_hull(triangles_of(geometry).vertices)
+            polytope = hulls.convex_hull(triangles_of(geometry).vertices)
         except (InputError, QhullError) as error:
             cause = error if isinstance(error, InputError) else "its mesh is flat."
             raise InputError(
@@ -106,3 +155,23 @@ class ShapeMaker:
         if not is_convex(geometry):
             self.concave.append(self.names[owner])
         return polytope
+
+
+def _manifolds_for(kinds: Sequence[int]) -> Manifolds:
+    """Those that `collide_pair` may choose among shapes of these kinds."""
+    manifolds = Manifolds()
+    at_most_twice = [kind for kind in sorted(set(kinds)) for _ in range(min(kinds.count(kind), 2))]
+    for first, second in itertools.combinations(at_most_twice, 2):
+        if second == PLANE:
+            continue
+        if first == PLANE and is_simple(second):
+            manifolds.on_plane = compiled(on_plane)
+        elif first == PLANE:
+            manifolds.convex_on_plane = compiled(convex_on_plane)
+        elif second == BOX:
+            manifolds.boxes = compiled(collide_boxes)
+        elif second == ROUND and is_simple(first):
+            manifolds.round_on_convex = compiled(round_on_convex)
+        else:
+            manifolds.convex = compiled(collide_convex)
+    return manifolds

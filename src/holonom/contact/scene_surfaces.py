@@ -9,7 +9,7 @@ import numpy as np
 from holonom.codegen.kernels import compiled
 from holonom.collision import tree
 from holonom.collision.outline_records import OUTLINE
-from holonom.collision.records import BOX, CYLINDER, HULL, PLANE, ROUND, Scene
+from holonom.collision.records import BOX, CYLINDER, PLANE, POLYTOPES, ROUND, SUPPORT, Scene
 from holonom.collision.surface_records import (
     MOST_CANDIDATES,
     MOST_POINTS,
@@ -113,7 +113,7 @@ def _bounds(scene: Scene, shape: int) -> tuple[np.ndarray, np.ndarray]:
     """A shape's `middle` and `extent`."""
     kind, reach = scene.kind[shape], scene.reach[shape]
     radius, half, skin = scene.size.reshape(-1, 3)[shape]
-    if kind in (BOX, HULL):
+    if kind in POLYTOPES:
         corners = corners_of(scene, shape)
         middle = corners.mean(axis=0)
         return middle, np.append(np.abs(corners - middle).max(axis=0), np.linalg.norm(corners - middle, axis=1).max())
@@ -121,6 +121,8 @@ def _bounds(scene: Scene, shape: int) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(3), np.array([radius + skin, radius + skin, reach, reach])
     if kind == CYLINDER:
         return np.zeros(3), np.array([radius, radius, half, reach])
+    if kind == SUPPORT:
+        return np.zeros(3), np.append(scene.size.reshape(-1, 3)[shape], reach)
     return np.zeros(3), np.full(4, reach)
 
 

@@ -32,6 +32,7 @@ from holonom.parts.sensors.range import Range
 from holonom.parts.shapes.box import Box
 from holonom.parts.shapes.capsule import Capsule
 from holonom.parts.shapes.cylinder import Cylinder
+from holonom.parts.shapes.ellipsoid import Ellipsoid
 from holonom.parts.shapes.heightfield import Heightfield
 from holonom.parts.shapes.kind import Shape
 from holonom.parts.shapes.mesh import Mesh
@@ -133,6 +134,7 @@ SHAPES = Registry(
     Sphere,
     Cylinder,
     Capsule,
+    Ellipsoid,
     Rod,
     Polygon,
     Mesh,

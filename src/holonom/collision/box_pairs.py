@@ -1,11 +1,10 @@
-"""Two convex polytopes: the axis of least overlap, and then one face clipped by the other, or two crossed edges."""
+"""Two boxes: the axis of least overlap, and then one face clipped by the other, or two crossed edges."""
 
 import numpy as np
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, shifted
-from holonom.collision.hulls import PRISM_SIDES
-from holonom.collision.records import BOX, CYLINDER, EDGE, FACE, HULL, RIM, VERTEX, Scene, add_point, feature
+from holonom.collision.records import EDGE, FACE, VERTEX, Scene, add_point, feature
 from holonom.collision.vectors import (
     Vec3,
     add_scaled,
@@ -25,7 +24,7 @@ from holonom.collision.vectors import (
 
 VECTORIZE = True
 _ALMOST_PARALLEL = 0.9999  # the cosine within which a face's normal serves in place of that of two edges
-_MOST_CORNERS = 256  # of a clipped polygon
+_MOST_CORNERS = 16  # of a clipped polygon
 # After its x, y and z, a polygon's corner has its label, its next edge's label, and where it comes from: the incident
 # hull's corner or else _CUT, and the side of the reference face that cut it.
 _LABEL, _EDGE_LABEL, _CORNER, _CUT_BY, _WIDTH = 3, 4, 5, 6, 7
@@ -41,12 +40,8 @@ def deepest_face(s: Scene, a: int, b: int) -> tuple[float, int]:
     best, chosen, center = -np.inf, 0, to_local(own, load(other, 0))
     for face in range(h.face_start[s.hull[a]], h.face_start[s.hull[a] + 1]):
         normal = load(h.planes, 4 * face)
-        way, least = unrotated(other, rotated(own, normal)), np.inf
-        if s.kind[b] == BOX:
-            least = -dot((abs(way[0]), abs(way[1]), abs(way[2])), load(s.size, 3 * b))
-        else:
-            for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1]):
-                least = min(least, dot(way, load(h.corners, 3 * corner)))
+        way = unrotated(other, rotated(own, normal))
+        least = -dot((abs(way[0]), abs(way[1]), abs(way[2])), load(s.size, 3 * b))
         gap = least + dot(normal, center) - h.planes[4 * face + 3]
         if gap > best:
             best, chosen = gap, face
@@ -55,7 +50,7 @@ def deepest_face(s: Scene, a: int, b: int) -> tuple[float, int]:
 
 @kernel
 def box_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec3]:
-    """As `hull_edges`, for two boxes."""
+    """The pair of edges with the widest gap above `beat`: that gap, its axis, and the start and span of each edge."""
     own, other = shifted(s.frames, 12 * s.pair.first), shifted(s.frames, 12 * s.pair.second)
     between, best, first, second, axis = sub(load(other, 0), load(own, 0)), beat, 0, 0, (0.0, 0.0, 0.0)
     for i in range(3):
@@ -76,35 +71,6 @@ def box_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec
         q = add_scaled(q, s.size[3 * s.pair.second + k] * (-1.0 if k == second or dot(axis, y) > 0 else 1.0), y)
     along = scale(2 * s.size[3 * s.pair.first + first], load(own, 3 + 3 * first))
     return best, axis, p, along, q, scale(2 * s.size[3 * s.pair.second + second], load(other, 3 + 3 * second))
-
-
-@kernel
-def hull_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec3]:
-    """The pair of edges with the widest gap above `beat`: that gap, its axis, and the start and span of each edge."""
-    h, own, other, zero = (
-        s.hulls,
-        shifted(s.frames, 12 * s.pair.first),
-        shifted(s.frames, 12 * s.pair.second),
-        (0.0, 0.0, 0.0),
-    )
-    best = (beat, zero, zero, zero, zero, zero)
-    for j in range(h.edge_start[s.hull[s.pair.second]], h.edge_start[s.hull[s.pair.second] + 1]):
-        q = to_local(own, to_world(other, load(h.corners, 3 * h.edges[4 * j])))
-        span = sub(to_local(own, to_world(other, load(h.corners, 3 * h.edges[4 * j + 1]))), q)
-        c = unrotated(own, rotated(other, load(h.planes, 4 * h.edges[4 * j + 2])))
-        d = unrotated(own, rotated(other, load(h.planes, 4 * h.edges[4 * j + 3])))
-        for i in range(h.edge_start[s.hull[s.pair.first]], h.edge_start[s.hull[s.pair.first] + 1]):
-            m, n = load(h.planes, 4 * h.edges[4 * i + 2]), load(h.planes, 4 * h.edges[4 * i + 3])
-            p = load(h.corners, 3 * h.edges[4 * i])
-            along = sub(load(h.corners, 3 * h.edges[4 * i + 1]), p)
-            # Only edges whose arcs cross on the Gauss map can touch.
-            if dot(m, span) * dot(n, span) < 0 and dot(c, along) * dot(d, along) < 0:
-                way = cross(along, span)
-                way = scale(np.copysign(1 / norm(way), dot(way, add_scaled(m, 1.0, n))), way)
-                if dot(way, add_scaled(c, 1.0, d)) < 0 and dot(way, sub(q, p)) > best[0]:
-                    ends = to_world(own, p), rotated(own, along), to_world(own, q), rotated(own, span)
-                    best = (dot(way, sub(q, p)), rotated(own, way), ends[0], ends[1], ends[2], ends[3])
-    return best
 
 
 @kernel
@@ -141,26 +107,18 @@ def clip(source: Floats, count: int, target: Floats, way: Vec3, limit: float, si
 
 
 @kernel
-def corner_feature(s: Scene, shape: int, corner: int) -> int:
-    """A cylinder's prism is spun so that the first corner of each end stands for its rim."""
-    index = corner - s.hulls.corner_start[s.hull[shape]]
-    if s.kind[shape] == CYLINDER and index % PRISM_SIDES == 0:
-        return feature(RIM, index // PRISM_SIDES)
-    return feature(VERTEX, index)
-
-
-@kernel
 def clipped_features(s: Scene, a: int, b: int, face: int, incident: int, corner: Floats) -> tuple[int, int]:
     """The features of a and of b at a corner of the incident face, once that is clipped by a's face."""
     h = s.hulls
     if corner[_CORNER] != _CUT:
-        return feature(FACE, face - h.face_start[s.hull[a]]), corner_feature(s, b, int(corner[_CORNER]))
+        index = int(corner[_CORNER]) - h.corner_start[s.hull[b]]
+        return feature(FACE, face - h.face_start[s.hull[a]]), feature(VERTEX, index)
     first, sides = h.ring_start[face], h.ring_start[face + 1] - h.ring_start[face]
     for end in range(2):
         own = load_index(h.rings, first + (int(corner[_CUT_BY]) + end) % sides)
         aside = cross(sub(load(corner, 0), load(h.corners, 3 * own)), load(h.planes, 4 * face))
         if dot(aside, aside) < (1e-5 * s.reach[a]) ** 2:
-            return corner_feature(s, a, own), feature(FACE, incident - h.face_start[s.hull[b]])
+            return feature(VERTEX, own - h.corner_start[s.hull[a]]), feature(FACE, incident - h.face_start[s.hull[b]])
     return EDGE, EDGE
 
 
@@ -188,11 +146,11 @@ def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float) 
         if dot(way, load(h.planes, 4 * candidate)) < least:
             least, incident = dot(way, load(h.planes, 4 * candidate)), candidate
     source, target = s.pair.polygons, shifted(s.pair.polygons, _WIDTH * _MOST_CORNERS)
-    count = min(h.ring_start[incident + 1] - h.ring_start[incident], _MOST_CORNERS)
+    count = load_index(h.ring_start, incident + 1) - h.ring_start[incident]
     for k in range(count):
         corner = h.rings[h.ring_start[incident] + k]
         store(source, _WIDTH * k, to_local(own, to_world(other, load(h.corners, 3 * corner))))
-        source[_WIDTH * k + _LABEL] = source[_WIDTH * k + _EDGE_LABEL] = (corner - h.corner_start[s.hull[b]]) % 32
+        source[_WIDTH * k + _LABEL] = source[_WIDTH * k + _EDGE_LABEL] = corner - h.corner_start[s.hull[b]]
         source[_WIDTH * k + _CORNER] = corner
     ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
     for side in range(sides):
@@ -202,59 +160,22 @@ def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float) 
         # The slack keeps a corner that lies on a side from splitting in two.
         count = clip(source, count, target, outward, dot(outward, start) + 1e-7 * dot(edge, edge), side)
         source, target = target, source
-    deepest, least = 0, np.inf
-    for k in range(count):
-        height = dot(normal, load(source, _WIDTH * k))
-        if height < least:
-            deepest, least = k, height
-    # A many-sided face is held well enough by eight or so of its corners.
-    stride = count // 9 + 1
     for k in range(count):
         clipped = shifted(source, _WIDTH * k)
         gap = dot(normal, load(clipped, 0)) - h.planes[4 * face + 3]
-        if gap >= s.pair.margin or (k % stride != 0 and k != deepest):
+        if gap >= s.pair.margin:
             continue
         point = to_world(own, load(clipped, 0))
         if room > 0 and (gap < 0 or norm(sub(point, taken)) < room):
             continue
         features = clipped_features(s, a, b, face, incident, clipped)
         add_over_face(s, a, int(clipped[_LABEL]), gap, rotated(own, normal), point, features)
-    if s.kind[b] == HULL and room == 0:
-        count += add_lowest_corner(s, a, b, face, least - _PREFERENCE * s.reach[b])
     return count
 
 
 @kernel
-def add_lowest_corner(s: Scene, a: int, b: int, face: int, height: float) -> int:
-    """The corner of b that lies lowest over this face of a, if it is below `height` along the face's normal.
-
-    On an irregular hull that corner need not belong to the face that opposes most. Returns how many were added.
-    """
-    h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
-    normal, lowest = load(h.planes, 4 * face), -1
-    ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
-    way, base = unrotated(other, rotated(own, normal)), dot(normal, to_local(own, load(other, 0)))
-    for corner in range(h.corner_start[s.hull[b]], h.corner_start[s.hull[b] + 1]):
-        if base + dot(way, load(h.corners, 3 * corner)) < height:
-            local, over = to_local(own, to_world(other, load(h.corners, 3 * corner))), True
-            for side in range(sides):
-                start = load(h.corners, 3 * ring[side])
-                edge = sub(load(h.corners, 3 * ring[side + 1 if side + 1 < sides else 0]), start)
-                over &= dot(cross(edge, normal), sub(local, start)) <= 0
-            if over:
-                lowest, height = corner, dot(normal, local)
-    if lowest < 0:
-        return 0
-    label = 1024 + (lowest - h.corner_start[s.hull[b]]) % 1000
-    point = to_world(other, load(h.corners, 3 * lowest))
-    features = feature(FACE, face - h.face_start[s.hull[a]]), corner_feature(s, b, lowest)
-    add_over_face(s, a, label, height - h.planes[4 * face + 3], rotated(own, normal), point, features)
-    return 1
-
-
-@kernel
-def collide_polytopes(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
-    """It leaves the axis of least overlap in the pair. The reference face is one of a's."""
+def collide_boxes(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
+    """The reference face is one of a's."""
     pair = s.pair
     a, b = pair.first, pair.second
     slack = _PREFERENCE * min(s.reach[a], s.reach[b])
@@ -266,14 +187,10 @@ def collide_polytopes(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
             a, b = b, a
             gap, face = other_gap, other_face
             axis = scale(-1.0, rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face)))
-    store(pair.axis, 0, axis)
     if gap > pair.margin:
         return 0
     if not s.flat:
-        both_boxes = s.kind[a] == BOX and s.kind[b] == BOX
-        edge_gap, way, p, along, q, span = box_edges(s, gap + slack) if both_boxes else hull_edges(s, gap + slack)
-        if edge_gap > gap + slack:
-            store(pair.axis, 0, way)
+        edge_gap, way, p, along, q, span = box_edges(s, gap + slack)
         if edge_gap > pair.margin:
             return 0
         if edge_gap > gap + slack:

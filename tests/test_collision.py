@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.spatial.transform import Rotation
 
 import holonom as hn
-from holonom.collision.hulls import BOX_CORNERS, BOX_FACES, PRISM_SIDES
+from holonom.collision.hulls import BOX_CORNERS, BOX_FACES
 from holonom.collision.records import EDGE, END, FACE, FEATURE_KINDS, RIM, SIDE, VERTEX
 from holonom.contact.scene import SceneBuilder
 from holonom.contact.scene_shapes import SKIN
@@ -125,22 +125,19 @@ def test_gaps_depths_and_normals_match_coal(kinds, tmp_path):
     rng = np.random.default_rng([KINDS.index(kind) for kind in kinds])
     solids = [Solid(kind, rng, tmp_path / f"{i}.stl") for i, kind in enumerate(kinds)]
     scene, skin = scene_of([solid.keys for solid in solids])
-    # Against a polytope or another cylinder, a cylinder is a prism inside it.
-    as_prisms = [s for s in solids if s.kind == "cylinder" and set(kinds) <= {"box", "cylinder", "mesh"}]
-    sagitta = sum(solid.radius * (1 - math.cos(math.pi / PRISM_SIDES)) for solid in as_prisms)
-    most_turn = 2e-3 + 2 * math.pi / PRISM_SIDES * len(as_prisms)
-    if set(kinds) <= {"box", "mesh"}:
+    most_turn = 2e-3
+    if set(kinds) == {"box"}:
         most_turn = math.acos(0.9999)  # within this, a face's normal is taken in place of that of two edges
     for wanted in np.resize([2e-4, -2e-4], POSES):
         poses = nearly_touching(*solids, rng, wanted)
         placed = [solid.placed(*pose) for solid, pose in zip(solids, poses, strict=True)]
         distance, normal = peer_distance(*placed)
         gap, own_normal, point, (_, second), _ = collide(scene, poses)[0]
-        assert -2e-6 < gap + skin * kinds.count("rod") - distance < 2e-6 + sagitta
+        assert -2e-6 < gap + skin * kinds.count("rod") - distance < 2e-6
         turned_by = math.acos(min(1.0, own_normal @ (normal if second == 1 else -normal)))
         assert turned_by < most_turn
         position, rotation = poses[second]
-        assert abs(solids[second].height(rotation.T @ (point - position))) < 2e-6 + skin + sagitta
+        assert abs(solids[second].height(rotation.T @ (point - position))) < 2e-6 + skin
 
 
 @pytest.mark.parametrize("kind", KINDS)

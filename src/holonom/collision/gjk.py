@@ -10,7 +10,7 @@ from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats
 from holonom.collision.convex_records import MOST_TRIANGLES, MOST_VERTICES, Convex
 from holonom.collision.records import Scene
-from holonom.collision.simplex import Triple, keep, nearest_on_triangle, point_on_second, vertex_at
+from holonom.collision.simplex import Triple, area_normal, keep, nearest_on_triangle, point_on_second, vertex_at
 from holonom.collision.support import place_vertex, tangents
 from holonom.collision.vectors import cross, dot, load, load_index, norm, scale, store, sub, unit_or
 
@@ -98,7 +98,7 @@ def _corners(c: Convex, triangle: int) -> Triple:
 def _set_triangle(c: Convex, at: int, corners: Triple) -> None:
     """One that has no area is put out of reach."""
     p, q, r = vertex_at(c, corners[0]), vertex_at(c, corners[1]), vertex_at(c, corners[2])
-    normal = unit_or(cross(sub(q, p), sub(r, q)), 0.0, (0.0, 0.0, 0.0))
+    normal = unit_or(area_normal(p, q, r), 0.0, (0.0, 0.0, 0.0))
     for k in range(3):
         c.triangles[3 * at + k] = corners[k]
     store(c.planes, 4 * at, normal)

@@ -16,6 +16,13 @@ def vertex_at(c: Convex, k: int) -> Vec3:
 
 
 @kernel
+def area_normal(p: Vec3, q: Vec3, r: Vec3) -> Vec3:
+    """(q − p) × (r − p), from the shortest edge, since the two long edges of a sliver would cancel."""
+    x, y, z = sub(q, p), sub(r, q), sub(p, r)
+    return cross(x, y) if min(dot(x, x), dot(y, y)) <= dot(z, z) else cross(z, x)
+
+
+@kernel
 def _nearest_on_segment(a: Vec3, b: Vec3) -> tuple[Vec3, float]:
     """The point, and the weight of b in it."""
     edge = sub(b, a)
@@ -34,7 +41,7 @@ def nearest_on_triangle(c: Convex, corners: Triple) -> tuple[Vec3, Vec3]:
     """The point, and the weights of the three vertices in it. They need not differ."""
     p, q, r = vertex_at(c, corners[0]), vertex_at(c, corners[1]), vertex_at(c, corners[2])
     along, across = sub(q, p), sub(r, p)
-    normal = cross(along, across)
+    normal = area_normal(p, q, r)
     area = dot(normal, normal)
     if area > 1e-26 * dot(along, along) * dot(across, across):
         second, third = dot(normal, cross(across, p)) / area, dot(normal, cross(p, along)) / area

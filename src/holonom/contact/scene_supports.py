@@ -127,7 +127,7 @@ def traced(support: Callable[[Vec], Sequence[Vec]]) -> Formula:
 def _check(directions: np.ndarray, tips: np.ndarray) -> None:
     if not tips.size or not np.isfinite(tips).all():
         raise InputError(
-            "support must give finite points in every direction, the axes too. It is handed symbols, so use NumPy's "
+            "support must give finite points in every direction, the axes too. It is handed symbols, so use CasADi's "
             "functions and not those of math, and on_circle for a circle."
         )
     for piece, own in enumerate(tips.transpose(1, 0, 2), 1):

@@ -9,7 +9,7 @@ from holonom.examples import example_models, title_of
 
 DOCS = Path(__file__).parent
 MOMENTS = {"bouncing-ball": 0.8, "dominoes": 0.5, "pile": 0.6, "newtons-cradle": 0.0, "damped-pendulum": 6.5}
-MOMENTS |= {"hopper": 0.36, "rover": 2.0, "trotting-robot": 2.06}
+MOMENTS |= {"hoist": 0.8, "hopper": 0.36, "rover": 2.0, "trotting-robot": 2.06}
 
 
 def page() -> str:

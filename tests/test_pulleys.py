@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mechanisms import G, plane_model
+from mechanisms import G, add_hinge, plane_model
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
@@ -158,3 +158,25 @@ def test_a_spring_over_a_pulley_has_its_rest_and_its_sensitivities(hanging):
     found = hn.sensitivity(hanging, ["k"], 1, columns=["block.y"])
     t = found["t"]
     assert_allclose(found["block.y", "k"], (sag(50 - 1e-4, t) - sag(50 + 1e-4, t)) / 2e-4, atol=1e-7)
+
+
+def winch(dimensions, turns):
+    """The hinge is written from the drum to the ground, so that its position runs against the drum's turn."""
+    model = plane_model(dimensions)
+    model.add_body("drum", mass=1, inertia=0.005)
+    model.add_particle("weight", mass=2, position=[0.05, -0.4, 0][:dimensions])
+    add_hinge(model, "axle", ["drum", "ground"], (0, 0))
+    drum = {"on": "drum", "radius": 0.05, "axis": -1 if dimensions == 2 else [0, 0, -1], "turns": turns}
+    model.add_joint("cord", "rope", between=["drum", "weight"], over=[drum])
+    return model
+
+
+@pytest.mark.parametrize(("dimensions", "coordinates"), [(2, "joint"), (3, "cartesian")])
+def test_a_weight_unwinds_a_drum_until_the_last_turn_runs_off(dimensions, coordinates):
+    with pytest.raises(hn.SimulationError, match=r"cord.over.0: the last turn runs off") as caught:
+        hn.simulate(winch(dimensions, turns=5), 1, coordinates=coordinates)
+    result = caught.value.result
+    assert_allclose(result["weight.y"], -0.4 - G / 2 * result["t"] ** 2 / 2, atol=1e-7)
+    assert_allclose(result["cord.length"], 0.4 + 0.5 * np.pi, atol=1e-7)
+    assert_allclose(result["axle.fy"], -2 * G, atol=1e-6)
+    assert result["axle.position"][-1] == pytest.approx(10 * np.pi)

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from holonom.codegen.symbols import Scalar
@@ -151,6 +151,10 @@ class Mechanism:
         pinned = at is not None and "particle" not in (first.kind, second.kind)
         element.ends = (at, at) if pinned else (first.to_world(a), second.to_world(b))
         return alg.ZERO if pinned else alg.sub(element.ends[1], element.ends[0])
+
+    @property
+    def joints(self) -> Mapping[str, parts.Joint]:
+        return self.model.joints
 
     def joint(self, name: str) -> Element:
         return self._element("joints", name, self.model.joints[name])

@@ -378,8 +378,7 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     s.modes = contact_modes.make_modes(s.contacts)
     s.shown_modes = contact_modes.make_modes(s.contacts)
     s.crowding = make_crowding(s.modes)
-    fields = {name: value for name in Flow.fields if (value := getattr(flow, name)) is not None}
-    in_modes = Flow(**fields | {"rate": system.sliding_rate(s.modes)})
+    in_modes = Flow(**{name: getattr(flow, name) for name in Flow.fields} | {"rate": system.sliding_rate(s.modes)})
     s.smooth = explicit_stepper(DOP853, in_modes)
     s.fallback = time_stepper(s.problem, flow, ANTICIPATING, TimeStepper, advance)
     s.state = np.zeros(flow.size)

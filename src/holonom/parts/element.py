@@ -73,7 +73,7 @@ class Element:
     axes: tuple[Vec, ...] = ()
     kind: "type[Kind] | None" = None  # of a joint, a force or a constraint
     stop_settings: tuple[StopSetting, ...] = ()  # in the order in which its law gives the stops
-    couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts
+    couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts, or the hinge of a rope's drum
     others: tuple[int, ...] = ()  # more nodes that it acts on, such as those of a rope's pulleys
     pieces: "tuple[Piece, ...]" = ()  # of its picture, where that needs more than `data` holds
 

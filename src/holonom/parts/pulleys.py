@@ -12,7 +12,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Element
-from holonom.parts.keys import Name, NotNegative, Spin, Vector, Written
+from holonom.parts.keys import Name, NotNegative, Positive, Spin, Vector, Written
 from holonom.parts.record import Part, nested_record
 from holonom.parts.stages import Checking, Context, Placing
 from holonom.parts.terms import TINY, Guard
@@ -29,6 +29,7 @@ class Pulley(Part):
     point: Annotated[Vector, "local"] = None
     radius: Annotated[NotNegative, "with none it is an eyelet"] = None
     axis: Annotated[Spin, "local; in 2D it is 1 or -1"] = None
+    turns: Annotated[Positive, "it is a drum, on which the first end is wound so many times as written"] = None
 
 
 def _to_pulleys(value: Written) -> tuple[Pulley, ...]:
@@ -64,6 +65,10 @@ def check_route(where: str, between: Sequence[str], points: Written, over: Seque
         values = model.checked_values(path, pulley)
         model.check_name(f"{path}.on", pulley.on)
         model.check_point(f"{path}.point", pulley.on, pulley.point)
+        if pulley.turns is not None and (k > 0 or pulley.on != between[0] or not pulley.radius):
+            raise InputError(
+                f"{path}.turns: a drum holds the first end. Give it a radius, and name it first in over and in between."
+            )
         if not pulley.radius:
             continue
         axis = values.get("axis")
@@ -88,14 +93,33 @@ def place_route(element: Element, mechanism: Placing, over: Sequence[Pulley], le
         stations.append(Station(node.to_world(point), radii[-1], axis))
     element.data |= {"pulley_arms": tuple(arms), "pulley_radii": tuple(radii), "pulley_axes": tuple(axes)}
     element.variant += tuple("pulley" if pulley.radius else "eyelet" for pulley in over)
-    if length is not None:
-        element.data["length"] = mechanism.value(length)
-        return
-    written = route([*stations, Station(element.ends[1])])
-    element.data["length"] = written.length
-    for guard in written.guards:
+    is_wound = over[0].turns is not None
+    written = route([*stations[is_wound:], Station(element.ends[1])])
+    wound = _place_drum(element, mechanism, over[0], stations[1], written) if is_wound else 0.0
+    element.data["length"] = written.length + wound if length is None else mechanism.value(length)
+    # With its own length it need only wrap at the start, which stated joint positions may move.
+    for guard in written.guards if length is None else ():
         if alg.is_number(guard.margin) and guard.margin < 0:
             raise InputError(f"{element.path}{guard.fault}")
+
+
+def _place_drum(element: Element, mechanism: Placing, drum: Pulley, station: Station, written: Route) -> Scalar:
+    """Mark where the rope leaves it as written. Its hinge counts the whole turns. Returns the length wound on it."""
+    hinges = [name for name, joint in mechanism.joints.items() if joint.repeats and drum.on in joint.between]
+    for name in hinges:
+        hinge = mechanism.joint(name)
+        alike = alg.dot(hinge.axes[2], station.axis or alg.ZERO)
+        if not alg.is_number(alike) or abs(alike) > 1 - 1e-6:
+            break
+    else:
+        raise InputError(f"{element.path}.over.0: {drum.on} has no revolute joint about this axis to wind on. Add one.")
+    node, outward = mechanism.nodes[element.others[0]], alg.sub(written.spans[0][0], station.center)
+    element.couples = (name,)
+    element.variant += (f"wound by {name}",)
+    element.data["drum_mark"] = node.direction(outward)
+    element.data["drum_sense"] = -alike if hinge.nodes[1] == element.others[0] else alike
+    element.data["drum_wrap"] = math.tau * mechanism.value(drum.turns)
+    return station.radius * element.data["drum_wrap"]
 
 
 def _axis_of(pulley: Pulley, mechanism: Placing) -> Vec:
@@ -113,21 +137,35 @@ def route_of(c: Context) -> Route:
         Station(frame.point(arm), radius, frame.turned(axis) if kind == "pulley" else None)
         for kind, frame, arm, radius, axis in pulleys
     ]
-    return route([first, *between, second])
+    if not c.elements[0].couples:
+        return route([first, *between, second])
+    found, drum = route([*between, second]), between[0]
+    turned = turn_from_mark(drum, c.other_frames[0].turned(c.data.drum_mark), found)
+    roughly = c.data.drum_sense * c.joint_columns(c.elements[0].couples[0])["position"]
+    wrap = c.data.drum_wrap + turned + math.tau * alg.floor((roughly - turned) / math.tau + 0.5)
+    guard = Guard(wrap, ".over.0: the last turn runs off this drum. Give it more turns, or pay out less.")
+    return found._replace(length=found.length + drum.radius * wrap, guards=[*found.guards, guard])
+
+
+def turn_from_mark(drum: Station, mark: Vec, found: Route) -> Scalar:
+    """The angle from a direction on a drum to where the rope leaves it, within half a turn."""
+    outward = alg.sub(found.spans[0][0], drum.center)
+    return alg.atan2(alg.dot(drum.axis or alg.ZERO, alg.cross(mark, outward)), alg.dot(mark, outward))
 
 
 def route(stations: Sequence[Station]) -> Route:
-    """Straight from rim to rim, and around each rim counter-clockwise about its axis."""
+    """Straight from rim to rim, and around each rim counter-clockwise about its axis. The first may be a drum."""
     guards: list[Guard] = []
+    first = -1 if stations[0].axis is None else 0  # its index in `over`
     spans, normals = [], []
     for k, (start, end) in enumerate(itertools.pairwise(stations)):
         leaving, room_at_start = _normal(start, start, end)
         arriving, room_at_end = _normal(end, start, end)
         normals.append((leaving, arriving))
         spans.append((_on_rim(start, leaving), _on_rim(end, arriving)))
-        before = "its first end" if k == 0 else f"over.{k - 1}"
-        after = "its second end" if k == len(stations) - 2 else f"over.{k}"
-        for index, room, neighbour in ((k - 1, room_at_start, after), (k, room_at_end, before)):
+        before = "its first end" if first + k < 0 else f"over.{first + k}"
+        after = "its second end" if k == len(stations) - 2 else f"over.{first + k + 1}"
+        for index, room, neighbour in ((first + k, room_at_start, after), (first + k + 1, room_at_end, before)):
             if room is not None:
                 fault = f"{neighbour} reaches into this pulley, so it can't be wrapped. Keep the two further apart."
                 guards.append(Guard(room, f".over.{index}: {fault}"))
@@ -137,7 +175,7 @@ def route(stations: Sequence[Station]) -> Route:
         if station.axis is not None:
             wraps[k] = _wrap(station.axis, normals[k][1], normals[k + 1][0])
             length += station.radius * wraps[k]
-            guards += _wrap_guards(k, wraps[k])
+            guards += _wrap_guards(first + k + 1, wraps[k])
     return Route(length, spans, wraps, guards)
 
 

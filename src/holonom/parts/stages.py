@@ -61,6 +61,10 @@ class Placing(Protocol):
     value: Evaluate  # gives symbols where the compiled code takes the parameters as inputs
     number: Evaluate  # always gives floats
 
+    @property
+    def joints(self) -> Mapping[str, "Joint"]:
+        """As the model has them."""
+
     def or_zero(self, written: Written) -> Scalar: ...
 
     def joint(self, name: str) -> Element:

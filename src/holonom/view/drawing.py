@@ -38,6 +38,7 @@ class Drawing:
     def __init__(self, mechanism: Mechanism, gauge: float, frames: Sequence[Frame]) -> None:
         self.mechanism, self.gauge, self.flat, self._frames = mechanism, gauge, mechanism.flat, frames
         self._depth = _Z if self.flat else np.zeros(3)  # in the plane, pieces lie in layers along this
+        self.rope_layer = 8 * gauge * self._depth  # of a rope or a spring that runs over pulleys
         self.pieces, self.notes = Pieces(), list[str]()
         self.ropes: list[tuple[Element, float]] = []
         self.tendons: list[Element] = []  # springs over pulleys
@@ -129,20 +130,22 @@ class Drawing:
                     self._add_wheel(ends[0], axis, radius)
 
     def _add_pulleys(self, element: Element) -> None:
-        """In the plane they lie behind the rope. A body's own shape may stand for a pulley at its centre."""
+        """In the plane they lie in front of the gears, and just behind their rope."""
         g, keys = self.gauge, ("pulley_arms", "pulley_radii", "pulley_axes")
         for node, arm, radius, axis in zip(element.others, *(element.data.get(key, ()) for key in keys), strict=True):
             point = np.add(arm, self.mechanism.nodes[node].center)
             self._held[node].append(tuple(point.tolist()))
             if not radius:
-                self.pieces.fix(self._ball, (node, point), 1.1 * g, STEEL)
+                self.pieces.fix(self._ball, (node, point + self.rope_layer), 1.1 * g, STEEL)
                 continue
             self._held[node] += [None] * (node != GROUND_INDEX)
             if self.flat:
-                self.pieces.fix(solids.cylinder(48), (node, point - g * _Z), (radius, radius, g), _PULLEY)
+                self.pieces.fix(
+                    solids.cylinder(48), (node, point + self.rope_layer - g * _Z), (radius, radius, g), _PULLEY
+                )
             else:
                 self.pieces.fix(solids.sheave(), (node, point), (radius, radius, 2 * g), _PULLEY, z_to(axis))
-            self._pin((node, point), axis, min(1.35 * g, 0.3 * radius), 4 * g)
+            self._pin((node, point), axis, min(1.35 * g, 0.3 * radius), (16 if self.flat else 4) * g)
 
     def _add_gears(self, meshes: Sequence[picture.Teeth]) -> None:
         """In the plane each train has its own layer, in front of the shapes."""

@@ -17,7 +17,7 @@ from holonom.view.drawing import COIL, Drawing
 from holonom.view.geometry import NO_TURN, rotate, unit
 from holonom.view.motion import Frame
 from holonom.view.pieces import Placed, between
-from holonom.view.routes import stations_of, stretches
+from holonom.view.routes import slack_of, stations_of, stretches
 
 _SAMPLES = 40
 _TILES = ((236, 238, 241), (219, 223, 229))
@@ -224,11 +224,13 @@ class Scene:
 
     def _ropes(self, frame: Frame) -> list[Placed]:
         """A spring over pulleys is a cord, with its coil in its first span."""
-        lines, coils = [], []
+        lines, coils, layer = [], [], self.drawing.rope_layer
         for element, length in self.drawing.ropes:
-            lines += stretches(stations_of(self.mechanism, element, frame), length, self.up)
+            stations = stations_of(self.mechanism, element, frame)
+            own = stretches(stations, slack_of(element, frame, stations, length), self.up)
+            lines += [line + layer for line in own] if element.others else own
         for element in self.drawing.tendons:
-            first, *rest = stretches(stations_of(self.mechanism, element, frame), 0.0, self.up)
+            first, *rest = (line + layer for line in stretches(stations_of(self.mechanism, element, frame), 0, self.up))
             coils.append(first[[0, -1]])
             lines += rest
         starts, ends = np.concatenate([line[:-1] for line in lines]), np.concatenate([line[1:] for line in lines])

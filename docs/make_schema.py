@@ -46,6 +46,7 @@ FORMS = {
     Form.VECTORS: listed(VECTOR, 2),
     Form.INTERVAL: listed(NUMBER, 2),
     Form.EXTENT: listed(NUMBER, 2),
+    Form.WAYPOINTS: listed(VECTOR),
     Form.OUTLINE: listed(listed(NUMBER, 2)),
     Form.OUTLINES: listed(listed(listed(NUMBER, 2))),
 }

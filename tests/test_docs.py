@@ -37,7 +37,7 @@ def test_the_generated_tables_are_current(page, maker):
     assert runpy.run_path(str(ROOT / f"docs/make_{maker}.py"))["rewritten"](text) == text
 
 
-@pytest.mark.parametrize("page", ["analysis", "arrays", "sweeps", "seeing", "switches"])
+@pytest.mark.parametrize("page", ["analysis", "arrays", "sweeps", "seeing", "switches", "transmissions"])
 def test_the_python_of_each_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names := {})

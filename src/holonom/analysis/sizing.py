@@ -265,7 +265,8 @@ def _load_columns(result: Result, model: Model, nodes: Sequence[Node], sliders: 
             tip, centre = f"{name} along its axis", f"{sliders[name]} centre of mass"
             axis = np.array([result[f"{tip}.{k}"] - result[f"{centre}.{k}"] for k in axes])
             force -= axis * np.sum(axis * force, axis=0) / np.sum(axis * axis, axis=0)
-        columns[f"{name}.load"] = (np.linalg.norm(force, axis=0), "N")
+        load = f"{name}.load"
+        columns[load] = (result[load] if load in result.columns else np.linalg.norm(force, axis=0), "N")
     for k in axes:
         momentum_rates = [node.mass * result[f"{node.name} centre of mass.a{k}"] for node in nodes]
         columns[f"shaking.f{k}"] = (-np.sum(momentum_rates, axis=0), "N")

@@ -24,6 +24,7 @@ LEAST_BOUND = 1e-100  # a row is one of dry friction as long as its bound is abo
 _INSTANT = 1e-30  # in s: an impulse over this is a force beside which all others vanish
 _EXACT, _ROUNDING, _GOOD = 1e-11, 1e-7, 1e-4  # changes of a bound, over that bound
 _MOST_ATTEMPTS = 60
+_MOST_POOR_ATTEMPTS = 2  # where the contact problem itself has no good solution, its loads mean little
 
 
 class Bearings(Function):
@@ -178,6 +179,9 @@ def solve_with_bearings(s: BearingSolver, t: float, y: Floats, out: Floats) -> i
         if status == TOO_MANY:
             return status
         outcome = call(b, t, cartesian, out)
+        if status == UNCONVERGED and b.attempt > _MOST_POOR_ATTEMPTS:
+            b.attempt = 0
+            break
     fill(solver.rows.dry_impulse, solver.rows.stops)
     if outcome == UNSETTLED:
         solver.residual = max(solver.residual, b.error)

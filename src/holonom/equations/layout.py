@@ -30,8 +30,8 @@ class Layout:
         self.position_start = offsets(self.dimensions + np.where(self.is_body, attitude, 0))
         self.velocity_start = offsets(self.dimensions + np.where(self.is_body, spin, 0))
         self.positions, self.velocities = int(self.position_start[-1]), int(self.velocity_start[-1])
-        turning = [e.name for e in mechanism.elements if e.is_joint and e.joint.turns]
-        hinges = () if mechanism.flat else turning
+        joints = (e for e in mechanism.elements if e.is_joint)
+        hinges = [e.name for e in joints if e.joint.has_running_position or (e.joint.turns and not mechanism.flat)]
         self.state = StateLayout(self.positions, self.velocities, hinges, extras, list(mechanism.model.states))
         self.size = self.state.size
         # Under a contact method, the forces that it finds are inputs: on each speed, of each stop, plane and pair.

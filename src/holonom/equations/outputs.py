@@ -147,6 +147,8 @@ class _Dynamic:
         if suffix == "force":
             return alg.norm(self.tooth_force)
         self._wrench = self._wrench or self._reaction()
+        if suffix == "load":
+            return alg.norm(alg.cross(self.terms.axis, tuple(self._wrench[f"f{axis}"] for axis in "xyz")))
         return self._wrench[suffix]
 
     def _rates(self, velocities: Vec) -> Vec:

@@ -10,7 +10,7 @@ Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MO
 WHOLE_MODEL = ("energy", "momentum", "drift")
 CENTER_OF_MASS = "center_of_mass"  # of the whole model too, unless a part has this name
 ACCELERATIONS = frozenset({"ax", "ay", "az", "alphax", "alphay", "alphaz", "acceleration"})
-REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier", "tension", "force"})
+REACTIONS = frozenset({"fx", "fy", "fz", "tx", "ty", "tz", "effort", "multiplier", "tension", "force", "load"})
 CONTACT_FORCES = ("contact_fx", "contact_fy", "contact_fz")  # on a particle or a body
 VELOCITY_OF = {"position": "velocity", "angle": "wz", "x": "vx", "y": "vy", "z": "vz"}
 _UNITS = {
@@ -21,7 +21,7 @@ _UNITS = {
     **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
     **dict.fromkeys(("wx", "wy", "wz"), "rad/s"),
     **dict.fromkeys(("alphax", "alphay", "alphaz"), "rad/s²"),
-    **dict.fromkeys(("fx", "fy", "fz", "tension", "force", "normal", *CONTACT_FORCES), "N"),
+    **dict.fromkeys(("fx", "fy", "fz", "tension", "force", "load", "normal", *CONTACT_FORCES), "N"),
     **dict.fromkeys(("tx", "ty", "tz"), "N m"),
 }
 _TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}

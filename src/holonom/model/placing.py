@@ -21,7 +21,7 @@ from holonom.parts.keys import Axes, Bounds, Form, Name, Rule, Written
 from holonom.parts.record import Part, rules_of
 
 Shorten = Callable[[str, Vec], Vec]  # gives each formula a parameter, whose name ends in this label
-_VECTORS = (Form.VECTOR, Form.AXIS, Form.SPIN, Form.VECTORS)
+_VECTORS = (Form.VECTOR, Form.AXIS, Form.SPIN, Form.VECTORS, Form.WAYPOINTS)
 _ATTITUDES = (Form.ANGLE, Form.RPY, Form.QUATERNION)
 _NAME = typing.get_args(Name)[1]
 
@@ -113,7 +113,11 @@ def _is_called_local(field: FieldInfo) -> bool:
 
 
 def _is_point(rule: Rule) -> bool:
-    return rule.form in (Form.VECTOR, Form.VECTORS) and rule.bounds is Bounds.ANY and not (rule.live or rule.is_free)
+    return (
+        rule.form in (Form.VECTOR, Form.VECTORS, Form.WAYPOINTS)
+        and rule.bounds is Bounds.ANY
+        and not (rule.live or rule.is_free)
+    )
 
 
 @cache
@@ -177,7 +181,7 @@ def _moved(part: Part, declared: dict[str, Geometric], placement: Placement) -> 
         move = placement.point if found.is_point else placement.vector
         if found.form in _ATTITUDES:
             changed |= placement.attitude(part)
-        elif found.form is Form.VECTORS and key in stated:
+        elif found.form in (Form.VECTORS, Form.WAYPOINTS) and key in stated:
             changed[key] = tuple(map(move, stated[key]))
         elif key in stated or (found.is_point and found.form is Form.VECTOR):
             changed[key] = move(stated.get(key))

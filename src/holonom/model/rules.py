@@ -41,7 +41,7 @@ def checked_values(model: Model, parameters: Mapping[str, float], where: str, pa
 def check_size(dimensions: int, path: str, form: Form, written: Written) -> None:
     if form in (Form.NUMBER, Form.INTERVAL, Form.EXTENT, Form.OUTLINE, Form.OUTLINES):
         return
-    if form is Form.VECTORS:
+    if form in (Form.VECTORS, Form.WAYPOINTS):
         for entry in written:
             check_size(dimensions, path, Form.VECTOR, entry)
         return

@@ -11,7 +11,6 @@ from holonom.parts.keys import Written
 if TYPE_CHECKING:
     from holonom.parts.joints.kind import Joint
     from holonom.parts.kind import Kind
-    from holonom.parts.picture import Piece
 
 GROUND_INDEX = -1
 Datum: TypeAlias = Any  # a number or a symbol, or nested tuples of them
@@ -75,7 +74,7 @@ class Element:
     stop_settings: tuple[StopSetting, ...] = ()  # in the order in which its law gives the stops
     couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts, or the hinge of a rope's drum
     others: tuple[int, ...] = ()  # more nodes that it acts on, such as those of a rope's pulleys
-    pieces: "tuple[Piece, ...]" = ()  # of its picture, where that needs more than `data` holds
+    extra: Any = None  # what its law or its picture needs that is not numbers. Its `variant` must tell these apart
 
     @property
     def path(self) -> str:

@@ -39,6 +39,7 @@ class Form(Enum):
     NAMES = auto()  # two names
     OUTLINE = auto()  # any number of points in the plane
     OUTLINES = auto()  # a list of those
+    WAYPOINTS = auto()  # two or more points
 
 
 class Bounds(Enum):
@@ -191,6 +192,16 @@ def _to_outlines(value: Written) -> tuple[Written, ...]:
     return tuple(map(_to_outline, lists))
 
 
+def _to_waypoints(value: Written) -> tuple[Written, ...]:
+    points = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, to_vector)
+    for text in (x for point in points for x in point if isinstance(x, str)):
+        if isinstance(to_plain(text), str):
+            raise ValueError(f'its points can\'t use parameters, as "{text}" does. Write numbers.')
+    if len(points) < 2:
+        raise ValueError("needs at least two points, as in [[0, 0], [1, 0.5]].")
+    return points
+
+
 def _to_name(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{_shown(value)} is not a name. Write the name in quotes.")
@@ -242,6 +253,7 @@ Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_
 Extent = Annotated[Written, _pair_of(to_number), Rule(Form.EXTENT, Bounds.POSITIVE), LENGTH]
 Corners = Annotated[Written, PlainValidator(_to_outline), Rule(Form.OUTLINE, defaults_to_zero=False), LENGTH]
 CornerLists = Annotated[Written, PlainValidator(_to_outlines), Rule(Form.OUTLINES, defaults_to_zero=False), LENGTH]
+Waypoints = Annotated[Written, PlainValidator(_to_waypoints), Rule(Form.WAYPOINTS, defaults_to_zero=False), LENGTH]
 Grid = Annotated[Written, PlainValidator(_to_grid)]
 Series = Annotated[Written, PlainValidator(_to_series)]
 Headers = Annotated[Written, _pair_of(_to_header)]

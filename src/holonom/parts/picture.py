@@ -34,6 +34,12 @@ class Rail(NamedTuple):
     axis: Vec
 
 
+class Wire(NamedTuple):
+    """A line through local points of the first body."""
+
+    points: tuple[Vec, ...]
+
+
 class Strut(NamedTuple):
     """A straight bar between the two ends."""
 
@@ -74,4 +80,4 @@ class Floor(NamedTuple):
     normal: Vec
 
 
-Piece = Pin | Ball | Sleeve | Rail | Strut | Cord | Coil | Teeth | Wheel | Floor
+Piece = Pin | Ball | Sleeve | Rail | Wire | Strut | Cord | Coil | Teeth | Wheel | Floor

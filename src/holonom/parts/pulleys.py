@@ -12,7 +12,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Element
-from holonom.parts.keys import Name, NotNegative, Positive, Spin, Vector, Written
+from holonom.parts.keys import LENGTH, PLAIN, Name, NotNegative, Positive, Spin, Vector, Written
 from holonom.parts.record import Part, nested_record
 from holonom.parts.stages import Checking, Context, Placing
 from holonom.parts.terms import TINY, Guard
@@ -27,8 +27,8 @@ _SHORTEST_SPAN = 0.05  # of the radii at its ends
 class Pulley(Part):
     on: Name
     point: Annotated[Vector, "local"] = None
-    radius: Annotated[NotNegative, "with none it is an eyelet"] = None
-    axis: Annotated[Spin, "local; in 2D it is 1 or -1"] = None
+    radius: Annotated[NotNegative, LENGTH, "with none it is an eyelet"] = None
+    axis: Annotated[Spin, PLAIN, "local; in 2D it is 1 or -1"] = None
     turns: Annotated[Positive, "it is a drum, on which the first end is wound so many times as written"] = None
 
 

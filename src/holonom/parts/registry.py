@@ -13,6 +13,7 @@ from holonom.parts.forces.drag import Drag
 from holonom.parts.forces.force import PointForce
 from holonom.parts.forces.spring import Spring
 from holonom.parts.forces.torque import Torque
+from holonom.parts.joints.curve import Curve
 from holonom.parts.joints.cylindrical import Cylindrical
 from holonom.parts.joints.distance import Distance
 from holonom.parts.joints.fixed import Fixed
@@ -100,6 +101,7 @@ JOINTS = Registry(
     Revolute,
     Prismatic,
     Screw,
+    Curve,
     Cylindrical,
     Universal,
     Spherical,

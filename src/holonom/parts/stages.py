@@ -123,7 +123,7 @@ class Context(Protocol):
         """What a controller and the inputs add to a joint's effort."""
 
     def running_angle(self) -> Scalar:
-        """Near to a turning joint's angle in 3D, with its whole turns."""
+        """Near to a hinge's angle in 3D, with its whole turns, or to another position that the state carries."""
 
     def spring_force(self) -> Scalar:
         """The unknown that holds the force of a very stiff spring, or None."""

@@ -71,7 +71,7 @@ class Terms:
     center_of_mass: dict[str, Scalar] = field(default_factory=dict)  # its share of the whole model's
     state_rate: Scalar = None  # of a user's state
     point: Vec = ZERO  # about which the reaction torque is taken
-    axis: Vec = ZERO  # in the world: that of a gear, or of a joint whose friction follows the load across it
+    axis: Vec = ZERO  # in the world: that of a gear, or of a joint whose load across it is wanted
     # From a constraint's multiplier to the force at `point` on the second body of the second joint that it couples.
     # That of the first joint takes the opposite, and the two joints bear these forces.
     tooth_force: Callable[[Scalar], Vec] | None = None

@@ -116,6 +116,8 @@ class Drawing:
                     self._sleeve(ends[0], axis)
                 case picture.Rail(axis):
                     self._add_rail(ends[0], ends[1], np.array(axis))
+                case picture.Wire(points):
+                    self._add_wire(ends[0][0], points)
                 case picture.Strut(radius):
                     self.pieces.span(solids.cylinder(12), ends[0], ends[1], radius * gauge, STEEL)
                 case picture.Cord(length):
@@ -182,6 +184,11 @@ class Drawing:
         ends = [first[1] + axis * x for x in (min(reach) - 10 * self.gauge, max(reach) + 10 * self.gauge)]
         self.pieces.bar(solids.cylinder(12), first[0], ends[0], ends[1], 0.6 * self.gauge, STEEL)
         self._held[first[0]][-1:] = ends if first[0] == GROUND_INDEX else [first[1]]
+
+    def _add_wire(self, node: int, points: Sequence[Vec]) -> None:
+        for start, end in itertools.pairwise(points):
+            self.pieces.bar(solids.cylinder(12), node, start, end, 0.6 * self.gauge, STEEL)
+        self._held[node][-1:] = [points[0], points[-1]] if node == GROUND_INDEX else [points[0], None]
 
     def _add_wheel(self, at: Point, axis: Vec, radius: float) -> None:
         (node, center), turn = at, z_to(axis)

@@ -10,7 +10,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Datum, Element, StopSetting
-from holonom.parts.keys import JOINT_POSITION, Amount, Extent, Names, NotNegative, Number, Share, Written
+from holonom.parts.keys import ANGLE, JOINT_POSITION, Amount, Extent, Names, NotNegative, Number, Share, Written
 from holonom.parts.kind import Constraint
 from holonom.parts.picture import Piece, Teeth
 from holonom.parts.stages import Checking, Context, Dice, Placing
@@ -31,9 +31,9 @@ class Gear(Constraint):
     ratio: Number = None
     offset: Annotated[Number, JOINT_POSITION] = None
     radii: Annotated[Extent, "of the pitch circles, in place of `ratio`"] = None
-    pressure_angle: Annotated[Amount, "20° by default"] = None
+    pressure_angle: Annotated[Amount, ANGLE, "20° by default"] = None
     internal: Annotated[bool, "the larger gear is a ring"] = False
-    backlash: Annotated[NotNegative, "the second joint's whole free play"] = None
+    backlash: Annotated[NotNegative, JOINT_POSITION, "the second joint's whole free play"] = None
     restitution: Share = None
 
     def needs_contact(self) -> list[str]:
@@ -122,7 +122,7 @@ class Gear(Constraint):
         ring = (
             (0 if mechanism.number(self.radii[0]) > mechanism.number(self.radii[1]) else 1) if self.internal else None
         )
-        element.pieces = (Teeth(tuple(joints), (r1, r2), ring),)
+        element.extra = Teeth(tuple(joints), (r1, r2), ring)
 
     @classmethod
     def law(cls, c: Context) -> Terms:
@@ -151,7 +151,7 @@ class Gear(Constraint):
 
     @classmethod
     def picture(cls, element: Element, flat: bool) -> list[Piece]:
-        return list(element.pieces)
+        return [element.extra] if element.extra else []
 
     @classmethod
     def example(cls, dice: Dice) -> dict[str, Written] | None:

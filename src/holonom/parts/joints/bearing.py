@@ -8,14 +8,14 @@ from pydantic import PlainValidator
 from holonom.errors import InputError
 from holonom.parts.element import Datum, Element, StopSetting
 from holonom.parts.joints.scalar import ScalarJoint
-from holonom.parts.keys import Amount, Positive
+from holonom.parts.keys import LENGTH, PLAIN, Amount, Positive
 from holonom.parts.record import Part, nested_record
 from holonom.parts.stages import Checking, Placing
 
 
 class Bearing(Part):
-    friction: Annotated[Amount, "Coulomb's coefficient"]
-    radius: Annotated[Positive, "of the pin, for a joint that turns"] = None
+    friction: Annotated[Amount, PLAIN, "Coulomb's coefficient"]
+    radius: Annotated[Positive, LENGTH, "of the pin, for a joint that turns"] = None
 
 
 _TO_BEARING = PlainValidator(lambda value: nested_record(Bearing, "", value))

@@ -29,6 +29,11 @@ class JointGeometry:
         return [[frame.turned(way) for way in triad] for frame, triad in sides]
 
     @property
+    def axis(self) -> Vec:
+        """The first side's, in the world."""
+        return self.triads[0][2]
+
+    @property
     def has_particle(self) -> bool:
         return any(frame.nodes is not None and not frame.turns for frame in (self.first, self.second))
 

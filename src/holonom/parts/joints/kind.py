@@ -45,6 +45,7 @@ class Joint(Kind, Retypable):
     has_position: ClassVar[bool] = False
     turns: ClassVar[bool] = False  # the position is an angle in rad, and not a length in m
     repeats: ClassVar[bool] = False  # a whole turn leads back to the same pose
+    has_running_position: ClassVar[bool] = False  # the state carries it, as it does the angle of any hinge in 3D
 
     required_methods: ClassVar[tuple[str, ...]] = ()
     family_keys: ClassVar[dict[str, Written]] = {}

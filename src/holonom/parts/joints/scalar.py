@@ -31,6 +31,7 @@ class ScalarJoint(AxialJoint):
     freedom_count: ClassVar[int] = 1
     has_position: ClassVar[bool] = True
     is_spring: ClassVar[bool] = True
+    joint_geometry: ClassVar[type[JointGeometry]] = JointGeometry
 
     position: Annotated[Number, JOINT_POSITION] = None
     velocity: Annotated[Number, JOINT_SPEED] = None
@@ -81,11 +82,11 @@ class ScalarJoint(AxialJoint):
         if (coordinate := c.tree_coordinate()) is not None:
             terms = Terms()
         else:
-            g = JointGeometry(c)
+            g = cls.joint_geometry(c)
             terms = Terms(rows=cls.rows(g), point=g.point)
             coordinate = cls.coordinate(g)
-            if "bearing" in c.variant:
-                terms.axis = g.triads[0][2]
+            if "bearing" in c.variant or cls.has_running_position:
+                terms.axis = g.axis
         position, velocity = coordinate
         terms.columns |= {"position": position, "velocity": velocity}
         _add_loads(c, terms, position, velocity)

@@ -40,6 +40,8 @@ FORMS = {
     Form.ANGLE: NUMBER,
     Form.SPIN: {"anyOf": [NUMBER, VECTOR]},
     Form.PER_AXIS: {"anyOf": [NUMBER, VECTOR]},
+    Form.ACROSS: {"anyOf": [NUMBER, listed(NUMBER, 2)]},
+    Form.PATH: listed(VECTOR),
     Form.FACTORS: {"anyOf": [NUMBER, VECTOR]},
     Form.INERTIA: {"anyOf": [NUMBER, VECTOR, listed(VECTOR)]},
     Form.NAMES: listed(TEXT, 2),
@@ -57,6 +59,7 @@ TYPES = [
     (str | int | None, {"type": ["string", "integer"]}),
     (tuple[Pulley, ...], listed({"$ref": "#/$defs/Pulley"})),
     (Bearing | None, {"$ref": "#/$defs/Bearing"}),
+    (parts.Section | None, {"$ref": "#/$defs/Section"}),
     (bool, FLAG),
     (bool | None, FLAG),
 ]
@@ -101,6 +104,7 @@ def schema() -> str:
     kinds = [
         *SHAPES,
         parts.Pair,
+        parts.Section,
         parts.Contact,
         parts.RunSettings,
         parts.Assembly,

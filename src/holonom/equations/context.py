@@ -1,8 +1,9 @@
 """What a law is given: its frames, its data, and its live keys. `parts.stages.Context` says what each method does."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
+import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import Place
@@ -14,7 +15,7 @@ from holonom.equations.tracing import ADVICE, Untraceable
 from holonom.errors import InputError
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import find_column
-from holonom.model.parts import State
+from holonom.model.parts import Beam, State
 from holonom.model.rules import check_live_name
 from holonom.parts.element import Datum, Element
 from holonom.parts.kind import Force
@@ -159,6 +160,8 @@ class Context:
             sources = (e for e in mechanism.elements if e.table in ("particles", "bodies", "joints", "forces"))
             shares = [self.other(element).share_of(name) for element in sources]
             return sum(share for share in shares if not is_number(share) or share)
+        if isinstance(part, Beam):
+            return reduce(ca.fmax, (self.other(x).columns[suffix] for x in mechanism.meshes[owner].elements))
         element = mechanism.element_of(owner, part)
         if isinstance(part, State) and self._is_in_a_row:
             raise InputError(f'a constraint can\'t use the state "{name}". Let the state drive a force or an effort.')

@@ -17,6 +17,8 @@ from holonom.model.model import Model
 from holonom.model.parameters import evaluate
 from holonom.model.validation import fixed_bodies
 from holonom.names import GROUND
+from holonom.parts.beams.element import BeamElement
+from holonom.parts.beams.mesh import Mesh
 from holonom.parts.element import GROUND_INDEX, Datum, Element, Node
 from holonom.parts.keys import Written
 from holonom.parts.kind import Kind
@@ -24,7 +26,7 @@ from holonom.parts.shapes.kind import Primitive
 from holonom.parts.stages import PlacedShape
 from holonom.parts.terms import TINY
 
-_WITHOUT_ELEMENTS = ("particles", "bodies", "planes", "tables")  # the nodes have theirs already
+_WITHOUT_ELEMENTS = ("particles", "bodies", "beams", "planes", "tables")  # the nodes and meshes have theirs already
 
 
 class Mechanism:
@@ -54,13 +56,17 @@ class Mechanism:
         self.value: Evaluate = symbols[1] if symbols else self.number
         self.gravity = alg.pad(self.value(model.gravity))
         self.nodes = [self._particle(name, part) for name, part in model.particles.items()]
-        self.nodes += [self._body(name, part) for name, part in model.bodies.items()]
+        self.nodes += [self._body(name, part) for name, part in model._tables["bodies"].items()]
+        self.meshes = {name: self._add_mesh(name, beam) for name, beam in model.beams.items()}
         self.index = {node.name: i for i, node in enumerate(self.nodes)} | {GROUND: GROUND_INDEX}
+        self._aliases = model._beam_parts.aliases if model.beams else {}
+        self.index |= {alias: self.index[name] for alias, name in self._aliases.items()}
         self.node_count = len(self.nodes)
         self.nodes.append(Node(GROUND, "ground"))  # at GROUND_INDEX
         self._per_mass = 1 / (sum(node.mass for node in self.nodes) + TINY)
         self.elements = [self._inertial(i) for i in range(self.node_count)]
         self.elements += [self._element(*entry) for entry in model.parts() if entry[0] not in _WITHOUT_ELEMENTS]
+        self.elements += [element for mesh in self.meshes.values() for element in mesh.elements]
         self.live_keys = LiveKeys(self.elements, self.laws, numbers)
 
     @cached_property
@@ -74,6 +80,9 @@ class Mechanism:
         return [GROUND_INDEX, *sorted(range(self.node_count), key=lambda i: self.nodes[i].name in limbs)]
 
     def element_of(self, name: str, part: object) -> Element:
+        if isinstance(part, BeamElement):
+            return self.by_path[f"forces.{name}"]
+        name = self._aliases.get(name, name)
         tables = ["joints"] if isinstance(part, parts.Joint) else ["bodies", "particles", "probes", "forces"]
         paths = (f"{table}.{name}" for table in (*tables, "constraints", "sensors", "states"))
         return next(self.by_path[path] for path in paths if path in self.by_path)
@@ -83,13 +92,14 @@ class Mechanism:
         """The size of a typical part, by which errors in position are judged. Needs plain numbers."""
         scenery = self._scenery()
         bodies = [node for node in self.nodes if node.kind == "body" and node.mass > 0 and node.name not in scenery]
-        sizes = [math.sqrt(12 * max(node.inertia[i][i] for i in range(3)) / node.mass) for node in bodies]
+        sizes = [math.sqrt(12 * max(x.inertia[i][i] for i in range(3)) / x.mass) for x in bodies if not x.beam]
+        sizes += [sum(mesh.spans) for mesh in self.meshes.values()]
         for element in self.elements[self.node_count :]:
             data = element.data
             sizes += [data[key] for key in ("length", "radius") if key in data]
             if element.table == "joints":
                 ends = [i for i in (0, 1) if self.nodes[element.nodes[i]].name not in scenery]
-                sizes += [2 * math.hypot(*data["arms"][i]) for i in ends]
+                sizes += [2 * math.hypot(*data["arms"][i]) for i in ends if not self.nodes[element.nodes[i]].beam]
         sizes = [size for size in sizes if size > 1e-9 * max(sizes)] if len(sizes) < 50 else list(filter(None, sizes))
         return statistics.median(sizes) if sizes else max(math.hypot(*node.origin) for node in self.nodes) or 1.0
 
@@ -119,6 +129,12 @@ class Mechanism:
         rotation = rotation if rotation is alg.IDENTITY else tuple(map(alg.tidy, rotation))
         origin = alg.pad(self.value(part.position))
         return Node(name, "body", mass, center, inertia, origin, quaternion, rotation, self.or_zero(part.angle))
+
+    def _add_mesh(self, name: str, beam: parts.Beam) -> Mesh:
+        names = self.model._beam_parts.nodes[name]
+        mesh = Mesh(name, beam, names, len(self.nodes), self.flat, self.value, self.number)
+        self.nodes += mesh.nodes
+        return mesh
 
     def _inertial(self, index: int) -> Element:
         node = self.nodes[index]

@@ -13,7 +13,8 @@ from holonom.equations.layout import PAIR_COLUMNS
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model.columns import ACCELERATIONS, CONTACT_FORCES, Owner, find_column, is_kinematic, is_reaction
-from holonom.model.parts import Pair, Plane
+from holonom.model.parts import Beam, Pair, Plane
+from holonom.parts.beams.element import BeamElement
 from holonom.parts.terms import Fault, components
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
@@ -26,12 +27,14 @@ class Columns:
     """
 
     def __init__(self, equations: Formulation, names: Sequence[str | None], spare: int) -> None:
-        self.equations = equations
+        self.equations, self._spare = equations, spare
         mechanism = equations.mechanism
         homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
         self.needs_forces = self._needs_multipliers = False
         self._totals: list[tuple[int, str]] = []
         self._copies: list[tuple[int, Place | None]] = []
+        self._stresses: dict[str, int] = {}  # the place of each beam's largest
+        self._repeats: list[tuple[int, int]] = []  # a node at a beam's end has two names
         self._wanted: dict[Group, dict[str, np.ndarray]] = {}
         self._reactions: dict[str, dict[str, int]] = {}  # the places of each part's, by its path
         for place, name in enumerate(names):
@@ -44,13 +47,19 @@ class Columns:
             if isinstance(part, str):
                 self._totals.append((place, name))
                 continue
+            if isinstance(part, Beam):
+                self._stresses[owner] = place
+                continue
             self.needs_forces |= not is_kinematic(part, suffix)
             self._needs_multipliers |= is_reaction(part, suffix)
             group, instance = homes[id(mechanism.element_of(owner, part))]
             wanted = self._wanted.setdefault(group, {})
             if suffix not in wanted:
                 wanted[suffix] = np.full(group.count, spare)
-            wanted[suffix][instance] = place
+            if wanted[suffix][instance] == spare:
+                wanted[suffix][instance] = place
+            else:
+                self._repeats.append((place, wanted[suffix][instance]))
             if is_reaction(part, suffix):
                 self._reactions.setdefault(group.elements[instance].path, {})[suffix] = place
 
@@ -78,14 +87,20 @@ class Columns:
 
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""
-        stages = [stage for place, _ in self._totals for stage in each(1, lambda: 0.0, Place("out", place))]
+        gathered = [*(place for place, _ in self._totals), *self._stresses.values()]
+        stages = [stage for place in gathered for stage in each(1, lambda: 0.0, Place("out", place))]
         stages += self._copying()
         for group in self.equations.groups:
             stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
             dynamic, known = _Dynamic(self.equations, group), group.terms.columns
             for suffix, places in self._wanted.get(group, {}).items():
                 stores.append(Store(known[suffix] if suffix in known else dynamic[suffix], Place("out", places)))
+            if self._stresses and group.elements[0].kind is BeamElement and "stress" in known:
+                stores.append(Store(known["stress"], self._places_of_stress(group), "max"))
             stages += group.reader.block(stores)
+        if self._repeats:
+            (places, sources), reader = np.array(self._repeats).T, Reader(len(self._repeats))
+            stages += reader.block([Store(reader.read(Place("out", sources)), Place("out", places))])
         return stages + [stage for group in self.equations.parts for stage in self._tooth_loads(group)]
 
     def _tooth_loads(self, group: Group) -> list[Stage]:
@@ -104,6 +119,10 @@ class Columns:
             borne = components("f", force) | components("t", tilting)
             stores += [Store(borne[key], Place("out", place), "add") for key, place in places.items() if key in borne]
         return group.reader.block(stores)
+
+    def _places_of_stress(self, group: Group) -> Place:
+        beams = (self.equations.mechanism.nodes[element.nodes[0]].beam for element in group.elements)
+        return Place("out", np.array([self._stresses.get(beam, self._spare) for beam in beams]))
 
     def _copying(self) -> list[Stage]:
         """One block for all the columns that are inputs, since there may be three for each body."""

@@ -20,9 +20,11 @@ class Weights:
         self.deficient = mass == 0
         mass[mass == 0] = np.median(mass[mass > 0]) if mass.any() else 1.0
         point_like = moments[:, -1] < 1e-9 * mass[bodies] * self.length**2
+        is_rigid = np.array([not nodes[i].beam for i in bodies], bool)  # a beam's elements hold its thinnest nodes
+        point_like &= is_rigid
         turning = np.where(point_like, mass[bodies] * self.length**2, moments[:, -1])
         # Such a body is best held up by its joints, even where its own matrix could just be inverted.
-        self.deficient[bodies] |= moments[:, 0] <= 1e-6 * turning
+        self.deficient[bodies] |= (moments[:, 0] <= 1e-6 * turning) & is_rigid
         self.negative = np.zeros(len(nodes))  # how far each node's least moment lies below zero
         self.negative[bodies] = np.where(moments[:, 0] < -1e-9 * turning, -moments[:, 0], 0)
         counts = np.diff(layout.velocity_start)

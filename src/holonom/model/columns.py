@@ -4,6 +4,7 @@ from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.model import Model
 from holonom.names import suggest
+from holonom.parts.beams.element import BeamElement
 from holonom.parts.kind import Force, Kind, force_columns
 
 Owner = parts.Part | str  # what a column belongs to: a part, or one of WHOLE_MODEL
@@ -23,6 +24,9 @@ _UNITS = {
     **dict.fromkeys(("alphax", "alphay", "alphaz"), "rad/s²"),
     **dict.fromkeys(("fx", "fy", "fz", "tension", "force", "load", "normal", *CONTACT_FORCES), "N"),
     **dict.fromkeys(("tx", "ty", "tz"), "N m"),
+    **dict.fromkeys(("axial", "shear_y", "shear_z"), "N"),
+    **dict.fromkeys(("torque", "moment_y", "moment_z"), "N m"),
+    "stress": "Pa",
 }
 _TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
 _SLIDING_UNITS = {"position": "m", "velocity": "m/s", "acceleration": "m/s²", "effort": "N"}
@@ -43,6 +47,10 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
     if isinstance(part, parts.Body):
         attitude = ["angle"] if dimensions == 2 else ["qw", "qx", "qy", "qz", "roll", "pitch", "yaw"]
         return point + attitude + [prefix + axis for prefix in ("w", "alpha") for axis in about]
+    if isinstance(part, parts.Beam):
+        return ["stress"] if part.section else []
+    if isinstance(part, BeamElement):
+        return part.own_columns(dimensions)
     if isinstance(part, Kind):
         return part.own_columns(dimensions)
     if isinstance(part, parts.Pair):
@@ -53,6 +61,7 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
 def all_columns(model: Model) -> list[str]:
     """All but the `contact_columns`, which only a run has."""
     owners: list[tuple[str, Owner]] = [(name, part) for _, name, part in model.parts()]
+    owners += [owner for name in model.beams for owner in model._beam_parts.of(name)]
     is_taken = any(name == CENTER_OF_MASS for name, _ in owners) or CENTER_OF_MASS in model.named_pairs
     owners += [(name, name) for name in (WHOLE_MODEL if is_taken else (*WHOLE_MODEL, CENTER_OF_MASS))]
     names = [f"{name}.{suffix}" for name, part in owners for suffix in suffixes(part, model.dimensions)]
@@ -77,6 +86,7 @@ def main_positions(model: Model) -> list[str]:
     axes = "xyz"[: model.dimensions]
     joints = [f"{name}.position" for name, joint in model.joints.items() if joint.has_position]
     points = [f"{name}.{axis}" for name in (*model.particles, *model.probes) for axis in axes]
+    points += [f"{name}.end.{axis}" for name in model.beams for axis in axes]
     return joints + points or [f"{name}.{axis}" for name in model.bodies for axis in axes]
 
 
@@ -87,6 +97,8 @@ def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
     name, _, suffix = column.rpartition(".")
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
     owners: list[Owner] = [table[name] for table in (*tables, model.sensors) if name in table]
+    if model.beams:
+        owners += [table[name] for table in (model.beams, model._beam_parts.elements) if name in table]
     if name in WHOLE_MODEL or (name == CENTER_OF_MASS and not owners and name not in model.named_pairs):
         owners = [name]
     for part in owners:

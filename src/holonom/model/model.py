@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from holonom import limits
 from holonom.errors import InputError
 from holonom.model import bases, parts
+from holonom.model.beam_parts import BeamParts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.parameters import Values, evaluate, resolve_parameters
@@ -46,7 +47,7 @@ class Model(Builders):
     """
 
     particles: Mapping[str, parts.Particle] = _table("particles")
-    bodies: Mapping[str, parts.Body] = _table("bodies")
+    beams: Mapping[str, parts.Beam] = _table("beams")
     joints: Mapping[str, parts.Joint] = _table("joints")
     forces: Mapping[str, Force] = _table("forces")
     constraints: Mapping[str, Constraint] = _table("constraints")
@@ -82,6 +83,8 @@ class Model(Builders):
         self._start: tuple[list[str], np.ndarray, str] | None = None
         self._imported: frozenset[str] = frozenset()  # the bodies that came from a robot file
         self._assemblies: dict[str, Member] = {}
+        self._halved = False  # whether each element of a beam is taken as two, to verify a run
+        self._known_beam_parts: BeamParts | None = None
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():
@@ -90,6 +93,18 @@ class Model(Builders):
     @property
     def dimensions(self) -> int:
         return self._dimensions
+
+    @property
+    def bodies(self) -> Mapping[str, parts.Body]:
+        """The bodies by name, and then the nodes of the beams. Read only."""
+        return self._beam_parts if self._tables["beams"] else MappingProxyType(self._tables["bodies"])
+
+    @property
+    def _beam_parts(self) -> BeamParts:
+        if self._known_beam_parts is None:
+            numbers = self.parameter_values() if self.beams else {}
+            self._known_beam_parts = BeamParts(self._tables["bodies"], self.beams, numbers, self._halved)
+        return self._known_beam_parts
 
     @property
     def run(self) -> parts.RunSettings:
@@ -138,6 +153,9 @@ class Model(Builders):
 
     def add_body(self, name: str, /, **keys: Written) -> str:
         return self.add("bodies", name, keys)
+
+    def add_beam(self, name: str, /, **keys: Written) -> str:
+        return self.add("beams", name, keys)
 
     def add_joint(self, name: str, /, type: str | None = None, **keys: Written) -> str:
         return self.add("joints", name, {"type": type, **keys})
@@ -298,6 +316,7 @@ class Model(Builders):
 
     def _changed(self) -> None:
         self._revision += 1
+        self._known_beam_parts = None
 
     def _restate(self, table: str, name: str, keys: Mapping[str, Written]) -> None:
         old = self._tables[table][name]

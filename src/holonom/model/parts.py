@@ -7,6 +7,8 @@ from pydantic import PlainValidator
 
 from holonom.errors import InputError
 from holonom.names import GROUND
+from holonom.parts.beams.beam import BeamKeys
+from holonom.parts.beams.section import Section as Section
 from holonom.parts.joints.kind import Joint as Joint
 from holonom.parts.keys import (
     ANGULAR_SPEED,
@@ -93,6 +95,10 @@ class Body(Solid):
     def colliding_shapes(self) -> list[Shape]:
         """A shape's own `collide` wins over its body's."""
         return [shape for shape in self.shape if (self.collide if shape.collide is None else shape.collide)]
+
+
+class Beam(Solid, BeamKeys):
+    """Its nodes count among the bodies of the model."""
 
 
 class Pair(Surface):

@@ -13,6 +13,7 @@ from holonom.parts.registry import CONSTRAINTS, FORCES, JOINTS, SENSORS, Registr
 PLAIN_TABLES: dict[str, type[Part]] = {
     "particles": parts.Particle,
     "bodies": parts.Body,
+    "beams": parts.Beam,
     "planes": parts.Plane,
     "probes": parts.Probe,
     "events": parts.Event,
@@ -23,6 +24,7 @@ TYPED_TABLES: dict[str, Registry] = {"joints": JOINTS, "forces": FORCES, "constr
 TABLES = (
     "particles",
     "bodies",
+    "beams",
     "joints",
     "forces",
     "constraints",

@@ -66,6 +66,8 @@ def _sizes(dimensions: int, path: str, form: Form) -> tuple[int, ...]:
         return (_NUMBER, dimensions)
     if form is Form.AXIS:
         return (dimensions, 3)
+    if form is Form.ACROSS:
+        return (_NUMBER, 2)
     if form is Form.COLOR:
         return (3, 4)
     if form in _ORIENTATIONS:

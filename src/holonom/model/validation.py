@@ -44,6 +44,7 @@ def validate(model: Model) -> list[str]:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
     _check_named_pairs(model)
+    _check_names_of_nodes(model)
     _check_state_names(model)
     for name in model.tables:
         if name.lower() in FLOAT_FUNCTIONS:
@@ -66,6 +67,14 @@ def _check_state_names(model: Model) -> None:
     for name in model.states:
         if name in FIXED_NAMES or name in model.parameters or name in taken:
             raise InputError(f'states.{name}: "{name}" has another meaning in expressions. Rename the state.')
+
+
+def _check_names_of_nodes(model: Model) -> None:
+    """The nodes and elements of a beam have names that no table shows."""
+    taken = {name: beam for beam in model.beams for name, _ in model._beam_parts.of(beam)}
+    for table, name, _ in model.parts() if taken else ():
+        if name in taken:
+            raise InputError(f'{table}.{name}: the name "{name}" is taken by a node of beams.{taken[name]}. Rename it.')
 
 
 def _check_named_pairs(model: Model) -> None:
@@ -151,6 +160,8 @@ class Checker:
             part.check(where, values, self)
         elif isinstance(part, parts.Body):
             self.check_body(where, part)
+        elif isinstance(part, parts.Beam):
+            self.check_beam(where, part, values)
         elif isinstance(part, parts.Probe):
             self.check_name(f"{where}.on", part.on)
             self.check_point(f"{where}.point", part.on, part.point)
@@ -160,7 +171,19 @@ class Checker:
     def checked_values(self, where: str, part: parts.Part) -> dict[str, Datum]:
         return checked_values(self.model, self.parameters, where, part)
 
+    def check_beam(self, where: str, beam: parts.Beam, values: Mapping[str, Datum]) -> None:
+        if beam.section is not None:
+            path = f"{where}.section"
+            beam.section.check(path, self.checked_values(path, beam.section))
+        self.warnings += beam.check(where, values, self.dimensions)
+
     def check_name(self, path: str, name: str) -> None:
+        if (beam := name if name in self.model.beams else name.rpartition(".")[0]) in self.model.beams:
+            nodes = self.model._beam_parts.nodes[beam]
+            if name not in self.bodies and name not in self.particles:
+                raise InputError(
+                    f'{path}: "{name}" is no node of the beam. Name {beam}.start, {beam}.end, or {nodes[0]} to {nodes[-1]}.'
+                )
         if name != GROUND and name not in self.bodies and name not in self.particles:
             known = [*self.bodies, *self.particles, GROUND]
             raise InputError(f'{path}: there is no body or particle "{name}". {suggest(name, known)}')
@@ -173,7 +196,8 @@ class Checker:
         for name, point in zip(between, points or (None, None), strict=True):
             self.check_name(f"{where}.between", name)
             self.check_point(f"{where}.points", name, point)
-        if between[0] == between[1]:
+        aliases = self.model._beam_parts.aliases if self.model.beams else {}
+        if len({aliases.get(name, name) for name in between}) == 1:
             raise InputError(f'{where}.between: joins "{between[0]}" to itself. Name two different bodies.')
 
     def check_on(self, where: str, name: str, point: Written = None, turns: bool = False) -> None:

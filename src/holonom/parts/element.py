@@ -29,6 +29,7 @@ class Node:
     quaternion: Vec = alg.NO_TURN
     rotation: Mat = alg.IDENTITY
     angle: Scalar = 0.0
+    beam: str = ""  # the name of the beam whose node it is
 
     def to_world(self, local: Vec) -> Vec:
         return self.origin if local is alg.ZERO else alg.add(self.origin, alg.apply(self.rotation, local))

@@ -27,6 +27,8 @@ class Form(Enum):
     AXIS = auto()  # a vector, which in the plane may have a z too
     SPIN = auto()  # one number in the plane, and a vector in space
     VECTORS = auto()  # two vectors
+    PATH = auto()  # two vectors or more
+    ACROSS = auto()  # one number, or one for each of a section's y and z
     INTERVAL = auto()
     EXTENT = auto()  # along x and y
     ANGLE = auto()  # in the plane only
@@ -132,6 +134,13 @@ def _pair_of(entry: Callable[[Written], Written]) -> PlainValidator:
         return pair
 
     return PlainValidator(convert)
+
+
+def _to_path(value: Written) -> tuple[Written, ...]:
+    points = _to_tuple(value, to_vector)
+    if len(points) < 2:
+        raise ValueError(f"needs at least two points, not {len(points)}.")
+    return points
 
 
 def _to_grid(value: Written) -> tuple[Written, ...]:
@@ -247,6 +256,9 @@ PerAxis = Annotated[Written, _TENSOR, Rule(Form.PER_AXIS, Bounds.NOT_NEGATIVE)]
 PerTurn = Annotated[Written, _TENSOR, Rule(Form.FACTORS, Bounds.NOT_NEGATIVE)]
 Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False), Unit("kg m^2")]
 
+Across = Annotated[Written, _TENSOR, Rule(Form.ACROSS, Bounds.POSITIVE, defaults_to_zero=False)]
+Moments = Annotated[Written, _TENSOR, Rule(Form.SPIN, Bounds.POSITIVE, defaults_to_zero=False)]
+Path = Annotated[Written, PlainValidator(_to_path), Rule(Form.PATH, defaults_to_zero=False), LENGTH]
 Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS), LENGTH]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]

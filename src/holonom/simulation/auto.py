@@ -26,6 +26,8 @@ class Choice(NamedTuple):
 def choose_method(model: Model, dt: float | None, with_limits: bool, options: Iterable[str]) -> Choice:
     """Without `with_limits`, a joint's limits alone don't call for a contact method. `options` are the user's."""
     needs_contact = may_touch(model) if with_limits else contact_needs(model)
+    if model.beams and not needs_contact:
+        return Choice(find_method("radau" if dt is None else "generalized-alpha"), "beams are stiff")
     if not needs_contact:
         if dt is not None:
             return Choice(find_method("rk4"), "the step is fixed")

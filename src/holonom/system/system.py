@@ -47,6 +47,8 @@ class Form(NamedTuple):
 
 
 def make_system(assembled: AssembledModel, form: Form) -> "System":
+    if assembled.model.beams:  # no tree holds their nodes, and their elements are many and alike
+        form = form._replace(coordinates="cartesian", style="looped")
     tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
     modes = assembled.mechanism.live_keys.switches.mode_count if form.frozen_switches else 0

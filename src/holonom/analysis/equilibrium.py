@@ -1,7 +1,6 @@
 """Static equilibrium, its stability, and the efforts that hold a pose."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -9,33 +8,25 @@ import numpy as np
 from holonom.analysis.corners import corners_at
 from holonom.analysis.freedoms import Freedoms, undriven, without_held_controllers
 from holonom.analysis.holding import Holding
+from holonom.analysis.load_steps import LoadSteps
 from holonom.analysis.pose import Pose
+from holonom.analysis.resting import bounds_of, resting_pose
 from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
 from holonom.analysis.steady_states import SteadyStates
 from holonom.analysis.structures import rigid_pose
+from holonom.assembly.model import assemble_model
 from holonom.contact.problem import touching
-from holonom.equations.cartesian import Cartesian
-from holonom.equations.state import WITH_CONTACT
+from holonom.equations.bending import bend_stages, bend_warnings
 from holonom.errors import InputError, SimulationError, tell
 from holonom.linalg.dense import least
-from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.names import listing
 from holonom.simulation.setup import starting_at
+from holonom.system.assembled import AssembledModel
 from holonom.system.guards import fault_at
 
 _MOST_STEPS = 400
-
-
-class _Bound(NamedTuple):
-    """A stop keeps sign * (column − value) from being negative. With a sign of 0 the column is held at the value."""
-
-    joint: str
-    column: str
-    value: float
-    sign: float
-    stop: int  # its place among the mechanism's stops, or -1 for a joint that is held
 
 
 def equilibrium(
@@ -50,9 +41,9 @@ def equilibrium(
     held = tuple(dict.fromkeys(as_names(hold, "hold")))
     check_drivable("hold", model.joints, held)
     model._actuated = held
-    pose = None if held or model.states else rigid_pose(model)
+    pose = None if held or model.states or model.beams else rigid_pose(model)
     if pose is None:
-        pose = _search(model, held, nearest)
+        pose = (_step_the_load if model.beams else _search)(model, held, nearest)
     if rough := [name for name, joint in model.joints.items() if joint.friction or joint.bearing]:
         notes.append(f"The dry friction of {listing(rough)} is left out. With it, nearby poses can be at rest too.")
     pose.notes += notes
@@ -63,28 +54,38 @@ def equilibrium(
 def _search(model: Model, held: Sequence[str], nearest: bool) -> Pose:
     statics = _Statics(Freedoms(model), held)
     y = statics.solve(nearest)
-    if names := touching(statics.freedoms.assembled, y, stops=False):
+    notes = _check_rest(statics.freedoms.assembled, y)
+    pose = statics.pose(y)
+    pose.notes += notes
+    return pose
+
+
+def _step_the_load(model: Model, held: Sequence[str], nearest: bool) -> Pose:
+    assembled = assemble_model(model)
+    bounds = bounds_of(assembled, held)
+    search = LoadSteps(assembled, bounds)
+    y, stability = search.solve(nearest)
+    notes = _check_rest(assembled, y)
+    pose = resting_pose(assembled, y, bounds, search.pushes)
+    pose.stability = stability
+    equations = assembled.cartesian
+    assembled.manifold.run(equations.frames + bend_stages(equations), y)
+    pose.notes += [*notes, *bend_warnings(equations).values()]
+    return pose
+
+
+def _check_rest(assembled: AssembledModel, y: np.ndarray) -> list[str]:
+    """Refuse a pose that the model can't take, and return notes on one that it can."""
+    if names := touching(assembled, y, stops=False):
         raise InputError(
             f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
             "Hold them with joints, or simulate with damping until they rest."
         )
-    if fault := fault_at(statics.freedoms.assembled.manifold, y):
+    if fault := fault_at(assembled.manifold, y):
         raise SimulationError(f"No equilibrium was found. Where the forces balance, {fault}")
-    pose = statics.pose(y)
-    if jumps := corners_at(statics.freedoms.assembled, y).jumps:
-        pose.notes.append(f"The jump of {listing(jumps)} in this pose is left out. With it, others can be at rest too.")
-    return pose
-
-
-def _bounds_of(freedoms: Freedoms, held: Sequence[str]) -> list[_Bound]:
-    """One for each held joint, and one for each stop of the others."""
-    positions = freedoms.assembled.read([f"{name}.position" for name in held], freedoms.start)
-    bounds = [_Bound(name, f"{name}.position", x, 0.0, -1) for name, x in zip(held, positions, strict=True)]
-    stops = [(element, stop) for element in freedoms.assembled.mechanism.elements for stop in element.stop_settings]
-    for index, (element, stop) in enumerate(stops):
-        if stop.column and element.name not in held:
-            bounds.append(_Bound(element.name, f"{element.name}.{stop.column}", stop.limit, stop.side, index))
-    return bounds
+    if jumps := corners_at(assembled, y).jumps:
+        return [f"The jump of {listing(jumps)} in this pose is left out. With it, others can be at rest too."]
+    return []
 
 
 class _Statics:
@@ -92,7 +93,7 @@ class _Statics:
 
     def __init__(self, freedoms: Freedoms, held: Sequence[str]) -> None:
         self.freedoms = freedoms
-        self.bounds = _bounds_of(freedoms, held)
+        self.bounds = bounds_of(freedoms.assembled, held)
         self.values = np.array([bound.value for bound in self.bounds])
         self.signs = np.array([bound.sign for bound in self.bounds])
         self.active = self.signs == 0  # the active set: the bounds that are met with no gap
@@ -168,27 +169,10 @@ class _Statics:
         return least(spring, pull, 1e-14) if spring.any() else pull, np.zeros(0)
 
     def pose(self, y: np.ndarray) -> Pose:
-        """The columns come from the equations that take the forces of stops as inputs."""
-        assembled = self.freedoms.assembled
-        names = all_columns(self.freedoms.model)
-        equations = Cartesian.of(assembled.mechanism, assembled.cartesian.weights, WITH_CONTACT)
-        layout = equations.layout
-        for bound, push in zip(self.bounds, self.pushes, strict=True):
-            if bound.sign:
-                equations.inputs[layout.stop_forces.index + 3 * bound.stop] = push * bound.sign
-            else:
-                equations.inputs[layout.efforts.index + layout.actuated[bound.joint]] = push
-        values = assembled.read(names, y, equations)
-        efforts = [f"{name}.effort" for name in self.freedoms.scalar_joints]
-        reactions = [name for name in names if is_reaction(*find_column(assembled.model, name)[1:])]
-        shown = [name for name in reactions if name not in efforts or values[names.index(name)]]
-        shown = [*main_positions(assembled.model), *assembled.model.states, *shown]
-        pose = Pose(assembled, y, dict(zip(names, values.tolist(), strict=True)), shown)
+        pose = resting_pose(self.freedoms.assembled, y, self.bounds, self.pushes)
         if self.states and self.states.counting:
             meters = listing(self.states.counting)
             pose.notes.append(f"These states act on nothing and never rest, so they keep their starts: {meters}.")
-        pose._holding = {b.joint: push for b, push in zip(self.bounds, self.pushes.tolist(), strict=True) if not b.sign}
-        pose.not_unique = self.freedoms.system.not_unique(tuple(reactions))
         pose.stability = self._stability()
         if self.is_singular:
             paths = listing(parts_at_fault(self.freedoms, 0.0, y))

@@ -54,6 +54,7 @@ class Linear:
     _free: list[int] = field(default_factory=list)  # the positions whose rates are states
     _user_states: int = 0  # how many of the states, at their end, are the model's own first-order ones
     _may_whirl: bool = True  # whether the skew part of the damping is gyroscopic
+    _has_beams: bool = False
     _origin: Origin = field(init=False)
 
     @cached_property
@@ -187,7 +188,8 @@ class Linear:
         from scipy.linalg import eig, eigh
 
         stiffness = self.stiffness
-        if np.allclose(stiffness, stiffness.T, rtol=0, atol=1e-9 * np.abs(stiffness).max(initial=0)):
+        tolerance = (1e-13 if self._has_beams else 1e-9) * np.abs(stiffness).max(initial=0)
+        if is_symmetric := np.allclose(stiffness, stiffness.T, rtol=0, atol=tolerance):
             squares, shapes = eigh(stiffness, self.mass)
         else:
             squares, shapes = eig(stiffness, self.mass)
@@ -196,7 +198,12 @@ class Linear:
             order = np.argsort(squares.real)
             squares, shapes = squares.real[order], shapes.real[:, order]
             shapes = shapes / np.sqrt(np.sum(shapes * (self.mass @ shapes), axis=0))
-        squares[np.abs(squares) < 1e-12 * np.abs(squares).max(initial=0)] = 0.0
+        noise = 1e-12 * np.abs(squares).max(initial=0)
+        if self._has_beams:
+            # Their squares span up to 15 decades. Rayleigh's quotient gives the lowest their digits back.
+            squares = np.sum(shapes * (stiffness @ shapes), axis=0) if is_symmetric else squares
+            noise = 4e-15 * np.sum(np.abs(shapes) * (np.abs(stiffness) @ np.abs(shapes)), axis=0)
+        squares[np.abs(squares) < noise] = 0.0
         return squares, shapes * np.sign([shape[np.abs(shape).argmax()] for shape in shapes.T])
 
 

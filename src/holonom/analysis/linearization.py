@@ -1,16 +1,19 @@
 """`linearize`: the implicit function theorem on the constraints and the equations of motion."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from holonom.analysis.charts import Chart
 from holonom.analysis.corners import corners_at
-from holonom.analysis.freedoms import Freedoms, without_held_controllers
+from holonom.analysis.freedoms import MOST_SPEEDS, Freedoms, without_held_controllers
 from holonom.analysis.linear import Linear, Origin, essential
+from holonom.analysis.modal import in_modes, why_not_in_modes
 from holonom.analysis.pose import Pose
 from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
+from holonom.assembly.model import assemble_model
 from holonom.codegen.program import column
 from holonom.codegen.symbols import Symbol
 from holonom.contact.problem import touching
@@ -20,20 +23,103 @@ from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
 from holonom.names import listing
+from holonom.simulation.arguments import whole_number
 from holonom.simulation.setup import starting_at
+from holonom.system.assembled import AssembledModel
+
+_MOST_IN_FULL = 300  # speeds, in a model with beams
+_USUAL_MODES, _MOST_MODES = 30, 1000
+_NOT_STEADY = (
+    "The state is not steady: {}. The linear model holds only for this instant, and its eigenvalues don't tell "
+    "stability. Find a pose with equilibrium, and pass it as about."
+)
 
 
 def linearize(
-    model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] | None = None, *, about: Pose | None = None
+    model: Model,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] | None = None,
+    *,
+    about: Pose | None = None,
+    modes: int | None = None,
 ) -> Linear:
     """The linear model about the starting state, or about a pose with the efforts that it holds.
 
     An input is a joint's effort, such as "pivot.effort", or a parameter. An output is any column, and by default the
-    outputs are the states.
+    outputs are the states. With `modes`, the states are so many of the lowest modes of a model at rest. A large model
+    with beams gets 30 of them unless it is told.
     """
-    linear = Linearization(model, inputs, outputs, about).linear()
+    request = _request(model, inputs, outputs, about)
+    count = None if modes is None else whole_number("modes", modes, 1, _MOST_MODES)
+    speeds = len(request.model.bodies) * (3 if request.model.dimensions == 2 else 6)
+    linear = None
+    if count or (request.model.beams and speeds > _MOST_IN_FULL):
+        assembled = assemble_model(request.model)
+        if not (cause := why_not_in_modes(assembled, request.outputs)):
+            linear = _in_lowest_modes(assembled, request, count)
+        elif count or speeds > MOST_SPEEDS:
+            remedy = "Leave modes out." if speeds <= MOST_SPEEDS else f"With up to {MOST_SPEEDS} speeds it needs none."
+            raise InputError(f"{request.model.name} can't be given in its lowest modes, since {cause}. {remedy}")
+    linear = linear or Linearization(model, inputs, outputs, about).linear()
     tell(linear.notes)
     return linear
+
+
+class _Request(NamedTuple):
+    model: Model  # with what the inputs need
+    inputs: dict[str, str]  # the joint or the parameter of each
+    outputs: list[str]
+    efforts: dict[str, float]  # that hold the pose, by joint
+    notes: list[str]
+
+
+def _request(model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> _Request:
+    model, notes = without_held_controllers(starting_at(model, about, "about"))
+    names = as_names(inputs, "inputs")
+    columns = list(as_names(outputs, "outputs")) if outputs else []
+    efforts = [name for name in names if name.endswith(".effort") and name not in model.parameters]
+    joints = {name: name.removesuffix(".effort") for name in efforts}
+    check_drivable("inputs", model.joints, [joints[name] for name in efforts])
+    others = [name for name in names if name not in joints]
+    model, parameters = with_parameters(model, others)
+    holding = {name: effort for name, effort in (about._holding if about else {}).items() if name in model.joints}
+    controlled = {joint for controller in model.controllers.values() for joint in controller.joints}
+    model._actuated = (*joints.values(), *holding)
+    for name in columns:
+        find_column(model, name)
+    sources = joints | dict(zip(others, parameters, strict=True))
+    added = {name: effort for name, effort in holding.items() if name not in controlled}
+    return _Request(model, {name: sources[name] for name in names}, columns, added, notes)
+
+
+def _in_lowest_modes(assembled: AssembledModel, request: _Request, count: int | None) -> Linear:
+    notes = request.notes + _check_smooth(assembled)
+    linear = in_modes(assembled, count or _USUAL_MODES, request.inputs, request.outputs, request.efforts)
+    linear.notes = notes + ([] if linear.steady else [_NOT_STEADY.format("the forces are not in balance")])
+    return linear
+
+
+def _check_smooth(assembled: AssembledModel) -> list[str]:
+    """Refuse a state that has no linear model, and return notes on what one leaves out."""
+    notes = []
+    if names := touching(assembled, assembled.start, stops=True):
+        raise InputError(
+            f"A contact or a stop is closed at {listing(names)}, so the motion there has no linear model. "
+            "Put a joint or a rolling constraint in its place."
+        )
+    if assembled.redundancy.singular_start:
+        raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
+    if rough := [name for name, joint in assembled.model.joints.items() if joint.friction or joint.bearing]:
+        notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
+    jumps, kinks = corners_at(assembled, assembled.start)
+    if jumps:
+        notes.append(f"The jump of {listing(jumps)} in this state has no linear model, and is left out.")
+    if kinks:
+        notes.append(
+            f"The corner of {listing(kinks)} in this state has a slope on each side, so the linear model may fit "
+            "neither. Start a little to one side of it."
+        )
+    return notes
 
 
 class Linearization:
@@ -42,49 +128,19 @@ class Linearization:
     """
 
     def __init__(self, model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> None:
-        model, self.notes = without_held_controllers(starting_at(model, about, "about"))
-        self.inputs = list(as_names(inputs, "inputs"))
-        self.outputs = list(as_names(outputs, "outputs")) if outputs else []
-        efforts = [name for name in self.inputs if name.endswith(".effort") and name not in model.parameters]
-        joints = {name: name.removesuffix(".effort") for name in efforts}
-        check_drivable("inputs", model.joints, [joints[name] for name in efforts])
-        others = [name for name in self.inputs if name not in joints]
-        model, parameters = with_parameters(model, others)
-        holding = {name: effort for name, effort in (about._holding if about else {}).items() if name in model.joints}
-        controlled = {joint for controller in model.controllers.values() for joint in controller.joints}
-        model._actuated = (*joints.values(), *holding)
-        for name in self.outputs:
-            find_column(model, name)
+        model, sources, self.outputs, efforts, self.notes = _request(model, inputs, outputs, about)
+        self.inputs = list(sources)
         self.freedoms = freedoms = Freedoms(model)
-        freedoms.set_efforts({name: effort for name, effort in holding.items() if name not in controlled})
-        self._check_smooth()
-        symbols = dict(zip(others, (freedoms.assembled.in_symbols[1][name] for name in parameters), strict=True))
-        self.chart = Chart(freedoms)
-        self._build(column([freedoms.s.effort(joints[n]) if n in joints else symbols[n] for n in self.inputs]))
-
-    def _check_smooth(self) -> None:
-        assembled = self.freedoms.assembled
-        if names := touching(assembled, assembled.start, stops=True):
-            raise InputError(
-                f"A contact or a stop is closed at {listing(names)}, so the motion there has no linear model. "
-                "Put a joint or a rolling constraint in its place."
-            )
-        if assembled.redundancy.singular_start:
-            raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
-        if rough := [name for name, joint in assembled.model.joints.items() if joint.friction or joint.bearing]:
-            self.notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
-        jumps, kinks = corners_at(assembled, self.freedoms.start)
-        if jumps:
-            self.notes.append(f"The jump of {listing(jumps)} in this state has no linear model, and is left out.")
-        if kinks:
-            self.notes.append(
-                f"The corner of {listing(kinks)} in this state has a slope on each side, so the linear model may fit "
-                "neither. Start a little to one side of it."
-            )
-        if open_ended := self.freedoms.system.not_unique(tuple(self.outputs)):
+        freedoms.set_efforts(efforts)
+        self.notes += _check_smooth(freedoms.assembled)
+        if open_ended := freedoms.system.not_unique(tuple(self.outputs)):
             self.notes.append(
                 f"Redundant constraints leave {listing(open_ended)} open, so these are one choice of many."
             )
+        symbols = freedoms.assembled.in_symbols[1]
+        self.chart = Chart(freedoms)
+        u = [freedoms.s.effort(x) if name == f"{x}.effort" else symbols[x] for name, x in sources.items()]
+        self._build(column(u))
 
     def _build(self, u: Symbol) -> None:
         freedoms, chart, s = self.freedoms, self.chart, self.freedoms.s
@@ -166,16 +222,14 @@ class Linearization:
         blocks = (system, whole[:count, count:], seen[:, :count], seen[:, count:])
         linear = Linear(*blocks, chart.states, self.inputs, self.outputs or chart.states, twists.T @ mass @ twists)
         linear._free, linear._user_states = chart.free, len(rough)
+        linear._has_beams = bool(freedoms.model.beams)
         linear._origin = Origin(freedoms.model, y, moves)
         # At rest, a skew part of the damping under a controller is its feedback, and no gyroscopic term.
         linear._may_whirl = bool(y[freedoms.state.speeds].any()) or not freedoms.model.controllers
         linear.notes = self.notes
         if unsteady := self._unsteady(system, rates / (pace * sizes), sizes, pace, motion):
             linear.steady = False
-            linear.notes.append(
-                f"The state is not steady: {unsteady}. The linear model holds only for this instant, and its "
-                "eigenvalues don't tell stability. Find a pose with equilibrium, and pass it as about."
-            )
+            linear.notes.append(_NOT_STEADY.format(unsteady))
         return linear
 
     def _unsteady(

@@ -4,7 +4,7 @@ The stages are those of `stages.py`. What is added here is what to try when one 
 """
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from holonom.assembly.newton import CLOSED, misfit
 from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, rows_by_element, stated_velocities
 from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
 from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
+from holonom.assembly.welds import disturbed_beams, welds_at
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
@@ -40,7 +41,7 @@ class Assembler:
     """`held` names the joints whose position or velocity may be stated. What it changes is said in `notes`."""
 
     def __init__(self, mechanism: Mechanism, weights: Weights, held: Collection[str], extra: list[Element]) -> None:
-        self.mechanism = mechanism
+        self.mechanism, self._weights, self._held, self._extra = mechanism, weights, held, extra
         self.layout = Layout(mechanism)
         equations = assembly_equations(mechanism, self.layout, weights, held, extra)
         self.manifold = Manifold(equations)
@@ -53,6 +54,11 @@ class Assembler:
             if element.is_joint and ("held" in element.variant or "motion" in element.variant)
         }
         self.notes: list[str] = []
+
+    def with_rigid_beams(self, y: np.ndarray) -> "Assembler":
+        """A twin in which each beam keeps the shape that it has in this state."""
+        extra = self._extra + welds_at(self.mechanism, self.layout, y)
+        return Assembler(self.mechanism, self._weights, self._held, extra)
 
     def close(self, written: np.ndarray) -> np.ndarray:
         """The pose nearest to `written`, by Σ m |Δx|² + Δθᵀ I Δθ, that meets the joints."""
@@ -275,7 +281,34 @@ def assemble(
     if not equations.rows and not extra:
         return y, []
     assembler = Assembler(mechanism, equations.weights, positions.keys() | rates.keys(), extra)
-    return assembler.launch(assembler.place(y, positions), rates, bodies), assembler.notes
+    return _start(assembler, y, lambda own: own.place(y, positions), rates, bodies)
+
+
+def _start(
+    assembler: Assembler,
+    y: np.ndarray,
+    place: Callable[[Assembler], np.ndarray],
+    rates: Mapping[str, float],
+    bodies: Mapping[str, list[float]],
+) -> tuple[np.ndarray, list[str]]:
+    """Place and launch. A beam that this disturbs moves as a rigid body if the joints let it."""
+    mechanism, placed = assembler.mechanism, place(assembler)
+    start = assembler.launch(placed, rates, bodies)
+    if not mechanism.meshes or not disturbed_beams(mechanism, assembler.layout, y, start):
+        return start, assembler.notes
+    rigid = assembler.with_rigid_beams(y)
+    try:
+        placed = place(rigid)
+    except InputError:
+        strained = listing(disturbed_beams(mechanism, assembler.layout, y, placed))
+        note = f"The start strains {strained} next to the joints. To start it at rest, use the pose from equilibrium."
+        return start, [*assembler.notes, note]
+    notes = list(rigid.notes)
+    start = rigid.launch(placed, rates, bodies)
+    if rigid.notes == notes:
+        return start, notes
+    assembler.notes = notes  # the velocities can't be those of rigid beams
+    return assembler.launch(placed, rates, bodies), assembler.notes
 
 
 def _set_free_speeds(equations: Cartesian, stated: Element, values: Sequence[float], y: np.ndarray) -> None:
@@ -303,4 +336,4 @@ def _adopt(equations: Cartesian, start: tuple[list[str], np.ndarray, str]) -> tu
     if not equations.rows:
         return y.copy(), []
     assembler = Assembler(mechanism, equations.weights, (), [])
-    return assembler.launch(assembler.reach(assembler.close(y), {}), {}, {}), assembler.notes
+    return _start(assembler, y, lambda own: own.reach(own.close(y), {}), {}, {})

@@ -112,6 +112,7 @@ def linearize(
     at_rest: Annotated[
         bool, Option("--equilibrium", help="Linearise about the pose of rest, and not the start.")
     ] = False,
+    modes: Annotated[int | None, option("N", "Only so many of the lowest modes, by a sparse solver.")] = None,
     changes: Changes = None,
     out: Annotated[Path | None, option("FILE", "Write A, B, C, D and the names as .npz or .mat.")] = None,
     plot: Annotated[Path | None, option("FILE", "Animate the mode shapes, as .gif, .mp4 or .html.")] = None,
@@ -123,7 +124,8 @@ def linearize(
         check_animation_path(plot)
     loaded = hn.load(model, pairs("--set", changes))
     about = hn.equilibrium(loaded) if at_rest else None
-    linear = hn.linearize(loaded, split_names(inputs), None if outputs is None else split_names(outputs), about=about)
+    columns = None if outputs is None else split_names(outputs)
+    linear = hn.linearize(loaded, split_names(inputs), columns, about=about, modes=modes)
     show(linear)
     if out is not None:
         linear.save(out)

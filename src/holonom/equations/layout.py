@@ -56,6 +56,7 @@ class Layout:
         self.y = Place("y", 0) if tree is None else self.work.take(self.size)  # where the Cartesian state lies
         self.tree = {name: i for i, name in enumerate(tree or ())}
         self.coordinates = self.work.take(2 * len(self.tree))
+        self.bends = self.work.take(len(mechanism.meshes))  # see `bending`
         # The rotation of each body is worked out once for all its joints: cosine and sine, or nine entries.
         rotation_sizes = np.where(self.is_body, rotation, 0)
         self._rotations = self.work.take(int(rotation_sizes.sum())) + offsets(rotation_sizes)

@@ -181,9 +181,8 @@ class Checker:
         if (beam := name if name in self.model.beams else name.rpartition(".")[0]) in self.model.beams:
             nodes = self.model._beam_parts.nodes[beam]
             if name not in self.bodies and name not in self.particles:
-                raise InputError(
-                    f'{path}: "{name}" is no node of the beam. Name {beam}.start, {beam}.end, or {nodes[0]} to {nodes[-1]}.'
-                )
+                choice = f"Name {beam}.start, {beam}.end, or {nodes[0]} to {nodes[-1]}."
+                raise InputError(f'{path}: "{name}" is no node of the beam. {choice}')
         if name != GROUND and name not in self.bodies and name not in self.particles:
             known = [*self.bodies, *self.particles, GROUND]
             raise InputError(f'{path}: there is no body or particle "{name}". {suggest(name, known)}')

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from holonom.equations.bending import bend_warnings
 from holonom.linalg.saddle import ILL_CONDITIONED
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.method import Stabilization
@@ -42,6 +43,7 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     summary.warnings += doubts(
         system, settings, tally.energy_error, summary.energy_scale, tally.first_energy, tally.position_drift
     )
+    summary.warnings += bend_warnings(system.equations).values()
     if system.equations.saddle.fell_short and ILL_CONDITIONED not in summary.warnings:
         summary.warnings.append(ILL_CONDITIONED)
     if isinstance(stepper, ContactStepper):

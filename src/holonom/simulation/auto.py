@@ -15,19 +15,22 @@ from holonom.model.validation import contact_needs, may_touch
 from holonom.simulation.stiffness import spectral_radius
 from holonom.system.system import System
 
+BEAM_TOL = 1e-6  # a mesh is seldom nearer than this, and a tighter one would follow its every ripple
+
 
 class Choice(NamedTuple):
     method: Method
     reason: str = ""  # why `auto` picked it; empty if the user did
     options: Options = MappingProxyType({})  # those that the user's own are laid over
     if_stiff: Method | None = None  # the method under which the run begins again if the model proves stiff
+    tol: float | None = None  # in place of the usual default
 
 
 def choose_method(model: Model, dt: float | None, with_limits: bool, options: Iterable[str]) -> Choice:
     """Without `with_limits`, a joint's limits alone don't call for a contact method. `options` are the user's."""
     needs_contact = may_touch(model) if with_limits else contact_needs(model)
     if model.beams and not needs_contact:
-        return Choice(find_method("radau" if dt is None else "generalized-alpha"), "beams are stiff")
+        return Choice(find_method("radau" if dt is None else "generalized-alpha"), "beams are stiff", tol=BEAM_TOL)
     if not needs_contact:
         if dt is not None:
             return Choice(find_method("rk4"), "the step is fixed")

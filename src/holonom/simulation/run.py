@@ -16,7 +16,8 @@ from holonom.model.controllers import as_names
 from holonom.model.fingerprint import has_functions
 from holonom.model.model import Model
 from holonom.names import listing
-from holonom.simulation import setup, snapshots, verification
+from holonom.simulation import halving, setup, snapshots, verification
+from holonom.simulation.auto import BEAM_TOL
 from holonom.simulation.output_times import EvenTimes
 from holonom.simulation.recording import FileName, Recording
 from holonom.simulation.result import Result
@@ -179,6 +180,8 @@ def _verify(
     model: Model, settings: Settings, result: Result, label: str | None
 ) -> tuple[Verification | None, BaseException | None]:
     """At the tightest tolerances a looser run has to serve, and overstates the error."""
+    if model.beams:
+        return _verify_mesh(model, settings, result, label)
     own = settings.tol or 1.0
     tol = max(min(1e-12, own / 1000), 1e-14) if own > 1e-13 else 30 * own
     method, stabilize = ("event-driven", None) if settings.method.nonsmooth else ("auto", "projection")
@@ -194,3 +197,26 @@ def _verify(
     if failure is not None:
         reference += f", which failed at t = {tight.summary.end_time:.6g}"
     return verification.verify(result, tight, result._units, tight.summary.energy_scale, reference), None
+
+
+def _verify_mesh(
+    model: Model, settings: Settings, result: Result, label: str | None
+) -> tuple[Verification | None, BaseException | None]:
+    """Against twice the elements, with a hundredth of the tolerance or, in contact, a quarter of the step."""
+    fine, sums = halving.halved(model), halving.sources(model, result.columns[1:])
+    fine._run = type(model.run)()
+    tighter = {"tol": max(min((settings.tol or 1.0) / 100, BEAM_TOL), 1e-12)}
+    if settings.method.nonsmooth and settings.dt:
+        tighter = {"dt": settings.dt / 4}
+    every = EvenTimes(settings, 1).every
+    second = resolve_settings(fine, "auto", settings.method.nonsmooth, until=settings.until, every=every, **tighter)
+    with leaving_no_trace(laws_of(model)):
+        tight, failure = run_once(fine, second, tuple(x for terms in sums.values() for x in terms), Recording(label))
+    if isinstance(failure, KeyboardInterrupt):
+        return None, Interrupted(result)
+    step = f"dt {second.dt:g}" if second.dt else f"tol {second.tol:g}"
+    reference = f"twice the elements and {tight.summary.method} at {step}"
+    if failure is not None:
+        reference += f", which failed at t = {tight.summary.end_time:.6g}"
+    columns = halving.combined(tight, sums)
+    return verification.verify(result, columns, result._units, tight.summary.energy_scale, reference), None

@@ -115,6 +115,8 @@ def resolve_settings(model: Model, method: object = None, stepwise: bool = False
     coordinates = merged.get("coordinates", "auto")
     if coordinates == "joint" and choice.method.joint_coordinates is JointCoordinates.NEVER:
         notes.append(f"{choice.method.name} works in Cartesian coordinates, so those were used and not joint ones.")
+    elif coordinates == "joint" and model.beams:
+        notes.append("The nodes of a beam have Cartesian coordinates, so those were used and not joint ones.")
     if coordinates == "auto" and stabilize != "projection":
         coordinates = "cartesian"  # whoever asks for these wants to see the drift, and a tree of joints has none
     # The implicit method could not honour another stabilisation, or joint coordinates.
@@ -153,7 +155,7 @@ def _step_and_tolerance(
     """At most one is a number. Where `auto` picks a method with no error control, the step waits for the System."""
     method = choice.method
     if dt is None and method.adaptive:
-        tol = numbers.get("tol") or DEFAULT_TOL
+        tol = numbers.get("tol") or choice.tol or DEFAULT_TOL
         if not LEAST_TOL <= tol < 1:
             raise InputError(f"run.tol: is {tol:g}, but must lie in {LEAST_TOL:g} to 1. Try {DEFAULT_TOL:g}.")
         return None, tol

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from holonom.assembly.assembler import Assembler
+from holonom.equations.bending import bend_warnings
 from holonom.errors import InputError, SimulationError, tell
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model import parts
@@ -104,6 +105,7 @@ class Simulator:
         self._given = given | {"dt": dt, "tol": tol}
         self._stated: dict[str, dict[str, float]] = {}
         self._overlap_notes: list[str] = []  # that were told. One will do, however often the run begins again
+        self._unbent = set(model.beams)  # those that have had no warning of bending too far
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
         if isinstance(self._stepper, ContactStepper):
@@ -279,9 +281,9 @@ class Simulator:
         if key == "effort":
             self._set_effort(name, float(value))
             return
-        assembler = self._assembler
-        assembler.manifold.t = self.t
         y = self._system.to_cartesian(self._stepper.y)
+        assembler = self._assembler.with_rigid_beams(y) if self._system.model.beams else self._assembler
+        assembler.manifold.t = self.t
         rates = {}
         if key == "position":
             rates = assembler.limb_rates(y)
@@ -363,6 +365,12 @@ class Simulator:
         self.stopped_by = None
         return setup.equip(self._driver, system, self._settings)
 
+    def _watch_bends(self) -> None:
+        self._system.measure_bends(self.t, self._stepper.y, None)
+        warnings = bend_warnings(self._system.equations)
+        tell([warning for name, warning in warnings.items() if name in self._unbent])
+        self._unbent -= warnings.keys()
+
     @_calls_controllers
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
@@ -376,6 +384,8 @@ class Simulator:
         status = driver.run(until, steps)
         if driver.switches is not None and driver.switches.has_news():
             tell(driver.notes() + driver.warnings())
+        if self._unbent:
+            self._watch_bends()
         if status < 0:
             raise driver.failure(status, self._system.owner_of(self._stepper.culprit))
         if status == STOPPED:

@@ -11,6 +11,7 @@ from holonom.codegen.inlining import inline
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage, column, each
 from holonom.codegen.structs import Function
+from holonom.equations.bending import bend_stages, squared_bends
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
@@ -167,6 +168,7 @@ class System:
         """Forget what a run has left: its choice of rows, and its efforts."""
         self.equations.mask[:] = self._first_mask
         self.equations.saddle.data.shortfall = 0.0
+        squared_bends(self.equations)[:] = 0.0
         actuated = self.equations.layout.actuated
         if actuated:
             self.efforts_from(next(iter(actuated)))[:] = 0.0
@@ -289,7 +291,11 @@ class System:
         return self.assembled.redundancy.mask
 
     def _observer(self, columns: Sequence[str], source: str) -> Function:
-        return self.compile(row_stages(self.equations, columns, source))
+        return self.compile(row_stages(self.equations, columns, source) + bend_stages(self.equations))
+
+    @cached_property
+    def measure_bends(self) -> Function:
+        return self.bind(self.equations.frames + bend_stages(self.equations))
 
     @cached_property
     def row_chooser(self) -> RowChooser:

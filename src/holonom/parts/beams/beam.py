@@ -13,7 +13,22 @@ from holonom.names import listing
 from holonom.parts.beams.path import ALONG, chords_of, tangents_of
 from holonom.parts.beams.section import Section
 from holonom.parts.element import Datum
-from holonom.parts.keys import Across, Axis, Evaluate, Moments, NotNegative, Number, Path, Positive, Vector
+from holonom.parts.keys import (
+    FORCE,
+    LENGTH,
+    PLAIN,
+    TIME,
+    Across,
+    Axis,
+    Evaluate,
+    Moments,
+    NotNegative,
+    Number,
+    Path,
+    Positive,
+    Unit,
+    Vector,
+)
 from holonom.parts.record import Part
 
 DEFAULT_ELEMENTS = 16
@@ -29,20 +44,20 @@ class BeamKeys(Part):
     start: Annotated[Vector, "world, as written"] = None
     end: Annotated[Vector, "world, as written"] = None
     points: Annotated[Path, "world, as written: a node at each"] = None
-    elements: Annotated[Positive, f"between start and end, {DEFAULT_ELEMENTS} by default"] = None
+    elements: Annotated[Positive, PLAIN, f"between start and end, {DEFAULT_ELEMENTS} by default"] = None
     up: Annotated[Axis, "world: the z of the section"] = None
-    young: Positive = None
-    poisson: Number = None
-    density: Positive = None
+    young: Annotated[Positive, Unit("Pa")] = None
+    poisson: Annotated[Number, PLAIN] = None
+    density: Annotated[Positive, Unit("kg/m^3")] = None
     section: Section | None = None
-    axial: Annotated[Positive, "EA"] = None
-    shear: Annotated[Across, "GA, with its shear factor"] = None
-    bending: Annotated[Across, "EI"] = None
-    torsion: Annotated[Positive, "GJ"] = None
-    mass_per_length: Positive = None
-    inertia_per_length: Moments = None
-    damping: Annotated[NotNegative, "in seconds"] = None
-    radius: Annotated[Positive, "for contact and drawing, if the section doesn't give it"] = None
+    axial: Annotated[Positive, FORCE, "EA"] = None
+    shear: Annotated[Across, FORCE, "GA, with its shear factor"] = None
+    bending: Annotated[Across, Unit("N m^2"), "EI"] = None
+    torsion: Annotated[Positive, Unit("N m^2"), "GJ"] = None
+    mass_per_length: Annotated[Positive, Unit("kg/m")] = None
+    inertia_per_length: Annotated[Moments, Unit("kg m")] = None
+    damping: Annotated[NotNegative, TIME, "in seconds"] = None
+    radius: Annotated[Positive, LENGTH, "for contact and drawing, if the section doesn't give it"] = None
 
     def element_count(self, where: str, number: Evaluate) -> int:
         if self.points is not None:

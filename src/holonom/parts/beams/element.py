@@ -36,24 +36,41 @@ class BeamElement(Force):
         (first, second), (a, b), data = c.frames, c.data.arms, c.data
         span = alg.add(alg.sub(second.center, first.center), second.turned(b))
         chord = alg.sub(alg.unapply(first.rotation, span), a)
-        strains = strains_of(strain.turn_between(first.attitude, second.attitude), chord, data)
-        used = _IN_PLANE if c.flat else range(6)
+        turn = strain.turn_between(first.attitude, second.attitude)
+        whole, relief, across = strains_of(turn, chord, data)
+        # The relief makes the energy least, so its own rate does no work.
+        rates = c.rate([*whole, *across])
+        strains, rates = relieved(whole, relief, across), relieved(tuple(rates[:6]), relief, tuple(rates[6:]))
         loads, resultants = [], [0.0] * 6
-        for k, rate in zip(used, c.rate([strains[k] for k in used]), strict=True):
-            elastic, damper = -data.stiffnesses[k] * strains[k], alg.times(-data.stiffnesses[k], data.lag) * rate
-            loads.append(Load(rate, elastic, damper, carried=None if k else c.spring_force()))
+        energy = 6 * alg.times(data.stiffnesses[3], relief**2)
+        for k in _IN_PLANE if c.flat else range(6):
+            stiffness = data.stiffnesses[k]
+            elastic, damper = -stiffness * strains[k], alg.times(-stiffness, data.lag) * rates[k]
+            loads.append(Load(rates[k], elastic, damper, carried=None if k else c.spring_force()))
             resultants[k] = -loads[-1].force
-        columns = dict(zip(RESULTANTS, resultants, strict=True)) | {BEND: _bend_squared(strains, data)}
+            energy += stiffness * strains[k] ** 2 / 2
+        columns = dict(zip(RESULTANTS, resultants, strict=True)) | {BEND: _bend_squared(whole, data)}
         if c.variant:
             columns["stress"] = stress_of(tuple(resultants), c.variant, data)
-        energy = sum(data.stiffnesses[k] * strains[k] ** 2 for k in used) / 2
         return Terms(loads=loads, potential=energy, columns=columns)
 
 
-def strains_of(turn: Vec, chord: Vec, data: SimpleNamespace) -> Vec:
-    """Summed over the element's length, and so in m and rad."""
-    found = strain.measures(turn, chord, data.shares, data.span)
-    return tuple(map(alg.minus, found, data.rest))
+def strains_of(turn: Vec, chord: Vec, data: SimpleNamespace) -> tuple[Vec, Scalar, Vec]:
+    """The strains, summed over the element's length and so in m and rad; and the relief α of the bend, along φ × x.
+
+    In a curved element a bending moment out of its plane makes the torque change along it. The twist that follows lets
+    the element give way by α φ × x, at the cost of the energy 6 α² GJ / h.
+    """
+    strains = tuple(map(alg.minus, strain.measures(turn, chord, data.shares, data.span), data.rest))
+    across = alg.cross(turn, alg.IDENTITY[0])
+    moments = tuple(map(alg.times, data.stiffnesses[3:], across))
+    if alg.is_zero(drive := alg.dot(moments, strains[3:])):
+        return strains, 0.0, alg.ZERO
+    return strains, drive / (12 * data.stiffnesses[3] + alg.dot(moments, across)), across
+
+
+def relieved(strains: Vec, relief: Scalar, across: Vec) -> Vec:
+    return (*strains[:3], *alg.sub(strains[3:], alg.scale(relief, across)))
 
 
 def stress_of(resultants: Vec, variant: tuple[str, ...], data: SimpleNamespace) -> Scalar:

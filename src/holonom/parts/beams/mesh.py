@@ -1,8 +1,6 @@
 """A beam as nodes, which are bodies, and the elements between them.
 
-The mass is lumped by the trapezoidal rule with Euler and Maclaurin's correction: each element gives each of its nodes
-half its mass, and a first moment ρA h² / 12 towards its own middle. Those cancel but at the ends, and where the spacing
-changes. That raises the order of the bending modes from two to three or four, and leaves each node a body of its own.
+The mass is lumped at the nodes, so each is a body of its own, which joints and contact take like any other.
 """
 
 import itertools
@@ -83,15 +81,13 @@ class Mesh:
 
     def _nodes(self, names: Sequence[str], poses: Sequence[Pose]) -> list[Node]:
         nodes, rotation, last = [], alg.IDENTITY, None
-        for name, pose, behind, ahead in zip(names, poses, (0.0, *self.spans), (*self.spans, 0.0), strict=True):
+        for name, pose, (length, offset) in zip(names, poses, _lumps(self.spans), strict=True):
             if pose.quaternion is not last:
                 last, rotation = pose.quaternion, tuple(map(alg.tidy, alg.rotation_of(pose.quaternion)))
-            length = (behind + ahead) / 2
-            center = alg.ZERO if behind is ahead else ((ahead - behind) / 6, 0.0, 0.0)
+            center = alg.ZERO if alg.is_zero(offset) else (offset, 0.0, 0.0)
             mass, inertia = self.rod.mass * length, alg.diagonal(alg.scale(length, self.rod.inertia))
-            node = Node(name, "body", mass, center, inertia, pose.point, pose.quaternion, rotation, pose.angle)
-            node.beam = self.name
-            nodes.append(node)
+            placement = (pose.point, pose.quaternion, rotation, pose.angle)
+            nodes.append(Node(name, "body", mass, center, inertia, *placement, beam=self.name))
         return nodes
 
     def _element(self, i: int, shape: dict[str, Datum]) -> Element:
@@ -100,6 +96,24 @@ class Mesh:
         variant = () if section is None else (ROUND if section.is_round else RECTANGULAR,)
         data = shape | {"arms": (first.arm(alg.ZERO), second.arm(alg.ZERO))}
         return Element(first.name, "forces", "force", tuple(self.indices[i : i + 2]), data, variant, kind=BeamElement)
+
+
+def _lumps(spans: Sequence[Scalar]) -> list[tuple[Scalar, Scalar]]:
+    """The length of beam whose mass each node has, and how far ahead of the node the centre of that mass lies.
+
+    The trapezoidal rule alone would give the kinetic energy to the second order. Euler and Maclaurin's correction is a
+    first moment h² / 12 from each element towards its own middle, which cancels where the spacing is even. At an end
+    the mass is off its node, which adds a second moment, and taking h / 48 from the next node makes up for that. The
+    rule is then of the fourth order.
+    """
+    sides = list(zip((0.0, *spans), (*spans, 0.0), strict=True))
+    lengths = [(behind + ahead) / 2 for behind, ahead in sides]
+    moments = [0.0 if behind is ahead else (ahead**2 - behind**2) / 12 for behind, ahead in sides]
+    for end, inner, sign in ((0, 1, 1), (-1, -2, -1)) if len(spans) > 1 else ():
+        lengths[end] += spans[end] / 48
+        lengths[inner] -= spans[end] / 48
+        moments[end] += sign * spans[end] ** 2 / 48
+    return [(length, alg.times(moment, 1 / length)) for length, moment in zip(lengths, moments, strict=True)]
 
 
 def _poses_of(beam: BeamKeys, flat: bool, value: Evaluate, number: Evaluate) -> list[Pose]:

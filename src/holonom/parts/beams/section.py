@@ -12,7 +12,7 @@ from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Datum
-from holonom.parts.keys import Evaluate, Positive, Word
+from holonom.parts.keys import LENGTH, Evaluate, Positive, Word
 from holonom.parts.record import Part
 from holonom.parts.terms import TINY
 
@@ -33,10 +33,10 @@ class Constants(NamedTuple):
 
 class Section(Part):
     type: Annotated[Literal["circle", "tube", "rectangle"], Word]
-    radius: Annotated[Positive, "the outer one"] = None
-    wall: Positive = None
-    width: Annotated[Positive, "along local y"] = None
-    height: Annotated[Positive, "along local z"] = None
+    radius: Annotated[Positive, LENGTH, "the outer one"] = None
+    wall: Annotated[Positive, LENGTH] = None
+    width: Annotated[Positive, LENGTH, "along local y"] = None
+    height: Annotated[Positive, LENGTH, "along local z"] = None
 
     @property
     def is_round(self) -> bool:
@@ -75,7 +75,9 @@ def _rectangle(width: Scalar, height: Scalar, poisson: Scalar, is_wide: bool) ->
     torsion = long * short**3 / 3 * (1 - 192 / math.pi**5 * short / long * series)
 
     def on_long_side(at: float) -> Scalar:
-        fading = ((ca.exp(r * (at - 1)) + ca.exp(-r * (at + 1))) / (1 + ca.exp(-2 * r)) / n**2 for n, r in rates.items())
+        fading = (
+            (ca.exp(r * (at - 1)) + ca.exp(-r * (at + 1))) / (1 + ca.exp(-2 * r)) / n**2 for n, r in rates.items()
+        )
         return math.pi**2 / 8 - sum(fading)
 
     def on_short_side(at: float) -> Scalar:

@@ -1,9 +1,9 @@
 """The strain of an element, from the pose of its second node relative to its first. It works on floats and on symbols.
 
-The logarithm of that pose on SE(3) gives a constant strain (Sonneville, Cardona and Brüls 2014). The curvature may also
-change linearly along the element, which bends it into an S. By Magnus's expansion that moves the second end sideways just
-as shear does, so the two act as springs in series, and the S takes the share μ = 1 / (1 + 12 EI / GA h²) of that move.
-With it the element is exact for a straight beam under small loads at its nodes, and of the fourth order otherwise.
+The logarithm of that pose on SE(3) gives a constant strain (Sonneville, Cardona and Brüls 2014). The curvature may
+also change linearly along the element, which bends it into an S. By Magnus's expansion that moves the second end
+sideways just as shear does, so the two act as springs in series, and the S takes the share μ = 1 / (1 + 12 EI / GA h²)
+of that move. With it a straight beam under small loads at its nodes is exact, and a slender one of the fourth order.
 """
 
 import math

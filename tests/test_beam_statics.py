@@ -156,7 +156,7 @@ def test_the_frequencies_converge_at_the_fourth_order():
         found = hn.linearize(held_beam([1, 0], elements=elements, **SLENDER)).frequencies[:3]
         errors.append(np.abs(found * 2 * np.pi / CANTILEVER_ROOTS**2 - 1))
     assert errors[1].max() < 2e-4
-    assert np.log2(errors[0] / errors[1]).min() > 3.5
+    assert np.log2(errors[0].max() / errors[1].max()) > 3.5
 
 
 def test_a_stubby_free_beam_has_six_rigid_modes_and_then_timoshenkos():

@@ -238,7 +238,7 @@ class _Problem:
                 [np.nan_to_num(self.evaluate(x, rows)[1] / self.noise[:, None])[seen], pull * np.eye(len(x))]
             )
 
-        tol = 1e-3 if rough else 1e-11
+        tol = 1e-3 if rough else 1e-5 if self.derivatives.model.beams else 1e-11  # as near as the runs are
         found = least_squares(
             residuals, start, slopes, (self.low, self.high), xtol=tol, ftol=tol, gtol=None, max_nfev=10 if rough else 80
         )

@@ -146,6 +146,16 @@ def undriven(model: Model, hold: bool = False) -> Model:
     return twin
 
 
+def rigid_only(model: Model) -> Model:
+    """The same model, unless it has a beam."""
+    for name in model.beams:
+        raise InputError(
+            f"beams.{name}: kinematics can't tell where a flexible body is, since forces decide that. Put a rigid body "
+            "in its place, or use equilibrium."
+        )
+    return model
+
+
 def kinematic(model: Model) -> Model:
     """A copy with no controllers, which play no part in kinematics."""
     twin = model.copy()

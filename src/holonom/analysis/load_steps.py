@@ -96,11 +96,12 @@ class LoadSteps:
     def _descend(self, spring: float, before: np.ndarray | None) -> None:
         """Steps until nothing moves. `before` is the last move, which a step may not take back."""
         start, last, move = self._y.copy(), np.inf, np.zeros(len(self._unit))
+        failed_at = 0.0  # the last σ that was too soft, which the next steps approach with care
         for _ in range(_MOST_STEPS):
             kept = self._sparse.w.copy()
             attempt = self._attempt(spring)
             if attempt.move is None:
-                spring = max(4 * spring, attempt.stiffer)
+                spring, failed_at = max(4 * spring, attempt.stiffer), spring
                 continue
             move, size = attempt.move, self._size(attempt.move)
             # With too soft a spring, Newton's method climbs to an unstable pose as readily as it sinks.
@@ -122,8 +123,9 @@ class LoadSteps:
                 break
             self._unit[self._slides] = max(self._extent, travel)
             before = move if spring > self._softest and size > 0.1 * _NUDGE else None
-            eased = 1000 if size < 0.1 * _NUDGE else 4 if attempt.iterations < 7 else 1.5
+            eased = 1000 if size < 0.1 * _NUDGE else 4 if attempt.iterations < 7 and spring > 5 * failed_at else 1.4
             spring, last = spring / eased if size > _NOISE else 0.0, size
+            failed_at = failed_at if spring > failed_at else 0.0
         owner = self.assembled.cartesian.owners[self._layout.state.speeds][np.abs(move / self._unit).argmax()]
         node = self.assembled.mechanism.nodes[owner]
         part = f"beams.{node.beam}" if node.beam else self.assembled.mechanism.elements[owner].path

@@ -18,6 +18,7 @@ from holonom.model.model import Model, require_model
 from holonom.model.validation import contact_needs, validate
 from holonom.model.varying import with_parameters
 from holonom.names import listing
+from holonom.simulation.auto import BEAM_TOL
 from holonom.simulation.output_times import output_times
 from holonom.simulation.run import run_at
 from holonom.simulation.settings import resolve_settings
@@ -110,6 +111,8 @@ class Derivatives:
         self.exact = True  # until the variational equations turn out not to serve
         if len(self.assembled.mechanism.inline) < len(model.controllers):
             self._give_up("a controller is sampled, or called in Python")
+        elif model.beams:
+            self._give_up(f"beams are stiff. The runs have a tol of {BEAM_TOL:g}")
         elif choice.cartesian_operations(self.assembled.cartesian) > _MOST_OPERATIONS:
             self._give_up("the model is too large to unroll")
 
@@ -175,12 +178,14 @@ class Derivatives:
         return flow.run(self._smooth[1], 0.0, state, times, times[-1], steps)
 
     def _by_differences(self, values: np.ndarray, times: np.ndarray) -> Response:
+        tol, share = (BEAM_TOL, 1e-3) if self.model.beams else (min(self.tol, 1e-11), 1e-5)
+
         def tables(values: np.ndarray) -> list[np.ndarray]:
-            result = run_at(self.at(values), times, self.columns, min(self.tol, 1e-11))
+            result = run_at(self.at(values), times, self.columns, tol)
             return [result._data, *result._events.values()]
 
         base = tables(values)
-        slopes = self._differences(values, 1e-5, tables, base)
+        slopes = self._differences(values, share, tables, base)
         events = dict(zip(self.model.events, zip(base[1:], slopes[1:], strict=True), strict=True))
         return Response(base[0], slopes[0], events, len(base[0]) < len(times))
 

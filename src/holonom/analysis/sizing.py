@@ -280,7 +280,7 @@ def _mend_singular_rows(result: Result, model: Model, joint: str) -> dict[str, f
     A row at t₀ itself has no one value, so it is given the smooth part.
     """
     has_loops = len(assemble_model(kinematic(model)).cartesian.saddle.entries.loop_rows) > 0
-    if not has_loops or len(result["t"]) < 20 or len(model.bodies) > 60:
+    if not has_loops or len(result["t"]) < 20 or len(model.bodies) > 60 or model.beams:
         return {}
     freedoms = Freedoms(kinematic(model))
     t = result["t"]

@@ -15,6 +15,7 @@ from holonom.expressions import parse, substituted
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model import columns, parts, placing, rules
+from holonom.model.beam_parts import BeamNode
 from holonom.model.formulas import Formula, angles_of
 from holonom.model.model import Model
 from holonom.model.placing import Placement
@@ -126,6 +127,8 @@ def _check(model: Model, where: str, keys: parts.Assembly) -> None:
     _check_sizes(where, keys, model.dimensions)
     if keys.on == GROUND:
         return
+    if model.beams and isinstance(model.bodies.get(keys.on), BeamNode):
+        raise InputError(f"{where}.on: {keys.on} is a node of a beam. Fix a body to that node, and name the body.")
     carriers = {**model.bodies, **model.particles}
     if keys.on not in carriers:
         raise InputError(f'{where}.on: there is no body "{keys.on}". {suggest(keys.on, [*carriers, GROUND])}')
@@ -206,7 +209,7 @@ def _remarks(inner: Model, keys: parts.Assembly, own: Model) -> list[str]:
 def _is_anchored(table: str, part: parts.Part) -> bool:
     """Whether it has a point in the world that no body carries along."""
     declared = placing.geometric_keys(type(part)).values()
-    is_carried = table in ("particles", "bodies") or "between" in part.stated()
+    is_carried = table in ("particles", "bodies", "beams") or "between" in part.stated()
     return not is_carried and any(found.is_point and not found.is_local for found in declared)
 
 

@@ -17,6 +17,7 @@ from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Mat, Vec
 from holonom.model.formulas import angles_of, as_written, attitude_of, call, value_of, values_of
+from holonom.parts.beams.beam import BeamKeys
 from holonom.parts.keys import Axes, Bounds, Form, Name, Rule, Written
 from holonom.parts.record import Part, rules_of
 
@@ -133,12 +134,24 @@ def _holds_a_name(field: FieldInfo) -> bool:
 
 def in_world(part: Part, placement: Placement) -> dict[str, Written]:
     """The keys in world axes that change when the part is carried from the world's frame to this one."""
+    if isinstance(part, BeamKeys):
+        return _moved_beam(part, placement)
     declared = {key: found for key, found in geometric_keys(type(part)).items() if not found.is_local}
     if _follows_its_body(part):
         declared = {key: found for key, found in declared.items() if not rules_of(type(part))[key].live}
     if _takes_local_ends(part):
         declared = {key: found for key, found in declared.items() if not found.is_point or key in part.stated()}
     return _moved(part, declared, placement)
+
+
+def _moved_beam(beam: BeamKeys, placement: Placement) -> dict[str, Written]:
+    """The default of `up` belongs to the frame that the beam was written in, so a turn has to state it."""
+    changed = {key: placement.point(x) for key, x in beam.stated().items() if key in ("start", "end")}
+    if beam.points is not None:
+        changed["points"] = tuple(map(placement.point, beam.points))
+    if placement.dimensions == 3 and placement.turns and (up := beam.up or beam.usual_up()) is not None:
+        changed["up"] = placement.vector(up)
+    return changed
 
 
 def on_ground(part: Part, ground: str, placement: Placement) -> dict[str, Written]:

@@ -71,6 +71,16 @@ class BeamKeys(Part):
         """The points that it is written through, in the world."""
         return [alg.pad(value(point)) for point in self.points or (self.start, self.end)]
 
+    def usual_up(self) -> Vec | None:
+        """The `up` that gives the sections which it has without one, if the points as written tell."""
+        points = self.points or (self.start, self.end)
+        if None in points:
+            return None
+        if all(point[:2] == points[0][:2] for point in points):
+            return (-1.0, 0.0, 0.0)
+        is_level = all(point[2:] == points[0][2:] for point in points)
+        return alg.IDENTITY[2] if len(points) == 2 or is_level or (self.section and not self.section.is_round) else None
+
     def thickness(self, value: Evaluate) -> tuple[Datum, Datum] | None:
         """Half its size along y and along z, for contact and drawing. None if nothing tells."""
         if self.radius is not None:

@@ -45,7 +45,7 @@ def space_poses(points: Sequence[Vec], up: Vec | None, near_tangent: Vec, near_u
     The `near` directions are the first tangent and `up` as floats, to choose by.
     """
     side = alg.cross(_Z if near_up is None else alg.unit(near_up), near_tangent)
-    quaternion = quaternion_of(near_tangent, side if alg.norm(side) > ALONG else _Y)
+    quaternion = quaternion_of(near_tangent, side if alg.norm(side) > ALONG else alg.cross(near_tangent, _X))
     poses, before = [], near_tangent
     for point, tangent in zip(points, tangents_of(points), strict=True):
         swing = alg.unit((1 + alg.dot(before, tangent), *alg.cross(before, tangent)))

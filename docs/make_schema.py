@@ -41,7 +41,6 @@ FORMS = {
     Form.SPIN: {"anyOf": [NUMBER, VECTOR]},
     Form.PER_AXIS: {"anyOf": [NUMBER, VECTOR]},
     Form.ACROSS: {"anyOf": [NUMBER, listed(NUMBER, 2)]},
-    Form.PATH: listed(VECTOR),
     Form.FACTORS: {"anyOf": [NUMBER, VECTOR]},
     Form.INERTIA: {"anyOf": [NUMBER, VECTOR, listed(VECTOR)]},
     Form.NAMES: listed(TEXT, 2),

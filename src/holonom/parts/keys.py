@@ -27,7 +27,6 @@ class Form(Enum):
     AXIS = auto()  # a vector, which in the plane may have a z too
     SPIN = auto()  # one number in the plane, and a vector in space
     VECTORS = auto()  # two vectors
-    PATH = auto()  # two vectors or more
     ACROSS = auto()  # one number, or one for each of a section's y and z
     INTERVAL = auto()
     EXTENT = auto()  # along x and y
@@ -258,7 +257,7 @@ Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False)
 
 Across = Annotated[Written, _TENSOR, Rule(Form.ACROSS, Bounds.POSITIVE, defaults_to_zero=False)]
 Moments = Annotated[Written, _TENSOR, Rule(Form.SPIN, Bounds.POSITIVE, defaults_to_zero=False)]
-Path = Annotated[Written, PlainValidator(_to_path), Rule(Form.PATH, defaults_to_zero=False), LENGTH]
+Path = Annotated[Written, PlainValidator(_to_path), Rule(Form.WAYPOINTS, defaults_to_zero=False), LENGTH]
 Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS), LENGTH]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]

@@ -56,9 +56,9 @@ def test_two_pendulums_on_a_cart_follow_lagranges_equations(load, tmp_path):
     saved = hn.load(tmp_path / "saved.toml")
     assert_same_columns(hn.simulate(saved, 2, tol=1e-10, every=0.1), result, 1e-12)
     sim, other = hn.Simulator(model, tol=1e-10), hn.Simulator(saved, tol=1e-10)
-    sim.step(1)
+    sim.advance(1)
     other.restore(sim.snapshot())
-    other.step(1)
+    other.advance(1)
     assert other["front.bob.x"] == pytest.approx(result["front.bob.x"][-1], abs=1e-7)
 
 

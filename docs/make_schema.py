@@ -59,6 +59,7 @@ TYPES = [
     (tuple[Pulley, ...], listed({"$ref": "#/$defs/Pulley"})),
     (Bearing | None, {"$ref": "#/$defs/Bearing"}),
     (parts.Section | None, {"$ref": "#/$defs/Section"}),
+    (tuple[int, int] | None, listed({"type": "integer", "minimum": 0}, 2)),
     (bool, FLAG),
     (bool | None, FLAG),
 ]

@@ -11,6 +11,7 @@ from test_kinds import KINDS, with_example
 import holonom as hn
 from holonom.assembly.model import assemble_model
 from holonom.model.columns import all_columns, find_column, is_reaction
+from holonom.system.poses import written_state
 
 PENDULUM, CART = [text for text in blocks("docs/model.md", "toml") if "pivot" in text and "bob" in text][-2:]
 
@@ -25,9 +26,12 @@ def load(tmp_path):
     return write_and_load
 
 
-def start_of(model, names=None):
-    assembled, names = assemble_model(model), names or all_columns(model)
-    return dict(zip(names, assembled.read(names, assembled.start), strict=True))
+def start_of(model, names):
+    """In the pose as written, since the nearest closed one is found only roughly."""
+    assembled = assemble_model(model)
+    y, layout = assembled.start.copy(), assembled.cartesian.layout
+    y[layout.state.positions] = written_state(assembled.mechanism, layout)[layout.state.positions]
+    return dict(zip(names, assembled.read(names, y), strict=True))
 
 
 def test_two_pendulums_on_a_cart_follow_lagranges_equations(load, tmp_path):
@@ -101,6 +105,47 @@ def test_each_kind_acts_in_an_assembly_as_it_does_alone(table, name, tmp_path):
     vectors = np.reshape(alone[: 6 * dimensions], (2, 3, dimensions)) @ turn.T
     vectors[:, 0] += shift
     np.testing.assert_allclose(within, [*vectors.ravel(), *alone[6 * dimensions :]], atol=1e-6)
+
+
+def test_tables_states_units_pulleys_and_curves_move_with_it(load, tmp_path):
+    (tmp_path / "kit").mkdir()
+    (tmp_path / "kit/pull.csv").write_text("x,y\n0,1\n1,3\n2,4\n3,9\n")
+    inner = load(
+        """
+        dimensions = 2
+        parameters.k = "0.02 N/mm"
+        tables.pull = { file = "pull.csv", columns = ["x", "y"] }
+        states.force = { rate = "(pull(rope.length) - force) / 0.1 + load.x", start = 2 }
+        particles.load = { mass = "500 g", position = ["300 mm", "-k / 20"] }
+        sensors.eye = { type = "range", on = "ground", point = [0.3, 1], direction = [0, -1], max = 5 }
+        particles.bead = { mass = 1, position = [4, 0], velocity = [1, 0] }
+        joints.wire = { type = "curve", between = ["ground", "bead"], through = [[3, 1], [4, 0], [5, 1]] }
+        bodies.wall = { mass = 1, position = [0.3, 0.5], shape = { type = "box", size = [1, 0.2] } }
+        forces.mount = { type = "bushing", between = ["ground", "wall"], stiffness = [1, 5] }
+        forces.push = { type = "force", on = "wall", value = [1, "force"], against = "ground" }
+        [forces.rope]
+        type = "spring"
+        between = ["ground", "load"]
+        points = [[-0.1, -1], [0, 0]]
+        over = [{ on = "ground", point = ["10 cm", 0], radius = 0.2, axis = -1 }]
+        stiffness = "k"
+        tension = "force"
+        """,
+        "kit/hoist.toml",
+    )
+    outer = load('dimensions = 2\nassemblies.it = { file = "kit/hoist.toml", position = ["2 m", 1], angle = "90 deg" }')
+    names = ["force", "rope.length", "wire.position", "eye.distance", "load.y", "wall.x"]
+    alone = hn.simulate(inner, 0.3, every=0.1, columns=names)
+    within = hn.simulate(outer, 0.3, every=0.1, columns=[f"it.{x}" for x in (*names[:4], "load.x", "wall.y")])
+    expected = [*(alone[name] for name in names[:4]), 2 - alone["load.y"], 1 + alone["wall.x"]]
+    np.testing.assert_allclose([within[name] for name in within.columns[1:]], expected, atol=1e-6)
+
+
+def test_it_comes_to_rest_and_has_its_frequency(load):
+    model = load('dimensions = 2\ngravity = [0, -9.81]\nassemblies.a = { file = "pendulum.toml", angle = 0.8 }')
+    rest = hn.equilibrium(model)
+    assert rest["a.pivot.position"] == pytest.approx(-0.8)
+    assert np.abs(np.linalg.eigvals(hn.linearize(model, about=rest).A)) == pytest.approx([np.sqrt(G / 1.1)] * 2)
 
 
 def test_assemblies_nest_and_are_mounted_on_each_other(load):

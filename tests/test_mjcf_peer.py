@@ -20,7 +20,7 @@ def words(values):
 
 
 def compare(file, folder, moving=True, tolerance=1e-9):
-    """The random state goes in as a keyframe. Contact, limits and fluids, which the import names, are off."""
+    """The random state goes in as a keyframe. Contact and limits are off, and so is a fluid that a note names."""
     text = file.read_text("utf-8")
     (copy := folder / "copy.xml").write_text(text)
     peer, rng = mujoco.MjModel.from_xml_path(str(copy)), np.random.default_rng(1)
@@ -29,7 +29,8 @@ def compare(file, folder, moving=True, tolerance=1e-9):
     data.qvel, data.ctrl = moving * rng.uniform(-1, 1, peer.nv), rng.uniform(-1.5, 1.5, peer.nu)
     key = f'<key name="random" qpos="{words(data.qpos)}" qvel="{words(data.qvel)}" ctrl="{words(data.ctrl)}"/>'
     flags = '<flag contact="disable" limit="disable" frictionloss="disable"/>'
-    added = f'<option density="0" viscosity="0">{flags}</option><keyframe>{key}</keyframe></mujoco>'
+    fluid = 'density="0" viscosity="0"' if "Fluid forces" in " ".join(hn.load(copy).notes) else ""
+    added = f"<option {fluid}>{flags}</option><keyframe>{key}</keyframe></mujoco>"
     copy.write_text(text.replace("</mujoco>", added))
     model, peer = hn.load(copy, keyframe="random"), mujoco.MjModel.from_xml_path(str(copy))
     data = mujoco.MjData(peer)
@@ -66,7 +67,7 @@ def test_every_feature(tmp_path):
     (tmp_path / "arm.xml").write_bytes((DATA / "robots/arm.xml").read_bytes())
     # MuJoCo keeps a mesh's corners in single precision.
     model = compare(DATA / "robots/features.xml", tmp_path, tolerance=1e-7)
-    assert [note[:14] for note in model.notes] == ["Ellipsoids hav"]
+    assert not model.notes
 
 
 def test_equalities(tmp_path):

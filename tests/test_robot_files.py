@@ -179,15 +179,6 @@ def test_files_that_could_swell_or_loop(tmp_path, name, text, words):
         hn.load(tmp_path / name)
 
 
-def test_what_mjcf_has_and_holonom_has_not_is_named(tmp_path):
-    body = '<body name="b"><joint name="j" type="ball" stiffness="1"/><geom size="1"/><replicate count="2"/></body>'
-    rest = '<option viscosity="1"/><sensor/><actuator><muscle name="biceps" joint="j"/></actuator>'
-    (tmp_path / "m.xml").write_text(f"<mujoco><worldbody>{body}</worldbody>{rest}</mujoco>")
-    with pytest.warns(hn.HolonomWarning):
-        notes = " ".join(hn.load(tmp_path / "m.xml").notes)
-    assert all(word in notes for word in ("stiffness", "replicate", "viscosity", "sensor", "biceps"))
-
-
 def test_a_floating_robot_keeps_its_momentum(urdf):
     model = hn.load(
         urdf(link("trunk"), joint("mount", "base", "trunk", "fixed"), ARM[0], joint("j", "trunk", "arm")), floating=True

@@ -15,6 +15,7 @@ from holonom.codegen.symbols import Scalar
 from holonom.collision.hulls import BOX_CORNERS, BOX_FACES
 from holonom.collision.records import BOX, END, FACE, FEATURE_KINDS, PLANE, RIM, VERTEX
 from holonom.contact.colliders import colliders_of, materials_of
+from holonom.contact.pair_rules import pairs_of_shapes
 from holonom.contact.problem import ContactProblem
 from holonom.contact.scene_seams import is_continued
 from holonom.equations.layout import Layout
@@ -141,8 +142,12 @@ class Geometry:
     def _coefficient(self, features: Features, key: str) -> Scalar:
         model, value = self.mechanism.model, self.mechanism.value
         names = [self._owners[features.base.shape], self._owners[features.tip.shape]]
-        for pair in model.contact.pairs if model.contact else ():
-            if set(pair.between) == set(names) and getattr(pair, key) is not None:
+        shapes = (features.base.shape, features.tip.shape)
+        places = [self._colliders[shape].place if shape in self._colliders else 0 for shape in shapes]
+        of_shapes = pairs_of_shapes(model).get(tuple(sorted(zip(names, places, strict=True))))
+        of_bodies = [pair for pair in model.contact.pairs if pair.shapes is None] if model.contact else []
+        for pair in (of_shapes, *reversed(of_bodies)):
+            if pair is not None and set(pair.between) == set(names) and getattr(pair, key) is not None:
                 return value(getattr(pair, key))
         return ca.fmin(*(getattr(self._materials[feature.shape], key) for feature in (features.base, features.tip)))
 

@@ -47,7 +47,7 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
     check_drivable("inputs", model.joints, joints)
     if needs := contact_needs(model):
         raise InputError(f"Smooth equations can't hold {listing(needs)}. Remove those from a copy, and export that.")
-    if limited := [name for name, joint in model.joints.items() if joint.limits]:
+    if limited := [name for name, joint in model.joints.items() if joint.has_limits()]:
         notes.append(
             f"The limits of {listing(limited)} are not in the equations. Give them to the optimiser as bounds."
         )

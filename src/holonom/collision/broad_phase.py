@@ -36,8 +36,13 @@ def _rule_of(s: Scene, a: int, b: int) -> int:
 
 
 @kernel
+def _rule_of_shapes(s: Scene, a: int, b: int) -> int:
+    return _find_rule(s.shape_rules, min(a, b) * s.shapes + max(a, b))
+
+
+@kernel
 def has_rule(s: Scene, a: int, b: int) -> bool:
-    return _rule_of(s, a, b) != _NONE
+    return _rule_of(s, a, b) != _NONE or _rule_of_shapes(s, a, b) != _NONE
 
 
 @kernel
@@ -46,13 +51,15 @@ def admit_pair(s: Scene, a: int, b: int) -> bool:
     if s.cluster[a] == s.cluster[b] or is_left_out(s.left_out, a, b):
         return False
     pair = s.pair
-    rule = _rule_of(s, a, b)
+    rules, rule = s.shape_rules, _rule_of_shapes(s, a, b)
+    if rule == _NONE:
+        rules, rule = s.rules, _rule_of(s, a, b)
     pair.friction = min(s.friction[a], s.friction[b])
     pair.restitution = min(s.restitution[a], s.restitution[b])
-    if rule != _NONE and s.rules.friction[rule] != FROM_SHAPES:
-        pair.friction = s.rules.friction[rule]
-    if rule != _NONE and s.rules.restitution[rule] != FROM_SHAPES:
-        pair.restitution = s.rules.restitution[rule]
+    if rule != _NONE and rules.friction[rule] != FROM_SHAPES:
+        pair.friction = rules.friction[rule]
+    if rule != _NONE and rules.restitution[rule] != FROM_SHAPES:
+        pair.restitution = rules.restitution[rule]
     return pair.friction != NO_CONTACT
 
 

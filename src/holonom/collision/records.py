@@ -114,6 +114,7 @@ class Scene(Function):
     supports: Supports  # only if some pair has no closed form
     convex: Convex  # likewise
     rules: PairRules
+    shape_rules: PairRules  # the same for pairs of shapes. They win over those of their owners
     grid: Grid
     pair_list: PairList  # empty if the grid is used
     left_out: LeftOut

@@ -27,6 +27,7 @@ class Collider(NamedTuple):
     center: Vec  # from the node's centre of mass, in the node's axes
     axes: Mat  # its three axes in the node's. A segment or a cylinder lies along the last
     material: Material = Material()
+    place: int = 0  # of its shape in its body's list
 
 
 def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
@@ -40,6 +41,7 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
             found.append(Collider(node, ball, alg.ZERO, alg.IDENTITY, _material(value, particle, model.contact)))
     fixed = fixed_bodies(model)
     for node, (name, body) in enumerate(model.bodies.items(), len(model.particles)):
+        places = {id(shape): place for place, shape in enumerate(body.shape)}
         for shape in body.colliding_shapes():
             geometry = shape.geometry(model.dimensions, value)
             center = mechanism.nodes[node].arm(alg.pad(value(shape.position)))
@@ -49,7 +51,7 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
             pieces = [geometry]
             if geometry.primitive is Primitive.TRIANGLES:
                 pieces = colliding_pieces(name, geometry, moves=name not in fixed)
-            found += [Collider(node, piece, center, cycled, material) for piece in pieces]
+            found += [Collider(node, piece, center, cycled, material, places[id(shape)]) for piece in pieces]
     return found
 
 

@@ -48,6 +48,7 @@ def _search_between(system: System, contacts: Contacts, shapes: SceneBuilder, fi
     other_planes = set(range(builder.count, scene.owners)) - {second}
     others = [(node, plane) for node in (first, second) for plane in other_planes]
     scene.rules = rules_record(dict.fromkeys(others, (NO_CONTACT, 0.0)), scene.owners)
+    scene.shape_rules = rules_record({}, scene.shapes)
     return make_search(make_rows(contacts.rows.nodes, [], scene.points.capacity), scene, system.no_columns)
 
 

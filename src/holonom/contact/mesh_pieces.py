@@ -13,6 +13,8 @@ from holonom.parts.shapes.mesh_files import mesh_file
 
 def colliding_pieces(body: str, mesh: Geometry, moves: bool) -> list[Geometry]:
     """Only a mesh that is fixed stays concave."""
+    if mesh.vertices:
+        return [mesh]
     try:
         mesh_file(mesh.file).check_not_flat()
     except InputError as error:

@@ -6,8 +6,11 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PairRules
+from holonom.contact.colliders import Collider
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
+from holonom.model.model import Model
+from holonom.model.parts import Pair
 from holonom.parts.element import GROUND_INDEX
 
 
@@ -17,6 +20,8 @@ def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[in
     index = {name: i for i, name in enumerate(names)}
     contact = mechanism.model.contact
     for pair in contact.pairs if contact else ():
+        if pair.shapes is not None:
+            continue
         a, b = sorted(index[name] for name in pair.between)
         if (a, b) in rules and pair.model_fields_set == {"name", "between"}:  # a name alone changes no rule
             continue
@@ -25,6 +30,45 @@ def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[in
         exempt = (a, b) in rules and "collide" not in pair.model_fields_set
         rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
     return rules_record(rules, len(names))
+
+
+def shape_rules(
+    mechanism: Mechanism, names: Sequence[str], colliders: Sequence[Collider], owners: PairRules
+) -> PairRules:
+    """Those of the pairs that name their shapes. What such a pair doesn't state is as in the rule of its `owners`."""
+    model, rules = mechanism.model, dict[tuple[int, int], tuple[float, float]]()
+    count = len(model.planes) + len(colliders)
+    if not (pairs := pairs_of_shapes(model)):
+        return rules_record(rules, count)
+    pieces = {(name, 0): [shape] for shape, name in enumerate(model.planes)}  # the scene's shapes
+    for shape, collider in enumerate(colliders, len(model.planes)):
+        pieces.setdefault((names[collider.node], collider.place), []).append(shape)
+    index = {name: i for i, name in enumerate(names)}
+    inherited = {owners.key[k]: (owners.friction[k], owners.restitution[k]) for k in range(owners.count)}
+    for sides, pair in pairs.items():
+        lower, higher = sorted(index[name] for name in pair.between)
+        friction, restitution = inherited.get(lower * len(names) + higher, (FROM_SHAPES, FROM_SHAPES))
+        if friction == NO_CONTACT and "collide" not in pair.model_fields_set:
+            continue
+        if friction == NO_CONTACT:
+            friction = restitution = FROM_SHAPES
+        friction = friction if pair.friction is None else mechanism.number(pair.friction)
+        restitution = restitution if pair.restitution is None else mechanism.number(pair.restitution)
+        for a, b in itertools.product(*(pieces.get(side, ()) for side in sides)):
+            rules[min(a, b), max(a, b)] = (friction if pair.collide else NO_CONTACT, restitution)
+    return rules_record(rules, count)
+
+
+def pairs_of_shapes(model: Model) -> dict[tuple[tuple[str, int], ...], Pair]:
+    """By their two owners and places, sorted. A later pair of the whole bodies that states a rule ends theirs."""
+    found: dict[frozenset[str], dict[tuple[tuple[str, int], ...], Pair]] = {}
+    for pair in model.contact.pairs if model.contact else ():
+        if pair.shapes is not None:
+            sides = tuple(sorted(zip(pair.between, pair.shapes, strict=True)))
+            found.setdefault(frozenset(pair.between), {})[sides] = pair
+        elif not pair.model_fields_set.isdisjoint(("friction", "collide")):
+            found.pop(frozenset(pair.between), None)
+    return {sides: pair for pairs in found.values() for sides, pair in pairs.items()}
 
 
 def rules_record(rules: Mapping[tuple[int, int], tuple[float, float]], owners: int) -> PairRules:

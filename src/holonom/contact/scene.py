@@ -16,7 +16,7 @@ from holonom.collision.records import (
 from holonom.collision.surface_records import SURFACE
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
-from holonom.contact.pair_rules import pair_rules
+from holonom.contact.pair_rules import pair_rules, shape_rules
 from holonom.contact.scene_outlines import outlines_of
 from holonom.contact.scene_pairs import MOST_LISTED, list_pairs, make_left_out
 from holonom.contact.scene_seams import seams_of
@@ -95,6 +95,7 @@ class SceneBuilder:
         scene.frames = scene.local.copy()
         scene.margin = np.zeros(len(scene.kind))
         scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:count].tolist()), self.welds)
+        scene.shape_rules = shape_rules(self.mechanism, self.names, self.colliders, scene.rules)
         scene.grid = _grid(count, scene.reach[planes:count])
         self.surface_maker.equip(scene)
         scene.outlines = outlines_of(scene, self.colliders)

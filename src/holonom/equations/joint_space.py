@@ -6,6 +6,7 @@ they work out is carried back along the tree. These programs can only be unrolle
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -27,6 +28,8 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.linalg.pattern import Pattern, find_pattern
 from holonom.linalg.saddle import SaddleEntries
+from holonom.parts.element import Element
+from holonom.parts.joints.kind import IN_TREE
 
 _LinkLaw = Callable[[Link, Vec, Vec], Vec]  # from a link, its positions and its speeds, to a value for each position
 
@@ -49,7 +52,10 @@ class JointSpace(Formulation):
         elements, count = self.mechanism.elements, self.mechanism.node_count
         silent = tree.joints - tree.scalar.keys()
         others = [e for e in elements[count:] if not e.is_joint or e.name not in silent]
+        acting = [e for e in elements if e.is_joint and e.name in silent and e.joint.acts_in_tree]
+        others += [replace(e, variant=(*e.variant, IN_TREE)) for e in acting]
         self.nodes, self.parts = (make_groups(self.mechanism, layout, chosen) for chosen in (elements[:count], others))
+        self._armatures = self._armatures_of_balls(acting)
         self._speeds = layout.velocities + len(tree.scalar)
         self._node_of = np.repeat(np.arange(count), np.diff(layout.velocity_start)).tolist()
         self._scalar_speeds = [link.v for link in tree.scalar.values()]
@@ -59,6 +65,14 @@ class JointSpace(Formulation):
         self.frames = [Recursion(self._place_frames)]
         entries = [stage for group in self.parts for stage in group.reader.block(self.numbering.stores(group))]
         self.matrices = [*self.frames, *entries, Recursion(self._fill_matrices)]
+
+    def _armatures_of_balls(self, joints: Sequence[Element]) -> dict[int, Scalar]:
+        """By the tree's speed. There they lie on M's diagonal, so their groups' entries of M are not needed."""
+        for group in self.parts:
+            if IN_TREE in group.elements[0].variant:
+                group.mass = []
+        of_node = {self.tree.carried[e.name]: e.data["armature"] for e in joints if "armature" in e.variant}
+        return {k: of_node[link.node] for link in self.tree.links if link.node in of_node for k in link.speeds}
 
     def position_rate(self) -> list[Stage]:
         def rate(link: Link, q: Vec, v: Vec) -> Vec:
@@ -180,6 +194,7 @@ class JointSpace(Formulation):
         applied, of_joints = self._gather(motion, forces)
         _, armature = self._gather(motion, {a: value for a, _, value in self._entries(memory)[0]})
         totals = [alg.plus(of_joints.get(k, 0.0), effort) for k, effort in enumerate(efforts)]
+        armature |= self._armatures
         armatures = [armature.get(k, 0.0) for k in range(self.velocities)]
         return recursions.forward_dynamics(motion, self.mechanism.gravity, applied, totals, armatures)
 
@@ -191,12 +206,14 @@ class JointSpace(Formulation):
             left[a] = left.get(a, 0.0) - alg.times(value, accelerations[b])
         applied, efforts = self._gather(motion, left)
         needed = recursions.inverse_dynamics(motion, self.mechanism.gravity, applied, rates)
+        efforts |= {k: alg.minus(efforts.get(k, 0.0), alg.times(a, rates[k])) for k, a in self._armatures.items()}
         return [alg.minus(effort, efforts.get(k, 0.0)) for k, effort in enumerate(needed)]
 
     def tree_mass(self, memory: Memory) -> dict[tuple[int, int], Scalar]:
         """M. Only its lower triangle is whole."""
         motion = memory["motion"]
         matrix = recursions.mass_matrix(motion)
+        matrix |= {(k, k): matrix.get((k, k), 0.0) + a for k, a in self._armatures.items()}
         jacobian = cache(lambda speed: self.pull(motion, {speed: 1.0}))
         for a, b, value in self._entries(memory)[0]:
             for (i, left), (j, right) in itertools.product(jacobian(a).items(), jacobian(b).items()):

@@ -29,7 +29,7 @@ class Columns:
     def __init__(self, equations: Formulation, names: Sequence[str | None], spare: int) -> None:
         self.equations, self._spare = equations, spare
         mechanism = equations.mechanism
-        homes = {id(e): (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
+        homes = {e.path: (group, i) for group in equations.groups for i, e in enumerate(group.elements)}
         self.needs_forces = self._needs_multipliers = False
         self._totals: list[tuple[int, str]] = []
         self._copies: list[tuple[int, Place | None]] = []
@@ -52,7 +52,7 @@ class Columns:
                 continue
             self.needs_forces |= not is_kinematic(part, suffix)
             self._needs_multipliers |= is_reaction(part, suffix)
-            group, instance = homes[id(mechanism.element_of(owner, part))]
+            group, instance = homes[mechanism.element_of(owner, part).path]
             wanted = self._wanted.setdefault(group, {})
             if suffix not in wanted:
                 wanted[suffix] = np.full(group.count, spare)

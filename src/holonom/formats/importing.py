@@ -1,5 +1,6 @@
 """What the URDF and MJCF readers share: the model being built, its names, and the list of what was not honoured."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,19 @@ class Importer:
         """Note something that was not honoured. Parts with the same remark share one note."""
         self._remarks.setdefault(what, {})[part] = None
 
-    def finish(self) -> Model:
+    def finish(self, unused: Iterable[tuple[str, str]], looks: Collection[str]) -> Model:
+        """`unused` is as `Tag.unused` gives it. `looks` holds the elements, and each "element attribute" or
+        "* attribute", that have no bearing on the motion. They are named too, but give no warning by themselves.
+        """
         self.model.notes += [f"{what}: {listing(parts, 30)}." for what, parts in self._remarks.items()]
+        found = dict.fromkeys(entry for entry in unused if not entry[1].startswith(("xmlns", "xsi:")))
+        harmless = [(tag, key) for tag, key in found if any(x in looks for x in (tag, f"{tag} {key}", f"* {key}"))]
+        others = [entry for entry in found if entry not in harmless]
+        sentences = [f"Not used: {_named(others)}."] if others else []
+        sentences += [f"Not used, with no bearing on the motion: {_named(harmless)}."] if harmless else []
+        if sentences:
+            self.model.notes.append(" ".join(sentences))
+            self.model._told = frozenset(() if others else sentences)
         self.model._imported = frozenset(self.model.bodies)
         return self.model
 
@@ -48,6 +60,19 @@ class Importer:
     def _is_free(self, name: str, table: str) -> bool:
         """Only a joint and a body may share a name."""
         return all({table, other} == {"joints", "bodies"} for other in self._tables_of.get(name, ()))
+
+
+def _named(unused: Iterable[tuple[str, str]]) -> str:
+    """As in "<geom> margin, solref; <light>, <camera>"."""
+    attributes: dict[str, list[str]] = {}
+    elements = []
+    for tag, key in unused:
+        if key:
+            attributes.setdefault(tag, []).append(key)
+        else:
+            elements.append(f"<{tag}>")
+    groups = [f"<{tag}> {listing(keys, 40)}" for tag, keys in attributes.items()]
+    return "; ".join([*groups, listing(elements, 60)] if elements else groups)
 
 
 def pose_keys(pose: Pose) -> Keys:

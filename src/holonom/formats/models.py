@@ -40,7 +40,7 @@ def load(
     for name, value in as_mapping(parameters, "parameters").items():
         model.set(name, value)
     messages = model.notes + validate(model)
-    tell(messages)
+    tell(messages, model._told)
     model._told = frozenset(messages)
     return model
 

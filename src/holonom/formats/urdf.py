@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from holonom.formats.importing import Importer, Keys, direction, mass_keys, pose_keys, shape_keys
-from holonom.formats.xml_files import Tag
+from holonom.formats.xml_files import NO_LIMIT, Tag, as_limits
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties
@@ -14,11 +14,7 @@ from holonom.names import GROUND, listing, suggest
 
 _TYPES = {"revolute": "revolute", "continuous": "revolute", "prismatic": "prismatic", "fixed": "fixed"}
 _TYPES |= {"planar": "planar", "floating": "", "spherical": "spherical"}
-_KNOWN = {
-    "robot": {"link", "joint", "material"},
-    "link": {"inertial", "visual", "collision"},
-    "joint": {"origin", "parent", "child", "axis", "dynamics", "limit", "mimic"},
-}
+_LOOKS = {"material", "texture", "visual name", "collision name", "robot version"}
 
 
 def read_urdf(root: Tag, floating: bool) -> Model:
@@ -56,8 +52,6 @@ class _Reader(Importer):
             for child in tag.children:
                 if child.tag.startswith("xacro:"):
                     raise child.error("is a macro. Expand the file with xacro first.")
-                if child.tag not in _KNOWN[tag.tag]:
-                    self.remark("Not read, since they aren't part of the mechanism", f"<{child.tag}>")
         base, poses = self._place()
         if not floating:
             self.fixed = self._welded_to(base, list(poses))
@@ -70,7 +64,7 @@ class _Reader(Importer):
         for name, joint in self.joints.items():
             for mimic in joint.all("mimic"):
                 self._mimic(mimic, name, names)
-        return self.finish()
+        return self.finish(self.root.unused(), _LOOKS)
 
     def _welded_to(self, base: str, links: list[str]) -> set[str]:
         """Each of the `links` comes after its parent."""
@@ -139,7 +133,7 @@ class _Reader(Importer):
         return keys
 
     def _shape(self, tag: Tag, link: str) -> Keys:
-        geometry = next(iter(tag.first("geometry").children), tag.first("geometry"))
+        geometry = next(iter(tag.first("geometry").children), tag.first("geometry")).read()
         keys: Keys = {}
         if geometry.tag == "mesh":
             file = find_mesh(geometry.text("filename"), tag.file)
@@ -147,6 +141,7 @@ class _Reader(Importer):
                 need = "are not drawn" if tag.tag == "visual" else "contact would need"
                 self.remark(f"Meshes that were not found, and {need}", geometry.text("filename"))
                 if tag.tag == "visual":
+                    tag.dismiss()
                     return {}
             scale = geometry.numbers("scale", (1, 3), (1.0,))
             keys = {"file": file, "convex": True if tag.tag == "collision" and link not in self.fixed else None}
@@ -163,8 +158,10 @@ class _Reader(Importer):
                 keys = sizes
         if not keys:
             self.remark("Shapes left out, since they have no size or an unknown type", link)
+            tag.dismiss()
             return {}
         material = tag.first("material")
+        material.read("name")
         color = material.first("color") if material.children else self.colors.get(material.get("name"), material)
         return shape_keys(_origin(tag), type=geometry.tag, color=color.numbers("rgba", (3, 4), ()) or None, **keys)
 
@@ -174,6 +171,7 @@ class _Reader(Importer):
         if kind not in _TYPES:
             raise joint.error(f'has the unknown type "{kind}". {suggest(kind, _TYPES)}')
         if kind == "floating":
+            joint.first("axis").dismiss()
             self.remark("Floating joints have no columns; use those of their child links", name)
             return None
         parent, child = self._end(joint, "parent"), self._end(joint, "child")
@@ -185,17 +183,21 @@ class _Reader(Importer):
             keys["axis"] = alg.tidy(poses[child].turned(axis))
         dynamics, limit = joint.first("dynamics"), joint.first("limit")
         losses = {key: dynamics.number(key, 0.0) or None for key in ("damping", "friction")}
+        if kind == "fixed":  # exporters write these on every joint
+            joint.first("axis").dismiss()
+            limit.dismiss()
         if not scalar:
             if kind != "fixed" and any(losses.values()):
                 self.remark("Damping and friction are not honoured on joints with several freedoms", name)
             self.add("joints", name, joint, keys)
             return None
-        low, high = limit.number("lower", 0.0), limit.number("upper", 0.0)
+        low, high = limit.limit("lower"), limit.limit("upper")
         if kind != "continuous" and low < high:
-            keys["limits"] = (low, high)
+            keys["limits"] = as_limits(low, high)
         elif kind != "continuous":
             self.remark("Left without limits, since theirs are missing or leave no room", name)
-        if limit.number("effort", 0.0) or limit.number("velocity", 0.0):
+        bounds = [abs(limit.limit(key)) for key in ("effort", "velocity")]
+        if any(0 < bound < NO_LIMIT for bound in bounds):
             self.remark("Limits on effort and velocity are a controller's to keep, and are not enforced", name)
         return self.add("joints", name, joint, keys | losses)
 
@@ -203,6 +205,7 @@ class _Reader(Importer):
         leader = mimic.text("joint")
         if names[follower] is None or names.get(leader) is None:
             self.remark("<mimic> is not honoured where either joint is missing or has no one position", follower)
+            mimic.dismiss()
             return
         keys = {"type": "gear", "between": [names[leader], names[follower]], "ratio": mimic.number("multiplier", 1.0)}
         self.add("constraints", f"{follower}_mimic", mimic, keys | {"offset": mimic.number("offset", 0.0) or None})

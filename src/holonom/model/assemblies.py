@@ -65,6 +65,7 @@ def add_assembly(
     trial._imported |= own._imported
     if own.contact is not None:
         trial.set_contact()
+    trial._told |= {f"{where}: {note}" for note in inner._told}
     trial.notes += [f"{where}: {note}" for note in (*inner.notes, *_remarks(inner, keys, own))]
     vars(model).update(vars(trial))
 
@@ -242,7 +243,13 @@ def _placed(model: Model, name: str, keys: parts.Assembly, own: Model) -> _Parts
         part = moved(rewritten(_with_its_point(part, own) if on_carrier.moves else part, str, in_own_frame))
         return rewritten(part, lambda side: keys.on if side == GROUND else side, str)
 
-    return {(table, part_name): carried(part) for table, part_name, part in own.parts()}
+    placed = {}
+    for table, part_name, part in own.parts():
+        try:
+            placed[table, part_name] = carried(part)
+        except InputError as error:  # such as a key that takes only numbers, under a pose in parameters
+            raise InputError(f"assemblies.{name}: can't be placed as written. {table}.{part_name}{error}") from None
+    return placed
 
 
 def _with_its_point(part: parts.Part, own: Model) -> parts.Part:

@@ -19,7 +19,7 @@ _UNITS = {
     **dict.fromkeys(("vx", "vy", "vz", "rate"), "m/s"),
     "power": "W",
     **dict.fromkeys(("ax", "ay", "az"), "m/s²"),
-    **dict.fromkeys(("angle", "roll", "pitch", "yaw"), "rad"),
+    **dict.fromkeys(("angle", "turn", "roll", "pitch", "yaw"), "rad"),
     **dict.fromkeys(("wx", "wy", "wz"), "rad/s"),
     **dict.fromkeys(("alphax", "alphay", "alphaz"), "rad/s²"),
     **dict.fromkeys(("fx", "fy", "fz", "tension", "force", "load", "normal", *CONTACT_FORCES), "N"),

@@ -13,6 +13,7 @@ from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.parameters import Values, evaluate, resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
+from holonom.model.released import Released
 from holonom.model.tables import Table
 from holonom.model.unit_kinds import warn_of_namesakes, with_angle_rates
 from holonom.names import FIXED_NAMES, RESERVED, as_mapping, suggest
@@ -85,6 +86,7 @@ class Model(Builders):
         self._assemblies: dict[str, Member] = {}
         self._halved = False  # whether each element of a beam is taken as two, to verify a run
         self._known_beam_parts: BeamParts | None = None
+        self._released: Released | None = None  # of an MJCF file
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():

@@ -101,9 +101,16 @@ class Beam(Solid, BeamKeys):
     """Its nodes count among the bodies of the model."""
 
 
+def _to_places(value: Written) -> tuple[int, int]:
+    if not isinstance(value, list | tuple) or [type(x) for x in value] != [int, int] or min(value) < 0:
+        raise ValueError("write the place of each shape in its body's list, counted from 0, as in [0, 2].")
+    return value[0], value[1]
+
+
 class Pair(Surface):
     name: str | None = None  # gives it columns
     between: Names
+    shapes: Annotated[tuple[int, int] | None, PlainValidator(_to_places)] = None  # if only one shape of each is meant
     collide: bool = True
 
 

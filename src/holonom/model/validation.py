@@ -43,6 +43,7 @@ def validate(model: Model) -> list[str]:
             if name not in model.bodies and name not in model.particles:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
+        _check_shapes_of(model, pair)
     _check_named_pairs(model)
     _check_names_of_nodes(model)
     _check_state_names(model)
@@ -75,6 +76,18 @@ def _check_names_of_nodes(model: Model) -> None:
     for table, name, _ in model.parts() if taken else ():
         if name in taken:
             raise InputError(f'{table}.{name}: the name "{name}" is taken by a node of beams.{taken[name]}. Rename it.')
+
+
+def _check_shapes_of(model: Model, pair: parts.Pair) -> None:
+    if pair.shapes is None:
+        return
+    where = f"contact.pairs between {' and '.join(pair.between)}"
+    for key in sorted(pair.model_fields_set - {"between", "shapes", "collide", "friction", "restitution"}):
+        raise InputError(f"{where}: has both shapes and {key}. Give {key} to a pair that has no shapes.")
+    for name, place in zip(pair.between, pair.shapes, strict=True):
+        count = len(model.bodies[name].shape) if name in model.bodies else 1
+        if place >= count:
+            raise InputError(f"{where}: {name} has {count} shape(s), so there is no shape {place}. Count from 0.")
 
 
 def _check_named_pairs(model: Model) -> None:
@@ -135,7 +148,7 @@ def drivable_joints(model: Model) -> tuple[str, ...]:
 
 def may_touch(model: Model) -> bool:
     """Whether it needs contact, or would once a joint reaches a limit."""
-    return bool(contact_needs(model)) or any(joint.limits for joint in model.joints.values())
+    return bool(contact_needs(model)) or any(joint.has_limits() for joint in model.joints.values())
 
 
 class Checker:

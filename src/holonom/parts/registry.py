@@ -9,6 +9,7 @@ from holonom.parts.constraints.equation import Equation
 from holonom.parts.constraints.gear import Gear
 from holonom.parts.constraints.rolling import Rolling
 from holonom.parts.forces.bushing import Bushing
+from holonom.parts.forces.counterweight import Counterweight
 from holonom.parts.forces.drag import Drag
 from holonom.parts.forces.force import PointForce
 from holonom.parts.forces.spring import Spring
@@ -23,6 +24,7 @@ from holonom.parts.joints.prismatic import Prismatic
 from holonom.parts.joints.revolute import Revolute
 from holonom.parts.joints.rope import Rope
 from holonom.parts.joints.screw import Screw
+from holonom.parts.joints.socket import Socket
 from holonom.parts.joints.spherical import Spherical
 from holonom.parts.joints.universal import Universal
 from holonom.parts.keys import Written, fold
@@ -35,6 +37,7 @@ from holonom.parts.shapes.capsule import Capsule
 from holonom.parts.shapes.cylinder import Cylinder
 from holonom.parts.shapes.ellipsoid import Ellipsoid
 from holonom.parts.shapes.heightfield import Heightfield
+from holonom.parts.shapes.hull import Hull
 from holonom.parts.shapes.kind import Shape
 from holonom.parts.shapes.mesh import Mesh
 from holonom.parts.shapes.polygon import Polygon
@@ -105,6 +108,7 @@ JOINTS = Registry(
     Cylindrical,
     Universal,
     Spherical,
+    Socket,
     Planar,
     Fixed,
     Distance,
@@ -117,6 +121,7 @@ FORCES = Registry(
     Torque,
     Drag,
     Bushing,
+    Counterweight,
 )
 CONSTRAINTS = Registry(
     Constraint,
@@ -140,6 +145,7 @@ SHAPES = Registry(
     Rod,
     Polygon,
     Mesh,
+    Hull,
     Heightfield,
 )
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from holonom.codegen.digests import package_digest
 from holonom.codegen.structs import Complexes, Floats, Ints, Struct
-from holonom.errors import InputError
+from holonom.errors import InputError, tell
 from holonom.formats.archives import DAMAGE
 from holonom.formats.files import as_path, check_writable, replacing
 from holonom.methods.contact_stepper import ContactStepper
@@ -47,6 +47,10 @@ _LEFT_OUT = {
 }
 _LEFT_OUT_OF_ALL = {"max_step", "least_speed"}
 INEXACT = "The snapshot is from other settings or another build, so the run goes on from its state, but not to the bit."
+READ_OTHERWISE = (
+    "The snapshot is from Holonom 0.1, which left out parts of this robot file that are now read. The run goes on with "
+    "those, and only the model's name could be checked against the snapshot."
+)
 
 
 class Snapshot:
@@ -67,12 +71,21 @@ class Snapshot:
 
 def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> Snapshot:
     snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
-    if snapshot._about["model"] not in (fingerprint(model), fingerprint(model, as_release_0_1=True)):
+    about = snapshot._about
+    if about["model"] == fingerprint(model) or about["model"] == fingerprint(model, as_release_0_1=True):
+        return snapshot
+    if _is_of_release_0_1(snapshot) and model._released and model._released.differs and about["name"] == model.name:
+        tell([READ_OTHERWISE])
+    else:
         raise InputError(
             f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
             "same file and the same parameters as when it was taken."
         )
     return snapshot
+
+
+def _is_of_release_0_1(snapshot: Snapshot) -> bool:
+    return "controls" not in snapshot._about
 
 
 def described(settings: Settings) -> dict[str, object]:
@@ -142,7 +155,11 @@ def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
 
 def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     arrays, s = snapshot._arrays, driver.stepper
-    y = system.from_cartesian(arrays["state"].reshape(len(system.assembled.start)))
+    state, start = arrays["state"], system.assembled.start
+    if _is_of_release_0_1(snapshot):  # it had no first-order states, so those of a robot's actuators begin afresh
+        own = system.assembled.cartesian.state.user_states
+        state = np.insert(state, own.start, start[own])
+    y = system.from_cartesian(state.reshape(len(start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
         y[system.equations.state.contact_work] = arrays["contact works"]
     if isinstance(s, ContactStepper) and len(arrays.get("start frames", ())):

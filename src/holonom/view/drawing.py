@@ -284,7 +284,9 @@ class Drawing:
         radius, thickness = geometry.radius or self.gauge, 0.0
         if self.flat:
             at, thickness = at + self.gauge * _Z * (node % 3), 2 * self.gauge
-        if geometry.primitive is Primitive.TRIANGLES:
+        if geometry.vertices:
+            fix(solids.hull(np.array(geometry.vertices)), (node, at), 1.0, color, turn)
+        elif geometry.primitive is Primitive.TRIANGLES:
             try:
                 fix(solids.from_file(geometry.file), (node, at), geometry.scale, color, turn)
             except InputError as error:

@@ -1,23 +1,21 @@
 """MJCF geoms as shapes, and the mass of a body from its <inertial> or from those."""
 
 import math
-import os
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from holonom.errors import InputError
 from holonom.formats.importing import Importer, Keys, shape_keys
+from holonom.formats.mjcf.copies import asset_name
 from holonom.formats.mjcf.document import Document, choice
+from holonom.formats.mjcf.meshes import MeshAsset, terrain
 from holonom.formats.xml_files import Tag
 from holonom.linalg import algebra as alg
 from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties, combine, placed
 from holonom.names import suggest
 from holonom.parts.registry import SHAPES
-from holonom.parts.shapes.height_files import read_heights
-from holonom.parts.shapes.mesh import Mesh
 
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}
 _SIZES |= {"plane": 0, "hfield": 0, "sdf": 0}  # how many numbers of `size` each type needs
@@ -35,62 +33,69 @@ def _plain(value: Value) -> Value:
 class Geoms:
     def __init__(self, document: Document, importer: Importer) -> None:
         self.document = document
-        self.remark = importer.remark
-        compiler = document.compiler
-        meshes = [document.with_defaults(tag) for tag in document.merged("asset").all("mesh")]
-        self.meshes = {tag.get("name", Path(tag.get("file", "")).stem): tag for tag in meshes}
-        self.fields = {
-            tag.get("name", Path(tag.get("file", "")).stem): tag for tag in document.merged("asset").all("hfield")
-        }
-        self.folder = document.root.file.parent / compiler.get("meshdir", compiler.get("assetdir", ""))
+        self.importer, self.remark = importer, importer.remark
+        self._assets = {(tag.tag, asset_name(tag)): tag for tag in document.entries("asset")}
+        self._meshes: dict[Tag, MeshAsset] = {}
 
     def kind(self, geom: Tag) -> str:
         return choice(geom, "type", *_SIZES)
 
-    def shape(self, geom: Tag, pose: Pose, body: str) -> Keys:
-        """Empty if Holonom has no such shape."""
-        kind = self.kind(geom)
-        color = geom.numbers("rgba", 4, ()) or None
+    def shape(self, geom: Tag, pose: Pose, body: str, is_fixed: bool) -> Keys:
+        """Empty for a plane, and for what Holonom has no shape for."""
+        kind, keys = self.kind(geom), Keys()
+        if kind == "plane":
+            return {}
         if geom.get("mesh") is not None:
             if kind != "mesh":
                 self.remark("Primitives that are fitted to a mesh are taken as the mesh itself", body)
-            return self._mesh(geom, pose, body)
-        if kind in ("plane", "hfield", "sdf", "mesh"):
-            return {}
-        size = self._size(geom)
-        keys = {"radius": size[0]} if kind == "sphere" else {"radius": size[0], "length": 2 * size[1]}
-        if kind == "ellipsoid":
-            self.remark("Ellipsoids have their true inertia, but the shape of their box", body)
-        if kind in ("box", "ellipsoid"):
-            return shape_keys(pose, type="box", size=alg.scale(2.0, size), color=color)
-        return shape_keys(pose, type=kind, color=color, **keys)
+            keys = self._mesh(geom.read("size")).shape(pose)
+        elif kind == "hfield" and is_fixed:
+            keys = terrain(self._asset(geom.read("size"), "hfield"), self.document)
+            keys = keys and shape_keys(pose, **keys)
+        elif kind in ("box", "ellipsoid"):
+            keys = shape_keys(pose, type=kind, size=alg.scale(2.0, self._size(geom)))
+        elif _SIZES[kind]:
+            radius, half, _ = self._size(geom)
+            keys = shape_keys(pose, type=kind, radius=radius, length=None if kind == "sphere" else 2 * half)
+        if not keys:
+            self.remark("Geoms left out, since their shapes can't be read", body)
+            geom.dismiss()
+        return keys and keys | self._color(geom)
 
-    def terrain(self, geom: Tag, pose: Pose) -> Keys:
-        """A height field. MuJoCo stretches its heights from 0 to size[2]. Empty if they aren't in the file or a PNG."""
-        if (name := geom.text("hfield")) not in self.fields:
-            raise geom.error(f'uses the hfield "{name}", which <asset> doesn\'t have. {suggest(name, self.fields)}')
-        asset = self.fields[name]
-        if asset.get("file", "").lower().endswith(".png"):
-            try:
-                heights = read_heights(str(self.folder / asset.text("file").replace("\\", "/")))
-            except InputError:
-                return {}
-        elif asset.get("elevation") is not None:
-            rows, columns = int(asset.number("nrow")), int(asset.number("ncol"))
-            heights = np.reshape(asset.numbers("elevation", rows * columns), (rows, columns))[::-1]
-        else:
-            return {}
-        half_x, half_y, top, _ = asset.numbers("size", 4)
-        heights = (heights - heights.min()) * top / (np.ptp(heights) or 1.0)
-        color = geom.numbers("rgba", 4, ()) or None
-        return shape_keys(pose, type="heightfield", heights=heights, size=(2 * half_x, 2 * half_y), color=color)
+    def dismiss_spare_assets(self) -> None:
+        """Those that no geom uses have no effect in MuJoCo either."""
+        for (kind, _), tag in self._assets.items():
+            if kind in ("mesh", "hfield", "model") and not tag.is_read:
+                tag.dismiss()
 
-    def mass(self, body: Tag, name: str, geoms: list[tuple[Tag, Keys]]) -> MassProperties:
-        compiler, inertial = self.document.compiler, body.first("inertial")
+    def _asset(self, geom: Tag, kind: str) -> Tag:
+        if (kind, name := geom.text(kind)) not in self._assets:
+            known = [other for own, other in self._assets if own == kind]
+            raise geom.error(f'uses the {kind} "{name}", which <asset> doesn\'t have. {suggest(name, known)}')
+        return self._assets[kind, name].read()
+
+    def _mesh(self, geom: Tag) -> MeshAsset:
+        if (asset := self._asset(geom, "mesh")) not in self._meshes:
+            self._meshes[asset] = MeshAsset(asset, geom.text("mesh"), self.document, self.importer)
+        return self._meshes[asset]
+
+    def _color(self, geom: Tag) -> Keys:
+        material = self._assets.get(("material", geom.get("material", "")), geom).read()
+        color = geom.numbers("rgba", 4, material.numbers("rgba", 4, ()))
+        return {"color": color} if color else {}
+
+    def mass(
+        self, body: Tag, name: str, inertial: tuple[Tag, Pose] | None, geoms: list[tuple[Tag, Keys]]
+    ) -> MassProperties:
+        """`inertial` comes with the offset of the <frame> elements around it."""
+        compiler = self.document.compiler_of(body)
         source = choice(compiler, "inertiafromgeom", "auto", "true", "false")
         low, high = compiler.numbers("inertiagrouprange", 2, (0, 5))
-        found = self._stated(inertial) if inertial.attributes else NO_MASS
-        if source == "true" or (source == "auto" and not inertial.attributes):
+        is_stated = inertial is not None and bool(inertial[0].attributes)
+        found = self._stated(*inertial) if inertial and is_stated else NO_MASS
+        for geom, _ in geoms:
+            geom.read("mass", "density", "shellinertia")
+        if source == "true" or (source == "auto" and not is_stated):
             counted = [(geom, keys) for geom, keys in geoms if low <= geom.number("group", 0.0) <= high]
             pieces = [piece for geom, keys in counted if (piece := self._weigh(geom, keys, name)).mass > 0]
             found = combine(pieces) if pieces else found
@@ -104,8 +109,9 @@ class Geoms:
             found = found._replace(inertia=tuple(map(tuple, (axes * mended @ axes.T).tolist())))
         return found._replace(mass=max(found.mass, compiler.number("boundmass", 0.0)))
 
-    def _stated(self, inertial: Tag) -> MassProperties:
+    def _stated(self, inertial: Tag, offset: Pose) -> MassProperties:
         pose = self.document.pose(inertial)
+        pose = pose if offset == Pose() else offset @ pose
         if inertial.get("fullinertia") is None:
             rows = alg.diagonal(inertial.numbers("diaginertia", 3, alg.ZERO))
         else:
@@ -126,21 +132,6 @@ class Geoms:
             raise geom.error(f"is a {kind}, so it needs {_SIZES[kind]} positive number(s) in size.")
         return size
 
-    def _mesh(self, geom: Tag, pose: Pose, body: str) -> Keys:
-        if (name := geom.text("mesh")) not in self.meshes:
-            raise geom.error(f'uses the mesh "{name}", which <asset> doesn\'t have. {suggest(name, self.meshes)}')
-        asset = self.meshes[name]
-        if asset.get("file") is None or asset.get("refpos") or asset.get("refquat"):
-            self.remark("Meshes left out, since they have no file, or have refpos or refquat", body)
-            return {}
-        file = Path(asset.text("file").replace("\\", "/"))
-        path = os.path.abspath(self.folder / (file.name if self.document.compiler.get("strippath") == "true" else file))
-        if not os.path.isfile(path):
-            self.remark("Meshes that were not found", asset.text("file"))
-        color = geom.numbers("rgba", 4, ()) or None
-        scale = asset.numbers("scale", 3, ()) or None
-        return shape_keys(pose, type="mesh", file=path, scale=scale, convex=True, color=color)
-
     def _weigh(self, geom: Tag, keys: Keys, body: str) -> MassProperties:
         density = geom.number("density", 1000.0)
         if geom.number("mass", density) == 0 or self.kind(geom) in ("plane", "hfield"):
@@ -150,25 +141,8 @@ class Geoms:
         if geom.get("shellinertia") == "true":
             self.remark("Shells are taken as solids", body)
         shape = SHAPES.make("geom", keys)
-        solid = self._mesh_solid(geom, shape) if isinstance(shape, Mesh) else shape.solid(3, _plain)
-        if self.kind(geom) == "ellipsoid":
-            # Beside its box, an ellipsoid has π/6 of the volume and 3/5 of the inertia for each unit of mass.
-            solid = MassProperties(solid.mass * math.pi / 6, alg.ZERO, tuple(alg.scale(0.6, r) for r in solid.inertia))
-        return placed(shape, solid, geom.number("mass", density * solid.mass), _plain)
-
-    def _mesh_solid(self, geom: Tag, shape: Mesh) -> MassProperties:
-        way = self.meshes[geom.text("mesh")].get("inertia", "legacy")
         try:
-            hull = shape.solid(3, _plain, hull=True)
+            solid = shape.solid(3, _plain) if geom.get("mesh") is None else self._mesh(geom).solid
         except InputError as error:
             raise geom.error(f"gives its body mass, but {error}") from None
-        try:
-            exact = hull if way == "convex" else shape.solid(3, _plain)
-        except InputError:
-            self.remark("Meshes that aren't closed have the mass of their convex hull", geom.text("mesh"))
-            return hull
-        if way != "convex" and shape.mass_remarks():
-            self.remark("Meshes that were repaired to be weighed, or whose solids overlap", geom.text("mesh"))
-        if way == "shell" or (way == "legacy" and exact.mass < 0.999 * hull.mass):
-            self.remark(f'Meshes with inertia="{way}" have that of the exact solid', geom.text("mesh"))
-        return exact
+        return placed(shape, solid, geom.number("mass", density * solid.mass), _plain)

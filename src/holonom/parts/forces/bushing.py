@@ -14,9 +14,9 @@ from holonom.parts.kind import Force, Gains, force_columns, torque_columns
 from holonom.parts.picture import Piece, Sleeve
 from holonom.parts.stages import Checking, Context, Dice, Placing
 from holonom.parts.terms import Load, Terms, components
+from holonom.parts.turns import rotation_vector
 
 _GAINS = ("stiffness", "damping", "angular_stiffness", "angular_damping")
-_SMALL = 1e-4  # of tan²(θ / 2), below which a series is exact to rounding
 
 
 class Bushing(Force):
@@ -74,7 +74,7 @@ class Bushing(Force):
             torque = (0.0, 0.0, *_resist(c, terms, [twist], data.angular_stiffness, data.angular_damping))
         else:
             turns = [_attitude(frame, turn) for frame, turn in zip(c.frames, data.turns, strict=True)]
-            phi, bend = _rotation_vector(alg.compose(alg.conjugate(turns[0]), turns[1]))
+            phi, bend = rotation_vector(alg.compose(alg.conjugate(turns[0]), turns[1]))
             moment = _resist(c, terms, list(phi), data.angular_stiffness, data.angular_damping)
             # φ' = ω − ½ φ × ω + bend φ × (φ × ω), so by virtual power this is the torque along ω.
             across = alg.cross(phi, moment)
@@ -121,16 +121,3 @@ def _in_world(axes: tuple[Vec, ...], along: Vec) -> Vec:
 
 def _attitude(frame: Frame, turn: Vec) -> Vec:
     return alg.compose(frame.attitude, turn) if frame.turns else turn
-
-
-def _rotation_vector(quaternion: Vec) -> tuple[Vec, Scalar]:
-    """The shortest φ, and (1 − (θ/2) cot (θ/2)) / θ² for its length θ. A series keeps both smooth at no turn."""
-    import casadi as ca
-
-    w, vector = quaternion[0], quaternion[1:]
-    x = alg.dot(vector, vector) / (w * w)  # tan²(θ / 2)
-    tangent = ca.sqrt(ca.fmax(x, _SMALL / 2))
-    series = 1 / 3 - x * (1 / 5 - x * (1 / 7 - x / 9))
-    ratio = ca.if_else(x < _SMALL, 1 - x * series, ca.atan(tangent) / tangent)  # (θ/2) cot (θ/2)
-    lack = ca.if_else(x < _SMALL, series, (1 - ratio) / (tangent * tangent))
-    return alg.scale(2 * ratio / w, vector), lack / (4 * ratio * ratio)

@@ -15,6 +15,10 @@ from holonom.parts.kind import Kind, Retypable, force_columns, torque_columns
 from holonom.parts.stages import Checking, Context, Dice, Placing
 from holonom.parts.terms import Row, Terms
 
+IN_TREE = (
+    "in tree"  # in the variant of a joint that `acts_in_tree`, where the tree stands for its rows and its armature
+)
+
 
 class Freedom(NamedTuple):
     """One way in which the second body moves against the first: a link of the tree in joint coordinates.
@@ -39,6 +43,7 @@ class Joint(Kind, Retypable):
     holds_particles: ClassVar[bool] = False  # in a tree, a particle is then fixed to the other side's point
     pins_points: ClassVar[bool] = False  # its two points coincide, and neither slides
     ends_apart: ClassVar[bool] = False  # its two points are the ends of a bar or a cord, so it takes no `at`
+    acts_in_tree: ClassVar[bool] = False  # it has no one position, but loads or stops beside its rows
     welds: ClassVar[bool] = False  # it makes two bodies one
 
     # For the joints that have one position, which are those of `ScalarJoint`:
@@ -72,6 +77,10 @@ class Joint(Kind, Retypable):
     def freedoms(cls, element: Element, flat: bool) -> list[Freedom] | None:
         """With None it is never in the tree, and its rows close a loop in joint coordinates."""
         return None
+
+    def has_limits(self) -> bool:
+        """Whether it has stops that a method without contact can watch for."""
+        return bool(self.limits)
 
     def check_keys(self, where: str, dimensions: int) -> None:
         super().check_keys(where, dimensions)

@@ -64,6 +64,7 @@ class Geometry(NamedTuple):
     convex: bool = False  # whether the triangles stand for their hull
     piece: int | None = None  # if only this one of the convex pieces of a concave mesh is meant
     heights: tuple[Vec, ...] = ()  # of a height field that has no file
+    vertices: tuple[Vec, ...] = ()  # of a hull that has no file
     support: Callable[[Vec, Evaluate], Sequence[Vec]] | None = None  # see `ConvexShape.support`
     outlines: tuple[tuple[Vec, ...], ...] = ()  # the points of a plate's outer one, and then those of each hole
     smooth: bool = False  # whether those are splines

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from holonom.errors import InputError
-from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.element import Datum
 from holonom.parts.keys import (
@@ -33,18 +32,10 @@ class Mesh(Shape):
         if model.dimensions == 2:
             raise InputError(f"{where}: a mesh needs dimensions = 3. In 2D, build the body from boxes and discs.")
 
-    def solid(self, dimensions: int, value: Evaluate, hull: bool = False) -> MassProperties:
-        """With `hull`, that of its convex hull."""
+    def solid(self, dimensions: int, value: Evaluate) -> MassProperties:
         from holonom.parts.shapes.mesh_files import mesh_file
 
-        mesh = mesh_file(str(self.file))
-        volume, center, second = mesh.hull_moments if hull else mesh.moments
-        k = self._factors(value)
-        spread = [[k[i] * k[j] * second[i][j] for j in range(3)] for i in range(3)]
-        trace = spread[0][0] + spread[1][1] + spread[2][2]
-        inertia = tuple(tuple((trace if i == j else 0.0) - spread[i][j] for j in range(3)) for i in range(3))
-        stretch = alg.sqrt((k[0] * k[1] * k[2]) ** 2)
-        return MassProperties(volume * stretch, tuple(a * b for a, b in zip(k, center, strict=True)), inertia)
+        return mesh_file(str(self.file)).moments.solid(self._factors(value))
 
     def mass_remarks(self) -> list[str]:
         from holonom.parts.shapes.mesh_files import mesh_file

@@ -9,7 +9,10 @@ import numpy as np
 
 from holonom import limits
 from holonom.errors import InputError
+from holonom.linalg import algebra as alg
+from holonom.linalg.algebra import Vec
 from holonom.parts.shapes import surface
+from holonom.parts.shapes.kind import MassProperties
 from holonom.parts.shapes.repair import NoSolid, Repaired, has_overlapping_shells, repaired
 from holonom.parts.shapes.surface import Triangles
 
@@ -18,6 +21,14 @@ class Moments(NamedTuple):
     volume: float
     center: list[float]
     spread: list[list[float]]  # the mean of r rᵀ about the centre
+
+    def solid(self, k: Vec = (1.0, 1.0, 1.0)) -> MassProperties:
+        """As `Shape.solid` gives it, when stretched by these factors."""
+        spread = [[k[i] * k[j] * self.spread[i][j] for j in range(3)] for i in range(3)]
+        trace = spread[0][0] + spread[1][1] + spread[2][2]
+        inertia = tuple(tuple((trace if i == j else 0.0) - spread[i][j] for j in range(3)) for i in range(3))
+        stretch = alg.sqrt((k[0] * k[1] * k[2]) ** 2)
+        return MassProperties(self.volume * stretch, tuple(a * b for a, b in zip(k, self.center, strict=True)), inertia)
 
 
 class MeshFile:
@@ -76,12 +87,12 @@ class MeshFile:
                 f'the mesh "{self.file}" {self._repair}, so its mass can\'t be known. Close it, or state mass and '
                 "inertia."
             )
-        return _moments(self.solid.surface)
+        return moments_of(self.solid.surface)
 
     @cached_property
     def hull_moments(self) -> Moments:
         self.check_not_flat()
-        return _moments(surface.hull_of(self.written.vertices))
+        return moments_of(surface.hull_of(self.written.vertices))
 
     @cached_property
     def mass_remarks(self) -> list[str]:
@@ -153,7 +164,7 @@ def _placed(vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray) -> Triang
     return Triangles(moved, faces if np.linalg.det(pose[:3, :3]) > 0 else faces[:, ::-1])
 
 
-def _moments(solid: Triangles) -> Moments:
+def moments_of(solid: Triangles) -> Moments:
     from trimesh.triangles import mass_properties
 
     middle = solid.vertices.mean(axis=0)  # far from the origin, the integrals would lose their digits

@@ -6,13 +6,15 @@ from holonom.parts.shapes.convex_pieces import split
 from holonom.parts.shapes.height_files import read_heights
 from holonom.parts.shapes.kind import Geometry, Primitive
 from holonom.parts.shapes.mesh_files import mesh_file
-from holonom.parts.shapes.surface import Triangles
+from holonom.parts.shapes.surface import Triangles, hull_of
 
 
 def triangles_of(geometry: Geometry) -> Triangles:
     """Scaled and in metres, with no doubled vertex and no doubled or empty face. `convex` is not applied."""
     if geometry.primitive is Primitive.HEIGHTS:
         return _grid(heights_of(geometry), *geometry.half_edges)
+    if geometry.vertices:
+        return hull_of(np.array(geometry.vertices))
     mesh = mesh_file(geometry.file)
     surface = mesh.surface if geometry.piece is None else split(mesh).pieces[geometry.piece]
     return surface.scaled(geometry.scale)

@@ -6,13 +6,15 @@ import shutil
 import numpy as np
 import pytest
 import trimesh
-from mechanisms import G, four_bar, plane_model, rod_pendulum
+from mechanisms import G, add_hinge, add_rod, four_bar, plane_model, rod_pendulum
 from PIL import Image
 
 import holonom as hn
+from holonom.assembly.model import assemble_model
 from holonom.parts.shapes.convex import ConvexShape
 from holonom.parts.shapes.kind import centred
 from holonom.view import sources
+from holonom.view.hand import Hand
 from holonom.view.playing import Player
 
 
@@ -123,6 +125,60 @@ def test_a_hand_pulls_a_loop_without_opening_it(dimensions, paused):
     for _ in range(60):
         player.pose() if paused else player.advance(0.02)
     assert player.sim["coupler.x"] == pytest.approx(1.1, abs=0.05) and player.sim["drift.position"] < 1e-9
+
+
+def led(model, node, point, targets, columns):
+    """The columns after each target, for a hand that holds a point while time stands still."""
+    assembled = assemble_model(model)
+    y, hand = assembled.start, Hand(assembled, assembled.start, np.array([node]), np.array(point, float))
+    for hand.target in targets:
+        y = hand.moved(y, 0.0)
+        yield assembled.read(columns, y)
+
+
+def around(center, radius, angles):
+    return [np.add(center, [radius * np.cos(angle), radius * np.sin(angle), 0]) for angle in angles]
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_a_paused_hand_moves_the_free_joints_while_one_is_at_its_limit(dimensions):
+    model = rod_pendulum(dimensions, limits=[-0.3, 0.3])
+    add_rod(model, "forearm", (1, 0), (2, 0))
+    add_hinge(model, "elbow", ["rod", "forearm"], (1, 0))
+    targets = around([np.cos(0.3), np.sin(0.3), 0], 1.3, np.linspace(1, 2.5, 20))
+    pivot, elbow = np.array(list(led(model, 1, [2, 0, 0], targets, ["pivot.position", "elbow.position"]))).T
+    assert pivot.max() < 0.3 + 1e-9 and pivot[-1] == pytest.approx(0.3) and elbow[-1] > 1.9
+
+
+def test_a_paused_hand_winds_a_hinge_through_whole_turns():
+    *_, (angle,) = led(
+        rod_pendulum(3), 0, [1, 0, 0], around([0, 0, 0], 1, np.r_[np.linspace(0, 8, 35), [8] * 10]), ["pivot.position"]
+    )
+    assert angle == pytest.approx(8, abs=1e-3)
+
+
+def test_a_paused_hand_leads_a_ball_along_its_taut_rope():
+    model = plane_model()
+    model.add_particle("ball", mass=2, position=[0.5, 0])
+    model.add_joint("rope", "rope", between=["ground", "ball"], points=[[0, 0], [0, 0]], max_length=1)
+    *_, last = led(model, 0, [0.5, 0, 0], around([0, 0, 0], 2, [0] * 5 + [1] * 25), ["ball.x", "ball.y"])
+    assert last == pytest.approx([np.cos(1), np.sin(1)], abs=0.01) and np.hypot(*last) == pytest.approx(1, abs=1e-9)
+
+
+def test_a_robot_in_contact_shows_its_weight_and_can_be_lifted():
+    model = hn.load("trotting-robot", {"swing": 0, "lift": 0})
+    player = Player(model, {})
+    assert player.sim._system.equations.name == "joint"
+    player.sim.advance(2)
+    arrows = player.look("t", forces=True).arrows
+    weight = sum(node.mass for node in player.assembled.mechanism.nodes) * np.linalg.norm(model.gravity)
+    assert arrows[arrows[:, 0, 2] < 0.005, 1, 2].sum() == pytest.approx(weight, rel=0.02)
+    trunk = player.look("t", forces=False).origins[0]
+    player.grab(np.array([0]), trunk)
+    player.hand.target = np.add(trunk, [0, 0, 0.3])
+    for _ in range(40):
+        player.advance(0.01)
+    assert player.look("t", forces=False).origins[0, 2] == pytest.approx(trunk[2] + 0.3, abs=0.02)
 
 
 def test_notebooks_show_names_as_text_and_half_built_models():

@@ -53,6 +53,8 @@ def view(
         if methods or until or size or speed is not None or at is not None:
             raise InputError("--methods, --until, --speed, --size and --at are for a replay. Add --out run.html.")
         shown = LiveView(read, Path(model), (host, port), browser, forces, settings)
+        for note in shown._player.notes:  # other notes wait for the command's end, which here is Ctrl-C
+            show(f"note     {note}", sys.stderr)
         print(f"The view is at {shown.url}. Drag a body with the mouse. Ctrl-C ends it.", file=sys.stderr, flush=True)
         shown.wait()
         return

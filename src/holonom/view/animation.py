@@ -142,7 +142,7 @@ def _write(scene: Scene, motions: list[Motion], path: Path, size: tuple[int, int
             speed = times[-1] * films.FRAMES_PER_SECOND / max(len(times) - 1, 1)
             pace = f", {times[-1]:.4g} s" + f" at {speed:.3g} times real speed" * bool(abs(speed - 1) > 0.03)
             scratch.write_text(
-                replay_page(scene, motions, scene.mechanism.model.name + pace * clock), "utf-8", "replace"
+                replay_page(scene, motions, scene.mechanism.model.name + pace * clock, clock), "utf-8", "replace"
             )
         elif kind == ".gif":
             scratch.write_bytes(films.gif_bytes(frames))

@@ -1,5 +1,7 @@
 """Pulling on a mechanism. The pull acts through the constraints, so that it never opens a joint."""
 
+from functools import cached_property
+
 import numpy as np
 
 from holonom.assembly.newton import Newton
@@ -7,10 +9,13 @@ from holonom.assembly.sparse import close_pose
 from holonom.system.assembled import AssembledModel
 from holonom.view.geometry import inverse, rotate
 from holonom.view.motion import StateReader
+from holonom.view.stops import Stops
 
 _FRAMES_TO_ARRIVE = 4
 _LONGEST_MOVE = 0.3  # in typical moves, for each frame
 _WITHIN_A_FRAME = Newton(goal=1e-13, most_steps=20)
+_MOST_ROUNDS = 8  # of pushing a pose back to its stops
+_ON_A_STOP = 1e-10  # in m or rad
 
 
 class Hand:
@@ -36,18 +41,42 @@ class Hand:
         return y
 
     def moved(self, y: np.ndarray, t: float) -> np.ndarray:
-        """The pose nearer to the target, at rest: for while time stands still."""
+        """The pose nearer to the target and within the stops, at rest: for while time stands still."""
         manifold, layout = self._assembled.manifold, self._assembled.cartesian.layout
         move = self._response(y, t, *self._reach(y))
         manifold.mask *= manifold.equations.numbering.holonomic
         move *= min(0.7, _LONGEST_MOVE / (manifold.size(move) + 1e-300))
-        trial, closed = close_pose(manifold, manifold.moved(y, move), newton=_WITHIN_A_FRAME)
-        if not closed:
+        trial = self._within_stops(y, move)
+        if trial is None:
             return y
+        self._stops.update_angles(trial)
         trial[layout.state.speeds] = 0.0
         manifold.mask[:] = self._assembled.redundancy.mask
         trial[layout.state.speeds] = manifold.solve(-manifold.row_rates(trial) * manifold.mask)
         return trial
+
+    @cached_property
+    def _stops(self) -> Stops:
+        return Stops(self._assembled)
+
+    def _within_stops(self, y: np.ndarray, move: np.ndarray) -> np.ndarray | None:
+        """y ⊕ move, closed, and pushed back to each stop that it passes by the least move. None if that fails."""
+        manifold, stops = self._assembled.manifold, self._stops
+        least = np.minimum(stops.gaps(y), 0.0)  # a joint that is already beyond a stop goes no further
+        held = np.zeros(len(least), bool)
+        for _ in range(_MOST_ROUNDS):
+            y, closed = close_pose(manifold, manifold.moved(y, move), newton=_WITHIN_A_FRAME)
+            if not closed:
+                break
+            depths = least - stops.gaps(y)
+            if not (depths > _ON_A_STOP).any():
+                return y
+            held |= depths > _ON_A_STOP
+            slopes = np.array([stops.slopes(y, stop) for stop in np.flatnonzero(held)])
+            manifold.factor(y)
+            responses = np.array([manifold.solve(0.0, row) for row in slopes]).T
+            move = responses @ np.linalg.lstsq(slopes @ responses, depths[held], rcond=1e-10)[0]
+        return None
 
     def _reach(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The point's velocity for a unit of each speed, and the way from it to the target."""

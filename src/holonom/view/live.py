@@ -6,7 +6,8 @@ import threading
 import time
 import warnings
 import webbrowser
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,15 @@ import numpy as np
 
 from holonom.errors import HolonomError, InputError
 from holonom.formats.models import load
-from holonom.model.columns import default_columns
+from holonom.model.columns import find_column
 from holonom.model.model import Model, require_model
 from holonom.simulation.arguments import whole_number
-from holonom.simulation.settings import method_name
+from holonom.simulation.settings import method_name, resolve_settings
 from holonom.view.geometry import Vector
+from holonom.view.messages import Messages
 from holonom.view.panel import Panel
 from holonom.view.playing import Player
-from holonom.view.stage import Stage, aim_camera, start_server, stop_server
+from holonom.view.stage import Stage, aim_camera, fit_windows, start_server, stop_server
 
 _FRAME = 1 / 30
 _PLOT_EVERY = 0.15
@@ -62,23 +64,22 @@ class LiveView:
     ) -> None:
         for key in settings.keys() - _SETTINGS:
             raise InputError(f'The live view has no setting "{key}". It takes: {", ".join(_SETTINGS)}.')
-        self._read, self._file, self._settings, self._changed = read, file, dict(settings), dict[str, float]()
+        self._read, self._file, self._given = read, file, dict(settings)
+        self._method: str | None = None  # the one that was chosen in the panel
+        self._changed: dict[str, float | str] = {}  # and the parameters
         self._stamp, self._model = self._file_stamp(), read()
         self._player = Player(self._model, settings)
         self._server = server = start_server(address[0], whole_number("port", address[1], 0, 65535), self._model.name)
         self._requests: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
-        method = settings.get("method") or self._model.run.method or "auto"
-        self._panel = Panel(
-            server.gui,
-            lambda *request: self._requests.put(request),
-            method_name(method),
-            forces,
-        )
+        self._messages = Messages(server)
+        self._panel = Panel(server.gui, lambda *request: self._requests.put(request), forces)
         self._panel.describe(self._model)
         self._stage: Stage | None = None
         self._count, self._playing, self._plotted = 0, True, 0.0
-        self._column = self._panel.column.value
         self._take(self._player, aim=True)
+        self._show_choices()
+        with self._reporting("run"):
+            self._draw(True)
         self._closing, self._thread = (
             threading.Event(),
             threading.Thread(target=self._loop, name="holonom view", daemon=True),
@@ -119,50 +120,71 @@ class LiveView:
         began = time.perf_counter()
         while not self._closing.wait(max(0.002, began + _FRAME - time.perf_counter())):
             passed, began = min(time.perf_counter() - began, 3 * _FRAME), time.perf_counter()
-            try:
+            with self._reporting("run"):
                 self._tick(passed)
-            except Exception as error:  # a mistake in the model or in a user's function must not end the view
-                self._playing, self._player.hand = self._playing and isinstance(error, InputError), None
-                self._panel.say(
-                    [str(error) if isinstance(error, HolonomError) else f"{type(error).__name__}: {error}"], True
-                )
+            self._messages.show()
+
+    @contextmanager
+    def _reporting(self, cause: str) -> Iterator[None]:
+        """A mistake in the model or in a user's function must not end the view. One in the run pauses it."""
+        try:
+            yield
+        except Exception as error:
+            text = str(error) if isinstance(error, HolonomError) else f"{type(error).__name__}: {error}"
+            self._messages.problems[cause] = text
+            if cause == "run":
+                self._playing, self._player.hand = False, None
 
     def _tick(self, passed: float) -> None:
-        requests = [self._requests.get() for _ in range(self._requests.qsize())]
-        for what, *values in requests:
-            getattr(self, f"_on_{what}")(*values)
+        fit_windows(self._server, self._player.scene)
+        asked = self._answer_requests()
         if (stamp := self._file_stamp()) != self._stamp:
-            self._stamp = stamp
+            self._stamp, asked = stamp, True
             self._reload()
-        elif any(what in ("parameter", "method") for what, *_ in requests):
-            self._rebuild()
-        player = self._player
         if self._playing and self._server.get_clients():
             self._advance(passed)
-        elif player.hand:
-            player.pose()
-        elif not requests:
+        elif self._player.hand:
+            self._player.pose()
+        elif not asked:
             return
-        self._draw(bool(requests) and not player.hand)
+        self._draw((asked or not self._playing) and not self._player.hand)
+
+    def _answer_requests(self) -> bool:
+        """A slider sends many values, and only the last of those that wait is worth a new run."""
+        requests = [self._requests.get() for _ in range(self._requests.qsize())]
+        parameters: dict[str, float | str] = {}
+        for what, *values in requests:
+            if what == "parameters":
+                parameters |= values[0]
+            else:
+                with self._reporting("run"):
+                    getattr(self, f"_on_{what}")(*values)
+        if parameters:
+            self._choose(self._method, parameters)
+        return bool(requests)
 
     def _advance(self, seconds: float) -> None:
-        player = self._player
-        player.advance(seconds * player.natural_speed * float(self._panel.speed.value))
-        if player.sim.stopped_by:
-            self._playing = False
-            self._panel.say([f"The event {player.sim.stopped_by} stopped the run. Play goes on from there."])
+        player, problems = self._player, self._messages.problems
+        with self._reporting("run"):
+            player.advance(seconds * player.natural_speed * float(self._panel.speed.value))
+            if player.sim.stopped_by:
+                self._playing = False
+                stopped = f"The event {player.sim.stopped_by} stopped the run. Play goes on from there."
+                self._messages.note([stopped, *player.notes])
+            elif "run" not in problems and (trouble := player.watch.trouble()):
+                problems["run"] = trouble
 
     def _draw(self, at_once: bool) -> None:
         player, stage = self._player, self._stage
         assert stage
         player.scene.follows = self._panel.follow.value
-        frame = player.look(self._column, self._panel.forces.value)
+        frame = player.look(self._panel.column, self._panel.forces.value)
         with self._server.atomic():
             stage.show(frame)
             stage.show_trails(np.array(player.trails))
         if at_once or time.perf_counter() > self._plotted + _PLOT_EVERY:
             self._plotted = time.perf_counter()
-            self._panel.plot(player, self._column)
+            self._panel.plot(player)
 
     def _file_stamp(self) -> object:
         try:
@@ -171,20 +193,42 @@ class LiveView:
             return getattr(self, "_stamp", None)
 
     def _reload(self) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            model = self._read()
-        player = Player(model, self._settings)
-        self._model, self._changed = model, {}
-        self._panel.describe(model)
-        self._column = self._panel.column.value
-        self._take(player, aim=True)
+        with self._reporting("file"):
+            with warnings.catch_warnings(action="ignore"):
+                model = self._read()
+            player = self._new_player(model, self._method)
+            self._model, self._changed = model, {}
+            self._panel.describe(model)
+            self._take(player, aim=True)
+            self._show_choices()
+            self._messages.clear("file")
 
-    def _rebuild(self) -> None:
-        model = self._model.copy()
-        for name, value in self._changed.items():
-            model.set(name, value)
-        self._panel.say(["Compiling…"])
-        self._take(Player(model, self._settings), aim=False)
+    def _choose(self, method: str | None, parameters: Mapping[str, float | str]) -> None:
+        """Begin again with these. If they are refused, the old run goes on, and the controls go back to it."""
+        is_dragged = bool(parameters) and not any(isinstance(value, str) for value in parameters.values())
+        with self._reporting("choice"):
+            model = self._model.copy()
+            changed = {**self._changed, **parameters}
+            for name, value in changed.items():
+                model.set(name, value)
+            self._take(self._new_player(model, method), aim=False)
+            self._method, self._changed = method, changed
+        self._show_choices(move_sliders=not is_dragged or "choice" in self._messages.problems)
+
+    def _new_player(self, model: Model, method: str | None) -> Player:
+        settings, left_out = _settings_under(method, self._given, model)
+        self._messages.note(["Compiling…", *self._player.notes])
+        try:
+            player = Player(model, settings)
+        finally:
+            self._messages.note(self._player.notes)
+        player.notes[:0] = left_out
+        return player
+
+    def _show_choices(self, move_sliders: bool = True) -> None:
+        model = self._player.model
+        method = self._method or method_name(self._given.get("method") or model.run.method or "auto")
+        self._panel.show_choices(method, model.parameter_values(), move_sliders)
 
     def _take(self, player: Player, aim: bool) -> None:
         old, before, self._count = self._stage, self._player.scene, self._count + 1
@@ -198,8 +242,8 @@ class LiveView:
             aim_camera(self._server, player.scene)
         if old:
             old.remove()
-        self._panel.say(player.notes)
-        self._draw(True)
+        self._messages.clear("choice", "run")
+        self._messages.note(player.notes)
 
     def _dragged(self, event: Any, nodes: np.ndarray) -> None:
         self._requests.put(("drag", event.phase, nodes, event.start_position, event.end_position))
@@ -216,6 +260,8 @@ class LiveView:
 
     def _on_play(self) -> None:
         self._playing = True
+        self._messages.clear("run")
+        self._messages.note(self._player.notes)
 
     def _on_pause(self) -> None:
         self._playing = False
@@ -226,20 +272,40 @@ class LiveView:
 
     def _on_reset(self) -> None:
         self._player.reset()
-        self._panel.say(self._player.notes)
+        self._messages.clear("choice", "run")
+        self._messages.note(self._player.notes)
 
     def _on_draw(self, _value: object) -> None:
         """Any request is followed by a new frame."""
 
     def _on_column(self, name: str) -> None:
-        if name in default_columns(self._player.model):
-            self._column = name
-            for row in self._player.rows:
-                row[-1] = np.nan
-
-    def _on_parameter(self, name: str, value: float) -> None:
-        self._changed[name] = value
+        with self._reporting("choice"):
+            find_column(self._player.model, name)
+            self._panel.column = name
+            self._messages.clear("choice")
 
     def _on_method(self, name: str) -> None:
-        kept = {key: value for key, value in self._settings.items() if key in ("dt", "tol")}
-        self._settings = kept | {"method": name}
+        self._choose(name, {})
+        if "file" in self._messages.problems:  # it may have been only the old method that refused the file
+            self._reload()
+
+
+def _settings_under(method: str | None, given: Mapping[str, Any], model: Model) -> tuple[dict[str, Any], list[str]]:
+    """The view's first settings as far as another method takes them, and a note on each that it doesn't."""
+    if method is None or method == method_name(given.get("method") or model.run.method or "auto"):
+        return dict(given), []
+    settings, notes = {**given, "method": method, "stabilize": None, "options": {}}, []
+
+    def keep(label: str, **more: Any) -> None:
+        try:
+            resolve_settings(model, stepwise=True, **settings | more)
+        except InputError:
+            notes.append(f"{method} doesn't take {label}, so this run is without it.")
+        else:
+            settings.update(more)
+
+    if stabilize := given.get("stabilize"):
+        keep(f"stabilize = {stabilize}", stabilize=stabilize)
+    for name, value in (given.get("options") or {}).items():
+        keep(f"the option {name}", options=settings["options"] | {name: value})
+    return settings, notes

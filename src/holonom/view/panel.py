@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,79 +10,115 @@ import numpy as np
 from holonom.methods.catalogue import METHODS
 from holonom.model.columns import default_columns, find_column, main_positions, unit_of
 from holonom.model.model import Model
-from holonom.view.playing import Player
+from holonom.simulation.options import takes_stabilize
+from holonom.view.playing import DRIFTS, ENERGIES, MOST_COLUMNS, Player
 
 _SPEEDS = ("0.02", "0.1", "0.25", "0.5", "1", "2", "4", "10")
 _STROKES = ("#1f77b4", "#ff7f0e", "#2ca02c")
-_MOST_SLIDERS, _MOST_LISTED = 60, 600
+_MOST_SLIDERS = 60
+# A slider's own box rounds and clamps what is typed, so a field of text stands in for it.
+# In a very narrow window the panel lies over the lower part of the picture, which therefore keeps to the upper part.
+_STYLE = """<style>
+.mantine-Slider-root + .mantine-NumberInput-root { display: none }
+@media (max-width: 36em) { #root { height: 40% } }
+</style>"""
 
 
 class Panel:
     """Each control calls `ask(what, *values)`. It must not block, since it runs in the server's own loop."""
 
-    def __init__(self, gui: Any, ask: Callable[..., None], method: str, forces: bool) -> None:
+    def __init__(self, gui: Any, ask: Callable[..., None], forces: bool) -> None:
         self._gui, self._ask, self._own = gui, ask, list[Any]()
-        self._message, self._clock = gui.add_html(""), gui.add_html("")
+        gui.add_html(_STYLE)
+        self._clock = gui.add_html("")
         buttons = gui.add_button_group("Run", ("Play", "Pause", "Step", "Reset"))
         buttons.on_click(self._asking(lambda: (buttons.value.lower(),)))
         self.speed = gui.add_dropdown("Speed", _SPEEDS, initial_value="1")
-        self.method = gui.add_dropdown("Method", tuple(dict.fromkeys(["auto", *METHODS, method])), initial_value=method)
+        self.method = gui.add_dropdown("Method", ("auto", *METHODS))
         self.forces, self.follow = gui.add_checkbox("Forces", forces), gui.add_checkbox("Follow", False)
         self._listen(self.method, "method")
         self._listen(self.forces, "draw")
         self._listen(self.follow, "draw")
-        self._parameters, self._plots = gui.add_folder("Parameters", visible=False), gui.add_folder("Plots")
+        self._parameters, self._plots = gui.add_form("Parameters", visible=False), gui.add_folder("Plots")
+        self._parameters.on_submit(self._asking(lambda: ("parameters", self._typed())))
+        self._fields: dict[str, Any] = {}
+        self._sliders: dict[str, Any] = {}
+        self._shown: dict[str, str] = {}  # what each field held before the user typed in it
         with self._plots:
             self._charts = [
                 self._chart("energy (J)", ("total", "kinetic", "potential")),
                 self._chart("drift", ("position", "velocity")),
             ]
             self._charts.append(self._chart("", ("value",), order=1e9))
-        self.column: Any = None
+        self.column = ""  # the one that is plotted
 
     def describe(self, model: Model) -> None:
-        """A slider for each parameter that is a plain number, and the choice of a column."""
-        known, chosen = default_columns(model), self.column and self.column.value
+        """A field and a slider for each parameter that is a plain number, and the choice of a column."""
         for handle in self._own:
             handle.remove()
         plain = [(name, x) for name, x in model.parameters.items() if isinstance(x, float)][:_MOST_SLIDERS]
+        self._fields, self._sliders, self._shown = {}, {}, {}
         with self._parameters:
-            self._own, self._parameters.visible = [self._slider(*pair) for pair in plain], bool(plain)
+            for name, value in plain:
+                self._add_parameter(name, value)
+        self._parameters.visible = bool(plain)
+        known = default_columns(model)
+        self.column = self.column if self.column in known else main_positions(model)[0]
         with self._plots:
-            chosen = chosen if chosen in known else main_positions(model)[0]
-            few = len(known) <= _MOST_LISTED
-            self.column = (
-                self._gui.add_dropdown("Column", known, initial_value=chosen)
-                if few
-                else self._gui.add_text("Column", chosen)
-            )
-        self._listen(self.column, "column")
-        self._own.append(self.column)
+            self._own = [*self._fields.values(), *self._sliders.values(), self._add_column_choice(known)]
 
-    def say(self, messages: Sequence[str], is_error: bool = False) -> None:
-        style = f"white-space:pre-wrap;margin:2px 12px;font-size:0.8em;color:{'#c0392b' if is_error else '#666'}"
-        self._message.content = "".join(f'<p style="{style}">{html.escape(text)}</p>' for text in messages[:8])
+    def show_choices(self, method: str, parameters: Mapping[str, float], move_sliders: bool) -> None:
+        """Show what really runs. A slider that the user is dragging must not be moved."""
+        if method not in self.method.options:
+            self.method.options = (*self.method.options, method)
+        self.method.value = method
+        for name, field in self._fields.items():
+            value, slider = parameters[name], self._sliders[name]
+            field.value = self._shown[name] = f"{value:.12g}"
+            if move_sliders:
+                if not slider.min <= value <= slider.max:
+                    slider.min, slider.max, slider.step, slider.precision = _range_around(value)
+                slider.value = value
 
-    def plot(self, player: Player, column: str) -> None:
-        settings, rows = player.sim._settings, np.array(player.rows).T
-        step = f"dt {settings.dt:g}" if settings.dt else f"tol {settings.tol:g}"
+    def plot(self, player: Player) -> None:
+        settings = player.sim._settings
+        manner = [settings.method.name, f"dt {settings.dt:g}" if settings.dt else f"tol {settings.tol:g}"]
+        if settings.stabilize != "projection" and takes_stabilize(settings.method, settings.options):
+            manner.append(f"stabilize {settings.stabilize}")
         digits = max(2, 2 - math.floor(math.log10(player.natural_speed)))
-        text = f"t = {player.sim.t:.{digits}f} s · {settings.method.name}, {step}"
+        text = f"t = {player.sim.t:.{digits}f} s · {', '.join(manner)}"
         self._clock.content = f'<p style="margin:2px 12px;font-size:0.85em">{html.escape(text)}</p>'
+        drifts = player.curves(*DRIFTS)
         # Ticks on so small a range would all read zero.
-        power = math.floor(math.log10(np.nan_to_num(rows[4:6]).max() or 1.0))
-        unit = unit_of(*find_column(player.model, column)[1:])
-        self._charts[1].title, self._charts[2].title = f"drift (1e{power})", column + f" ({unit})" * bool(unit)
-        for chart, own in zip(self._charts, (rows[1:4], rows[4:6] / 10.0**power, rows[6:]), strict=True):
-            chart.data = (rows[0].copy(), *own.copy())
+        power = max(-300, math.floor(math.log10(drifts[1:].max(initial=0.0) or 1.0)))
+        drifts[1:] /= 10.0**power
+        unit = unit_of(*find_column(player.model, self.column)[1:])
+        self._charts[1].title, self._charts[2].title = f"drift (1e{power})", self.column + f" ({unit})" * bool(unit)
+        for chart, rows in zip(
+            self._charts, (player.curves(*ENERGIES), drifts, player.curves(self.column)), strict=True
+        ):
+            chart.data = tuple(np.ascontiguousarray(rows))
 
-    def _slider(self, name: str, value: float) -> Any:
-        step = 10.0 ** (math.floor(math.log10(abs(value) or 1.0)) - 2)
-        low, high = sorted((value / 10, 2 * value)) if value else (-1.0, 1.0)
-        low, high = (float(f"{round(x / step) * step:.6g}") for x in (low, high))
-        slider = self._gui.add_slider(name, low, high, step, value)
-        self._listen(slider, "parameter", name)
-        return slider
+    def _add_parameter(self, name: str, value: float) -> None:
+        low, high, step, precision = _range_around(value)
+        self._fields[name] = self._gui.add_text(name, "", hint="Type a number or an expression, and press Enter.")
+        self._sliders[name] = slider = self._gui.add_slider("", low, high, step, value)
+        slider.precision = precision
+        slider.on_update(self._asking(lambda: ("parameters", {name: slider.value})))
+
+    def _typed(self) -> dict[str, str]:
+        return {name: field.value for name, field in self._fields.items() if field.value != self._shown.get(name)}
+
+    def _add_column_choice(self, known: Sequence[str]) -> Any:
+        """A list, or a field of text where a list would be too long."""
+        if len(known) <= MOST_COLUMNS:
+            listed = self._gui.add_dropdown("Column", known, initial_value=self.column)
+            self._listen(listed, "column")
+            return listed
+        with self._gui.add_form(None) as form:
+            field = self._gui.add_text("Column", self.column, hint="Type a column's name, and press Enter.")
+        form.on_submit(self._asking(lambda: ("column", field.value.strip())))
+        return form
 
     def _chart(self, title: str, names: Sequence[str], order: float | None = None) -> Any:
         series = (
@@ -107,3 +143,12 @@ class Panel:
                 self._ask(*request())
 
         return answer
+
+
+def _range_around(value: float) -> tuple[float, float, float, int]:
+    """A slider's ends, its step and the decimals of that: from a tenth of the value to twice it."""
+    power = max(-90, math.floor(math.log10(abs(value) or 1.0)) - 2)
+    step = 10.0**power
+    low, high = sorted((value / 10, 2 * value)) if value else (-1.0, 1.0)
+    low, high = (float(f"{round(x / step) * step:.6g}") for x in (low, high))
+    return min(low, value), max(high, value), step, max(0, -power)

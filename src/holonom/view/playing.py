@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from holonom.errors import SimulationError
+from holonom.model.columns import default_columns
 from holonom.model.model import Model
 from holonom.simulation.simulator import Simulator
 from holonom.view.hand import Hand
 from holonom.view.motion import Frame, StateReader
 from holonom.view.scene import Scene
 from holonom.view.sources import natural_speed
+from holonom.view.watch import Watch
 
 _REMEMBERED = 300  # frames
 _BUSY = 0.03  # seconds of work for a frame. A model that needs more plays slower, and not in jerks
 _PREVIEW = 1.0  # seconds of work to find out where the motion goes
+MOST_COLUMNS = 600  # a model with more remembers a column only from when it is first plotted
 ENERGIES, DRIFTS = ("energy.total", "energy.kinetic", "energy.potential"), ("drift.position", "drift.velocity")
 
 
@@ -30,13 +33,16 @@ class Player:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             self.sim = sim = Simulator(model, **settings)
-        self.notes = [*model._told, *(str(warning.message) for warning in caught)]
+        self.notes = [*sorted(model._told), *(str(warning.message) for warning in caught)]
         self.assembled, self._reader = sim._system.assembled, StateReader(sim._system.assembled)
         self._span = sim._settings.until or 30 / (self.assembled.pace or 6.0)
         self.natural_speed = min(natural_speed(self._span), max(1.0, 1 / (self.assembled.pace or 1.0)))
         self.scene = Scene(model, self._preview(), roomy=True)
         self.notes += self.scene.notes
-        self.rows: deque[list[float]] = deque(maxlen=_REMEMBERED)
+        self.watch = Watch(sim, self.natural_speed)
+        columns = default_columns(model)
+        kept = ("t", *ENERGIES, *DRIFTS, *(columns if len(columns) <= MOST_COLUMNS else ()))
+        self._past: dict[str, deque[float]] = {name: deque(maxlen=_REMEMBERED) for name in kept}
         self._forces: deque[float] = deque(maxlen=_REMEMBERED)
         self.trails: deque[np.ndarray] = deque(maxlen=_REMEMBERED // 2)
 
@@ -46,7 +52,9 @@ class Player:
 
     def reset(self) -> None:
         self.sim.reset()
-        self.rows.clear()
+        self.hand, self.watch = None, Watch(self.sim, self.natural_speed)
+        for values in self._past.values():
+            values.clear()
         self.trails.clear()
 
     def grab(self, nodes: np.ndarray, point: np.ndarray) -> None:
@@ -54,13 +62,15 @@ class Player:
 
     def advance(self, span: float) -> None:
         if self.hand:
-            self.sim._place(self.hand.pulled(self.state, self.sim.t, span))
-        self._work(self.sim.t + span, _BUSY)
+            self._place(self.hand.pulled(self.state, self.sim.t, span))
+        began, t = time.perf_counter(), self.sim.t
+        self._work(t + span, _BUSY)
+        self.watch.record(time.perf_counter() - began, self.sim.t - t)
 
     def pose(self) -> None:
         """Follow the hand while time stands still."""
         if self.hand:
-            self.sim._place(self.hand.moved(self.state, self.sim.t))
+            self._place(self.hand.moved(self.state, self.sim.t))
 
     def look(self, column: str, forces: bool) -> Frame:
         """The present frame. It joins the trails and the plots."""
@@ -68,11 +78,25 @@ class Player:
         if largest := float(np.linalg.norm(frame.arrows[:, 1], axis=1).max(initial=0)):
             self._forces.append(largest)
             self.scene.usual_force = float(np.percentile(self._forces, 80))
-        if self.rows and self.rows[-1][0] == self.sim.t:
-            self.rows.pop()
-        self.rows.append([self.sim[name] for name in ("t", *ENERGIES, *DRIFTS, column)])
+        self._past.setdefault(column, deque(maxlen=_REMEMBERED))
+        row, times = [self.sim[name] for name in self._past], self._past["t"]
+        is_new = not times or times[-1] != self.sim.t
+        for values, value in zip(self._past.values(), row, strict=True):
+            if values and not is_new:
+                values.pop()
+            values.append(value)
         self.trails.append(self.scene.traces(frame))
         return frame
+
+    def curves(self, *columns: str) -> np.ndarray:
+        """The times of the recent frames at which these columns were known and finite, and then their values."""
+        count = min(len(self._past[name]) for name in columns)
+        rows = np.array([list(self._past[name])[len(self._past[name]) - count :] for name in ("t", *columns)])
+        return rows[:, np.isfinite(rows).all(axis=0)]
+
+    def _place(self, state: np.ndarray) -> None:
+        """The hand works in Cartesian coordinates, whichever the method steps in."""
+        self.sim._place(self.sim._system.from_cartesian(state))
 
     def _work(self, until: float, seconds: float) -> None:
         sim, end, dt, count = self.sim, time.perf_counter() + seconds, self.sim._settings.dt, 1

@@ -13,9 +13,10 @@ from holonom.view.films import TRAIL
 from holonom.view.geometry import Vector
 from holonom.view.motion import Frame
 from holonom.view.pieces import Placed
-from holonom.view.scene import Scene
+from holonom.view.scene import Camera, Scene
 
 SIZE = 2.0  # the radius of a scene, as viser has it
+_USUAL_ASPECT = 1.6  # a window's width over its height
 
 
 def start_server(host: str, port: int, label: str) -> Any:
@@ -43,9 +44,14 @@ def stop_server(server: Any) -> None:
         server.stop()
 
 
-def aim_camera(server: Any, scene: Scene, columns: int = 1, rows: int = 1) -> None:
-    camera = scene.camera._replace(half=scene.camera.half * [columns, rows] * 1.15 * SIZE / scene.radius)
-    distance = camera.distance(1.25 if columns == 1 else 1.6)
+def _framing(scene: Scene, columns: int = 1, rows: int = 1) -> Camera:
+    return scene.camera._replace(half=scene.camera.half * [columns, rows] * 1.15 * SIZE / scene.radius)
+
+
+def aim_camera(server: Any, scene: Scene, columns: int = 1, rows: int = 1) -> float:
+    """Returns the least ratio of width to height at which a window then shows all of the scene."""
+    camera = _framing(scene, columns, rows)
+    distance = camera.distance(_USUAL_ASPECT)
     up = scene.camera.axes[1] if scene.mechanism.flat else scene.up
     server.scene.set_up_direction(tuple(up))
     first = server.initial_camera
@@ -55,6 +61,16 @@ def aim_camera(server: Any, scene: Scene, columns: int = 1, rows: int = 1) -> No
         own.near, own.far = distance / 50, distance * 50
     for client in server.get_clients().values():
         client.camera.up_direction = tuple(up)
+    return min(float(camera.half[0] / camera.half[1]), _USUAL_ASPECT)
+
+
+def fit_windows(server: Any, scene: Scene) -> None:
+    """Give each window the field of view that its shape needs, which leaves the user's turning and zooming alone."""
+    camera = _framing(scene)
+    for client in server.get_clients().values():
+        if client.camera.image_width > 0 and client.camera.image_height > 0:
+            widening = camera.distance(client.camera.aspect) / camera.distance(_USUAL_ASPECT)
+            client.camera.fov = 2 * math.atan(widening * math.tan(camera.fov / 2))
 
 
 class Stage:

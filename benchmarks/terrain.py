@@ -3,7 +3,6 @@
 Each load is measured in a process of its own: python benchmarks/terrain.py FILE
 """
 
-import resource
 import subprocess
 import sys
 import tempfile
@@ -80,5 +79,7 @@ def rows() -> list[Row]:
 
 
 if __name__ == "__main__":
+    import resource  # Windows has none
+
     elapsed, _ = timed(lambda: hn.simulate(scene(Path(sys.argv[1])), STEP, dt=STEP, progress=False))
     print(elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)

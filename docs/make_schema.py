@@ -127,4 +127,4 @@ def schema() -> str:
 
 
 if __name__ == "__main__":
-    FILE.write_text(schema())
+    FILE.write_text(schema(), "utf-8")

@@ -6,6 +6,7 @@ the code's own table of literals has a fixed index, which is checked in the text
 """
 
 import ctypes
+import getpass
 import os
 import re
 import tempfile
@@ -99,7 +100,7 @@ _kept_code = []  # LLVM's table of symbols doesn't keep code loaded
 
 def install():
     # The cache's keys know nothing of these checks, so each version of them has a folder of its own.
-    folder = f"holonom-bounds-{os.getuid()}-{source_digest(__file__)[:8]}"
+    folder = f"holonom-bounds-{getpass.getuser()}-{source_digest(__file__)[:8]}"
     os.environ["HOLONOM_CACHE"] = os.path.join(tempfile.gettempdir(), folder)
     _table[0, 0], plain = 2, native.object_code
     check = CHECK.replace("TABLE", str(_table.ctypes.data))

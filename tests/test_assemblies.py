@@ -19,7 +19,7 @@ PENDULUM, CART = [text for text in blocks("docs/model.md", "toml") if "pivot" in
 @pytest.fixture
 def load(tmp_path):
     def write_and_load(text, name="model.toml"):
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(text, "utf-8")
         return hn.load(tmp_path / name)
 
     write_and_load(PENDULUM, "pendulum.toml")

@@ -19,7 +19,7 @@ def blocks(page, language):
 
 def test_the_tutorial(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("crank.toml").write_text(blocks("docs/tutorial.md", "toml")[0])
+    Path("crank.toml").write_text(blocks("docs/tutorial.md", "toml")[0], "utf-8")
     for command in blocks("docs/tutorial.md", "sh")[0].splitlines():
         assert cli(*shlex.split(command)[1:])[0] == 0
     exec("\n".join(blocks("docs/tutorial.md", "python")), names := {})
@@ -54,7 +54,7 @@ def test_the_commands_for_a_long_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in blocks("docs/running.md", "sh")[0].splitlines():
         assert cli(*shlex.split(command)[1:])[0] == 0
-    assert Path("run.csv").read_text().splitlines()[-1].startswith("200.0,")
+    assert Path("run.csv").read_text("utf-8").splitlines()[-1].startswith("200.0,")
 
 
 def test_the_method_that_the_manual_adds_has_its_order(monkeypatch):

@@ -185,7 +185,7 @@ def test_what_is_past_a_limit_is_refused_under_caps_on_memory_and_time(name, tmp
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
-    (tmp_path / name).write_text(OVERSIZED[name]())
+    (tmp_path / name).write_text(OVERSIZED[name](), "utf-8")
     done = subprocess.run(
         [sys.executable, "-m", "holonom", "run", tmp_path / name], preexec_fn=cap, capture_output=True
     )

@@ -80,7 +80,7 @@ def slot(monkeypatch):
 
 
 def test_a_joint_from_outside_loads_runs_reports_and_is_drawn(slot, tmp_path):
-    (file := tmp_path / "slot.toml").write_text(blocks("docs/extending.md", "toml")[0])
+    (file := tmp_path / "slot.toml").write_text(blocks("docs/extending.md", "toml")[0], "utf-8")
     model = hn.load(file)
     assert isinstance(model.joints["groove"], slot)
     result = assert_both_coordinates_agree(model)

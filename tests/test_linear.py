@@ -23,7 +23,7 @@ from scipy.optimize import brentq
 
 import holonom as hn
 
-PUBLISHED = tomllib.loads((DATA / "problems/whipple-bicycle/expected.toml").read_text())["published"]
+PUBLISHED = tomllib.loads((DATA / "problems/whipple-bicycle/expected.toml").read_text("utf-8"))["published"]
 
 
 def bicycle(speed):

@@ -167,6 +167,6 @@ def test_libraries_are_imported_only_when_they_are_needed(log):
 
 @pytest.mark.parametrize("unit", ["degC", "dBm"])
 def test_a_unit_that_no_factor_converts_is_refused(unit, tmp_path):
-    (file := tmp_path / "log.csv").write_text(f"t,a [{unit}]\n0,1\n1,2\n")
+    (file := tmp_path / "log.csv").write_text(f"t,a [{unit}]\n0,1\n1,2\n", "utf-8")
     with pytest.raises(hn.InputError, match="Convert it to SI"):
         Measurements(file)["a"]

@@ -17,7 +17,7 @@ from holonom.methods.method import Feature
 from holonom.simulation import recording
 
 COMMAND = [sys.executable, "-m", "holonom"]
-POSIX = pytest.mark.skipif(sys.platform != "linux", reason="it needs signals, limits and /proc")
+LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limits, folders and /proc")
 QUIET = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
 TOUCHING = [name for name, method in METHODS.items() if Feature.CONTACT in method.honours]
 
@@ -112,33 +112,31 @@ def children_hear_ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
-@POSIX
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+CTRL_C = pytest.param("ctrl-c", marks=pytest.mark.skipif(sys.platform == "win32", reason="it can't be sent to a child"))
+
+
+@pytest.mark.parametrize("how", [CTRL_C, "kill"])
 def test_a_stopped_command_loses_nothing(how, tmp_path, children_hear_ctrl_c):
     run = [*COMMAND, "run", "double-pendulum", "--dt", "1e-5", "--every", "0.1", "--columns", "tip.x"]
     (out := tmp_path / "a.csv").write_text("earlier")
     with subprocess.Popen([*run, "--until", "1e5", "--out", out, "--checkpoint", tmp_path / "c.npz"]) as process:
         try:
             wait_for((tmp_path / "c.npz").exists)
-            process.send_signal(how)
+            process.kill() if how == "kill" else process.send_signal(signal.SIGINT)
             process.wait(120)
         finally:
             process.kill()
-    assert (
-        out.read_text() == "earlier"
-        if how == signal.SIGKILL
-        else process.returncode == 1 and len(out.read_text()) > 1000
-    )
+    assert out.read_text() == "earlier" if how == "kill" else process.returncode == 1 and len(out.read_text()) > 1000
     sim = hn.Simulator(hn.load("double-pendulum"), dt=1e-5)
     sim.restore(tmp_path / "c.npz")
     until = ["--until", str(int(sim.t) + 2)]
     subprocess.run(
         [*COMMAND, "run", "double-pendulum", *until, "--resume", tmp_path / "c.npz", "--out", out], check=True
     )
-    assert subprocess.run([*run, *until, "--out", "-"], capture_output=True, text=True).stdout == out.read_text()
+    assert subprocess.run([*run, *until, "--out", "-"], capture_output=True, encoding="utf-8").stdout == out.read_text()
 
 
-@POSIX
+@LINUX
 def test_a_long_run_streams_in_flat_memory(tmp_path):
     script = f"""if True:
         import re, holonom as hn
@@ -153,7 +151,7 @@ def test_a_long_run_streams_in_flat_memory(tmp_path):
     (tmp_path / "a.npz").unlink()
 
 
-@POSIX
+@LINUX
 @pytest.mark.parametrize("name", ["a.csv", "a.npz"])
 def test_a_full_disk_leaves_the_earlier_file(name, tmp_path):
     import resource
@@ -163,7 +161,7 @@ def test_a_full_disk_leaves_the_earlier_file(name, tmp_path):
 
     (tmp_path / name).write_text("earlier")
     command = [*COMMAND, "run", "pendulum", "--every", "1e-3", "--out", tmp_path / name]
-    done = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    done = subprocess.run(command, preexec_fn=limit, capture_output=True, encoding="utf-8")
     assert done.returncode == 2 and "Free some space" in done.stderr and "Traceback" not in done.stderr
     assert (tmp_path / name).read_text() == "earlier" and os.listdir(tmp_path) == [name]
 
@@ -199,7 +197,9 @@ def test_processes_that_race_never_read_half_an_entry(tmp_path):
         from holonom.codegen import cache
         for _ in range(150):
             cache.write("a", bytes([os.getpid() % 251]) * 300_000)
-            assert len(set(found := cache.read("a"))) == 1 and len(found) == 300_000
+            found = cache.read("a")
+            # Windows can't open a file while it is being replaced, which is a miss.
+            assert (found is None and os.name == "nt") or (len(set(found)) == 1 and len(found) == 300_000)
     """
     racers = [
         subprocess.Popen([sys.executable, "-c", script], env=os.environ | {"HOLONOM_CACHE": str(tmp_path)})
@@ -208,7 +208,7 @@ def test_processes_that_race_never_read_half_an_entry(tmp_path):
     assert [racer.wait() for racer in racers] == [0, 0, 0]
 
 
-@POSIX
+@LINUX
 def test_a_home_that_cannot_be_written_gets_a_private_temporary_cache(tmp_path, monkeypatch):
     monkeypatch.delenv("HOLONOM_CACHE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", "/dev/null/home")

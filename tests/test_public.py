@@ -59,11 +59,11 @@ def public():
 
 def test_the_public_names_are_the_pinned_ones():
     """A line may be added, or gain an optional argument, but no more. To rewrite them: python tests/test_public.py"""
-    assert public() == PINNED.read_text().splitlines()
+    assert public() == PINNED.read_text("utf-8").splitlines()
 
 
 def test_the_schema_is_current_and_tells_good_files_from_bad():
-    text = (Path(hn.__file__).parent / "model.schema.json").read_text()
+    text = (Path(hn.__file__).parent / "model.schema.json").read_text("utf-8")
     assert text == runpy.run_path(str(DATA.parent.parent / "docs/make_schema.py"))["schema"]()
     judge = jsonschema.Draft202012Validator(json.loads(text))
     for file in (*example_models().values(), *DATA.glob("*problems/*/model.toml"), DATA / "formats/model-1.toml"):
@@ -94,4 +94,4 @@ def test_the_bounds_checks_catch_one_entry_too_many(tmp_path):
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(public()) + "\n")
+    PINNED.write_text("\n".join(public()) + "\n", "utf-8")

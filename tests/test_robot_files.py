@@ -174,7 +174,7 @@ def test_convert_keeps_the_whole_model(cli, tmp_path):
     ],
 )
 def test_files_that_could_swell_or_loop(tmp_path, name, text, words):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, "utf-8")
     with pytest.raises(hn.InputError, match=words):
         hn.load(tmp_path / name)
 

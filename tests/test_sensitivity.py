@@ -188,6 +188,6 @@ def test_measurements_read_the_same_however_they_were_saved(text, tmp_path):
     ],
 )
 def test_measurements_that_cannot_be_read_name_the_cause(text, cause, tmp_path):
-    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "a.csv").write_text(text, "utf-8")
     with pytest.raises(hn.InputError, match=cause):
         Measurements(tmp_path / "a.csv")

@@ -20,7 +20,7 @@ from holonom.parts.shapes.triangles import heights_of, is_convex, triangles_of
 def saved(folder, vertices, faces, name="part.obj"):
     lines = [f"v {x!r} {y!r} {z!r}" for x, y, z in np.asarray(vertices, float).tolist()]
     lines += [f"f {a} {b} {c}" for a, b, c in (np.asarray(faces, int).reshape(-1, 3) + 1).tolist()]
-    (folder / name).write_text("\n".join(lines) + "\n")
+    (folder / name).write_text("\n".join(lines) + "\n", "utf-8")
     return str(folder / name)
 
 
@@ -141,7 +141,7 @@ def test_convex_meshes_are_told_from_those_with_a_dent_a_gap_or_a_hole(tmp_path)
 def test_collada_has_its_unit_and_no_up_axis(unit, up, tmp_path):
     text = trimesh.exchange.dae.export_collada(trimesh.creation.box([10, 20, 30]).apply_translation([1, 2, 3])).decode()
     text = re.sub("<up_axis>.*</up_axis>", f'<unit name="u" meter="{unit}"/><up_axis>{up}</up_axis>', text)
-    (file := tmp_path / "part.dae").write_text(text)
+    (file := tmp_path / "part.dae").write_text(text, "utf-8")
     vertices = mesh_file(str(file)).written.vertices
     bounds = np.array([vertices.min(axis=0), vertices.max(axis=0)])
     np.testing.assert_allclose(bounds, unit * np.array([[-4, -8, -12], [6, 12, 18]]))
@@ -216,7 +216,7 @@ def test_heights_come_from_arrays_and_images_and_are_saved(tmp_path):
     ],
 )
 def test_a_bad_heights_file_is_refused_by_name(text, cause, tmp_path):
-    (tmp_path / "h.csv").write_text(text)
+    (tmp_path / "h.csv").write_text(text, "utf-8")
     with pytest.raises(hn.InputError, match=f"bodies.hill.shape.*h.csv.*{cause}"):
         hn.check(terrain(file=str(tmp_path / "h.csv")))
 

@@ -111,13 +111,13 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
     times = (np.arange(500) + 0.3 * np.sin(np.arange(500))) / 100
     loads = 10 * np.cos(times**2)
     rows = "".join(f"{1e3 * t:.17g};warm;{f / 1e3:.17g}\n" for t, f in zip(times, loads, strict=True))
-    (tmp_path / "log.csv").write_text("Rig 4\n\nTime [ms];note;load (kN)\n" + rows.replace(".", ","))
+    (tmp_path / "log.csv").write_text("Rig 4\n\nTime [ms];note;load (kN)\n" + rows.replace(".", ","), "utf-8")
     (tmp_path / "models").mkdir()
     hn.save(
         slide({"file": tmp_path / "log.csv", "columns": ["time", "load"]}, effort="curve(t)"),
         tmp_path / "models/a.toml",
     )
-    assert '"../log.csv"' in (tmp_path / "models/a.toml").read_text()
+    assert '"../log.csv"' in (tmp_path / "models/a.toml").read_text("utf-8")
     model = hn.Model(dimensions=2)
     model.add_assembly("rig", file=str(tmp_path / "models/a.toml"))
     result = hn.simulate(pickle.loads(pickle.dumps(model)), 4.9, tol=1e-10)
@@ -142,7 +142,7 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
 )
 def test_bad_points_are_named(table, words, tmp_path):
     if isinstance(table, str):
-        (tmp_path / "bad.csv").write_text(table)
+        (tmp_path / "bad.csv").write_text(table, "utf-8")
         table = {"file": tmp_path / "bad.csv"}
     with pytest.raises(hn.InputError, match=f"tables.curve.*{words}"):
         hn.simulate(slide(table, effort="curve(t)"), 1)

@@ -30,13 +30,13 @@ rest_position = "2 * L + 5 [mm]"
 
 @pytest.fixture
 def model(tmp_path):
-    (tmp_path / "model.toml").write_text(MODEL)
+    (tmp_path / "model.toml").write_text(MODEL, "utf-8")
     return hn.load(tmp_path / "model.toml")
 
 
 def test_values_reach_si_and_are_saved_as_written(model, tmp_path):
     hn.save(model, tmp_path / "again.toml")
-    assert 'stiffness = "3 kN/mm"' in (tmp_path / "again.toml").read_text()
+    assert 'stiffness = "3 kN/mm"' in (tmp_path / "again.toml").read_text("utf-8")
     outer = hn.Model(dimensions=2)
     outer.add_assembly("a", file=str(tmp_path / "again.toml"), position=["1 ft", 0], angle="0.25 rev")
     result = hn.simulate(outer, "50 ms", tol=1e-10)

@@ -1,16 +1,18 @@
 """`Sweep`: the columns of many runs, and what can be done with them."""
 
 import os
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from holonom.batch import store
 from holonom.errors import InputError, NoColumn
-from holonom.formats import tables
-from holonom.formats.archives import DAMAGE, Member, map_archive, write_archive
+from holonom.formats import files, tables
+from holonom.formats.archives import DAMAGE, Member, map_archive, moved_aside, write_archive
 from holonom.formats.files import as_path
 from holonom.names import listing, suggest
 
@@ -94,6 +96,7 @@ class Sweep(Mapping[str, np.ndarray]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `.npz`, which keeps all of it, or the rows of `to_frame` as `.csv` or `.dat`. "-" is CSV on stdout."""
         tables.check_table_path(path)
+        release(as_path(path), as_path(path).parent)
         step = max(1, 1_000_000 // (len(self._header) * (1 if self._kinds else len(self._times))))
         blocks = [slice(start, start + step) for start in range(0, len(self.end_times), step)]
         if not str(path).lower().endswith(".npz"):
@@ -141,6 +144,20 @@ class Sweep(Mapping[str, np.ndarray]):
         return np.column_stack([*each, np.tile(self._times, len(numbers)), *stacked, ok])
 
 
+_archive_of: weakref.WeakKeyDictionary[Sweep, Path] = weakref.WeakKeyDictionary()  # of each loaded sweep
+
+
+def release(archive: Path, folder: Path) -> None:
+    """Make an archive free to be replaced or deleted. The sweeps that map it go on with copies in the `folder`."""
+    if not files.LOCKS_OPEN_FILES:
+        return
+    for runs in [runs for runs, own in _archive_of.items() if own == archive.resolve()]:
+        runs.end_times, runs._times = moved_aside(runs.end_times, folder), moved_aside(runs._times, folder)
+        for arrays in (runs.varied, runs._data):
+            arrays.update({name: moved_aside(array, folder) for name, array in arrays.items()})
+        del _archive_of[runs]
+
+
 def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: str | os.PathLike[str]) -> None:
     """Write the archive of a sweep whose data lie in the folder, a chunk at a time."""
 
@@ -149,6 +166,7 @@ def from_chunks(runs: Sweep, folder: store.Folder, count: int, path: str | os.Pa
 
     shape = (len(runs.end_times), *([] if runs._kinds else [len(runs._times)]))
     members = {name: member(f"key {k}", shape) for k, name in enumerate(runs._units)}
+    release(as_path(path), as_path(path).parent)
     runs._write(path, {_ENDS: member("ends", shape[:1]), **members})
 
 
@@ -161,7 +179,9 @@ def load_sweep(path: str | os.PathLike[str]) -> Sweep:
         varied = {name: arrays[f"{_VARIED}{k}"] for k, name in enumerate(about["varied"])}
         data = {name: arrays[name] for name in about["units"]}
         said = (dict(about["failures"]), dict(about["warnings"]), about["notes"])
-        return Sweep(about["name"], varied, arrays[_ENDS], arrays["t"], data, about["units"], about["reduce"], *said)
+        runs = Sweep(about["name"], varied, arrays[_ENDS], arrays["t"], data, about["units"], about["reduce"], *said)
+        _archive_of[runs] = as_path(path).resolve()
+        return runs
     except InputError:
         raise
     except FileNotFoundError:

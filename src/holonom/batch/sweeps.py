@@ -17,7 +17,7 @@ from holonom.batch.designs import as_table
 from holonom.batch.jobs import Job
 from holonom.batch.plan import Plan
 from holonom.batch.reductions import named_reductions
-from holonom.batch.results import Sweep, from_chunks, load_sweep
+from holonom.batch.results import Sweep, from_chunks, load_sweep, release
 from holonom.batch.store import Folder
 from holonom.errors import InputError, tell
 from holonom.formats.files import as_path
@@ -142,6 +142,7 @@ class _Work:
         runs = load_sweep(archive)
         if archive != self.out:
             runs.save(self.out)
+            release(archive, self.out.parent)
         folder.remove()
         return runs
 

@@ -11,6 +11,7 @@ import typer
 from holonom.cli import batch, commands, engineering, view
 from holonom.cli.messages import showing_notes
 from holonom.errors import HolonomError, InputError
+from holonom.formats.files import is_closed_pipe
 
 _BUG = "This is a fault in Holonom. Please report it, with what HOLONOM_DEBUG=1 shows."
 
@@ -44,21 +45,23 @@ def main(arguments: list[str] | None = None) -> None:
     # Nothing here gains from threads in BLAS, and starting them takes longer than a small run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    # On Windows a stream that goes to a file or a pipe would have a code page, which lacks most letters.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with showing_notes():
             app(arguments, prog_name="holonom")
     except HolonomError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except MemoryError:
         print("error: out of memory. Name fewer columns, or make every larger.", file=sys.stderr)
         sys.exit(1)
     except Exception as error:
+        if is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
         if os.environ.get("HOLONOM_DEBUG"):
             raise
         remedy = "Check the path and the disk." if isinstance(error, OSError) else _BUG

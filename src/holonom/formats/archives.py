@@ -88,6 +88,17 @@ def mapping_of(array: object) -> mmap.mmap | None:
     return array if isinstance(array, mmap.mmap) else None
 
 
+def moved_aside(array: np.ndarray, folder: Path) -> np.ndarray:
+    """If the array is mapped, a copy that is mapped from a temporary file instead."""
+    if mapping_of(array) is None:
+        return array
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for block in blocks_of(array):
+            file.write(block.tobytes())
+        file.flush()
+        return np.asarray(np.memmap(file, array.dtype, "r", shape=array.shape))
+
+
 def columns_of(rows: np.ndarray, folder: Path) -> list[Member]:
     """Rows that lie on disk are turned into columns there, so that they are read only once."""
     count, width = rows.shape

@@ -1,7 +1,8 @@
 """Reading text as any editor saved it, and writing so that a failure never damages an existing file."""
 
+import errno
 import os
-import tempfile
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from holonom.datafiles.text import read_text as read_text
 from holonom.errors import InputError
 
 FileName = str | os.PathLike[str]
+LOCKS_OPEN_FILES = sys.platform == "win32"  # there a file that is open or mapped can't be replaced or deleted
 
 
 def as_path(given: object) -> Path:
@@ -28,9 +30,35 @@ def check_writable(path: Path) -> None:
             raise InputError(f"Can't write {path}: the folder {path.parent} does not exist. Create it first.")
         if path.exists() and not os.access(path, os.W_OK):
             raise InputError(f"Can't write {path}: it is read only. Choose another place.")
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        # Not by tempfile, which on Windows tries name after name in a folder that it may not write.
+        probe = _scratch_beside(path.resolve())
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except (OSError, RuntimeError) as error:
         raise InputError(f"Can't write {path}: {getattr(error, 'strerror', error)}. Choose another place.") from None
+    if LOCKS_OPEN_FILES and path.exists():
+        try:
+            path.open("rb+").close()  # a spreadsheet lets nobody else write what it shows
+        except PermissionError:
+            raise _in_use(path) from None
+
+
+def is_closed_pipe(error: BaseException | None) -> bool:
+    """Whether the reader of stdout has gone, which Windows reports as an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError):
+        return error.errno in (errno.EPIPE, errno.EINVAL) and error.filename is None
+    return isinstance(error, BrokenPipeError)
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(4).hex()}.{path.name[-50:]}")
+
+
+def _in_use(path: Path) -> InputError:
+    return InputError(
+        f"Can't write {path}: it is in use. Close the program that shows it, delete any array that was taken from it, "
+        "or choose another name."
+    )
 
 
 @contextmanager
@@ -38,7 +66,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write. It takes the place of `path` only once it is whole."""
     check_writable(path)
     path = path.resolve()
-    scratch = path.with_name(f".{os.urandom(4).hex()}.{path.name[-50:]}")
+    scratch = _scratch_beside(path)
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -47,6 +75,8 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.chmod(path.stat().st_mode)
         scratch.replace(path)
     except OSError as error:
+        if LOCKS_OPEN_FILES and isinstance(error, PermissionError):
+            raise _in_use(path) from None
         raise InputError(f"Can't write {path}: {error.strerror}. Free some space, or choose another place.") from None
     finally:
         with suppress(OSError):

@@ -1,6 +1,7 @@
 """URDF to Model. Links become bodies, placed in the world with every joint at zero."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -214,6 +215,7 @@ class _Reader(Importer):
 def find_mesh(written: str, urdf: Path) -> str:
     """Where a mesh is, without ROS: its package is looked for around the URDF file and along ROS's search paths."""
     scheme, _, path = written.replace("\\", "/").rpartition("://")
+    path = re.sub(r"^/(?=[A-Za-z]:/)", "", path)  # file:///C:/arm.stl has a slash before its drive
     folder = Path(os.path.abspath(urdf)).parent
     if scheme in ("package", "model"):
         variables = (os.environ.get(name, "") for name in ("ROS_PACKAGE_PATH", "AMENT_PREFIX_PATH"))

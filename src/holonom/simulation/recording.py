@@ -19,7 +19,7 @@ import numpy as np
 from holonom.errors import InputError
 from holonom.formats import tables
 from holonom.formats.archives import blocks_of
-from holonom.formats.files import as_path, replacing
+from holonom.formats.files import as_path, is_closed_pipe, replacing
 from holonom.simulation import snapshots
 from holonom.simulation.driver import Driver
 from holonom.simulation.output_times import EvenTimes
@@ -64,7 +64,7 @@ class Recording:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._files.__exit__(kind, error, trace)
-        if self.streams and isinstance(error, OSError) and error.errno and not isinstance(error, BrokenPipeError):
+        if self.streams and isinstance(error, OSError) and error.errno and not is_closed_pipe(error):
             place = self.out or self.checkpoint
             raise InputError(
                 f"Can't write {place}: {error.strerror}. Free some space, or choose another place."

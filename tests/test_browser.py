@@ -21,9 +21,12 @@ from PIL import Image
 import holonom as hn
 
 HOSTILE = '</script><img src=x onerror="window.hacked=1"> $a_b$'
-# With no graphics card, a page that draws as often as it can takes all the cores.
+# With no graphics card, a page that draws as often as it can takes all the cores. Viser's notice is in the way.
 FEW_FRAMES = """
-window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 150);
+const sheet = new CSSStyleSheet();
+sheet.replaceSync("#webgl-software-rendering { display: none }");
+document.adoptedStyleSheets = [sheet];
+window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 100);
 window.cancelAnimationFrame = (id) => clearTimeout(id);
 """
 
@@ -94,8 +97,7 @@ class Session:
         self.field(label).press("Enter")
 
     def notices(self, text=""):
-        """Ours, and not viser's own about drawing without a graphics card."""
-        return self.page.locator("[role=alert]:not(#webgl-software-rendering)", has_text=text)
+        return self.page.get_by_role("alert").filter(has_text=text)
 
 
 @pytest.fixture(scope="module")
@@ -254,12 +256,14 @@ def test_a_paused_drag_stops_at_a_limit_and_a_refused_method_is_not_listed(live)
 
 
 @pytest.mark.parametrize(
-    ("keys", "message"), [({}, "The run stopped at t"), ({"limits": [-0.05, 0.05]}, "it has jammed")]
+    ("model", "message"),
+    [
+        (four_bar((0, 1), (1, 0.5), motion="t"), "past its travel"),
+        (rod_pendulum(motion="t", limits=[-1, 0.1]), "all but stands still"),
+    ],
+    ids=["a loop that locks", "a limit in the way"],
 )
-def test_a_jam_is_told_and_the_controls_still_work(live, keys, message):
-    model = four_bar((0, 1), (1, 0.5), motion="t")
-    for key, value in keys.items():
-        model.set(f"{list(model.joints)[2]}.{key}", value)
+def test_a_jam_is_told_and_the_controls_still_work(live, model, message):
     live.open(model)
     live.press("Play")
     live.notices(message).wait_for()

@@ -181,6 +181,22 @@ def test_a_robot_in_contact_shows_its_weight_and_can_be_lifted():
     assert player.look("t", forces=False).origins[0, 2] == pytest.approx(trunk[2] + 0.3, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("model", "settings", "sign"),
+    [
+        (rod_pendulum(motion="t", limits=[-1, 0.1]), {"method": "moreau-jean"}, "pivot was forced past its stop"),
+        (four_bar((0, 1), (1, 0.5), motion="t"), {"method": "xpbd"}, "joints have come apart"),
+    ],
+    ids=["a limit", "a loop"],
+)
+def test_a_jam_that_no_step_fails_on_is_seen(model, settings, sign):
+    player = Player(model, settings)
+    player.sim.advance(0.05)
+    assert player.watch.trouble() is None
+    player.sim.advance(1)
+    assert sign in player.watch.trouble()
+
+
 def test_notebooks_show_names_as_text_and_half_built_models():
     model = rod_pendulum()
     model.name = "<b>$\\bad{$"

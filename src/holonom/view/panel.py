@@ -20,6 +20,7 @@ _MOST_SLIDERS = 60
 # In a very narrow window the panel lies over the lower part of the picture, which therefore keeps to the upper part.
 _STYLE = """<style>
 .mantine-Slider-root + .mantine-NumberInput-root { display: none }
+.mantine-Slider-root { margin-bottom: 0.7em }
 @media (max-width: 36em) { #root { height: 40% } }
 </style>"""
 
@@ -54,6 +55,7 @@ class Panel:
 
     def describe(self, model: Model) -> None:
         """A field and a slider for each parameter that is a plain number, and the choice of a column."""
+        self._gui.set_panel_label(model.name)
         for handle in self._own:
             handle.remove()
         plain = [(name, x) for name, x in model.parameters.items() if isinstance(x, float)][:_MOST_SLIDERS]

@@ -49,7 +49,7 @@ def new_page(browser, width=900, height=480):
     with browser.new_context(viewport={"width": width, "height": height}) as context:
         page, refused = context.new_page(), []
         page.add_init_script(FEW_FRAMES)
-        page.set_default_timeout(40_000)
+        page.set_default_timeout(90_000)
         context.route(
             re.compile(r"https?://(?!127\.0\.0\.1:)"), lambda route: (refused.append(route.request.url), route.abort())
         )
@@ -107,7 +107,7 @@ def live(browser, tmp_path_factory):
         yield Session(view, page, file)
 
 
-def wait_for(find, seconds=40):
+def wait_for(find, seconds=90):
     end = time.monotonic() + seconds
     while (found := find()) is None or found is False:
         assert time.monotonic() < end

@@ -19,6 +19,7 @@ WORKLOADS = (
     "contact",
     "walkers",
     "terrain",
+    "meshes",
     "first_result",
 )
 

@@ -1,5 +1,7 @@
 """Round and finely meshed shapes in motion, against closed forms."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import trimesh
@@ -116,3 +118,16 @@ def test_dense_meshes_bounce_head_on(tmp_path):
     result = hn.simulate(model, 0.01, dt=1e-3)
     found = [result[f"{body}.v{axis}"][-1] for body in ("first", "second") for axis in "xyz"]
     assert found == pytest.approx([0.25, 0, 0, 0.75, 0, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", ["cylinder", "ellipsoid"])
+def test_the_height_after_a_bounce_has_its_slope(shape):
+    """From a drop h, it rises as e √(2 g h) s − g s² / 2, with s = t − √(2 h / g)."""
+    model, drop, end = model_on(FLOORS["box"], friction=0), 0.1, 0.2
+    model.set_contact(restitution=0.5)
+    keys = {"radius": 0.05, "length": 0.1, "rpy": LYING} if shape == "cylinder" else {"size": [0.2, 0.3, 0.1]}
+    model.add_body("part", mass=1, shape={"type": shape, **keys}, position=[0, 0, 0.05 + drop])
+    with pytest.warns(hn.HolonomWarning, match="no formula") if shape == "ellipsoid" else nullcontext():
+        slopes = hn.sensitivity(model, ["contact.restitution"], until=end, columns=["part.z"])
+    slope = slopes["part.z", "contact.restitution"][-1]
+    assert slope == pytest.approx(np.sqrt(2 * G * drop) * (end - np.sqrt(2 * drop / G)), rel=1e-4)

@@ -125,6 +125,25 @@ def levelled(*edit):
     return model
 
 
+def test_the_cone_of_the_manual_rolls_in_a_circle_about_its_tip():
+    """On its side, with its axis at the half angle α to the floor, its tip stays where it is."""
+    exec(blocks("docs/extending.md", "python")[2], {"__name__": "manual"})
+    radius, height = 0.1, 0.2
+    alpha = np.arctan2(radius, height)
+    model = hn.Model(gravity=[0, 0, -9.81])
+    model.set_contact(friction=1)
+    model.add_plane("floor", normal=[0, 0, 1])
+    base = height * np.array([-np.cos(alpha), 0, np.sin(alpha)])
+    state = {"position": base, "rpy": [0, np.pi / 2 + alpha, 0], "velocity": np.cross([4, 0, 0], base)}
+    shape = {"type": "cone", "radius": radius, "height": height}
+    model.add_body("cone", density=1000, shape=shape, angular_velocity=[4, 0, 0], **state)
+    result = hn.simulate(model, 1)
+    assert hn.check(model).masses["cone"] == pytest.approx(1000 * np.pi * radius**2 * height / 3)
+    turned = 4 * np.tan(alpha) * result["t"]
+    assert result["cone.x"] == pytest.approx(base[0] * np.cos(turned), abs=1e-7)
+    assert result["cone.z"] == pytest.approx(base[2], abs=1e-8)
+
+
 def test_a_sweep_sees_a_kind_that_is_defined_again():
     for edit, factor in (((), 1), (("-c.data", "-4 * c.data"), 2)):
         runs = hn.sweep(levelled(*edit), {"pull.stiffness": [1, 4]}, until=1)

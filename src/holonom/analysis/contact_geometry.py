@@ -174,7 +174,9 @@ def features_of(problem: ContactProblem, numbers: Geometry, i: int) -> Features:
         features = Features(base, tip, 0 if is_face else int(np.abs(normal).argmin()))
         if _agrees(numbers, features, point, normal, 1e-4 * c.length):
             return features
-    raise NotDifferentiable(f"{listing(problem.parts_of(i))} touch along an edge or a mesh")
+    raise NotDifferentiable(
+        f"{listing(problem.parts_of(i))} touch along an edge or a mesh, or on a curve with no formula"
+    )
 
 
 def _decoded(shape: int, feature: int) -> Feature:

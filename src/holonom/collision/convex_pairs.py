@@ -29,7 +29,7 @@ def _begin(s: Scene, size: float) -> None:
     c.size = size
     c.rounding = 1e-15 * (s.reach[a] + s.reach[b] + norm(load(s.frames, 12 * b)))
     c.radius = s.size[3 * b] + s.size[3 * b + 2] if s.kind[b] == ROUND else 0.0
-    c.touches.count = 0
+    c.touches.count = c.first.top = c.second.top = 0
 
 
 @kernel

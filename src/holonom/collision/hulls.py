@@ -118,8 +118,9 @@ def cell_directions() -> np.ndarray:
 
 
 def _summits(corners: np.ndarray) -> np.ndarray:
-    """The highest corner in each cell's direction."""
-    return np.concatenate([(ways @ corners.T).argmax(axis=1) for ways in np.split(cell_directions(), 6 * CELLS)])
+    """The highest corner in each cell's direction, once the hull is stretched to fill a cube."""
+    stretched = corners / np.ptp(corners, axis=0)
+    return np.concatenate([(ways @ stretched.T).argmax(axis=1) for ways in np.split(cell_directions(), 6 * CELLS)])
 
 
 def pack(polytopes: Sequence[Polytope]) -> Hulls:

@@ -73,9 +73,18 @@ def other_end(h: Hulls, spoke: int, corner: int) -> int:
 
 
 @kernel
-def _climb(h: Hulls, hull: int, way: Vec3) -> int:
-    """On a convex hull, a corner that has no higher neighbour is the highest."""
-    corner = load_index(h.summits, h.summit_start[hull] + _cell_of(way))
+def _climb(s: Scene, shape: int, way: Vec3) -> int:
+    """On a convex hull, a corner that has no higher neighbour is the highest.
+
+    The climb starts at the summit of the direction's cell, or where this pair's last one ended, if that is higher.
+    """
+    h, hull = s.hulls, s.hull[shape]
+    facet = s.convex.first if shape == s.pair.first else s.convex.second
+    half = load(s.size, 3 * shape)
+    cell = _cell_of((half[0] * way[0], half[1] * way[1], half[2] * way[2]))
+    corner, known = load_index(h.summits, h.summit_start[hull] + cell), h.corner_start[hull] + facet.top
+    if dot(way, load(h.corners, 3 * known)) > dot(way, load(h.corners, 3 * corner)):
+        corner = known
     height, last = dot(way, load(h.corners, 3 * corner)), -1
     while corner != last:
         last = corner
@@ -83,7 +92,8 @@ def _climb(h: Hulls, hull: int, way: Vec3) -> int:
             neighbour = other_end(h, np.int64(spoke), last)
             if dot(way, load(h.corners, 3 * neighbour)) > height:
                 corner, height = neighbour, dot(way, load(h.corners, 3 * neighbour))
-    return corner - h.corner_start[hull]
+    facet.top = corner - h.corner_start[hull]
+    return facet.top
 
 
 @kernel
@@ -93,7 +103,7 @@ def farthest(s: Scene, shape: int, way: Vec3) -> tuple[int, Vec3]:
     own_way = unrotated(frame, way)
     tips, best = _own_tips(s, shape, own_way), np.int64(0)
     if s.kind[shape] == FINE_HULL:
-        best = _climb(s.hulls, load_index(s.hull, shape), own_way)
+        best = _climb(s, shape, own_way)
     else:
         height = -np.inf
         for piece in range(piece_count(s, shape)):

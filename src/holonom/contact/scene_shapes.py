@@ -115,7 +115,8 @@ class ShapeMaker:
         hull, polytope = self.hull(geometry, lambda: self._mesh(owner, geometry))
         kind, corners = FINE_HULL if polytope.is_fine else HULL, polytope.corners
         reach = np.linalg.norm(corners, axis=1).max()
-        return SceneShape(kind, owner, frame, alg.ZERO, reach, np.ptp(corners, axis=0).min() / 4, hull)
+        halves = tuple((np.ptp(corners, axis=0) / 2).tolist())
+        return SceneShape(kind, owner, frame, halves, reach, min(halves) / 2, hull)
 
     def hull(self, key: Hashable, make: Callable[[], hulls.Polytope]) -> tuple[int, hulls.Polytope]:
         if key not in self._polytopes:

@@ -25,7 +25,7 @@ def capabilities() -> str:
             ", ".join(map(str, m.orders)),
             "yes" if m.adaptive else "",
             "yes" if m.solves_odes else "",
-            ", ".join(lacked_by(m)),
+            ", ".join(lacked_by(m)).replace("contact", "hard contact"),
         ]
         for m in METHODS.values()
     ]

@@ -26,6 +26,17 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
     assert names["sim"].t == 0.1
 
 
+def test_the_valve_train(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = (ROOT / "src/holonom/examples/valve-train.toml").read_text("utf-8")
+    assert all(table in model for block in blocks("docs/valve-train.md", "toml") for table in block.split("\n\n"))
+    exec("\n".join(blocks("docs/valve-train.md", "python")), names := {})
+    assert names["rest"]["seat.fy"] == pytest.approx(-180, rel=1e-3)
+    assert names["turn"]["guide.position"].max() == pytest.approx(7.9e-3, rel=1e-3)
+    assert names["floats"] == 7000
+    assert names["least_force"](7000) > 50
+
+
 def test_the_readme(capsys):
     exec(blocks("README.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("1.93333")

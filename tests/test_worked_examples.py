@@ -61,3 +61,11 @@ def test_foot_forces(script, tmp_path):
     assert np.mean(fl + fr + rl + rr) == pytest.approx(9.2 * 9.81, rel=0.05)
     assert np.mean((fl + rr > 0) != (fr + rl > 0)) > 0.8  # the diagonal pairs take turns
     assert (tmp_path / "foot-forces.png").stat().st_size > 10_000
+
+
+def test_valve_float(script):
+    """A rigid valve would press on the tip of the nose with the spring's force, less m ω² times 18.7 mm/rad²."""
+    names = script("valve-float")
+    rigid = 180 + 25 * 7.9 - 0.12 * 0.0187 * (names["speeds"] * np.pi / 60) ** 2
+    assert names["floats"] == 7000
+    assert (names["least"] <= np.maximum(rigid, 0)).all()

@@ -1,6 +1,7 @@
 """Static equilibrium, its stability, and the efforts that hold a pose."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import casadi as ca
 import numpy as np
@@ -11,10 +12,12 @@ from holonom.analysis.holding import Holding
 from holonom.analysis.load_steps import LoadSteps
 from holonom.analysis.pose import Pose
 from holonom.analysis.resting import bounds_of, resting_pose
+from holonom.analysis.settling import about_friction, settle, share_before_contact
 from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
 from holonom.analysis.steady_states import SteadyStates
 from holonom.analysis.structures import rigid_pose
 from holonom.assembly.model import assemble_model
+from holonom.contact.compliant import pressed_together
 from holonom.contact.problem import touching
 from holonom.equations.bending import bend_stages, bend_warnings
 from holonom.errors import InputError, SimulationError, tell
@@ -52,8 +55,8 @@ def equilibrium(
 
 
 def _search(model: Model, held: Sequence[str], nearest: bool) -> Pose:
-    statics = _Statics(Freedoms(model), held)
-    y = statics.solve(nearest)
+    statics = _Statics(Freedoms(model, with_contact=True), held)
+    y = settle(statics.freedoms, statics.solve, nearest) if statics.freedoms.contact else statics.solve(nearest)
     notes = _check_rest(statics.freedoms.assembled, y)
     pose = statics.pose(y)
     pose.notes += notes
@@ -65,6 +68,11 @@ def _step_the_load(model: Model, held: Sequence[str], nearest: bool) -> Pose:
     bounds = bounds_of(assembled, held)
     search = LoadSteps(assembled, bounds)
     y, stability = search.solve(nearest)
+    if names := pressed_together(assembled, y):
+        raise InputError(
+            f"equilibrium: {listing(names)} would touch, and in a model with beams contact is not part of it. "
+            "Hold them with joints, or simulate with damping until they rest."
+        )
     notes = _check_rest(assembled, y)
     pose = resting_pose(assembled, y, bounds, search.pushes)
     pose.stability = stability
@@ -78,8 +86,8 @@ def _check_rest(assembled: AssembledModel, y: np.ndarray) -> list[str]:
     """Refuse a pose that the model can't take, and return notes on one that it can."""
     if names := touching(assembled, y, stops=False):
         raise InputError(
-            f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it. "
-            "Hold them with joints, or simulate with damping until they rest."
+            f"equilibrium: {listing(names)} would touch or pass through each other, and contact is not part of it "
+            "unless it has a stiffness. Give it one, hold them with joints, or simulate with damping until they rest."
         )
     if fault := fault_at(assembled.manifold, y):
         raise SimulationError(f"No equilibrium was found. Where the forces balance, {fault}")
@@ -113,15 +121,15 @@ class _Statics:
         self.force_slopes = freedoms.function([s.slopes(total)], multipliers, pushes)
         self.states = SteadyStates(freedoms, total, multipliers, pushes) if freedoms.model.states else None
 
-    def solve(self, nearest: bool) -> np.ndarray:
+    def solve(self, nearest: bool, start: np.ndarray | None = None, most_steps: int = _MOST_STEPS) -> np.ndarray:
         freedoms, cartesian = self.freedoms, self.freedoms.assembled.cartesian
-        at_rest = freedoms.start.copy()
+        at_rest = (freedoms.start if start is None else start).copy()
         at_rest[freedoms.state.speeds] = 0.0
         y = self._closed(at_rest)
         if y is None:
             raise InputError("equilibrium: the start can't be brought within the limits. Give the joints a position.")
         radius = 0.3  # of the trust region, in typical moves
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             free, pull, spring = self._reduced(y)
             size = freedoms.size(free @ pull)
             if size <= 1e-13 * self.scale and not (self.states and self.states.unsteady):
@@ -137,6 +145,9 @@ class _Statics:
             move = free @ step
             turn = np.abs(move[cartesian.weights.spins]).max(initial=1e-9)
             share = min(1.0, 0.3 / turn, radius / (freedoms.size(move) + 1e-300))
+            if freedoms.contact:
+                close = partial(Holding(freedoms, self.measure, self.active).close, values=self.values)
+                share *= share_before_contact(freedoms, y, share * move, close, self.terms)
             guess = freedoms.moved(y, share * move)
             was_active = self.active.copy()
             trial = self._closed(guess)
@@ -169,11 +180,14 @@ class _Statics:
         return least(spring, pull, 1e-14) if spring.any() else pull, np.zeros(0)
 
     def pose(self, y: np.ndarray) -> Pose:
-        pose = resting_pose(self.freedoms.assembled, y, self.bounds, self.pushes)
+        compliance = self.freedoms.system.extras.compliance
+        pose = resting_pose(self.freedoms.assembled, y, self.bounds, self.pushes, compliance)
         if self.states and self.states.counting:
             meters = listing(self.states.counting)
             pose.notes.append(f"These states act on nothing and never rest, so they keep their starts: {meters}.")
         pose.stability = self._stability()
+        if self.freedoms.contact:
+            pose.notes += about_friction(self.freedoms, y, pose.stability == "unstable")
         if self.is_singular:
             paths = listing(parts_at_fault(self.freedoms, 0.0, y))
             pose.notes.append(f"The force of {paths} has no finite slope in this pose, so the stability leaves it out.")

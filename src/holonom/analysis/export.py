@@ -13,6 +13,7 @@ from holonom.equations.joint_space import JointSpace
 from holonom.equations.state import indices
 from holonom.equations.tree import Tree
 from holonom.errors import InputError, tell
+from holonom.model.compliance import has_compliance
 from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model, require_model
 from holonom.model.validation import contact_needs
@@ -47,6 +48,10 @@ def to_casadi(model: Model, inputs: Sequence[str] = (), outputs: Sequence[str] =
     check_drivable("inputs", model.joints, joints)
     if needs := contact_needs(model):
         raise InputError(f"Smooth equations can't hold {listing(needs)}. Remove those from a copy, and export that.")
+    if has_compliance(model):
+        raise InputError(
+            "contact: compliant contact is found by collision, and has no formula. Export a copy without it."
+        )
     if limited := [name for name, joint in model.joints.items() if joint.has_limits()]:
         notes.append(
             f"The limits of {listing(limited)} are not in the equations. Give them to the optimiser as bounds."

@@ -7,9 +7,12 @@ from typing import NamedTuple, TypeAlias
 import casadi as ca
 import numpy as np
 
+from holonom.analysis.linear_contact import LinearContact
 from holonom.assembly.model import assemble_model
 from holonom.codegen.symbols import Symbol
+from holonom.contact.compliant import compliance_of
 from holonom.equations.control_laws import trace_law
+from holonom.equations.state import Extras
 from holonom.errors import InputError
 from holonom.linalg.dense import independent_rows
 from holonom.model.columns import find_column, is_kinematic
@@ -35,16 +38,19 @@ class Split(NamedTuple):
 class Freedoms:
     """In Cartesian coordinates. Moves are measured in typical ones: a part's size, or a radian."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, with_contact: bool = False, varied: Sequence[str] = ()) -> None:
+        """`with_contact`, the forces include compliant contact, with its slopes by the `varied` parameters too."""
         self.assembled = assembled = assemble_model(model)
         self.model = assembled.model
         self.start = assembled.start
         self.unit = assembled.cartesian.weights.unit  # a typical move along each speed
         if len(self.unit) > MOST_SPEEDS:
             raise InputError(f"This takes models of up to {MOST_SPEEDS} speeds, and {model.name} has {len(self.unit)}.")
-        self.system = system = System(assembled, "unrolled")
+        compliance = compliance_of(assembled) if with_contact else None
+        self.system = system = System(assembled, "unrolled", Extras(compliance=compliance))
         self.state = system.equations.state
         self.s = Symbolic(system.equations, system.parameters)
+        self.contact = LinearContact(system, self.s, compliance, varied) if compliance else None
         self.inputs = system.equations.inputs.copy()
         self.active = assembled.redundancy.mask > 0  # the rows that repeat no others
         self.holonomic = system.equations.numbering.holonomic
@@ -57,6 +63,11 @@ class Freedoms:
     def function(self, values: Sequence[Symbol], *extra: Symbol) -> Numeric:
         """Expressions as a NumPy function of t, y and the `extra` symbols. Columns come back as matrices too."""
         s = self.s
+        if (contact := self.contact) and contact.enters(values):
+            linear = ca.Function("f", [s.t, s.y, s.inputs, s.p, contact.symbols, *extra], list(values), {"cse": True})
+            return lambda t, y, *more: [
+                x.full() for x in linear.call([t, y, self.inputs, self.system.values, contact.numbers(y), *more])
+            ]
         graph = ca.Function("f", [s.t, s.y, s.inputs, s.p, *extra], list(values), {"cse": True})
         return lambda t, y, *more: [x.full() for x in graph.call([t, y, self.inputs, self.system.values, *more])]
 

@@ -16,6 +16,7 @@ from holonom.analysis.singular_slopes import is_absurd, parts_at_fault
 from holonom.assembly.model import assemble_model
 from holonom.codegen.program import column
 from holonom.codegen.symbols import Symbol
+from holonom.contact.compliant import pressed_together
 from holonom.contact.problem import touching
 from holonom.errors import InputError, tell
 from holonom.model.columns import find_column
@@ -55,7 +56,8 @@ def linearize(
     linear = None
     if count or (request.model.beams and speeds > _MOST_IN_FULL):
         assembled = assemble_model(request.model)
-        if not (cause := why_not_in_modes(assembled, request.outputs)):
+        cause = "its compliant contact is closed" if pressed_together(assembled, assembled.start) else ""
+        if not (cause := cause or why_not_in_modes(assembled, request.outputs)):
             linear = _in_lowest_modes(assembled, request, count)
         elif count or speeds > MOST_SPEEDS:
             remedy = "Leave modes out." if speeds <= MOST_SPEEDS else f"With up to {MOST_SPEEDS} speeds it needs none."
@@ -130,7 +132,10 @@ class Linearization:
     def __init__(self, model: Model, inputs: Sequence[str], outputs: Sequence[str] | None, about: Pose | None) -> None:
         model, sources, self.outputs, efforts, self.notes = _request(model, inputs, outputs, about)
         self.inputs = list(sources)
-        self.freedoms = freedoms = Freedoms(model)
+        parameters = [x for name, x in sources.items() if name != f"{x}.effort"]
+        self.freedoms = freedoms = Freedoms(model, with_contact=True, varied=parameters)
+        if freedoms.contact and len(freedoms.contact.compliance.depths(freedoms.start)):
+            self.notes.append("The slopes of compliant contact are central differences, good to about six digits.")
         freedoms.set_efforts(efforts)
         self.notes += _check_smooth(freedoms.assembled)
         if open_ended := freedoms.system.not_unique(tuple(self.outputs)):

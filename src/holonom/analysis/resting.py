@@ -7,8 +7,9 @@ import numpy as np
 
 from holonom.analysis.pose import Pose
 from holonom.equations.cartesian import Cartesian
-from holonom.equations.state import WITH_CONTACT
-from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
+from holonom.equations.compliance import Compliance
+from holonom.equations.state import Extras
+from holonom.model.columns import all_columns, contact_columns, find_column, is_reaction, main_positions
 from holonom.system.assembled import AssembledModel
 from holonom.system.redundancy import not_unique
 
@@ -34,12 +35,22 @@ def bounds_of(assembled: AssembledModel, held: Sequence[str]) -> list[Bound]:
     return bounds
 
 
-def resting_pose(assembled: AssembledModel, y: np.ndarray, bounds: Sequence[Bound], pushes: np.ndarray) -> Pose:
+def resting_pose(
+    assembled: AssembledModel,
+    y: np.ndarray,
+    bounds: Sequence[Bound],
+    pushes: np.ndarray,
+    compliance: Compliance | None = None,
+) -> Pose:
     """The columns come from the equations that take the forces of stops as inputs."""
     model = assembled.model
-    names = all_columns(model)
-    equations = Cartesian.of(assembled.mechanism, assembled.cartesian.weights, WITH_CONTACT)
+    names = all_columns(model) + (contact_columns(model) if compliance else [])
+    equations = Cartesian.of(
+        assembled.mechanism, assembled.cartesian.weights, Extras(contact=True, compliance=compliance)
+    )
     layout = equations.layout
+    if compliance:
+        compliance.gaps(0.0, y, equations.inputs[layout.pair_columns.index :])
     for bound, push in zip(bounds, pushes, strict=True):
         if bound.sign:
             equations.inputs[layout.stop_forces.index + 3 * bound.stop] = push * bound.sign

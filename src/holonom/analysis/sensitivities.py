@@ -13,6 +13,7 @@ from holonom.assembly.starts import Starts, find_starts
 from holonom.errors import InputError, NoColumn, tell
 from holonom.methods.stepper import StepSettings
 from holonom.model.columns import all_columns, find_column, is_kinematic
+from holonom.model.compliance import has_compliance
 from holonom.model.controllers import as_names
 from holonom.model.model import Model, require_model
 from holonom.model.validation import contact_needs, validate
@@ -113,6 +114,8 @@ class Derivatives:
             self._give_up("a controller is sampled, or called in Python")
         elif model.beams:
             self._give_up(f"beams are stiff. The runs have a tol of {BEAM_TOL:g}")
+        elif has_compliance(model):
+            self._give_up("the model has compliant contact")
         elif choice.cartesian_operations(self.assembled.cartesian) > _MOST_OPERATIONS:
             self._give_up("the model is too large to unroll")
 

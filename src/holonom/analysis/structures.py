@@ -4,6 +4,7 @@ from holonom.analysis.pose import Pose
 from holonom.assembly.model import assemble_model
 from holonom.contact.problem import touching
 from holonom.model.columns import all_columns, find_column, is_reaction, main_positions
+from holonom.model.compliance import has_compliance
 from holonom.model.model import Model
 from holonom.system.redundancy import not_unique
 
@@ -12,7 +13,7 @@ _FEWEST_NODES = 100  # for fewer, the dense search is quick
 
 def rigid_pose(model: Model) -> Pose | None:
     """The start with its reactions, if the model is large, has no freedom, and meets no stop or shape."""
-    if len(model.bodies) + len(model.particles) < _FEWEST_NODES:
+    if len(model.bodies) + len(model.particles) < _FEWEST_NODES or has_compliance(model):
         return None
     assembled = assemble_model(model)
     y = assembled.start.copy()

@@ -200,7 +200,7 @@ class Plan:
 
     def _can_share(self) -> bool:
         system, model = self.system, self.model
-        if not self.settings.method.needs_only_flow or not system.unrolled:
+        if not self.settings.method.needs_only_flow or not system.unrolled or system.extras.compliance:
             return False
         if len(system.assembled.mechanism.inline) < len(model.controllers):
             return False

@@ -67,6 +67,9 @@ class Prepared:
             begin.forget = stepper.forget
             if stepper.contacts.search.scene.left_out.find:
                 begin.leave_out = StartingOverlaps(code=compiled(leave_out_at), contacts=stepper.contacts)
+        if compliance := system.extras.compliance:
+            self.notes = list(dict.fromkeys(self.notes + compliance.notes))
+            self.warnings = list(dict.fromkeys(self.warnings + compliance.warnings))
         if self.driver.switches is not None:
             begin.start_switches = compiled(start_switches)
         self.variation = Variation(system, settings.method, self.driver, [begin], list(names))

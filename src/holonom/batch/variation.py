@@ -11,7 +11,7 @@ from holonom.codegen.program import Call, Place, column, evaluate
 from holonom.codegen.structs import Floats, Function, Ints, Struct, invoke
 from holonom.codegen.symbols import Scalar, is_number
 from holonom.collision.records import Scene
-from holonom.contact.varying import Formulas, coefficients, laid_out_by
+from holonom.contact.varying import Formulas, coefficients, frictions_of, laid_out_by
 from holonom.methods.catalogue import lacked_by
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.method import Feature, Method
@@ -66,7 +66,9 @@ class Variation:
         if Feature.ARMATURE in lacked_by(method):
             fixed += [element.data.get("armature", 0.0) for element in mechanism.elements]
         stepper, after = driver.stepper, []
-        if names and isinstance(stepper, ContactStepper):
+        if names and system.extras.compliance:
+            fixed += laid_out_by(mechanism, system.assembled.slender) + frictions_of(mechanism)
+        elif names and isinstance(stepper, ContactStepper):
             fixed += laid_out_by(mechanism, system.assembled.slender)
         if names and isinstance(stepper, ContactStepper) and self._keeps(fixed):
             others, bounces = coefficients(stepper.problem, mechanism)

@@ -34,6 +34,7 @@ from holonom.collision.vectors import load_index
 # A corner counts against a side that one of its own sides is about to lie flat on, to within these angles in rad.
 _TILT, _TILT_IN_OVERLAP = 0.05, 0.3
 _OVERHANG = 0.05  # of its depth: how far a corner may lie beyond a side's end, so that flush shapes find each other
+_NEARLY_INSIDE = 0.25  # of its depth: how far outside a shape a point may lie that overlaps with it
 _ROUNDING = 1e-7  # of the polygon's size
 
 Side = tuple[int, int]  # a shape, and a node or a piece of its tree
@@ -79,6 +80,18 @@ def _looks_at(facing: complex, spread: float, between: complex, radius: float) -
 
 
 @kernel
+def _may_overlap(s: Scene, a: int, b: int, pose: Pose2, between: complex, radius: float) -> bool:
+    """Whether each node comes as near to the other shape's bounding circle as `_is_overlap` asks."""
+    o = s.outlines
+    trees, first, second = o.trees, o.root[s.pair.first], o.root[s.pair.second]
+    allowed = _NEARLY_INSIDE * (length2(between) + radius)
+    a_outside = length2(pose[0] + pose[1] * trees.center[a] - trees.center[second]) - trees.radius[second]
+    b_outside = length2(pose[0] + pose[1] * trees.center[first] - trees.center[b]) - trees.radius[first]
+    b_may_be_in = not o.is_solid[s.pair.first] or b_outside - trees.radius[b] <= allowed
+    return a_outside - trees.radius[a] <= allowed and b_may_be_in
+
+
+@kernel
 def _may_touch(s: Scene, a: int, b: int, pose: Pose2) -> bool:
     """Whether pieces below a node of the first shape and one of the second could have a common normal."""
     o = s.outlines
@@ -93,7 +106,7 @@ def _may_touch(s: Scene, a: int, b: int, pose: Pose2) -> bool:
     if length2(between) - radius > _farthest(s):
         # Only an overlap could count.
         lies_ahead = dot2(facing, between) - trees.spread[a] * length2(between) > radius
-        if lies_ahead or (s.kind[s.pair.first] != PLANE and length2(between) - radius > s.reach[s.pair.second]):
+        if lies_ahead or (s.kind[s.pair.first] != PLANE and not _may_overlap(s, a, b, pose, between, radius)):
             return False
     from_a = _looks_at(facing, trees.spread[a] + (0.0 if a_is_smooth else _OVERHANG), between, radius)
     from_b = _looks_at(trees.facing[b], trees.spread[b] + (0.0 if b_is_smooth else _OVERHANG), between, radius)
@@ -113,7 +126,7 @@ def _is_overlap(s: Scene, tip: Side, base: Side, pose: Pose2, x: complex, foot: 
     trees = o.trees
     if depth < _tolerance(s) or s.kind[base[0]] == PLANE:
         return True
-    allowed = 0.25 * depth if o.is_solid[tip[0]] and o.is_solid[base[0]] else -0.05 * depth
+    allowed = _NEARLY_INSIDE * depth if o.is_solid[tip[0]] and o.is_solid[base[0]] else -0.05 * depth
     if o.is_solid[base[0]] and nearest_piece(o, base[0], x, 0j, ANY_WAY)[1] > allowed:
         return False
     foot_in_tip = (foot - pose[0]) * pose[1].conjugate()

@@ -49,15 +49,15 @@ def make_forces(equations: Cartesian, owners: Sequence[str]) -> Forces:
 
 
 @kernel
-def _add_to_pairs(forces: Forces, rows: Rows, scene: Scene, i: int, force: Vec3, out: Floats) -> None:
-    """`force` is that of contact i on its second shape, along its own axes."""
-    first = scene.owner[scene.points.first[i - rows.stops]]
-    second = scene.owner[scene.points.second[i - rows.stops]]
+def add_to_pairs(forces: Forces, scene: Scene, point: int, force: Vec3, normal: float, out: Floats) -> None:
+    """`force` is that on the point's second shape, in the world, and `normal` is its part along the normal."""
+    first = scene.owner[scene.points.first[point]]
+    second = scene.owner[scene.points.second[point]]
     for k in range(forces.listed_start[second], forces.listed_start[second + 1]):
         if forces.listed_partner[k] == first:
             at = forces.of_pairs + _PAIR_SIZE * forces.listed_pair[k]
-            store(out, at, add_scaled(load(out, at), forces.listed_sign[k], in_world(rows, i, force)))
-            out[at + _NORMAL] += force[0]
+            store(out, at, add_scaled(load(out, at), forces.listed_sign[k], force))
+            out[at + _NORMAL] += normal
 
 
 @kernel
@@ -78,4 +78,4 @@ def write_forces(forces: Forces, rows: Rows, scene: Scene, out: Floats) -> None:
                 at = forces.of_planes + 3 * shape
                 store(out, at, add_scaled(load(out, at), 1.0, in_world(rows, i, force)))
             if has_pairs:
-                _add_to_pairs(forces, rows, scene, i, force, out)
+                add_to_pairs(forces, scene, i - rows.stops, in_world(rows, i, force), force[0], out)

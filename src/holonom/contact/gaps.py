@@ -3,10 +3,12 @@
 import numpy as np
 
 from holonom.codegen.kernels import call, compiled, kernel
-from holonom.codegen.program import Call, Place
+from holonom.codegen.lowering import Compiled
+from holonom.codegen.program import Call, Place, Stage
 from holonom.codegen.structs import Floats, Function
-from holonom.collision.records import NO_CONTACT
+from holonom.collision.records import NO_CONTACT, Scene
 from holonom.contact.contacts import Contacts
+from holonom.contact.nodes import Nodes
 from holonom.contact.pair_rules import rules_record
 from holonom.contact.response import Response, read_speeds
 from holonom.contact.rows import make_rows
@@ -30,26 +32,37 @@ class Gap(Function):
 
 def make_gaps(system: System, contacts: Contacts, shapes: SceneBuilder) -> Function:
     """Called with a state and `Forces.inputs`, it writes each named pair's gap there."""
-    stages = []
-    for k, pair in enumerate(system.model.named_pairs.values()):
+    return system.bind(gap_stages(contacts.response, shapes, contacts.forces.of_pairs))
+
+
+def gap_stages(response: Response, shapes: SceneBuilder, start: int) -> list[Stage]:
+    """They write each gap among its pair's columns, which lie in `out` from `start` on."""
+    stages: list[Stage] = []
+    for k, pair in enumerate(shapes.model.named_pairs.values()):
         first, second = sorted(shapes.names.index(name) for name in pair.between)
-        search = _search_between(system, contacts, shapes, first, second)
-        gap = Gap(code=compiled(measure_gap), response=contacts.response, search=search)
-        gap.least_margin = _LEAST_MARGIN * contacts.length
-        place = contacts.forces.of_pairs + len(PAIR_COLUMNS) * k + PAIR_COLUMNS.index("gap")
+        gap = Gap(code=compiled(measure_gap), response=response)
+        gap.search = _search_between(response.nodes, shapes, first, second)
+        gap.least_margin = _LEAST_MARGIN * shapes.mechanism.length
+        place = start + len(PAIR_COLUMNS) * k + PAIR_COLUMNS.index("gap")
         stages.append(Call(gap, Place("y", 0), Place("out", place)))
-    return system.bind(stages)
+    return stages
 
 
-def _search_between(system: System, contacts: Contacts, shapes: SceneBuilder, first: int, second: int) -> Search:
-    builder = SceneBuilder(system.assembled.mechanism, (first, second), shapes.surface_maker)
+def search_for_points(nodes: Nodes, scene: Scene) -> Search:
+    """One that has no stops."""
+    no_stops = Compiled([]).bind(np.zeros(0), np.zeros(0))
+    return make_search(make_rows(nodes, [], scene.points.capacity), scene, no_stops)
+
+
+def _search_between(nodes: Nodes, shapes: SceneBuilder, first: int, second: int) -> Search:
+    builder = SceneBuilder(shapes.mechanism, (first, second), shapes.surface_maker)
     scene = builder.build(most_listed=0)
     scene.cluster = scene.owner.copy()
     other_planes = set(range(builder.count, scene.owners)) - {second}
     others = [(node, plane) for node in (first, second) for plane in other_planes]
     scene.rules = rules_record(dict.fromkeys(others, (NO_CONTACT, 0.0)), scene.owners)
     scene.shape_rules = rules_record({}, scene.shapes)
-    return make_search(make_rows(contacts.rows.nodes, [], scene.points.capacity), scene, system.no_columns)
+    return search_for_points(nodes, scene)
 
 
 @kernel

@@ -9,13 +9,16 @@ from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PairRules
 from holonom.contact.colliders import Collider
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
+from holonom.model.compliance import is_all_compliant, listed_laws
 from holonom.model.model import Model
 from holonom.model.parts import Pair
 from holonom.parts.element import GROUND_INDEX
 
 
-def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[int], welds: Components) -> PairRules:
-    """`names` are those of the owners, and `shaped` holds the nodes that have shapes."""
+def pair_rules(
+    mechanism: Mechanism, names: Sequence[str], shaped: Collection[int], welds: Components, compliant: bool
+) -> PairRules:
+    """`names` are those of the owners, and `shaped` holds the nodes that have shapes. See `SceneBuilder.build`."""
     rules = dict.fromkeys(_joined_pairs(mechanism, shaped, welds), (NO_CONTACT, 0.0))
     index = {name: i for i, name in enumerate(names)}
     contact = mechanism.model.contact
@@ -29,11 +32,17 @@ def pair_rules(mechanism: Mechanism, names: Sequence[str], shaped: Collection[in
         friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
         exempt = (a, b) in rules and "collide" not in pair.model_fields_set
         rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
+    listed = {tuple(sorted(index[name] for name in owners)) for owners in listed_laws(mechanism.model)}
+    if not compliant:
+        rules |= dict.fromkeys(listed, (NO_CONTACT, 0.0))
+    elif not is_all_compliant(mechanism.model):
+        owners = [*sorted(shaped), *range(mechanism.node_count, len(names))]
+        rules |= {pair: (NO_CONTACT, 0.0) for pair in itertools.combinations(owners, 2) if pair not in listed}
     return rules_record(rules, len(names))
 
 
 def shape_rules(
-    mechanism: Mechanism, names: Sequence[str], colliders: Sequence[Collider], owners: PairRules
+    mechanism: Mechanism, names: Sequence[str], colliders: Sequence[Collider], owners: PairRules, compliant: bool
 ) -> PairRules:
     """Those of the pairs that name their shapes. What such a pair doesn't state is as in the rule of its `owners`."""
     model, rules = mechanism.model, dict[tuple[int, int], tuple[float, float]]()
@@ -45,7 +54,10 @@ def shape_rules(
         pieces.setdefault((names[collider.node], collider.place), []).append(shape)
     index = {name: i for i, name in enumerate(names)}
     inherited = {owners.key[k]: (owners.friction[k], owners.restitution[k]) for k in range(owners.count)}
+    listed = listed_laws(model)
     for sides, pair in pairs.items():
+        if compliant != (is_all_compliant(model) or frozenset(pair.between) in listed):
+            continue
         lower, higher = sorted(index[name] for name in pair.between)
         friction, restitution = inherited.get(lower * len(names) + higher, (FROM_SHAPES, FROM_SHAPES))
         if friction == NO_CONTACT and "collide" not in pair.model_fields_set:

@@ -21,6 +21,7 @@ from holonom.contact.search import make_search
 from holonom.contact.solver import make_solver
 from holonom.equations import stepping
 from holonom.equations.state import WITH_CONTACT
+from holonom.model.compliance import is_all_compliant
 from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX, Element, StopSetting
 from holonom.system.assembled import AssembledModel
@@ -83,7 +84,8 @@ class ContactProblem:
     def __init__(self, system: System, facets: int = 0, solves: bool = True) -> None:
         equations, mechanism = system.cartesian, system.assembled.mechanism
         self.system = system
-        self.shapes: SceneBuilder = system.kept("shapes", lambda: SceneBuilder(mechanism))
+        only = (GROUND_INDEX,) if is_all_compliant(system.model) else ()  # the ground has just the planes
+        self.shapes: SceneBuilder = system.kept("shapes", lambda: SceneBuilder(mechanism, only))
         fixed = self.shapes.fixed_nodes()
         stops = [
             _joint_stop(element, setting, fixed) for element in mechanism.elements for setting in element.stop_settings

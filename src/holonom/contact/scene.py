@@ -77,8 +77,11 @@ class SceneBuilder:
             radii[shape.owner] = max(radii[shape.owner], radius)
         return radii
 
-    def build(self, most_listed: int = MOST_LISTED) -> Scene:
-        """With more shapes than `most_listed` it uses the grid, which reads the clusters and rules at each search."""
+    def build(self, most_listed: int = MOST_LISTED, compliant: bool = False) -> Scene:
+        """With more shapes than `most_listed` it uses the grid, which reads the clusters and rules at each search.
+
+        Only its hard pairs collide, or only its `compliant` ones.
+        """
         count, planes = len(self.shapes), len(self.model.planes)
         scene = Scene(flat=self.mechanism.flat, shapes=count, planes=planes, owners=len(self.names))
         scene.points = _points(64 + 40 * count)
@@ -94,8 +97,9 @@ class SceneBuilder:
         scene.friction, scene.restitution = np.array(materials_of(self.model, self.colliders, self.mechanism.number)).T
         scene.frames = scene.local.copy()
         scene.margin = np.zeros(len(scene.kind))
-        scene.rules = pair_rules(self.mechanism, self.names, set(scene.owner[planes:count].tolist()), self.welds)
-        scene.shape_rules = shape_rules(self.mechanism, self.names, self.colliders, scene.rules)
+        shaped = set(scene.owner[planes:count].tolist())
+        scene.rules = pair_rules(self.mechanism, self.names, shaped, self.welds, compliant)
+        scene.shape_rules = shape_rules(self.mechanism, self.names, self.colliders, scene.rules, compliant)
         scene.grid = _grid(count, scene.reach[planes:count])
         self.surface_maker.equip(scene)
         scene.outlines = outlines_of(scene, self.colliders)

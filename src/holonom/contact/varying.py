@@ -11,6 +11,7 @@ from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.problem import ContactProblem
 from holonom.equations.mechanism import Mechanism
 from holonom.linalg import algebra as alg
+from holonom.model.compliance import is_all_compliant
 from holonom.parts.element import Datum
 from holonom.parts.record import Part, rules_of
 
@@ -32,6 +33,14 @@ def laid_out_by(mechanism: Mechanism, slender: Sequence[int]) -> list[Scalar]:
     # The seams between fixed shapes are found where those stand.
     found += [tuple(e.data.values()) for e in mechanism.elements if e.is_joint and e.joint.welds]
     return list(_flat(tuple(found)))
+
+
+def frictions_of(mechanism: Mechanism) -> list[Scalar]:
+    """Of the shapes and the pairs. Compliant contact is set up anew when one of them changes."""
+    model, value = mechanism.model, mechanism.value
+    materials = materials_of(model, colliders_of(mechanism, value), value)
+    pairs = [pair for pair in (model.contact.pairs if model.contact else ()) if pair.friction is not None]
+    return [material.friction for material in materials] + [value(pair.friction) for pair in pairs]
 
 
 def _stated_numbers(part: Part) -> list[Datum]:
@@ -61,7 +70,7 @@ def coefficients(problem: ContactProblem, mechanism: Mechanism) -> tuple[list[Fo
         others.append((bearings.per_load, {k: stop.bound_per_load for k, stop in enumerate(loaded)}))
     bounces: list[Formulas] = [(rows.restitution, {i: stop.restitution for i, stop in enumerate(stops)})]
     others.append((rows.nodes.inverse_mass, _inverse_masses(problem, mechanism)))
-    if not scene.shapes:
+    if not scene.shapes or is_all_compliant(model):
         return others, bounces
     materials = materials_of(model, colliders_of(mechanism, mechanism.value), mechanism.value)
     others.append((scene.friction, {i: material.friction for i, material in enumerate(materials)}))

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from holonom.codegen.program import Place, Stage, Store
+from holonom.equations import compliant_stages
 from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import Group, make_groups
 from holonom.equations.layout import Layout
@@ -87,6 +88,7 @@ class Cartesian(Formulation):
 
     def _solve(self, baumgarte: bool) -> list[Stage]:
         stages = [stage for group in self.groups for stage in self._sides(group, baumgarte)]
+        stages += compliant_stages.adding_forces(self.layout, self.x)
         return stages + self.saddle.factor() + self.saddle.solve(self.x) + self.free_accelerations()
 
     def carried_forces(self) -> list[Stage]:

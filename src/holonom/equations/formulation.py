@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from holonom.codegen.program import Place, Stage, Store, each, largest
+from holonom.equations import compliant_stages
 from holonom.equations.groups import Group
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
@@ -92,7 +93,9 @@ class Formulation(ABC):
 
     def accelerations(self, baumgarte: bool = False) -> list[Stage]:
         """Solve the equations, and leave the power of drives and of dampers at `power`."""
-        return self.frames + each(2, lambda: 0.0, self.power) + self._solve(baumgarte) + self.row_power(self.power)
+        stages = self.frames + compliant_stages.finding(self.layout) + each(2, lambda: 0.0, self.power)
+        stages += compliant_stages.adding_loss(self.layout, self.power + 1)
+        return stages + self._solve(baumgarte) + self.row_power(self.power)
 
     def row_power(self, place: Place) -> list[Stage]:
         """Add the power of the rows, with the multipliers of the last solve."""

@@ -14,7 +14,7 @@ import numpy as np
 from holonom.codegen.inlining import View
 from holonom.codegen.program import Memory, Place, Recursion, Stage, each
 from holonom.codegen.symbols import Scalar
-from holonom.equations import recursions
+from holonom.equations import compliant_stages, recursions
 from holonom.equations.formulation import Formulation, normalized, turned_by
 from holonom.equations.groups import make_groups
 from holonom.equations.kinematics import REST, Motion, Spatial, plus
@@ -129,7 +129,7 @@ class JointSpace(Formulation):
         return [*self.frames, *self._all_sides(False), Recursion(self._fill_matrices), Recursion(self._fill_sides)]
 
     def _all_sides(self, baumgarte: bool) -> list[Stage]:
-        stages = each(self._speeds, lambda: 0.0, self.x)
+        stages = each(self._speeds, lambda: 0.0, self.x) + compliant_stages.adding_forces(self.layout, self.x)
         return stages + [stage for group in self.parts for stage in self._sides(group, baumgarte)]
 
     def _solve(self, baumgarte: bool) -> list[Stage]:

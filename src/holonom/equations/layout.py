@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from holonom.codegen.program import Allocator, Place
+from holonom.equations.compliance import BLOCK_SIZE, FIRST_FORCE
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.state import NO_EXTRAS, Extras, StateLayout
 from holonom.linalg.pattern import offsets
@@ -52,6 +53,11 @@ class Layout:
         self.actuated = mechanism.actuated
         self.efforts = self.inputs.take(len(self.actuated))
         self.control_of = {name: self.inputs.take(1).index for name in mechanism.model._controls}
+        # Compliant contact has inputs of its own for the forces, the planes and the pairs.
+        columns = 3 * len(self.planes) + len(PAIR_COLUMNS) * len(self.pairs)
+        self.compliant = self.inputs.take(FIRST_FORCE + self.velocities + columns if extras.compliance else 0)
+        self.compliant_columns = self.compliant + (FIRST_FORCE + self.velocities)
+        self.compliant_slopes = self.work.take(BLOCK_SIZE * len(extras.compliance.blocks) if extras.compliance else 0)
 
         self.y = Place("y", 0) if tree is None else self.work.take(self.size)  # where the Cartesian state lies
         self.tree = {name: i for i, name in enumerate(tree or ())}

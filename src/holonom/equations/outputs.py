@@ -7,6 +7,8 @@ import numpy as np
 
 from holonom.codegen.program import Place, Reader, Stage, Store, column, each, entries
 from holonom.codegen.symbols import Scalar
+from holonom.equations import compliant_stages
+from holonom.equations.compliance import FIRST_FORCE
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
 from holonom.equations.layout import PAIR_COLUMNS
@@ -18,6 +20,7 @@ from holonom.parts.beams.element import BeamElement
 from holonom.parts.terms import Fault, components
 
 _RATES_OF = {"acceleration": "velocity", **{f"a{k}": f"v{k}" for k in "xyz"}, **{f"alpha{k}": f"w{k}" for k in "xyz"}}
+_WITH_POTENTIAL = ("energy.potential", "energy.total")
 
 
 class Columns:
@@ -35,6 +38,8 @@ class Columns:
         self._copies: list[tuple[int, Place | None]] = []
         self._stresses: dict[str, int] = {}  # the place of each beam's largest
         self._repeats: list[tuple[int, int]] = []  # a node at a beam's end has two names
+        self._compliant: list[tuple[int, int]] = []  # the place of a column, and the input that it also has
+        self._has_gaps = False
         self._wanted: dict[Group, dict[str, np.ndarray]] = {}
         self._reactions: dict[str, dict[str, int]] = {}  # the places of each part's, by its path
         for place, name in enumerate(names):
@@ -43,6 +48,7 @@ class Columns:
             owner, part, suffix = find_column(mechanism.model, name)
             if isinstance(part, Plane | Pair) or suffix in CONTACT_FORCES:
                 self._copies.append((place, self._contact_input(owner, part, suffix)))
+                self._note_compliant(place, owner, part, suffix)
                 continue
             if isinstance(part, str):
                 self._totals.append((place, name))
@@ -75,21 +81,38 @@ class Columns:
         (node,) = self.equations.mechanism.element_of(owner, part).nodes
         return layout.applied + int(layout.velocity_start[node]) + CONTACT_FORCES.index(suffix)
 
+    def _note_compliant(self, place: int, owner: str, part: Owner, suffix: str) -> None:
+        layout = self.equations.layout
+        if layout.state.extras.compliance is None:
+            return
+        if suffix == "gap":
+            self._has_gaps = True
+        elif suffix in CONTACT_FORCES:
+            (node,) = self.equations.mechanism.element_of(owner, part).nodes
+            speed = int(layout.velocity_start[node]) + CONTACT_FORCES.index(suffix)
+            self._compliant.append((place, layout.compliant.index + FIRST_FORCE + speed))
+        elif hard := self._contact_input(owner, part, suffix):
+            self._compliant.append((place, layout.compliant_columns.index + hard.index - layout.plane_forces.index))
+
     def stages(self, source: str = "") -> list[Stage]:
         """`source` is "baumgarte" for stabilised accelerations, or "reported" for a method's own multipliers."""
         equations = self.equations
+        gaps = compliant_stages.finding_gaps(equations.layout) if self._has_gaps else []
         if not self.needs_forces:
-            return equations.frames + self.from_solution()
+            feels_contact = self._compliant or any(name in _WITH_POTENTIAL for _, name in self._totals)
+            finding = compliant_stages.finding(equations.layout) if feels_contact else []
+            return equations.frames + gaps + finding + self.from_solution()
         sharing = equations.saddle.least_norm(equations.solution) if self._needs_multipliers else []
         if source == "reported":
             sharing = each(equations.rows, lambda x: x, equations.solution + equations.velocities, equations.reported)
-        return equations.accelerations(source == "baumgarte" and equations.rows > 0) + sharing + self.from_solution()
+        solving = equations.accelerations(source == "baumgarte" and equations.rows > 0)
+        return solving + gaps + sharing + self.from_solution()
 
     def from_solution(self) -> list[Stage]:
         """The stages that follow once the frames, the accelerations and the multipliers are in place."""
         gathered = [*(place for place, _ in self._totals), *self._stresses.values()]
         stages = [stage for place in gathered for stage in each(1, lambda: 0.0, Place("out", place))]
-        stages += self._copying()
+        stages += self._copying() + self._adding_compliant()
         for group in self.equations.groups:
             stores = [store for place, name in self._totals for store in _shares(group, name, Place("out", place))]
             dynamic, known = _Dynamic(self.equations, group), group.terms.columns
@@ -123,6 +146,16 @@ class Columns:
     def _places_of_stress(self, group: Group) -> Place:
         beams = (self.equations.mechanism.nodes[element.nodes[0]].beam for element in group.elements)
         return Place("out", np.array([self._stresses.get(beam, self._spare) for beam in beams]))
+
+    def _adding_compliant(self) -> list[Stage]:
+        stages, layout = [], self.equations.layout
+        for place in (place for place, name in self._totals if name in _WITH_POTENTIAL):
+            stages += compliant_stages.adding_energy(layout, Place("out", place))
+        if self._compliant:
+            places, sources = np.array(self._compliant).T
+            reader = Reader(len(places))
+            stages += reader.block([Store(reader.read(Place("inputs", sources)), Place("out", places), "add")])
+        return stages
 
     def _copying(self) -> list[Stage]:
         """One block for all the columns that are inputs, since there may be three for each body."""

@@ -16,10 +16,12 @@ import casadi as ca
 import numpy as np
 
 from holonom.codegen.program import Place, Stage, Store, column, each, entries
-from holonom.codegen.symbols import Scalar
+from holonom.codegen.symbols import Scalar, Symbol
+from holonom.equations import compliant_stages
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.compliance import kernel_call
 from holonom.equations.groups import Group, nonzeros
-from holonom.equations.scope import Frame
+from holonom.equations.scope import Frame, Scope
 from holonom.equations.topology import elimination_order
 from holonom.linalg import algebra as alg
 from holonom.linalg.pattern import Pattern, find_pattern, offsets
@@ -47,6 +49,7 @@ class Residuals:
         self.jacobian: list[Stage] = list(equations.frames)
         for group in equations.groups:
             self._add(group)
+        self._add_compliance()
         # The works and the running angles follow the rest, and need no more of a Jacobian than their own rates.
         first, rates = Place("out", trailing[0]), Place("y", self.size + trailing[0])
         self.residual += each(len(trailing), lambda rate, own: own - rate, first, first, rates)
@@ -56,6 +59,20 @@ class Residuals:
         self.rows, self.columns = (np.concatenate([entry[k] for entry in self._entries]) for k in (0, 1))
         self.kinds = np.concatenate([np.full(len(rows), kind) for rows, _, kind in self._entries])
         self.pattern = self._find_pattern(() if second_order else trailing)
+
+    def _add_compliance(self) -> None:
+        eq, layout, out = self.equations, self.layout, Place("out", 0)
+        if (compliance := eq.state.extras.compliance) is None:
+            return
+        self.residual += compliant_stages.finding(layout) + compliant_stages.adding_forces(
+            layout, out + eq.positions, -1.0
+        )
+        self.residual += compliant_stages.adding_loss(layout, out + (eq.state.work.start + 1))
+        self.jacobian += kernel_call(compliance.slopes, layout.y, layout.compliant_slopes)
+        for scope, loaded, by_move, by_speed in compliant_stages.slopes_of(eq.mechanism, layout):
+            rows, speeds = ([eq.positions + k for k in own] for own in (loaded, scope.speed_indices))
+            stores = [self._entry(x, rows[i], speeds[j], BY_VELOCITY) for i, j, x in nonzeros(-by_speed)]
+            self.jacobian += scope.reader.block(stores + self._by_moves(scope, -by_move, rows))
 
     def _add(self, group: Group) -> None:
         eq, read = self.equations, group.reader.read
@@ -175,12 +192,16 @@ class Residuals:
         return stores
 
     def _by_position(self, group: Group, found: Indexed) -> list[Store]:
-        """By a move along each speed, which in turn is a linear function of the unknowns."""
+        slopes = group.scope.slopes(column([value for value, _ in found]))
+        return self._by_moves(group.scope, slopes, [index for _, index in found])
+
+    def _by_moves(self, scope: Scope, slopes: Symbol, rows: list[np.ndarray]) -> list[Store]:
+        """`slopes` are by a move along each speed, which in turn is a linear function of the unknowns."""
         blocks, columns = [], list[np.ndarray]()
-        for frame in group.scope.frames.values():
+        for frame in scope.frames.values():
             turning = ca.SX.eye(len(frame.speeds) - self.layout.dimensions)
             if len(frame.attitude) == 4 and self.second_order:
-                turning = column(group.scope.read(Place("y", self.tangents[frame.nodes]), 9)).reshape((3, 3)).T
+                turning = column(scope.read(Place("y", self.tangents[frame.nodes]), 9)).reshape((3, 3)).T
             elif len(frame.attitude) == 4:
                 turning = 4 * ca.jacobian(column(frame.attitude_rate), column(frame.local_spin)).T
                 turning /= ca.sumsqr(column(frame.attitude))
@@ -188,8 +209,8 @@ class Residuals:
             first = self.equations.positions + frame.first_speed
             own = [first + k for k in range(len(frame.speeds))]
             columns += own if self.second_order else [index for _, index in self._coordinates(frame)]
-        slopes = group.scope.slopes(column([value for value, _ in found])) @ ca.diagcat(*blocks)
-        return [self._entry(value, found[i][1], columns[j], BY_POSITION) for i, j, value in nonzeros(slopes)]
+        slopes = slopes @ ca.diagcat(*blocks)
+        return [self._entry(value, rows[i], columns[j], BY_POSITION) for i, j, value in nonzeros(slopes)]
 
     def _by(self, found: Indexed, unknowns: Indexed, kind: int) -> list[Store]:
         if not unknowns:

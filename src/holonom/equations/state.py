@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from holonom.equations.compliance import Compliance
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -11,6 +13,7 @@ class Extras:
     spring_forces: tuple[str, ...] = ()  # the paths of very stiff springs, whose forces become unknowns
     contact: bool = False
     modes: int = 0  # under error control, the switches of live keys are frozen within a step
+    compliance: Compliance | None = None  # adds nothing to the state, but forces to the equations
 
 
 NO_EXTRAS = Extras()

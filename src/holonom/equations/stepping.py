@@ -6,6 +6,7 @@ import numpy as np
 
 from holonom.codegen.program import Place, Stage, Store
 from holonom.codegen.symbols import Scalar, is_zero
+from holonom.equations import compliant_stages
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.formulation import Formulation
 from holonom.equations.groups import Group
@@ -39,13 +40,13 @@ def mass_matrix(equations: Formulation) -> list[Stage]:
 
 
 def forces(equations: Formulation, chosen: Callable[[Group, Load], Scalar]) -> list[Stage]:
-    """The generalised force of the `chosen` share of each load, into `out`."""
-    stages = list(equations.frames)
+    """The generalised force of the `chosen` share of each load, and of compliant contact, into `out`."""
+    stages = equations.frames + compliant_stages.finding(equations.layout)
     for group in equations.groups:
         found = group.generalized([(chosen(group, load), load.velocity) for load in group.terms.loads])
         pairs = zip(found, group.speed_indices, strict=True)
         stages += group.reader.block([Store(f, Place("out", at), "set" if group.is_node else "add") for f, at in pairs])
-    return stages
+    return stages + compliant_stages.adding_forces(equations.layout, Place("out", 0))
 
 
 def row_residuals(equations: Cartesian, holonomic: bool) -> list[Stage]:
@@ -61,10 +62,10 @@ def row_residuals(equations: Cartesian, holonomic: bool) -> list[Stage]:
 
 
 def does_work(equations: Cartesian) -> bool:
-    """Whether the model has any drive or damper."""
+    """Whether the model has any drive, damper or compliant contact."""
     loads = (x for group in equations.parts for load in group.terms.loads for x in (load.drive, load.damper))
     timed = (x for group in equations.parts if group.rates for x in group.at_rest(group.rates))
-    return not all(map(is_zero, (*loads, *timed)))
+    return equations.state.extras.compliance is not None or not all(map(is_zero, (*loads, *timed)))
 
 
 def stop_records(equations: Cartesian) -> list[Stage]:

@@ -18,8 +18,8 @@ def all_examples() -> dict[str, Path]:
 
 
 def meshes_of(file: Path) -> list[Path]:
-    """The mesh files that an example needs beside it. They have its name."""
-    return sorted(file.parent.glob(f"{file.stem}.obj"))
+    """The meshes and outlines that an example needs beside it. They have its name."""
+    return [own for own in map(file.with_suffix, (".obj", ".csv")) if own.is_file()]
 
 
 def title_of(file: Path) -> str:

@@ -7,7 +7,9 @@ from numpy.typing import ArrayLike
 
 from holonom.assembly.model import assemble_model
 from holonom.codegen.program import Place, Stage, Store
+from holonom.contact.compliant import compliance_of
 from holonom.equations import stepping
+from holonom.equations.state import Extras
 from holonom.errors import InputError
 from holonom.model.model import Model, require_model
 from holonom.system.system import System
@@ -24,7 +26,8 @@ class Equations:
 
     def __init__(self, model: Model) -> None:
         require_model(model)
-        self._attach(System(assemble_model(model), "looped"))
+        assembled = assemble_model(model)
+        self._attach(System(assembled, "looped", Extras(compliance=compliance_of(assembled))))
 
     def _attach(self, system: System) -> "Equations":
         self._system = system

@@ -15,6 +15,7 @@ from holonom.methods.method import Option, Options, nonsmooth_method
 from holonom.methods.stepper import Stepper
 from holonom.methods.time_stepping import advance, time_stepper
 from holonom.methods.tree_step import tree_stepper
+from holonom.model.compliance import has_compliance
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.flow import Flow
@@ -44,6 +45,8 @@ def _suits_general_step(assembled: AssembledModel) -> bool:
 def _is_quicker_on_a_tree(assembled: AssembledModel, options: Options) -> bool:
     if "theta" in options:
         return True
+    if has_compliance(assembled.model):
+        return False
     if "iterations" in options or assembled.cartesian.velocities > 6 * _MOST_SPEEDS or assembled.called_back:
         return False
     tree = Tree(assembled.mechanism)
@@ -60,10 +63,11 @@ def _is_quicker_on_a_tree(assembled: AssembledModel, options: Options) -> bool:
 def _build(system: System, flow: Flow, options: Options) -> Stepper:
     theta, assembled = options.get("theta"), system.assembled
     can_step_on_tree = isinstance(system, JointSystem) and not _has_weak_loops(assembled, system.tree)
+    can_step_on_tree &= not has_compliance(assembled.model)
     if theta is not None and not can_step_on_tree:
         raise InputError(
-            "options.theta: moreau-jean has it in joint coordinates only, with no massless body in a loop and no "
-            "continuous controller in Python. Leave out theta, or coordinates."
+            "options.theta: moreau-jean has it in joint coordinates only, with no massless body in a loop, no "
+            "compliant contact and no continuous controller in Python. Leave out theta, or coordinates."
         )
     if can_step_on_tree and (theta is not None or not ("iterations" in options or _suits_general_step(assembled))):
         assert isinstance(system, JointSystem)

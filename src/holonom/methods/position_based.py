@@ -19,7 +19,7 @@ from holonom.codegen.program import Allocator, Call, Place, Reader, Stage, Store
 from holonom.codegen.structs import Floats
 from holonom.codegen.symbols import Scalar, Symbol
 from holonom.contact.problem import ContactProblem
-from holonom.equations import stepping
+from holonom.equations import compliant_stages, stepping
 from holonom.equations.cartesian import accelerated
 from holonom.equations.formulation import turned_by
 from holonom.equations.groups import Group
@@ -209,7 +209,7 @@ class _Programs:
                 drive += alg.times(moving, group.reader.read(eq.reported + (group.first_row + k)))
             damper = sum(alg.times(load.damper, load.velocity) for load in loads)
             stages += group.reader.block([Store(h * drive, works, "add"), Store(h * damper, works + 1, "add")])
-        return stages
+        return stages + compliant_stages.adding_loss(eq.layout, Place("y", eq.state.work.start + 1), self.h)
 
 
 def _inertial(element: Element, slender: bool) -> Element:

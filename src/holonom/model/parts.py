@@ -34,6 +34,7 @@ from holonom.parts.keys import (
     Share,
     Sign,
     Spin,
+    Unit,
     Vector,
     Word,
     Written,
@@ -107,15 +108,24 @@ def _to_places(value: Written) -> tuple[int, int]:
     return value[0], value[1]
 
 
-class Pair(Surface):
+class Compliant(Surface):
+    """With a stiffness, contact is compliant."""
+
+    stiffness: Positive = None
+    exponent: Annotated[Positive, PLAIN] = None
+    dissipation: Annotated[NotNegative, Unit("s/m")] = None
+    slip_speed: Annotated[Positive, SPEED] = None
+
+
+class Pair(Compliant):
     name: str | None = None  # gives it columns
     between: Names
     shapes: Annotated[tuple[int, int] | None, PlainValidator(_to_places)] = None  # if only one shape of each is meant
     collide: bool = True
 
 
-class Contact(Surface):
-    """The default friction and restitution, and the pairs that have their own."""
+class Contact(Compliant):
+    """The default coefficients, and the pairs that have their own."""
 
     pairs: tuple[Pair, ...] = ()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from holonom.expressions import substituted
 from holonom.model import parts
+from holonom.model.compliance import as_pairs
 from holonom.model.model import Model
 from holonom.model.placing import name_keys
 from holonom.model.records import make_record
@@ -36,7 +37,7 @@ def prefixed(model: Model, prefix: str, shared: frozenset[str]) -> Model:
             part = changed(part, defaults | part.stated())
         twin.add(table, of_part(name), rewritten(part, of_part, rewrite).stated())
     if model.contact is not None:
-        contact = rewritten(model.contact, of_part, rewrite)
+        contact = rewritten(parts.Contact(**defaults, pairs=tuple(as_pairs(model))), of_part, rewrite)
         pairs = [changed(pair, {"name": of_part(pair.name)}) if pair.name else pair for pair in contact.pairs]
         twin.set_contact(**{key: x for key, x in contact.stated().items() if key not in defaults} | {"pairs": pairs})
     twin._imported = frozenset(map(of_part, model._imported))

@@ -1,5 +1,6 @@
 """Checks of a whole model: keys that go together, and names that must lead somewhere."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from holonom.expressions import FLOAT_FUNCTIONS
 from holonom.linalg.algebra import Mat
 from holonom.model import parts
 from holonom.model.columns import default_columns
+from holonom.model.compliance import check_compliance, hard_pairs, has_compliance
 from holonom.model.controllers import check_drivable, check_scalar
 from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
@@ -46,6 +48,7 @@ def validate(model: Model) -> list[str]:
         _check_shapes_of(model, pair)
     _check_named_pairs(model)
     _check_names_of_nodes(model)
+    checker.warnings += check_compliance(model)
     _check_state_names(model)
     for name in model.tables:
         if name.lower() in FLOAT_FUNCTIONS:
@@ -136,6 +139,8 @@ def contact_needs(model: Model) -> list[str]:
     """The parts of a model that only a contact method can honour."""
     needs = ["contact"] if model.contact is not None else []
     needs += [f"planes.{name}" for name in model.planes]
+    if has_compliance(model):
+        needs = [f"{a} with {b}, which has no stiffness" for a, b in itertools.islice(hard_pairs(model), 1)]
     for table, kinds in (("joints", model.joints), ("constraints", model.constraints)):
         needs += [f"{table}.{name}{what}" for name, part in kinds.items() for what in part.needs_contact()]
     return needs

@@ -49,6 +49,9 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     if isinstance(stepper, ContactStepper):
         gain = tally.contact_gain - _energy_floor(system, tally.first_energy)
         _add_contact(summary, stepper, tally.impact_work, tally.friction_work, gain)
+    if compliance := system.extras.compliance:
+        summary.notes += [note for note in compliance.notes if note not in summary.notes]
+        summary.warnings += [warning for warning in compliance.warnings if warning not in summary.warnings]
     return summary
 
 

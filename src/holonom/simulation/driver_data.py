@@ -22,6 +22,8 @@ class DriverData(Function):
     """Times are in s."""
 
     stepper: Stepper
+    is_careful: int  # 1 if there is a `careful_step`
+    careful_step: Function  # takes the stepper's step, and again if that has passed over a compliant contact
     budget: int  # steps before control returns to Python, for Ctrl-C and progress
     pauses_before_end: int  # 1 to return NEARLY_THERE before a step that would reach the end
     state: Floats  # (size,) y at the time of a row, or of a look at the events

@@ -37,7 +37,8 @@ def drive(d: DriverData, until: float, _y: Floats, _out: Floats) -> int:
         apply_control(d)
         if is_full(d):
             return FULL
-        status = invoke(s.step, s, step_limit(d, until), s.y, s.y)
+        limit = step_limit(d, until)
+        status = call(d.careful_step, limit, s.y, s.y) if d.is_careful else invoke(s.step, s, limit, s.y, s.y)
         if status == OK and d.has_switches and not d.switching.is_frozen:
             status = follow_switches(d)
         if status != OK:

@@ -10,7 +10,9 @@ import numpy as np
 from holonom import limits
 from holonom.assembly.model import assemble_model
 from holonom.codegen.structs import Function
+from holonom.contact.compliant import compliance_of
 from holonom.errors import InputError
+from holonom.methods.brief_contacts import careful_step
 from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.event_driven import EventDriven
@@ -52,7 +54,7 @@ def take_system(model: Model, settings: Settings) -> System:
     check_honoured(settings.method, known.assembled)
     form = _form_for(known.assembled, settings)
     if form not in known.systems:
-        known.systems[form] = make_system(known.assembled, form)
+        known.systems[form] = make_system(known.assembled, form, compliance_of(known.assembled))
     system = known.systems[form]
     system.siblings = known.systems
     if settings.coordinates == "joint" and known.assembled.called_back:
@@ -150,6 +152,8 @@ def equip(driver: Driver, system: System, settings: Settings) -> list[str]:
     driver.callbacks += system.callbacks + callbacks
     if isinstance(driver.stepper, ContactStepper):
         driver.most_per_call = 200  # a step in contact may cost a thousand times the one before it
+    if system.extras.compliance is not None and not driver.stepper.dt:
+        driver.data.careful_step, driver.data.is_careful = careful_step(system, driver.stepper), 1
     if control is not None:
         if (settings.until or 0) / period > limits.STEPS:
             raise InputError(

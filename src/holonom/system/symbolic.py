@@ -31,6 +31,10 @@ class Symbolic:
         self.z = self.y[equations.state.user_states, :]
         self._given = {"t": [self.t], "y": entries(self.y), "inputs": entries(self.inputs)}
 
+    def replace_inputs(self, start: Place, values: Symbol) -> None:
+        """From now on, programs read these expressions there."""
+        self._given["inputs"][start.index : start.index + values.numel()] = entries(values)
+
     def run(self, stages: Sequence[Stage], work: Mapping[Place, Symbol] | None = None) -> Memory:
         """`work` holds columns to lay into the scratch memory first."""
         memory = {array: Cells(values.__getitem__) for array, values in self._given.items()}

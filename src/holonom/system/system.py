@@ -13,6 +13,7 @@ from holonom.codegen.program import Call, Place, Stage, column, each
 from holonom.codegen.structs import Function
 from holonom.equations.bending import bend_stages, squared_bends
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.compliance import Compliance, kernel_calls
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.mechanism import Mechanism
@@ -47,13 +48,13 @@ class Form(NamedTuple):
     frozen_switches: bool = False  # the modes of switches are part of the state
 
 
-def make_system(assembled: AssembledModel, form: Form) -> "System":
+def make_system(assembled: AssembledModel, form: Form, compliance: Compliance | None = None) -> "System":
     if assembled.model.beams:  # no tree holds their nodes, and their elements are many and alike
         form = form._replace(coordinates="cartesian", style="looped")
     tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
     modes = assembled.mechanism.live_keys.switches.mode_count if form.frozen_switches else 0
-    extras = Extras(tuple(stiff), contact=form.contact, modes=modes)
+    extras = Extras(tuple(stiff), contact=form.contact, modes=modes, compliance=compliance)
     return JointSystem(assembled, tree, extras) if tree else System(assembled, form.style, extras)
 
 
@@ -148,7 +149,14 @@ class System:
 
     def compile(self, stages: Sequence[Stage], kept: range = range(0)) -> Function:
         """Unrolled code leaves nothing behind in `work` but the `kept` entries."""
-        return self.bind(inline(stages, self.parameters, kept) if self.unrolled else stages)
+        if not self.unrolled:
+            return self.bind(stages)
+        calls = kernel_calls(stages)
+        return self.bind([*(self._lifting() if calls else ()), *calls, *inline(stages, self.parameters, kept)])
+
+    def _lifting(self) -> list[Stage]:
+        """The stages that bring the Cartesian state to where kernels read it."""
+        return []
 
     def bind(
         self, stages: Sequence[Stage], work: np.ndarray | None = None, inputs: np.ndarray | None = None
@@ -378,6 +386,9 @@ class JointSystem(System):
         system = System(self.assembled, "looped" if self.extras.contact else "auto", self.extras)
         system.reset()
         return system
+
+    def _lifting(self) -> list[Stage]:
+        return [Call(self.lift, Place("y", 0), self.equations.layout.y)]
 
     @cached_property
     def lift(self) -> Function:

@@ -1,7 +1,7 @@
 """The live view and the replays, in real headless Chromium.
 
 A page is slow to load, so most tests share one view, and save the model that they need to the file that it watches.
-Those with a page of their own come first, so that only one page draws at a time.
+The replay comes first, so that only one page draws at a time.
 """
 
 import io
@@ -12,6 +12,7 @@ import socket
 import sys
 import time
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from PIL import Image
 
 import holonom as hn
 
+WIDE = {"width": 900, "height": 480}
 HOSTILE = '</script><img src=x onerror="window.hacked=1"> $a_b$'
 # With no graphics card, a page that draws as often as it can takes all the cores. Viser's notice is in the way.
 FEW_FRAMES = """
@@ -44,9 +46,9 @@ def browser():
 
 
 @contextmanager
-def new_page(browser, width=900, height=480):
+def new_page(browser, size=WIDE):
     """A page that can reach files and the loopback, and nothing else."""
-    with browser.new_context(viewport={"width": width, "height": height}) as context:
+    with browser.new_context(viewport=size) as context:
         page, refused = context.new_page(), []
         page.add_init_script(FEW_FRAMES)
         page.set_default_timeout(90_000)
@@ -62,7 +64,9 @@ class Session:
 
     def __init__(self, view, page, file):
         self.view, self.page, self.file = view, page, file
-        page.goto(view.url)
+        if page.url.rstrip("/") != view.url:  # otherwise it connects again by itself
+            page.goto(view.url)
+        wait_for(lambda: bool(view._server.get_clients()))
 
     @property
     def sim(self):
@@ -101,9 +105,16 @@ class Session:
 
 
 @pytest.fixture(scope="module")
-def live(browser, tmp_path_factory):
+def page(browser):
+    with new_page(browser) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def live(page, tmp_path_factory):
     hn.save(hn.load("pendulum"), file := tmp_path_factory.mktemp("live") / "model.toml")
-    with hn.live(file, port=0, browser=False, forces=True) as view, new_page(browser) as page:
+    page.set_viewport_size(WIDE)
+    with hn.live(file, port=urlsplit(page.url).port or 0, browser=False, forces=True) as view:
         yield Session(view, page, file)
 
 
@@ -133,27 +144,11 @@ def body(page, near=None):
     return middle if middle is None or near is None or near(*middle) else None
 
 
-def test_a_narrow_window_frames_all_and_the_settings_outlast_a_change_of_method(browser):
-    settings = {"stabilize": "baumgarte", "options": {"alpha": 7}}
-    model = hn.load("pendulum")
-    with hn.live(model, port=0, browser=False, **settings) as view, new_page(browser, 600, 560) as page:
-        own = Session(view, page, None)
-        own.pause()
-        own.press("Reset")
-        # The bob starts at the right end of its swing.
-        wait_for(lambda: body(page, lambda x, _: 0.7 < x / picture(page)[1] < 0.95))
-        own.choose("Method", "xpbd")
-        page.get_by_text("xpbd doesn't take stabilize = baumgarte").wait_for()
-        own.choose("Method", "rk4")
-        page.get_by_text("rk4, dt 0.001, stabilize baumgarte").wait_for()
-        assert own.sim._settings.options == {"alpha": 7}
-
-
 def test_a_replay_plays_with_no_network_and_shows_the_simulated_time(browser, tmp_path):
     model = hn.load("pendulum")
     model.name = HOSTILE
     hn.animate(model, tmp_path / "run.html", methods=["dop853", "rk4:none:dt=0.01"], until=10, speed=2)
-    with new_page(browser, 500, 600) as page:
+    with new_page(browser, {"width": 500, "height": 600}) as page:
         page.context.set_offline(True)
         page.goto((tmp_path / "run.html").as_uri())
         page.get_by_text(re.compile(r"^t = [1-9]")).wait_for()
@@ -169,6 +164,23 @@ def test_a_replay_plays_with_no_network_and_shows_the_simulated_time(browser, tm
         right = wait_for(lambda: bobs if len(bobs := bobs_at("0", "0.00")) == 2 and bobs[1] > 400 else None)
         left = wait_for(lambda: bobs if len(bobs := bobs_at("1.8", "3.60")) == 2 and bobs[0] < 100 else None)
         assert left[0] + right[1] == pytest.approx(500, abs=15)
+
+
+def test_a_narrow_window_frames_all_and_the_settings_outlast_a_change_of_method(page):
+    settings = {"stabilize": "baumgarte", "options": {"alpha": 7}}
+    model = hn.load("pendulum")
+    page.set_viewport_size({"width": 600, "height": 560})
+    with hn.live(model, port=0, browser=False, **settings) as view:
+        own = Session(view, page, None)
+        own.pause()
+        own.press("Reset")
+        # The bob starts at the right end of its swing.
+        wait_for(lambda: body(page, lambda x, _: 0.7 < x / picture(page)[1] < 0.95))
+        own.choose("Method", "xpbd")
+        page.get_by_text("xpbd doesn't take stabilize = baumgarte").wait_for()
+        own.choose("Method", "rk4")
+        page.get_by_text("rk4, dt 0.001, stabilize baumgarte").wait_for()
+        assert own.sim._settings.options == {"alpha": 7}
 
 
 def test_a_bob_can_be_dragged_and_let_go(live):

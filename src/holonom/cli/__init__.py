@@ -12,6 +12,7 @@ from holonom.cli import batch, commands, engineering, view
 from holonom.cli.messages import showing_notes
 from holonom.errors import HolonomError, InputError
 from holonom.formats.files import is_closed_pipe
+from holonom.simulation.progress import showing_compilation
 
 _BUG = "This is a fault in Holonom. Please report it, with what HOLONOM_DEBUG=1 shows."
 
@@ -50,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with showing_notes():
+        with showing_notes(), showing_compilation():
             app(arguments, prog_name="holonom")
     except HolonomError as error:
         print(f"error: {error}", file=sys.stderr)

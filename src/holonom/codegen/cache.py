@@ -38,6 +38,10 @@ def _usable(folder: Path) -> Path:
     return folder if folder.is_absolute() else Path(os.devnull)
 
 
+def has(key: str) -> bool:
+    return os.path.exists(cache_folder() / f"{key}.code")
+
+
 def read(key: str) -> bytes | None:
     file = cache_folder() / f"{key}.code"
     try:

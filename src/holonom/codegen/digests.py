@@ -37,7 +37,8 @@ def bridge_digest() -> str:
     numba = find_spec("numba")
     if numba is None or numba.origin is None:
         raise ModuleNotFoundError("No module named 'numba'", name="numba")
-    return source_digest(Path(numba.origin).with_name("_version.py"), Path(__file__).with_name("numba_bridge.py"))
+    bridge = (Path(__file__).with_name(name) for name in ("numba_bridge.py", "numba_passes.py"))
+    return source_digest(Path(numba.origin).with_name("_version.py"), *bridge)
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

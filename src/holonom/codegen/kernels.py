@@ -50,14 +50,19 @@ def fill(x: Floats, size: int) -> None:
 @cache
 def compiled(entry: Callable[..., int]) -> int:
     """The address of a kernel `status = entry(owner, t, y, out)`. Its module may set VECTORIZE."""
-    unit = CompilationUnit(cast(FunctionType, entry))
+    unit = _unit_of(entry)
+    return native.address_of(unit.identity, unit.build)
 
-    def build() -> bytes:
-        from holonom.codegen.numba_bridge import llvm_text
 
-        return native.object_code(llvm_text(unit.entry, unit.owner, unit.functions), True, unit.vectorize)
+def compile_ahead(*entries: Callable[..., int]) -> None:
+    """Begin on kernels that are sure to be asked for, so that LLVM optimises one while Numba types the next."""
+    for unit in map(_unit_of, entries):
+        native.prepare(unit.identity, unit.build)
 
-    return native.address_of(unit.identity, build)
+
+@cache
+def _unit_of(entry: Callable[..., int]) -> "CompilationUnit":
+    return CompilationUnit(cast(FunctionType, entry))
 
 
 class CompilationUnit:
@@ -72,6 +77,11 @@ class CompilationUnit:
         described = [self._describe_kernel(function) for function in self.functions]
         tools = (sys.implementation.cache_tag, bridge_digest())
         self.identity = repr((tools, self.vectorize, _layout(self.owner), described))
+
+    def build(self) -> bytes:
+        from holonom.codegen.numba_bridge import llvm_text
+
+        return native.object_code(llvm_text(self.entry, self.owner, self.functions), True, self.vectorize)
 
     def _describe_kernel(self, function: FunctionType) -> object:
         names = [name for code in nested_code(function.__code__) for name in code.co_names]

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
+from holonom.codegen import builds
 from holonom.codegen import cache as disk
 from holonom.codegen.digests import source_digest
 
@@ -111,30 +112,24 @@ def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorize: Ve
         builder.getModulePassManager().run(module, builder)
 
 
-def _build_aside(key: str, build: Callable[[], bytes]) -> bytes:
-    """LLVM may not return for many seconds. On a thread of its own it doesn't keep Ctrl-C waiting."""
-    from concurrent import futures
+def _key(identity: str) -> str:
+    return hashlib.sha256(repr((llvmlite.__version__, _OWN_SOURCE, _host(), identity)).encode()).hexdigest()[:40]
 
-    def work() -> bytes:
-        data = build()
-        disk.write(key, data)
-        return data
 
-    pool = futures.ThreadPoolExecutor(1, "holonom compiler")
-    task = pool.submit(work)
-    pool.shutdown(wait=False)
-    while not futures.wait([task], 0.1).done:
-        pass
-    return task.result()
+def prepare(identity: str, build: Callable[[], bytes]) -> None:
+    """Begin to build what `address_of` will be asked for, unless a cache has it."""
+    key = _key(identity)
+    if key not in _loaded and not disk.has(key):
+        builds.begin(key, build)
 
 
 def address_of(identity: str, build: Callable[[], bytes]) -> Address:
     """The entry point of the code that `identity` stands for. `build` makes it if no cache has it."""
-    key = hashlib.sha256(repr((llvmlite.__version__, _OWN_SOURCE, _host(), identity)).encode()).hexdigest()[:40]
+    key = _key(identity)
     with _lock:
         code = _loaded.get(key)
         if code is None:
-            code = _loaded[key] = _LoadedCode(disk.read(key) or _build_aside(key, build))
+            code = _loaded[key] = _LoadedCode(builds.object_code_of(key, build))
         _recent[key] = code
         _recent.move_to_end(key)
         if len(_recent) > MOST_RECENT:

@@ -1,35 +1,25 @@
 """Teaches Numba our structs and intrinsics, and takes a kernel's LLVM text from it. Imported only on a cache miss."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from types import FunctionType
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, Signature
-from numba.extending import (
-    infer_getattr,
-    intrinsic,
-    lower_setattr_generic,
-    models,
-    overload,
-    register_jitable,
-    register_model,
-)
+from numba.extending import infer_getattr, lower_setattr_generic, models, register_model
 
 from holonom.codegen import structs
+from holonom.codegen.builds import lowering_settings
 from holonom.codegen.digests import bridge_digest
 from holonom.codegen.native import ENTRY
+from holonom.codegen.numba_passes import CONTEXT, Library, Lowered, lowered, teach, teach_kernel
 
 DIGEST = bridge_digest()
 
-# No reference counts and no exceptions: the code must stand without Numba's runtime.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _FLOATS = types.CPointer(types.float64)
 _TYPES: dict[object, types.Type] = {
     float: types.float64,
@@ -84,45 +74,49 @@ def _set(
     builder.store(value, _field_pointer(context, builder, struct, arguments[0], name))
 
 
-@intrinsic
 def _invoke(
-    _typing: object, code: types.Type, owner: types.Type, t: types.Type, y: types.Type, out: types.Type
-) -> tuple[Signature, Callable[..., ir.Value]]:
-    def generate(
-        _context: BaseContext, builder: ir.IRBuilder, _signature: Signature, arguments: Sequence[ir.Value]
-    ) -> ir.Value:
-        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
-        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-
-    return types.int64(types.int64, owner, types.float64, _FLOATS, _FLOATS), generate
+    _context: BaseContext, builder: ir.IRBuilder, _called: Signature, arguments: Sequence[ir.Value]
+) -> ir.Value:
+    kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
+    return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
 
 
-@intrinsic
-def _shifted(_typing: object, array: types.Type, start: types.Type) -> tuple[Signature, Callable[..., ir.Value]]:
-    return array(array, types.int64), lambda _context, builder, _, arguments: builder.gep(arguments[0], arguments[1:])
+def _shift(_context: BaseContext, builder: ir.IRBuilder, _called: Signature, arguments: Sequence[ir.Value]) -> ir.Value:
+    return builder.gep(arguments[0], arguments[1:])
 
 
-overload(structs.invoke, jit_options=_INNER_OPTIONS, strict=False)(
-    lambda code, owner, t, y, out: lambda code, owner, t, y, out: _invoke(code, owner, t, y, out)
+teach(
+    structs.invoke,
+    lambda code, owner, t, y, out: types.int64(types.int64, owner, types.float64, _FLOATS, _FLOATS),
+    _invoke,
 )
-overload(structs.shifted, jit_options=_INNER_OPTIONS, strict=False)(
-    lambda array, start: lambda array, start: _shifted(array, start)
-)
-
-
-@cache
-def _register(function: FunctionType) -> None:
-    register_jitable(**_INNER_OPTIONS)(function)
+teach(structs.shifted, lambda array, start: array(array, types.int64), _shift)
 
 
 def llvm_text(entry: FunctionType, owner: type[structs.Struct], functions: list[FunctionType]) -> str:
     """The LLVM module of `entry`, which takes an `owner` and calls the `functions`."""
-    for function in functions:
-        _register(function)
-    signature = types.int64(StructType(owner), types.float64, _FLOATS, _FLOATS)
-    result = numba.cfunc(signature, **_OPTIONS)(entry)
-    name = result.native_name
-    return without_runtime(result.inspect_llvm().replace(f'@"{name}"', f"@{ENTRY}").replace(f"@{name}", f"@{ENTRY}"))
+    library = Library()
+    with global_compiler_lock, lowering_settings():
+        for function in functions:
+            teach_kernel(function)
+        body = lowered(entry, (StructType(owner), types.float64, _FLOATS, _FLOATS))
+        library.add_ir_module(_entry_module(body))
+        library.add_linking_library(body.library)
+    return without_runtime(library.linked())
+
+
+def _entry_module(body: Lowered) -> ir.Module:
+    """The common signature around Numba's own, which also tells of exceptions. No kernel raises one, so they trap."""
+    module, called = CONTEXT.create_module(ENTRY), body.signature
+    kind = ir.FunctionType(ir.IntType(64), [CONTEXT.get_value_type(argument) for argument in called.args])
+    entry = ir.Function(module, kind, ENTRY)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    outcome, status = CONTEXT.call_internal_no_propagate(builder, body.descriptor, called, entry.args)
+    with builder.if_then(outcome.is_error, likely=False):
+        builder.call(ir.Function(module, ir.FunctionType(ir.VoidType(), []), "llvm.trap"), [])
+        builder.unreachable()
+    builder.ret(CONTEXT.cast(builder, status, called.return_type, types.int64))
+    return module
 
 
 def without_runtime(text: str) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from holonom.codegen.kernels import compile_ahead
 from holonom.codegen.structs import Function
 from holonom.collision.left_out import leave_out_overlaps
 from holonom.contact.bearings import forget_loads, make_bearing_solver, make_bearings
@@ -17,8 +18,8 @@ from holonom.contact.response import make_reader, make_response
 from holonom.contact.rows import JointStop, make_rows
 from holonom.contact.scene import SceneBuilder
 from holonom.contact.scene_pairs import left_out_notes
-from holonom.contact.search import make_search
-from holonom.contact.solver import make_solver
+from holonom.contact.search import fill_rows, make_search
+from holonom.contact.solver import make_solver, solve
 from holonom.equations import stepping
 from holonom.equations.state import WITH_CONTACT
 from holonom.model.compliance import is_all_compliant
@@ -82,6 +83,8 @@ class ContactProblem:
     """With `facets`, the friction cone is polyhedral. A method that has a solver of its own leaves `solves` off."""
 
     def __init__(self, system: System, facets: int = 0, solves: bool = True) -> None:
+        if solves:
+            compile_ahead(solve, fill_rows)
         equations, mechanism = system.cartesian, system.assembled.mechanism
         self.system = system
         only = (GROUND_INDEX,) if is_all_compliant(system.model) else ()  # the ground has just the planes

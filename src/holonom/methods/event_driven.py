@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.kernels import call, compile_ahead, compiled, copy, kernel
 from holonom.codegen.structs import Floats, invoke
 from holonom.collision.vectors import dot, load, norm
 from holonom.contact.contacts import Contacts, solve_impulses
+from holonom.contact.coulomb import solve_round_cone
 from holonom.contact.forces import write_forces
 from holonom.contact.log import IMPACT, LIFT_OFF, SLIP, STICK, drop_events_after, log_event, log_overlaps
 from holonom.contact.nodes import surface_speed
@@ -15,7 +16,7 @@ from holonom.contact.passivity import forget_credit
 from holonom.contact.problem import ContactProblem
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.rows import keep_velocities, require_normal_velocity, struck_contacts, velocity
-from holonom.contact.solver import TOO_MANY
+from holonom.contact.solver import TOO_MANY, solve
 from holonom.methods import contact_modes
 from holonom.methods.contact_modes import (
     OPEN,
@@ -372,6 +373,7 @@ def show(s: EventDriven, t: float, y: Floats, out: Floats) -> int:
 
 
 def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper:
+    compile_ahead(solve, solve_round_cone, advance, step, contact_modes.rate, show)
     s = EventDriven(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
     s.problem = ContactProblem(system)
     s.contacts = s.problem.contacts

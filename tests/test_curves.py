@@ -121,3 +121,13 @@ def test_a_curve_survives_saving_and_moves_with_its_assembly(huygens, tmp_path):
 def test_what_is_no_curve_is_refused(points, keys, message):
     with pytest.raises(hn.InputError, match=message):
         hn.check(bead_on(points, [0, 0], **keys))
+
+
+@pytest.mark.parametrize(("friction", "stands"), [(0.41, False), (0.42, True)])
+def test_a_ladder_at_45_degrees_stands_on_two_rough_guides_from_tan_22_5_degrees(friction, stands):
+    model = plane_model()
+    model.add_body("ladder", mass=1, inertia=1 / 6, position=[0.5, 0.5])
+    for name, at in (("floor", [1, 0]), ("wall", [0, 1])):
+        keys = {"at": at, "through": np.outer([-3, 3], at), "bearing": {"friction": friction}}
+        model.add_joint(name, "curve", between=["ground", "ladder"], **keys)
+    assert (hn.simulate(model, 0.5)["floor.position"][-1] < 1e-8) == stands

@@ -224,7 +224,7 @@ class Scene:
 
     def _ropes(self, frame: Frame) -> list[Placed]:
         """A spring over pulleys is a cord, with its coil in its first span."""
-        lines, coils, layer = [], [], self.drawing.rope_layer
+        lines, coils, layer = list[np.ndarray](), list[np.ndarray](), self.drawing.rope_layer
         for element, length in self.drawing.ropes:
             stations = stations_of(self.mechanism, element, frame)
             own = stretches(stations, slack_of(element, frame, stations, length), self.up)

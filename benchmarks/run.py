@@ -18,6 +18,7 @@ WORKLOADS = (
     "ensemble",
     "contact",
     "walkers",
+    "environments",
     "terrain",
     "meshes",
     "first_result",

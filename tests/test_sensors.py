@@ -90,3 +90,35 @@ def test_a_range_sensor_stops_a_run_in_the_plane():
     model.add_event("near", when="eye.distance - 0.5", stop=True)
     result = hn.simulate(model, 3)
     assert result["eye.distance"][0] == 1 and result["t"][-1] == pytest.approx(1.3, abs=1e-9)
+
+
+def test_rays_meet_a_terrain_on_its_triangles_in_lanes_too():
+    heights = np.random.default_rng(0).uniform(0, 0.5, (9, 9))
+    model = hn.Model(parameters={"rise": 1.0})
+    model.add_body("land", mass=1, shape={"type": "heightfield", "heights": heights, "size": [8, 8], "scale": "rise"})
+    model.add_joint("anchor", "fixed", between=["ground", "land"])
+    model.add_particle("drone", mass=1, position=[-5, 1, 2], velocity=[1, 0, 0])
+    model.add_sensor("down", "range", on="drone", direction=[0, 0, -1], max=10)
+    runs = hn.sweep(model, {"rise": [1, 2]}, until=8, every=0.25, dt=0.05, columns=["drone.x", "down.distance"])
+    assert "to a vector" in str(runs)
+    x = runs["drone.x"][0]
+    below = np.outer([1, 2], np.interp(x, np.arange(-4, 5), heights[5]))
+    np.testing.assert_allclose(runs["down.distance"][:, x > -3.9], 2 - below[:, x > -3.9], atol=1e-12)
+    assert (runs["down.distance"][:, x < -4.1] == 10).all()
+
+
+def test_a_ray_follows_a_smooth_cam_from_within_its_hole():
+    from scipy.interpolate import CubicSpline
+
+    angles = np.linspace(0, 2 * np.pi, 9)
+    points = np.column_stack([np.cos(angles), 0.7 * np.sin(angles)])
+    points[-1] = points[0]
+    model = hn.Model(dimensions=2)
+    shape = {"type": "polygon", "points": 2 * points[:-1], "holes": [points[:-1]], "smooth": True}
+    model.add_body("cam", mass=1, shape=shape, angular_velocity=1)
+    model.add_sensor("gauge", "range", on="ground", direction=[1, 0], max=5)
+    result = hn.simulate(model, 6, every=0.1)
+    chords = np.cumsum([0, *np.linalg.norm(np.diff(points, axis=0), axis=1)])
+    x, y = CubicSpline(chords, points, bc_type="periodic")(np.linspace(0, chords[-1], 20_001)).T
+    radius = np.interp(-result["t"], np.arctan2(y, x), np.hypot(x, y), period=2 * np.pi)
+    np.testing.assert_allclose(result["gauge.distance"], radius, atol=1e-7)

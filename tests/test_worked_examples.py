@@ -69,3 +69,16 @@ def test_valve_float(script):
     rigid = 180 + 25 * 7.9 - 0.12 * 0.0187 * (names["speeds"] * np.pi / 60) ** 2
     assert names["floats"] == 7000
     assert (names["least"] <= np.maximum(rigid, 0)).all()
+
+
+def test_balance_a_payload(script):
+    names = script("balance-a-payload")
+    assert names["payload"] == pytest.approx(1.5, abs=1e-3) and names["errors"][-1] < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore:.*(integrator|solref|Not read)")
+def test_learn_to_hop(script, tmp_path):
+    pytest.importorskip("gymnasium")
+    result = script("learn-to-hop")["result"]
+    assert result["rootx.position"][-1] > 4 and result["rootz.position"].min() > 0.7
+    assert (tmp_path / "hopper.gif").stat().st_size > 10_000

@@ -42,7 +42,7 @@ def control_ranges(model: Model, names: Sequence[str]) -> list[tuple[float, floa
         rules = rules_of(type(part))
         for key, written in part.stated().items():
             if key in rules and rules[key].live and (callable(written) or ".ctrl" in repr(written)):
-                traced = trace_key(written)
+                traced = trace_key(written, parameters.curves)
                 given: list[_Value] = [_Clipped(x) if x in names else parameters.get(x) for x in traced.names]
                 uses += [x for x in walk(traced.function, given, float, operate) if isinstance(x, _Clipped)]
     found = []

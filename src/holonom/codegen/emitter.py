@@ -112,11 +112,12 @@ class Emitter:
             return self._library(_LIBRARY[operation], arguments)
         return a if operation == ca.OP_ASSIGN else self._logic(operation, a, b)
 
-    def look_up(self, operation: int, key: float, argument: str) -> str:
+    def look_up(self, operation: int, key: float, arguments: Sequence[str]) -> str:
         self.module.declarations.add(lookup_calls.DEFINITIONS[operation])
         place = self.let(f"getelementptr ptr, ptr %lookups, i64 {self.module.lookups.index(key)}")
         call = f"call double @{lookup_calls.NAMES[operation]}(ptr {self.let(f'load ptr, ptr {place}')}"
-        return self.join([self.let(f"{call}, double {self.lane(argument, k)})") for k in range(self.width)])
+        by_lane = ("".join(f", double {self.lane(x, k)}" for x in arguments) for k in range(self.width))
+        return self.join([self.let(f"{call}{numbers})") for numbers in by_lane])
 
     def binary(self, name: str, a: str, b: str) -> str:
         return self.let(f"{name} contract {self.double} {a}, {b}")

@@ -57,7 +57,7 @@ class GraphWriter:
             vectors = map(self._vector, operand_pairs(self.instructions, pair))
             self.vectors[pair] = self.twin_emitter.operate(operation, *vectors)
         elif operation in lookup_calls.NAMES:
-            self.values[k] = self.emitter.look_up(operation, key, self._value(operands[0]))
+            self.values[k] = self.emitter.look_up(operation, key, list(map(self._value, operands)))
         else:
             self.values[k] = self.emitter.operate(operation, *map(self._value, operands))
 

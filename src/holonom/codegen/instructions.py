@@ -33,8 +33,8 @@ def instructions_of(function: ca.Function) -> list[Instruction]:
         elif operation == ca.OP_CONST:
             found.append(Instruction(operation, constant=function.instruction_constant(k)))
         elif operation == ca.OP_CALL:
-            key, argument = (writer[slot] for slot in reads)
-            found.append(Instruction(called(k) or operation, (argument,), constant=found[key].constant))
+            key, *arguments = (writer[slot] for slot in reads)
+            found.append(Instruction(called(k) or operation, tuple(arguments), constant=found[key].constant))
         else:
             found.append(Instruction(operation, tuple([writer[slot] for slot in reads])))
         writer[writes[0]] = k

@@ -1,35 +1,38 @@
 """A `Lookup` within a graph. CasADi has no such operation, so it is a call, which the rest of `codegen` takes as one.
 
     SEARCH(key, x): how many knots lie at or below x        FETCH(key, i): entry i of the rows, counted row by row
+    ASK(key, six numbers): the answer of a `Query`
 
-Both have the derivative zero. CasADi's virtual machine calls Python for them, and compiled code the LLVM text below.
+All have the derivative zero. CasADi's virtual machine calls Python for them, and compiled code the LLVM text below.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import casadi as ca
+import numpy as np
 
 from holonom.codegen import lookups
-from holonom.codegen.lookups import Lookup, any_lookups, lookup_with
+from holonom.codegen.lookups import Lookup, Query, any_lookups, lookup_with
 from holonom.codegen.symbols import Scalar
 from holonom.errors import InputError
 
-SEARCH, FETCH = 1001, 1002  # beside CasADi's own operations
-NAMES = {SEARCH: "holonom_search", FETCH: "holonom_fetch"}
+SEARCH, FETCH, ASK = 1001, 1002, 1003  # beside CasADi's own operations
+NAMES = {SEARCH: "holonom_search", FETCH: "holonom_fetch", ASK: "holonom_ask"}
+_ASKED = 6  # numbers
 
 
 class _Call(ca.Callback):
-    def __init__(self, name: str, law: Callable[[Lookup, float], float]) -> None:
+    def __init__(self, name: str, law: Callable[..., float], arguments: int) -> None:
         super().__init__()
-        self._law = law
+        self._law, self._inputs = law, 1 + arguments
         self.construct(name, {"never_inline": True})
 
     def get_n_in(self) -> int:
-        return 2
+        return self._inputs
 
     def eval(self, arguments: Sequence[ca.DM]) -> list[float]:
-        return [float(self._law(lookup_with(float(arguments[0])), float(arguments[1])))]
+        return [float(self._law(lookup_with(float(arguments[0])), *map(float, arguments[1:])))]
 
     def has_jac_sparsity(self, _output: int, _input: int) -> bool:
         return True
@@ -46,25 +49,33 @@ class _Call(ca.Callback):
     # The zeros are dense, since CasADi takes a sparse one for NaN here.
 
     def get_forward(self, count: int, name: str, inputs: list[str], outputs: list[str], _: Mapping) -> ca.Function:
-        given = [ca.SX.sym("given", 1, size) for size in (1, 1, 1, count, count)]
+        given = [ca.SX.sym("given", 1, size) for size in [1] * (self._inputs + 1) + [count] * self._inputs]
         return ca.Function(name, given, [ca.SX.zeros(1, count)], inputs, outputs)
 
     def get_reverse(self, count: int, name: str, inputs: list[str], outputs: list[str], _: Mapping) -> ca.Function:
-        given = [ca.SX.sym("given", 1, size) for size in (1, 1, 1, count)]
-        return ca.Function(name, given, [ca.SX.zeros(1, count)] * 2, inputs, outputs)
+        given = [ca.SX.sym("given", 1, size) for size in [1] * (self._inputs + 1) + [count]]
+        return ca.Function(name, given, [ca.SX.zeros(1, count)] * self._inputs, inputs, outputs)
 
 
 def _entry(lookup: Lookup, index: float) -> float:
     return lookup.rows.flat[int(min(index, lookup.rows.size - 1)) if index > 0 else 0]
 
 
+def _answer(query: Query, *numbers: float) -> float:
+    found = np.zeros(1)
+    query.function(0.0, np.array(numbers), found)
+    return found[0]
+
+
 @cache
 def _callback(operation: int) -> _Call:
-    return _Call(NAMES[operation], Lookup.piece if operation == SEARCH else _entry)
+    if operation == ASK:
+        return _Call(NAMES[ASK], _answer, _ASKED)
+    return _Call(NAMES[operation], Lookup.piece if operation == SEARCH else _entry, 1)
 
 
-def call(operation: int, key: Scalar, argument: Scalar) -> Scalar:
-    return _callback(operation)(ca.SX(key), ca.SX(argument))
+def call(operation: int, key: Scalar, *arguments: Scalar) -> Scalar:
+    return _callback(operation)(ca.SX(key), *map(ca.SX, arguments))
 
 
 def search(lookup: Lookup, x: Scalar) -> Scalar:
@@ -111,7 +122,23 @@ def _clipped(name: str, value: str, last: str) -> str:
 %{name} = fptosi double %{name}.clipped to i64"""
 
 
+def _asking() -> str:
+    numbers = "".join(f", double %x{k}" for k in range(_ASKED))
+    stores = (f"%at{k} = getelementptr double, ptr %y, i64 {k}\nstore double %x{k}, ptr %at{k}" for k in range(_ASKED))
+    return "\n".join(
+        [
+            f"define internal double @{NAMES[ASK]}(ptr %data{numbers}) nounwind {{",
+            f"%y = alloca double, i32 {_ASKED}\n%out = alloca double",
+            *stores,
+            "%code = load ptr, ptr %data",
+            "%status = call i64 %code(ptr %data, double 0.0, ptr %y, ptr %out)",
+            "%answer = load double, ptr %out\nret double %answer\n}",
+        ]
+    )
+
+
 DEFINITIONS = {
+    ASK: _asking(),
     SEARCH: f"""define internal double @{NAMES[SEARCH]}(ptr %data, double %x) nounwind readonly {{
 start:
 {_load("first", lookups.FIRST_KNOT)}

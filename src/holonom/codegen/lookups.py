@@ -6,10 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from holonom.codegen.structs import Function
+
 # The header of `Lookup.memory`. After it come the guide, the knots and the entries.
 FIRST_KNOT, CELLS_PER_UNIT, LAST_CELL, KNOTS_AT, ENTRIES_AT, LAST_ENTRY, HEADER = range(7)
 
-_known: "weakref.WeakValueDictionary[float, Lookup]" = weakref.WeakValueDictionary()
+_known: "weakref.WeakValueDictionary[float, Lookup | Query]" = weakref.WeakValueDictionary()
 
 
 class Lookup:
@@ -26,7 +28,7 @@ class Lookup:
     def __new__(cls, knots: np.ndarray, rows: np.ndarray | None = None) -> Self:
         rows = np.zeros((len(knots) + 1, 1)) if rows is None else rows
         memory = _lay_out(knots, rows)
-        key = float(int(hashlib.sha256(memory.data).hexdigest()[:13], 16))
+        key = _key_of(memory)
         made = super().__new__(cls)
         made.key, made.memory = key, memory
         made.knots = memory[int(memory[KNOTS_AT]) : int(memory[ENTRIES_AT])]
@@ -41,7 +43,23 @@ class Lookup:
         return int(np.searchsorted(self.knots, x, "right"))
 
 
-def lookup_with(key: float) -> Lookup:
+class Query:
+    """A search of its own kind: compiled code that takes six numbers as y, and writes one. It must change no memory.
+
+    A graph names it by its `key`, which follows from the `content` that it searches.
+    """
+
+    def __init__(self, function: Function, content: np.ndarray) -> None:
+        self.function, self.key = function, _key_of(np.ascontiguousarray(content))
+        self.memory = np.frombuffer(function._integers)
+        self._registered = _known.setdefault(self.key, self)  # an equal one may have come first
+
+
+def _key_of(content: np.ndarray) -> float:
+    return float(int(hashlib.sha256(content.data).hexdigest()[:13], 16))
+
+
+def lookup_with(key: float) -> Lookup | Query:
     return _known[key]
 
 

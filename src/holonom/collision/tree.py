@@ -10,9 +10,8 @@ from holonom.codegen.structs import Floats, Ints
 from holonom.collision.surface_records import NO_SIDE, Meshes
 from holonom.collision.vectors import Vec3, dot, load, load_index, sub
 from holonom.linalg.pattern import offsets
+from holonom.parts.shapes.box_tree import box_tree
 from holonom.parts.shapes.surface import Triangles
-
-_LEAF = 4  # the most triangles in a leaf
 
 
 class Tree(NamedTuple):
@@ -27,40 +26,14 @@ class Tree(NamedTuple):
 
 
 def tree_of(triangles: Triangles, is_terrain: bool) -> Tree:
-    """Each node's triangles are halved at the median of their centroids, along the axis of widest spread."""
-    from scipy.spatial import KDTree
-
-    vertices, faces = triangles
-    centroids = sum(vertices[corner] for corner in faces.T) / 3
-    # On a grid many centroids tie, and the k-d tree would split beside the median.
-    centroids += np.random.default_rng(0).random(centroids.shape) * (1e-9 * triangles.size)
-    faces = faces[KDTree(centroids, leafsize=_LEAF).indices]
+    vertices = triangles.vertices
+    order, boxes, spans = box_tree(triangles)
+    faces = triangles.faces[order]
     one, other = Triangles(vertices, faces).neighbours()
     across = np.full(faces.size, NO_SIDE, np.int32)
     across[one] = other
     across[other] = one
-    bounds = np.array([0, len(faces)])
-    while np.diff(bounds).max() > _LEAF:
-        bounds = np.sort(np.concatenate([bounds, (bounds[:-1] + bounds[1:]) // 2]))
-    leaves = len(bounds) - 1
-    spans = np.zeros((2 * leaves, 2), np.int32)
-    spans[leaves:] = np.column_stack([bounds[:-1], bounds[1:]])
-    boxes = _boxes(vertices[faces.ravel()], 3 * bounds[:-1])
     return Tree(vertices, faces.astype(np.int32), across, boxes, spans, is_terrain)
-
-
-def _boxes(corners: np.ndarray, leaf_start: np.ndarray) -> np.ndarray:
-    """Of all nodes, from the corners that the leaves hold."""
-    level = len(leaf_start)
-    low, high = np.zeros((2, 2 * level, 3))
-    low[level:] = np.minimum.reduceat(corners, leaf_start)
-    high[level:] = np.maximum.reduceat(corners, leaf_start)
-    while level > 1:
-        left, right = slice(level, 2 * level, 2), slice(level + 1, 2 * level, 2)
-        low[level // 2 : level] = np.minimum(low[left], low[right])
-        high[level // 2 : level] = np.maximum(high[left], high[right])
-        level //= 2
-    return np.hstack([low + high, high - low]) / 2
 
 
 def pack(trees: Sequence[Tree]) -> Meshes:

@@ -180,7 +180,7 @@ class Mechanism:
         element.data["arm"] = self.nodes[element.nodes[0]].arm(alg.pad(self.value(point)))
 
     def placed_shapes(self) -> list[PlacedShape]:
-        return placed_shapes(self.model, self.nodes, self.value)
+        return placed_shapes(self.model, self.nodes, self.value, self.number)
 
     def placed_planes(self) -> tuple[tuple[Vec, Vec], ...]:
         return placed_planes(self.model, self.value)

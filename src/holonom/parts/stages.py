@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class PlacedShape(NamedTuple):
     node: int
     geometry: "Geometry"
+    plain: "Geometry"  # the same in floats
     center: Vec  # from the node's centre of mass, in the node's axes
     axes: Mat  # its three axes in the node's. A segment or a cylinder lies along the last
 

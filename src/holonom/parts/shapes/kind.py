@@ -58,6 +58,7 @@ class Geometry(NamedTuple):
     half_edges: Vec = ()  # of a cuboid, one for each dimension; of a height field, along x and y
     radius: Scalar = 0.0
     half_length: Scalar = 0.0  # of the segment, or of the cylinder
+    half_axes: Vec = ()  # if its support function is an ellipsoid's
     axis: int = 2  # along which that lies: 0 for x, and 2 for z
     file: str = ""  # of the triangles, or of the heights
     scale: Vec = (1.0, 1.0, 1.0)  # of the triangles. A height field is scaled along z only

@@ -14,7 +14,7 @@ def arm(payload: float) -> hn.Model:
     model.add_body("upper", mass=3, shape=link, position=[0.2, 0, 0.3])
     model.add_body("fore", mass=2, shape=link, position=[0.6, 0, 0.3])
     model.add_body("load", mass=payload, shape={"type": "sphere", "radius": 0.05}, position=[0.8, 0, 0.3])
-    model.add_joint("waist", "revolute", between=["ground", "turret"], axis=[0, 0, 1])
+    model.add_joint("waist", "revolute", between=["ground", "turret"], at=[0, 0, 0], axis=[0, 0, 1])
     model.add_joint("shoulder", "revolute", between=["turret", "upper"], at=[0, 0, 0.3], axis=[0, 1, 0], position=-0.8)
     model.add_joint("elbow", "revolute", between=["upper", "fore"], at=[0.4, 0, 0.3], axis=[0, 1, 0], position=1.4)
     model.add_joint("grip", "fixed", between=["fore", "load"], at=[0.8, 0, 0.3])

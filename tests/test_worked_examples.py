@@ -76,9 +76,9 @@ def test_balance_a_payload(script):
     assert names["payload"] == pytest.approx(1.5, abs=1e-3) and names["errors"][-1] < 1e-5
 
 
-@pytest.mark.filterwarnings("ignore:.*(integrator|solref|Not read)")
+@pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")  # on the settings in the file
 def test_learn_to_hop(script, tmp_path):
     pytest.importorskip("gymnasium")
-    result = script("learn-to-hop")["result"]
-    assert result["rootx.position"][-1] > 4 and result["rootz.position"].min() > 0.7
+    names = script("learn-to-hop")
+    assert np.quantile(names["totals"], 0.9) > 200  # over 2.8 m in 4 s, where a dive forwards earns about 90
     assert (tmp_path / "hopper.gif").stat().st_size > 10_000

@@ -4,6 +4,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 import holonom as hn
 
@@ -42,15 +43,15 @@ for generation in range(40):
     best = crowd[np.argsort(totals)[-24:]]
     mean, spread = best.mean(axis=0), best.std(axis=0) + 0.06 * 0.92**generation
     if generation % 5 == 4:
-        print(
-            f"Generation {generation + 1}: the median reward is {np.median(totals):.0f}, the best {totals.max():.0f}."
-        )
+        print(f"Generation {generation + 1}: the median reward is {np.median(totals):.0f}.")
 
-# A last episode gives the controls, and a rollout under those gives the poses for the film.
-single = hn.make_env(model, "controls", render_mode="rgb_array", **task | {"observations": [*SEEN, "rootx.position"]})
-(seen, _), frames = single.reset(seed=0), []
-for step in range(STEPS):
-    seen, _, fallen, *_ = single.step(mean @ seen[:-1])
-    if fallen:
-        break
-print(f"It hops {seen[-1]:.1f} m in {step * PERIOD:.1f} s.")
+# The mean policy plays one more episode, which is filmed at half of its steps.
+task["observations"] = [*SEEN, "rootx.position"]
+single = hn.make_env(model, "controls", render_mode="rgb_array", **task)
+(seen, _), frames, has_fallen = single.reset(seed=0), list[Image.Image](), False
+while len(frames) < STEPS // 2 and not has_fallen:
+    frames.append(Image.fromarray(single.render()))
+    for _ in range(2):
+        seen, _, has_fallen, *_ = single.step(mean @ seen[:-1])
+frames[0].save("hopper.gif", save_all=True, append_images=frames[1:], duration=2000 * PERIOD, loop=0)
+print(f"It hops {seen[-1]:.1f} m in {2 * PERIOD * len(frames):.1f} s. The film is in hopper.gif.")

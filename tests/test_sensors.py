@@ -60,6 +60,7 @@ def test_rays_meet_each_shape_where_mujoco_does():
         "sphere": ({"radius": 0.4}, "0.4"),
         "cylinder": ({"radius": 0.3, "length": 0.6}, "0.3 0.3"),
         "capsule": ({"radius": 0.2, "length": 0.6}, "0.2 0.3"),
+        "ellipsoid": ({"size": [0.4, 0.6, 0.8]}, "0.2 0.3 0.4"),
     }
     model, geoms = hn.Model(), '<geom type="plane" size="0 0 1" pos="0 0 -1"/>'
     model.add_plane("floor", normal=[0, 0, 1], point=[0, 0, -1])

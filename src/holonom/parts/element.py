@@ -74,8 +74,6 @@ class Element:
     kind: "type[Kind] | None" = None  # of a joint, a force or a constraint
     stop_settings: tuple[StopSetting, ...] = ()  # in the order in which its law gives the stops
     couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts, or the hinge of a rope's drum
-    searched: tuple[Any, ...] = ()  # the data that its law has compiled code search
-    couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts
     others: tuple[int, ...] = ()  # more nodes that it acts on, such as those of a rope's pulleys
     extra: Any = None  # what its law or its picture needs that is not numbers. Its `variant` must tell these apart
 

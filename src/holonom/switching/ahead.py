@@ -15,6 +15,7 @@ _FIXED_WINDOW, _MOST_FIXED_SWEEP = 4.0, 3.99
 _LONGEST_SHARE = 0.26  # so a step takes at most this share of the time between two turns
 _MOMENT = 1e-6  # of the time: far longer than what a bisection leaves
 _LARGEST_ROUNDING = 1e-9  # of a function of time
+_MOST_CLEARED = 32  # twice so many fixed steps are looked through at once
 _MOST_SPANS = 2000  # in one look ahead. A function that can't be bounded is then only sampled
 
 
@@ -205,6 +206,25 @@ def follow_on_state(w: Switching, t: float) -> None:
 
 
 @kernel
+def follow_pulses(w: Switching, t: float) -> None:
+    """The readings are still those of the start of the step. Pulses of time alone are cleared far ahead."""
+    start = w.followed_until
+    while w.count + w.pulses_on_state == 0 and w.clear_steps >= 1:
+        end = start + 2 * w.clear_steps * (t - start)
+        if widest_sweep(w, start, end, _FIXED_WINDOW) <= _MOST_FIXED_SWEEP:
+            w.clear_until = end
+            w.clear_steps = min(2 * w.clear_steps, _MOST_CLEARED)
+            return
+        w.clear_steps /= 2
+    w.clear_steps = 1.0
+    if widest_sweep(w, start, t, _FIXED_WINDOW) > _MOST_FIXED_SWEEP:
+        for k in range(w.pulses):
+            if w.bounds[2 * w.count + k] > _MOST_FIXED_SWEEP and np.isnan(w.hidden_at[w.count + k]):
+                w.hidden_at[w.count + k] = start
+                w.findings += 1
+
+
+@kernel
 def follow(w: Switching, t: float, y: Floats, middle: Floats) -> int:
     """After a fixed step to (t, y), with the state in its `middle`. Returns 0 or MOTION_JUMPED."""
     status = 0
@@ -212,13 +232,10 @@ def follow(w: Switching, t: float, y: Floats, middle: Floats) -> int:
         w.turns[i] = 0
     if w.is_fresh:
         choose_in_time(w, t)
+        w.clear_until, w.clear_steps = t, 1.0
     else:
-        # The readings are still those of the start of the step.
-        if w.pulses and widest_sweep(w, w.followed_until, t, _FIXED_WINDOW) > _MOST_FIXED_SWEEP:
-            for k in range(w.pulses):
-                if w.bounds[2 * w.count + k] > _MOST_FIXED_SWEEP and np.isnan(w.hidden_at[w.count + k]):
-                    w.hidden_at[w.count + k] = w.followed_until
-                    w.findings += 1
+        if w.pulses and t > w.clear_until:
+            follow_pulses(w, t)
         if w.can_slide:
             call(w.columns, (w.followed_until + t) / 2, middle, w.readings)
             follow_on_state(w, (w.followed_until + t) / 2)

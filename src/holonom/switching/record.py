@@ -82,6 +82,8 @@ class Switching(Struct):
     turn_time: float  # of the switch in time that `look_ahead` found, or infinity
     last_turn: float  # the time of the last such switch, or of the start
     followed_until: float  # at a fixed step
+    clear_until: float  # up to this time, no pulse is too narrow for a fixed step
+    clear_steps: float  # how many steps the next look for pulses takes in
 
     held: int  # h
     is_on_speeds: Ints  # (h,) whether the key constrains speeds, so that it may jump

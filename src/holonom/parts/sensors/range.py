@@ -50,14 +50,14 @@ class Range(Sensor):
         element.data["planes"] = mechanism.placed_planes()
         element.data["solids"] = tuple((s.center, s.axes, _sizes(s)) for s in solids)
         element.variant = tuple(f"{_form(solid.geometry)} {solid.node}" for solid in solids)
-        element.searched = tuple(_facets_of(solid, mechanism) for solid in solids)
+        element.extra = tuple(_facets_of(solid, mechanism) for solid in solids)
 
     @classmethod
     def law(cls, c: Context) -> Terms:
         (frame,) = c.frames
         start, way = frame.point(c.data.arm), frame.turned(c.data.direction)
         found = [rays.on_half_space(alg.sub(start, point), way, normal) for point, normal in c.data.planes]
-        for label, (center, axes, sizes), own in zip(c.variant, c.data.solids, c.elements[0].searched, strict=True):
+        for label, (center, axes, sizes), own in zip(c.variant, c.data.solids, c.elements[0].extra, strict=True):
             form, node = label.split()
             other = c.frame_of(int(node))
             o = alg.apply(axes, alg.sub(alg.unapply(other.rotation, alg.sub(start, other.center)), center))

@@ -8,7 +8,7 @@ from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.parts.keys import Edges, Evaluate, Written
 from holonom.parts.shapes.convex import ConvexShape
-from holonom.parts.shapes.kind import MassProperties, centred
+from holonom.parts.shapes.kind import Geometry, MassProperties, centred
 from holonom.parts.stages import Dice
 
 
@@ -27,6 +27,9 @@ class Ellipsoid(ConvexShape):
         size = value(self.size)
         x, y, z = (axis * axis / 20 for axis in size)
         return centred(math.pi / 6 * math.prod(size), (y + z, x + z, x + y))
+
+    def geometry(self, dimensions: int, value: Evaluate) -> Geometry:
+        return super().geometry(dimensions, value)._replace(half_axes=alg.scale(0.5, value(self.size)))
 
     def support(self, direction: Vec, value: Evaluate) -> Sequence[Vec]:
         """With the half axes on the diagonal of A, that is A² d / |A d|."""

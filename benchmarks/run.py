@@ -21,6 +21,7 @@ WORKLOADS = (
     "environments",
     "terrain",
     "meshes",
+    "tables",
     "first_result",
 )
 

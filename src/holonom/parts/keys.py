@@ -162,7 +162,8 @@ def _to_plain_row(value: Written) -> tuple[float | str, ...]:
 
 def _to_series(value: Written) -> tuple[float, ...]:
     """Plain numbers, of which there may be very many."""
-    entries = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, lambda entry: entry)
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    entries = tuple(listed) if isinstance(listed, list | tuple) else _to_tuple(listed, lambda entry: entry)
     if set(map(type, entries)) == {float} and math.isfinite(sum(entries)):
         return entries
     found = []

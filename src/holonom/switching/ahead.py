@@ -80,11 +80,30 @@ def next_turn(w: Switching, start: float, end: float) -> float:
 
 
 @kernel
+def foreseen_turn(w: Switching, t: float) -> float:
+    """When the first switch of time alone would turn if each function kept its rate. For knots it is exact."""
+    call(w.describe, t, w.readings, w.details)
+    soonest = np.inf
+    for i in range(w.count):
+        u, rate = w.details[DETAILS * i], w.details[DETAILS * i + 1]
+        if w.degree[i] == 0 and rate != 0:
+            soonest = min(soonest, ((w.high[i] if rate > 0 else w.low[i]) - u) / rate)
+    return t + soonest
+
+
+@kernel
 def bisect(w: Switching, before: float, after: float) -> float:
     """The last time at which nothing has turned, or the one after it for a staircase that has just reached its step.
 
     It is NaN if what turned was only rounding.
     """
+    guess = foreseen_turn(w, before)
+    for probe in (guess + same_time(w, guess) / 4, guess - same_time(w, guess) / 4):
+        if before < probe < after:
+            if any_turned(w, probe):
+                after = probe
+            else:
+                before = probe
     while before < (before + after) / 2 < after and after - before > 0.1 * same_time(w, 0.0):
         middle = (before + after) / 2
         if any_turned(w, middle):

@@ -1,6 +1,7 @@
 """First-order states of the user's, against closed forms and SciPy."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.linalg import expm
 from scipy.optimize import brentq
 
 import holonom as hn
+from holonom.examples import all_examples
 
 R, K, INERTIA, DRAG = 1.2, 0.08, 1e-4, 2e-4
 
@@ -181,6 +183,18 @@ def test_orifice_comes_to_its_supply():
     model = ram("1e-3 * p - 1e4 * ram.position")
     model.add_state("p", rate="1e4 * sign(2e6 - p) * sqrt(abs(2e6 - p)) - 1e8 * ram.velocity")
     assert hn.equilibrium(model)["ram.position"] == pytest.approx(0.15)
+
+
+def test_boom_script_finds_the_bounce_on_the_oil(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(all_examples()["stop-a-boom"]))
+    cap, rod = math.pi / 4 * 0.08**2, math.pi / 4 * (0.08**2 - 0.045**2)
+    stiffness = 1.2e9 * (cap**2 / 0.8e-3 + rod**2 / (0.8e-3 + 0.6 * rod))
+    lever, inertia = 1.2 * 0.8 / math.hypot(0.9, 0.8), 500 * 4**2 + 300 * 4**2 / 3
+    found = hn.linearize(names["model"], about=names["rest"]).frequencies
+    assert_allclose(
+        found, lever * math.sqrt(stiffness / inertia) / math.tau, rtol=5e-3
+    )  # the cylinder's mass is left out
 
 
 def test_size_counts_a_states_force():

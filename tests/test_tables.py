@@ -137,6 +137,7 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
         ({"x": [0, 1]}, "either x and y"),
         ("a,b\n0,1\n1,\n2,3\n", 'line 3: the cell under "b" is blank'),
         ("a,b\n0,1\n\n1,2\n1,3\n", "line 5: x = 1 is repeated"),
+        ("a,b\n0,1\n#DIV/0!,2\n2,3\n", "line 3.*is not a number"),
         ("a,b,c\n0,1,1\n1,2,1\n", "Name two"),
     ],
 )

@@ -97,6 +97,13 @@ def test_wrong_units_are_refused(model, path, written, words):
         hn.simulate(model)
 
 
+def test_arguments_of_the_wrong_kind_are_refused(model):
+    with pytest.raises(hn.InputError, match="until: is in s"):
+        hn.simulate(model, "60 mm")
+    with pytest.raises(hn.InputError, match="speed: is in rad/s"):
+        hn.size(model, "shaft", speed="60 mm/s")
+
+
 def test_model_with_no_units_does_not_import_pint():
     script = "import sys, holonom; holonom.load('pendulum'); sys.exit('pint' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)

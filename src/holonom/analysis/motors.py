@@ -30,7 +30,9 @@ def motors_of(model: Model, joint: object, motion: Written, speed: object, gear:
     """Each argument after `joint` is one value for all the joints, or a list with one for each."""
     joints = _driven_joints(model, joint)
     motions = _for_each("motion", motion, joints)
-    speeds = [None if x is None else number_of("speed", x, model) for x in _for_each("speed", speed, joints)]
+    kinds = [unit_of(model.joints[name], "velocity") for name in joints]
+    given = zip(_for_each("speed", speed, joints), kinds, strict=True)
+    speeds = [None if x is None else number_of("speed", x, model, unit) for x, unit in given]
     gears = [number_of("gear", x, model) for x in _for_each("gear", gear, joints)]
     rotors = [number_of("rotor", x, model) for x in _for_each("rotor", rotor, joints)]
     if 0 in gears or min(rotors) < 0:

@@ -177,7 +177,7 @@ def size(
     first = motors[0].joint
     if (length := next((x for x in (until, span, model.run.until) if x is not None), None)) is None:
         raise InputError("until: say how long the motion lasts, such as --until 2.")
-    until = number_of("until", length, model)
+    until = number_of("until", length, model, "s")
     mechanism = assemble_model(driven).mechanism
     nodes = mechanism.nodes[:-1]
     for node in nodes:

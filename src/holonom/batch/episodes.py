@@ -58,7 +58,7 @@ class Episodes:
     ) -> None:
         require_model(model)
         self.count = count
-        self.period = number_of("period", period)
+        self.period = number_of("period", period, unit="s")
         self.model, self.actions, ranges = _taking(model, actions)
         self.low, self.high = np.array(ranges).T
         self._is_unbounded = bool(np.isinf(ranges).any())
@@ -72,7 +72,7 @@ class Episodes:
         if duration is not None and number_of("duration", duration, model) <= 0:
             taken = "one step" if duration else "as long as by default"
             tell([f"duration: is {duration}, which is no length of time, so an episode lasts {taken}."])
-        duration = number_of("duration", duration or model.run.until or 1e200, model)
+        duration = number_of("duration", duration or model.run.until or 1e200, model, "s")
         self.last_step = max(1, round(min(duration / self.period, 2**62)))
         self.steps = np.zeros(count, np.int64)  # of each member's present episode
         self.efforts = np.zeros((count, len(self.actions)))  # the actions that each member last took

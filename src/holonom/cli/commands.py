@@ -21,7 +21,7 @@ from holonom.cli.arguments import (
 )
 from holonom.cli.messages import show
 from holonom.errors import InputError, Interrupted, SimulationError, tell
-from holonom.examples import all_examples, files_of, title_of
+from holonom.examples import all_examples, meshes_of, title_of
 
 
 def run(
@@ -167,7 +167,7 @@ def examples(
     if target.exists():
         raise InputError(f"{target} exists already. Name another file: holonom examples {name} FILE.")
     copies = {known[name]: target}
-    for mesh in files_of(known[name]):
+    for mesh in meshes_of(known[name]):
         copies[mesh] = target.with_name(mesh.name)
         if copies[mesh].exists() and copies[mesh].read_bytes() != mesh.read_bytes():
             raise InputError(f"{copies[mesh]} exists already. Name another folder: holonom examples {name} FOLDER.")

@@ -1,5 +1,6 @@
 """Two columns of a file, as the points of a curve."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holonom.datafiles.table_layout import Layout, find_layout, read_lines
+from holonom.datafiles.table_layout import Layout, NoNumbers, find_layout, read_lines
 from holonom.errors import InputError
 from holonom.names import listing, suggest
 from holonom.units import factor_of_column
+
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # at the start of a line, it would pass for a comment
 
 
 class Points(NamedTuple):
@@ -30,7 +33,17 @@ def _read(path: Path, headers: tuple[str, ...] | None, _version: object) -> Poin
     from holonom.datafiles.table_cells import read_columns
 
     lines = read_lines(path)
-    layout = find_layout(path, lines, lambda name: bool(headers and name.casefold() == headers[0].casefold()))
+    try:
+        layout = find_layout(path, lines, lambda name: bool(headers and name.casefold() == headers[0].casefold()))
+    except NoNumbers:
+        raise InputError(
+            f"{path.name} has no row of two plain numbers. Put any units in the header, as in x [mm]."
+        ) from None
+    for number, line in enumerate(lines[layout.header_line :], layout.header_line + 1):
+        if fault := _SPREADSHEET_ERROR.match(line):
+            raise InputError(
+                f'{path.name}, line {number}: "{fault[0]}" is not a number. Correct it, or remove the row.'
+            )
     places = _places(path, layout, headers)
     columns, numbers = read_columns(path, lines, layout, places)
     x, y = (columns[k] for k in places)

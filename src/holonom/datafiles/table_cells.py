@@ -26,12 +26,13 @@ def read_columns(path: Path, lines: list[str], layout: Layout, wanted: Sequence[
     cells = cells if wanted is None else cells[list(wanted)]
     numeric = cells.map(is_number).astype(bool)
     thousands = _thousands_mark(path, cells, numeric)
+    remedy = "leave the cell empty" if wanted is None else "remove the row"
     columns = {}
     for k in cells.columns:
         heading = layout.headings[k]
         if wanted is not None or numeric[k].any():
             # A column with no name is left out, so its cells need not be sound.
-            columns[k] = _values(path, cells[k], numeric[k], thousands) if heading.name else np.zeros(0)
+            columns[k] = _values(path, cells[k], numeric[k], thousands, remedy) if heading.name else np.zeros(0)
     return Cells(columns, cells.index.to_numpy())
 
 
@@ -106,13 +107,11 @@ def _is_decimal_mark(mark: str, cell: str) -> bool:
     return not (re.fullmatch(r"[1-9]\d{0,2}", whole) and re.fullmatch(r"\d{3}", fraction))
 
 
-def _values(path: Path, cells: pd.Series, numeric: pd.Series, thousands: str) -> np.ndarray:
+def _values(path: Path, cells: pd.Series, numeric: pd.Series, thousands: str, remedy: str) -> np.ndarray:
     plain = cells.str.replace(rf"[{thousands}' ](?=\d{{3}}(?!\d))", "", regex=True).str.replace(",", ".")
     values = plain.where(numeric & plain.str.fullmatch(_PLAIN_NUMBER), "nan").astype(float)
     faulty = ~np.isfinite(values) & ~cells.str.lower().isin(GAPS)
     if faulty.any():
         line = faulty.idxmax()
-        raise InputError(
-            f'{path.name}, line {line}: "{cells[line][:40]}" is not a number. Correct it, or leave the cell empty.'
-        )
+        raise InputError(f'{path.name}, line {line}: "{cells[line][:40]}" is not a number. Correct it, or {remedy}.')
     return values.to_numpy()

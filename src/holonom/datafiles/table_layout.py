@@ -22,6 +22,10 @@ _NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,' ]\d+)*[.,]?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _WITH_UNIT = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 
 
+class NoNumbers(InputError):
+    """A file with no row of data."""
+
+
 class Heading(NamedTuple):
     name: str
     unit: str  # as written, and empty if there is none
@@ -103,7 +107,7 @@ def _above_the_data(path: Path, rows: Iterable[_Row]) -> tuple[list[_Row], int]:
         filled = [cell for cell in row.cells if cell]
         if len(filled) > 1 or (filled and _are_common_units(filled)):
             above.append(row)
-    raise InputError(
+    raise NoNumbers(
         f"{path.name} has no row of two or more plain numbers. It needs a column of times in seconds, not "
         "clock times or dates, and one of measurements with no units or text in the cells."
     )

@@ -14,15 +14,15 @@ _ANGLE_RATE = re.compile(r"\s*[-+]?[0-9.][0-9.eE+-]*\s*(?:deg|°)\s*/\s*(s|sec|m
 _USUAL_AS_BOTH = ("m", "s")  # names of parameters that nobody would mean after a number with no *
 
 
-def check_units(path: str, written: Written, wanted: Sequence[str] | None) -> None:
-    """`wanted` are the SI units of which a value's must be a multiple. None takes any."""
+def check_units(path: str, written: Written, wanted: Sequence[str] | None, names: Collection[str] = ()) -> None:
+    """`wanted` are the SI units of which a value's must be a multiple. None takes any. `names` are the parameters."""
     if isinstance(written, tuple):
         for entry in written:
             if type(entry) is not float:
-                check_units(path, entry, wanted)
+                check_units(path, entry, wanted, names)
         return
     for unit in parse(written).units if isinstance(written, str) else ():
-        may_be_a_name = f" If {unit} is a name, put a * before it." if unit.isalpha() and as_term(written) else ""
+        may_be_a_name = f" If {unit} is a name, put a * before it." if unit == "t" or unit in names else ""
         if wanted is None and "t" in re.findall(r"\w+", unit) and as_term(written):
             raise InputError(f'{path}: in "{written}", t would be a tonne. Put a * before the time, or write [t].')
         if wanted is not None and not any(is_kind_of(unit, kind) for kind in wanted):

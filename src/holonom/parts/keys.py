@@ -173,7 +173,7 @@ def _to_series(value: Written) -> tuple[float, ...]:
         except ValueError as error:
             raise ValueError(f"entry {place}: {error}") from None
         if isinstance(number, str):
-            raise ValueError(f"entry {place} uses a name. Write numbers, and scale the table where it is called.")
+            raise ValueError(f"entry {place} uses a name, but points can't vary. Scale the table where it is called.")
         found.append(number)
     return tuple(found)
 

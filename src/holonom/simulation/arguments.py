@@ -6,6 +6,7 @@ from holonom.errors import InputError
 from holonom.model import parts
 from holonom.model.model import Model
 from holonom.model.parameters import evaluate
+from holonom.model.unit_kinds import check_units, with_angle_rates
 
 
 def finite_values(name: str, values: object, dimensions: int = 1) -> np.ndarray:
@@ -18,10 +19,12 @@ def finite_values(name: str, values: object, dimensions: int = 1) -> np.ndarray:
     return array
 
 
-def number_of(name: str, written: object, model: Model | None = None) -> float:
-    """A number, or an expression of the model's parameters."""
+def number_of(name: str, written: object, model: Model | None = None, unit: str | None = None) -> float:
+    """A number, or an expression of the model's parameters. `unit` is the SI unit of its kind, if that is known."""
     try:
-        return evaluate(parts.to_number(written), model.parameter_values() if model else {})
+        value = parts.to_number(with_angle_rates(written, model.parameters if model else ()))
+        check_units("", value, None if unit is None else [unit])
+        return evaluate(value, model.parameter_values() if model else {})
     except ValueError as error:
         raise InputError(f"{name}: {str(error).removeprefix(': ')}") from None
 

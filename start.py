@@ -3,6 +3,7 @@
 python start.py run pendulum --plot pendulum.png    any holonom command
 python start.py test [pytest's arguments]
 python start.py lint
+python start.py install                             only set up, for both of those
 python start.py benchmark [workload ...]
 """
 
@@ -17,7 +18,8 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = Path(os.environ.get("HOLONOM_VENV", ROOT / ".venv"))
 PROGRAMS = ENVIRONMENT / ("Scripts" if sys.platform == "win32" else "bin")
 TASKS = {
-    "test": ("test", [["pytest", "-q", "-rs", "-n", "auto", "--maxprocesses", "4"]]),
+    # Each worker starts on a long stretch of the tests, so that two seldom compile the same model.
+    "test": ("test", [["pytest", "-q", "-rs", "-n", "auto", "--maxprocesses", "4", "--dist", "worksteal"]]),
     "lint": ("lint", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
     "benchmark": ("benchmarks", [["python", "benchmarks/run.py"]]),
 }
@@ -32,15 +34,15 @@ def run(program: str, *arguments: str, folder: Path | None = None) -> None:
         sys.exit(status)
 
 
-def install(extra: str) -> None:
-    stamp = ENVIRONMENT / f"installed-{extra}"
+def install(*extras: str) -> None:
+    stamps = [ENVIRONMENT / f"installed-{extra}" for extra in extras]
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
-    if stamp.exists() and stamp.read_text() == wanted:
+    if all(stamp.exists() and stamp.read_text() == wanted for stamp in stamps):
         return
     print(f"Installing into {ENVIRONMENT}. This takes a minute or so, once.", file=sys.stderr)
     if not any(ENVIRONMENT.glob("installed-*")):
         venv.create(ENVIRONMENT, with_pip=True)
-    target = f".[{extra}]" if extra else "."
+    target = f".[{','.join(extras)}]" if any(extras) else "."
     run(
         "python",
         "-m",
@@ -53,12 +55,16 @@ def install(extra: str) -> None:
         target,
         folder=ROOT,
     )
-    stamp.write_text(wanted)
+    for stamp in stamps:
+        stamp.write_text(wanted)
 
 
 def main(arguments: list[str]) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Holonom needs Python 3.11 or newer.")
+    if arguments == ["install"]:
+        install("test", "lint")
+        return
     extra, commands = TASKS.get(arguments[0] if arguments else "", ("", []))
     install(extra)
     for command in commands:

@@ -46,7 +46,7 @@ def main(names: list[str]) -> None:
                 print(f"| {row.workload} | {cells(ours)} | {missing.name} is not installed | | | | |")
                 continue
             ratio = theirs.seconds / ours.seconds
-            must = "" if row.must is None else f"{row.must:g}" + (" (missed)" if ratio < row.must else "")
+            must = "" if row.must is None else f"{row.must:.4g}" + (" (missed)" if ratio < row.must else "")
             must += " (too inexact)" if ours.error > row.within else ""
             shown = f"{ratio:.0f}" if ratio > 20 else f"{ratio:.2g}"
             print(f"| {row.workload} | {cells(ours)} | {row.peer} | {cells(theirs)} | {shown} | {must} |", flush=True)

@@ -70,7 +70,7 @@ def _error(surface: Triangles, pieces: list[Triangles], is_closed: bool) -> floa
     return 0.0
 
 
-def _scattered(triangles: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _scattered(triangles: np.ndarray, count: int, rng: "np.random.Generator") -> tuple[np.ndarray, np.ndarray]:
     """Points that lie evenly on triangles, (triangles, 3, 3), and the triangle of each."""
     areas = np.linalg.norm(np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]), axis=1)
     chosen = rng.choice(len(triangles), count, p=areas / areas.sum())

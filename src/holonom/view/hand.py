@@ -72,7 +72,7 @@ class Hand:
             if not (depths > _ON_A_STOP).any():
                 return y
             held |= depths > _ON_A_STOP
-            slopes = np.array([stops.slopes(y, stop) for stop in np.flatnonzero(held)])
+            slopes = np.array([stops.slopes(y, stop) for stop in np.flatnonzero(held).tolist()])
             manifold.factor(y)
             responses = np.array([manifold.solve(0.0, row) for row in slopes]).T
             move = responses @ np.linalg.lstsq(slopes @ responses, depths[held], rcond=1e-10)[0]

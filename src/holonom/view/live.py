@@ -294,7 +294,8 @@ def _settings_under(method: str | None, given: Mapping[str, Any], model: Model) 
     """The view's first settings as far as another method takes them, and a note on each that it doesn't."""
     if method is None or method == method_name(given.get("method") or model.run.method or "auto"):
         return dict(given), []
-    settings, notes = {**given, "method": method, "stabilize": None, "options": {}}, []
+    settings: dict[str, Any] = {**given, "method": method, "stabilize": None, "options": {}}
+    notes: list[str] = []
 
     def keep(label: str, **more: Any) -> None:
         try:

@@ -131,3 +131,23 @@ def test_the_height_after_a_bounce_has_its_slope(shape):
         slopes = hn.sensitivity(model, ["contact.restitution"], until=end, columns=["part.z"])
     slope = slopes["part.z", "contact.restitution"][-1]
     assert slope == pytest.approx(np.sqrt(2 * G * drop) * (end - np.sqrt(2 * drop / G)), rel=1e-4)
+
+
+def test_a_ball_circles_down_a_bowl_of_twelve_faces(tmp_path):
+    """With no friction its centre moves on parabolas, and loses its normal velocity at each new face."""
+    slope, angles = np.arctan(0.15 / (0.2 * np.cos(np.pi / 12))), (np.arange(12) + 0.5) * np.pi / 6
+    normals = np.column_stack([-np.sin(slope) * np.cos(angles), -np.sin(slope) * np.sin(angles), [np.cos(slope)] * 12])
+    bottom, gravity = np.array([0, 0, 0.03 / np.cos(slope)]), np.array([0, 0, -G])
+    x, v, a, left = [0.04, 0.01, 0.2] - bottom, np.zeros(3), gravity, 1.0
+    while left > 0:
+        roots = [(r, k) for k, n in enumerate(normals) for r in np.roots([n @ a / 2, n @ v, n @ x]) if not r.imag]
+        hits = [(r.real, k) for r, k in roots if r.real > 0 and normals[k] @ (v + a * r.real) < -1e-6]
+        span, face = min([*hits, (left, 0)])
+        x, v, n, left = x + v * span + a * span**2 / 2, v + a * span, normals[face], left - span
+        v, a = v - (v @ n) * n, gravity - (gravity @ n) * n
+    outline = [[0, -0.02], [0.22, -0.02], [0.22, 0.15], [0.2, 0.15], [0, 0]]
+    trimesh.creation.revolve(outline, sections=12).export(tmp_path / "bowl.stl")
+    model = model_on({"type": "mesh", "file": str(tmp_path / "bowl.stl")}, friction=0)
+    model.add_body("ball", mass=0.1, shape={"type": "sphere", "radius": 0.03}, position=[0.04, 0.01, 0.2])
+    result = hn.simulate(model, 1)
+    assert [result[f"ball.{axis}"][-1] for axis in "xyz"] == pytest.approx(bottom + x, abs=1e-6)

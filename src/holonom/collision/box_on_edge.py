@@ -11,6 +11,7 @@ from holonom.collision.vectors import (
     add_scaled,
     cross,
     dot,
+    int64,
     load,
     norm,
     rotated,
@@ -90,7 +91,7 @@ def _crossing_share(half: Vec3, start: Vec3, span: Vec3, box_axis: int, way: Vec
 @kernel
 def _add(s: Scene, label: int, gap: float, way: Vec3, point: Vec3, on_box: int) -> None:
     frame = shifted(s.frames, 12 * s.pair.first)
-    add_point(s, label, gap, rotated(frame, way), to_world(frame, point), on_box, np.int64(SIDE))
+    add_point(s, label, gap, rotated(frame, way), to_world(frame, point), on_box, int64(SIDE))
 
 
 @kernel
@@ -124,7 +125,7 @@ def box_on_edge(s: Scene, edge_start: Vec3, edge_end: Vec3) -> None:
         height = dot(outward, point) - half[face_axis]
         # Where two edges cross, that point stands for the lower end.
         if stretch[0] <= stretch[1] and (crossed_axis < 0 or (end != lower_end and height > max(gap, 0.0))):
-            _add(s, end, height, outward, point, np.int64(FACE))
+            _add(s, end, height, outward, point, int64(FACE))
             has_nearest |= crossed_axis < 0 and height < gap + tolerance
     if has_nearest:
         return
@@ -139,4 +140,4 @@ def box_on_edge(s: Scene, edge_start: Vec3, edge_end: Vec3) -> None:
         share = _crossing_share(half, start, span, crossed_axis, way)
     else:
         return
-    _add(s, np.int64(_NEAREST), gap, way, add_scaled(start, share, span), np.int64(EDGE))
+    _add(s, int64(_NEAREST), gap, way, add_scaled(start, share, span), int64(EDGE))

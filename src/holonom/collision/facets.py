@@ -11,6 +11,7 @@ from holonom.collision.vectors import (
     Vec3,
     cross,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -31,16 +32,16 @@ def _flattest_spoke(h: Hulls, corner: int, way: Vec3) -> int:
     """Of the edges that leave a polytope's top corner. If a whole edge touches, it is this one."""
     best, least = load_index(h.spoke_start, corner), np.inf
     for spoke in range(h.spoke_start[corner], h.spoke_start[corner + 1]):
-        edge = sub(load(h.corners, 3 * corner), load(h.corners, 3 * other_end(h, np.int64(spoke), corner)))
+        edge = sub(load(h.corners, 3 * corner), load(h.corners, 3 * other_end(h, int64(spoke), corner)))
         fall = dot(way, edge) / norm(edge)
         if fall < least:
-            best, least = np.int64(spoke), fall
+            best, least = int64(spoke), fall
     return best
 
 
 @kernel
 def _flattest_piece(s: Scene, facet: Facet, way: Vec3) -> int:
-    best, least = np.int64(NO_INDEX), np.inf
+    best, least = int64(NO_INDEX), np.inf
     for piece in range(piece_count(s, facet.shape)):
         edge = sub(load(facet.line, 0), tip(s, facet.shape, piece, way))
         if norm(edge) > FLAT * s.reach[facet.shape] and dot(way, edge) / norm(edge) < least:
@@ -82,7 +83,7 @@ def place_facet(s: Scene, facet: Facet, shape: int) -> None:
     facet.face = NO_INDEX
     facet.is_flat = False
     facet.count = 0
-    face, facing = np.int64(NO_INDEX), -np.inf
+    face, facing = int64(NO_INDEX), -np.inf
     if s.kind[shape] < CYLINDER:
         corner = h.corner_start[hull] + top
         spoke = _flattest_spoke(h, corner, own_way)
@@ -94,7 +95,7 @@ def place_facet(s: Scene, facet: Facet, shape: int) -> None:
     if s.kind[shape] >= CYLINDER and s.kind[shape] != ROUND:
         for own in range(h.face_start[hull], h.face_start[hull + 1]):
             if dot(own_way, load(h.planes, 4 * own)) > facing:
-                face, facing = np.int64(own), dot(own_way, load(h.planes, 4 * own))
+                face, facing = int64(own), dot(own_way, load(h.planes, 4 * own))
     if facet.beside != NO_INDEX:
         store(facet.line, 3, tip(s, shape, facet.beside, way))
     if face != NO_INDEX:

@@ -12,7 +12,7 @@ from holonom.collision.convex_records import MOST_TRIANGLES, MOST_VERTICES, Conv
 from holonom.collision.records import Scene
 from holonom.collision.simplex import Triple, area_normal, keep, nearest_on_triangle, point_on_second, vertex_at
 from holonom.collision.support import place_vertex, tangents
-from holonom.collision.vectors import cross, dot, load, load_index, norm, scale, store, sub, unit_or
+from holonom.collision.vectors import cross, dot, int64, load, load_index, norm, scale, store, sub, unit_or
 
 _TOLERANCE = 1e-9  # of the smaller shape's size
 _TOUCHING = 1e3  # tolerances: a shorter vector from the origin has lost its direction
@@ -23,8 +23,8 @@ _BEYOND_MARGIN, _APART, _TOUCHES = range(3)
 @kernel
 def _holds_origin(c: Convex) -> bool:
     """Whether the tetrahedron of the first four vertices does: the origin cuts it into four of its own handedness."""
-    apex = vertex_at(c, np.int64(3))
-    p, q, r = sub(load(c.vertices, 0), apex), sub(vertex_at(c, np.int64(1)), apex), sub(vertex_at(c, np.int64(2)), apex)
+    apex = vertex_at(c, int64(3))
+    p, q, r = sub(load(c.vertices, 0), apex), sub(vertex_at(c, int64(1)), apex), sub(vertex_at(c, int64(2)), apex)
     volume = -dot(p, cross(q, r))
     x, y, z = dot(apex, cross(q, r)) / volume, dot(apex, cross(r, p)) / volume, dot(apex, cross(p, q)) / volume
     return abs(volume) > 1e-14 * norm(p) * norm(q) * norm(r) and min(x, y, z) >= 0 and x + y + z <= 1
@@ -48,10 +48,10 @@ def _approach(s: Scene, tolerance: float) -> int:
             c.count = 4
             return _TOUCHES
         # Only the triangles at the new vertex can be nearer than before.
-        corners = (np.int64(0), min(np.int64(1), last), last)
+        corners = (int64(0), min(int64(1), last), last)
         point, weights = nearest_on_triangle(c, corners)
         for first in range(2 if last == 3 else 0):
-            other = (first, np.int64(2), last)
+            other = (first, int64(2), last)
             other_point, other_weights = nearest_on_triangle(c, other)
             if norm(other_point) < norm(point):
                 corners, point, weights = other, other_point, other_weights
@@ -73,10 +73,10 @@ def _fill_tetrahedron(s: Scene) -> None:
     c = s.convex
     while c.count < 4:
         origin = load(c.vertices, 0)
-        edge = unit_or(sub(vertex_at(c, min(np.int64(1), c.count - 1)), origin), 0.0, (0.0, 0.0, 1.0))
+        edge = unit_or(sub(vertex_at(c, min(int64(1), c.count - 1)), origin), 0.0, (0.0, 0.0, 1.0))
         ways = tangents(edge)
         if c.count == 3:
-            normal = unit_or(cross(edge, sub(vertex_at(c, np.int64(2)), origin)), 0.0, ways[0])
+            normal = unit_or(cross(edge, sub(vertex_at(c, int64(2)), origin)), 0.0, ways[0])
             ways = (normal, normal)
         best, reach = ways[0], -np.inf
         for k in range(2 if c.count == 3 else 4):
@@ -143,14 +143,14 @@ def _expand(s: Scene, tolerance: float) -> None:
     """EPA. The origin may lie a little outside, and then the gap is that along the first face that shows it to."""
     c = s.convex
     _fill_tetrahedron(s)
-    p, q, r = load(c.vertices, 0), vertex_at(c, np.int64(1)), vertex_at(c, np.int64(2))
-    is_right_handed = dot(cross(sub(q, p), sub(r, p)), sub(vertex_at(c, np.int64(3)), p)) > 0
+    p, q, r = load(c.vertices, 0), vertex_at(c, int64(1)), vertex_at(c, int64(2))
+    is_right_handed = dot(cross(sub(q, p), sub(r, p)), sub(vertex_at(c, int64(3)), p)) > 0
     for k in range(4):
         one, other = (k + 2) % 4, (k + 3) % 4
         if is_right_handed == (k % 2 == 1):
             one, other = other, one
         _set_triangle(c, k, ((k + 1) % 4, one, other))
-    triangles, least_height, last_depth = np.int64(4), np.inf, -np.inf
+    triangles, least_height, last_depth = int64(4), np.inf, -np.inf
     while triangles > 0:
         nearest = 0
         for triangle in range(triangles):
@@ -175,7 +175,7 @@ def _expand(s: Scene, tolerance: float) -> None:
 @kernel
 def _keep_nearest_triangle(c: Convex, triangles: int) -> None:
     """Several may lie in the nearest plane, and only one of them holds the nearest point."""
-    best, least, weights = np.int64(0), np.inf, (1.0, 0.0, 0.0)
+    best, least, weights = int64(0), np.inf, (1.0, 0.0, 0.0)
     for triangle in range(triangles):
         if c.planes[4 * triangle + 3] < least:
             point, own_weights = nearest_on_triangle(c, _corners(c, triangle))

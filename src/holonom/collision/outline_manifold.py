@@ -5,6 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import kernel
 from holonom.collision.outline_pieces import dot2, length2
 from holonom.collision.outline_records import MOST_TOUCHES, Outlines, Touches
+from holonom.collision.vectors import int64
 
 _NO_LABEL = -1
 
@@ -21,7 +22,7 @@ def _store(touches: Touches, at: int, point: complex, normal: complex, gap: floa
 @kernel
 def keep_touch(found: Touches, point: complex, normal: complex, gap: float, pieces: float, same: float) -> None:
     """Of two points that lie within `same` of each other and face the same way, the deeper stays."""
-    at = np.int64(found.count[0])
+    at = int64(found.count[0])
     for k in range(found.count[0]):
         if length2(found.point[k] - point) < same and dot2(found.normal[k], normal) > 0.99:
             at = k
@@ -75,7 +76,7 @@ def label_touches(o: Outlines, pair: int) -> None:
     while _inherit_nearest(found, tracks, slot):
         pass
     for k in range(found.count[0]):
-        label = np.int64(found.label[k])
+        label = int64(found.label[k])
         if label == _NO_LABEL:
             label = 0
             while _is_taken(found, label):

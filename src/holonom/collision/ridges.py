@@ -1,7 +1,5 @@
 """A convex shape on the ridges, rims and corners of a surface."""
 
-import numpy as np
-
 from holonom.codegen.kernels import kernel
 from holonom.collision.box_on_edge import box_on_edge
 from holonom.collision.narrow_phase import collide_pair
@@ -23,6 +21,7 @@ from holonom.collision.vectors import (
     add_scaled,
     cross,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -144,7 +143,7 @@ def _propose_on_edge(
 ) -> None:
     u = s.surfaces
     foot = nearest_on_edge(corners[0], corners[1], add_scaled(point, -gap, normal))
-    identity, features = float(KEYS_PER_PAIR * (PLANE_IDENTITIES + side) + label), (np.int64(EDGE), on_shape)
+    identity, features = float(KEYS_PER_PAIR * (PLANE_IDENTITIES + side) + label), (int64(EDGE), on_shape)
     if dot(normal, sub(load(u.viewpoint, 0), foot)) > 0 and _is_summit(s, side, corners, foot, normal, on_shape):
         propose(u, identity, gap, normal, point, features)
         return
@@ -188,7 +187,7 @@ def _propose_refused(s: Scene) -> None:
     normal = scale(1 / norm(normal), normal)
     identity = float(KEYS_PER_PAIR * (PLANE_IDENTITIES + u.refused_side + 1) - 1)
     point = add_scaled(foot, u.refused_gap, normal)
-    propose(u, identity, u.refused_gap, normal, point, (np.int64(EDGE), np.int64(EDGE)))
+    propose(u, identity, u.refused_gap, normal, point, (int64(EDGE), int64(EDGE)))
 
 
 @kernel
@@ -202,7 +201,7 @@ def _propose_edge(s: Scene, side: int, corners: Corners) -> None:
     if s.kind[u.shape] == ROUND and s.size[3 * u.shape + 1] == 0:
         normal = unit_or(away, 0.0, (0.0, 0.0, 0.0))
         point = add_scaled(center, -radius, normal)
-        _propose_on_edge(s, side, corners, np.int64(0), norm(away) - radius, normal, point, np.int64(END))
+        _propose_on_edge(s, side, corners, int64(0), norm(away) - radius, normal, point, int64(END))
         return
     first = points.count
     if s.kind[u.shape] == BOX:

@@ -4,8 +4,6 @@ A contact on one of them is a ghost if a neighbour covers that spot and rises fr
 tile gives such contacts to a box that slides towards it over the tile before.
 """
 
-import numpy as np
-
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, shifted
 from holonom.collision.records import FACE, FEATURE_KINDS, KEYS_PER_PAIR, PLANE, ROUND, Points, Scene, feature
@@ -14,6 +12,7 @@ from holonom.collision.vectors import (
     Vec3,
     add_scaled,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -170,7 +169,7 @@ def _move_point(points: Points, k: int, to: int) -> None:
 @kernel
 def mend_seams(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
     """Drop each ghost among the scene's points, or turn it to the face that it has sunk through."""
-    kept = np.int64(0)
+    kept = int64(0)
     for k in range(s.points.count):
         if _mend_point(s, k):
             _join_floor(s, k)

@@ -1,11 +1,9 @@
 """A few vertices of the Minkowski difference, and the point among them that is nearest to the origin."""
 
-import numpy as np
-
 from holonom.codegen.kernels import copy, kernel
 from holonom.codegen.structs import shifted
 from holonom.collision.convex_records import MOST_VERTICES, ON_SECOND, VERTEX_SIZE, WEIGHT, Convex
-from holonom.collision.vectors import Vec3, add_scaled, cross, dot, load, scale, sub
+from holonom.collision.vectors import Vec3, add_scaled, cross, dot, int64, load, scale, sub
 
 Triple = tuple[int, int, int]
 
@@ -65,9 +63,7 @@ def keep(c: Convex, corners: Triple, weights: Vec3) -> None:
     c.count = 0
     for k in range(3):
         if weights[k] > 0:
-            copy(
-                shifted(c.vertices, VERTEX_SIZE * corners[k]), shifted(scratch, VERTEX_SIZE * c.count), np.int64(WEIGHT)
-            )
+            copy(shifted(c.vertices, VERTEX_SIZE * corners[k]), shifted(scratch, VERTEX_SIZE * c.count), int64(WEIGHT))
             scratch[VERTEX_SIZE * c.count + WEIGHT] = weights[k]
             c.count += 1
     copy(scratch, c.vertices, VERTEX_SIZE * c.count)

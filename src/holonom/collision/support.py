@@ -10,6 +10,7 @@ from holonom.collision.vectors import (
     Vec3,
     cross,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -89,7 +90,7 @@ def _climb(s: Scene, shape: int, way: Vec3) -> int:
     while corner != last:
         last = corner
         for spoke in range(h.spoke_start[last], h.spoke_start[last + 1]):
-            neighbour = other_end(h, np.int64(spoke), last)
+            neighbour = other_end(h, int64(spoke), last)
             if dot(way, load(h.corners, 3 * neighbour)) > height:
                 corner, height = neighbour, dot(way, load(h.corners, 3 * neighbour))
     facet.top = corner - h.corner_start[hull]
@@ -101,7 +102,7 @@ def farthest(s: Scene, shape: int, way: Vec3) -> tuple[int, Vec3]:
     """The piece that reaches farthest along a unit vector, and its point, in the world."""
     frame = shifted(s.frames, 12 * shape)
     own_way = unrotated(frame, way)
-    tips, best = _own_tips(s, shape, own_way), np.int64(0)
+    tips, best = _own_tips(s, shape, own_way), int64(0)
     if s.kind[shape] == FINE_HULL:
         best = _climb(s, shape, own_way)
     else:

@@ -24,6 +24,7 @@ from holonom.collision.vectors import (
     add_scaled,
     cross,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -112,7 +113,7 @@ def _propose_faces(s: Scene, near: int, depth: float) -> int:
             if gap < -TOUCHING * radius and not has_sunk(s, corners, normal, add_scaled(tip, -skin, normal)):
                 continue
             identity = KEYS_PER_PAIR * _plane_identity(normal) + points.key[k] % KEYS_PER_PAIR
-            propose(u, identity, gap, normal, tip, (np.int64(FACE), load_index(points.second_feature, k)))
+            propose(u, identity, gap, normal, tip, (int64(FACE), load_index(points.second_feature, k)))
     points.count = first_tip
     return left
 

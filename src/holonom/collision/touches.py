@@ -24,7 +24,7 @@ from holonom.collision.records import (
     feature,
 )
 from holonom.collision.support import piece_count, tip
-from holonom.collision.vectors import Vec3, add_scaled, cross, dot, load, load_index, norm, scale, store, sub
+from holonom.collision.vectors import Vec3, add_scaled, cross, dot, int64, load, load_index, norm, scale, store, sub
 
 Touch = tuple[float, Vec3, Vec3]  # a gap, a normal, and a point on the second shape
 Features = tuple[int, int]
@@ -69,7 +69,7 @@ def piece_feature(s: Scene, shape: int, piece: int) -> int:
         kind = RIM
     elif s.kind[shape] > CYLINDER and s.supports.piece_kind[s.supports.piece_start[s.hull[shape]] + piece] != POINT:
         kind = PATCH
-    return feature(np.int64(kind), piece)
+    return feature(int64(kind), piece)
 
 
 @kernel
@@ -82,7 +82,7 @@ def _add_over_face(s: Scene, base: Facet, point: Vec3, label: int, own_feature: 
         beyond = dot(cross(edge, normal), sub(point, start))
         if beyond > 0 and beyond > SLACK * s.convex.size * norm(edge):
             return False
-    gap, face = dot(normal, sub(point, load(base.origin, 0))), feature(np.int64(FACE), base.face)
+    gap, face = dot(normal, sub(point, load(base.origin, 0))), feature(int64(FACE), base.face)
     if base.sign > 0:
         add_touch(s, label, (gap, normal, point), (face, own_feature), is_spare)
     else:
@@ -108,7 +108,7 @@ def add_corners(s: Scene, base: Facet, other: Facet) -> None:
             _add_over_face(s, base, point, label, piece_feature(s, shape, piece), bool(0))
     for k in range(other.count):
         name, point = load_index(other.names, k), load(other.corners, 3 * k)
-        corner = feature(np.int64(VERTEX), name)
+        corner = feature(int64(VERTEX), name)
         other.is_over[k] = _add_over_face(s, base, point, piece_label(other, name), corner, is_sampled(s, other))
 
 
@@ -126,11 +126,11 @@ def _add_nearest(s: Scene, nearest: Touch) -> None:
     if is_known:
         return
     first, second = c.first, c.second
-    on_first = np.int64(EDGE) if s.kind[first.shape] < CYLINDER else np.int64(PATCH)
-    on_second = np.int64(EDGE) if s.kind[second.shape] < CYLINDER else np.int64(PATCH)
-    label = np.int64(_NEAREST)
+    on_first = int64(EDGE) if s.kind[first.shape] < CYLINDER else int64(PATCH)
+    on_second = int64(EDGE) if s.kind[second.shape] < CYLINDER else int64(PATCH)
+    label = int64(_NEAREST)
     if first.count == 0 and first.face != NO_INDEX:
-        on_first, on_second = np.int64(FACE), piece_feature(s, second.shape, second.top)
+        on_first, on_second = int64(FACE), piece_feature(s, second.shape, second.top)
     add_touch(s, label, nearest, (on_first, on_second), bool(0))
     # A shape of one piece has one point, which keeps its label as it rolls over an edge.
     for facet in (first, second):
@@ -157,7 +157,7 @@ def _gain(t: Touches, chosen: int, normal: Vec3, point: Vec3) -> float:
 @kernel
 def _choose_next(c: Convex, chosen: int, normal: Vec3, least_gap: float) -> int:
     """The deepest comes first. Then come those that are closed with it, and among equals the one that gains most."""
-    t, best, best_worth = c.touches, np.int64(NO_INDEX), 0.0
+    t, best, best_worth = c.touches, int64(NO_INDEX), 0.0
     for k in range(t.count):
         height = (t.gap[k] - least_gap) / c.size
         if chosen == 0:

@@ -1,11 +1,16 @@
 """Three-vectors as tuples, for kernels. A frame is twelve floats: its origin, and then its x, y and z axes."""
 
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints
 
 Vec3 = tuple[float, float, float]
+# Numba would compile a kernel again for each constant that it is called with, unless that is converted first.
+int64 = cast(Callable[[int], int], np.int64)
 
 
 @kernel

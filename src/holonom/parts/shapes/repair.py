@@ -32,7 +32,7 @@ def repaired(written: Triangles) -> Repaired:
         surface, holes = _with_holes_closed(_turned(surface, flipped))
     inside_out = _inside_out(surface)
     if turned := np.count_nonzero(flipped != inside_out[: len(flipped)]):
-        repairs.append(f"{_counted(turned, 'flipped face')} turned outwards")
+        repairs.append(f"{_counted(int(turned), 'flipped face')} turned outwards")
     if holes:
         repairs.append(f"{_counted(holes, 'hole')} closed flat")
     surface = _turned(surface, inside_out)

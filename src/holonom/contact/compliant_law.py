@@ -13,6 +13,7 @@ from holonom.collision.vectors import (
     add_scaled,
     cross,
     dot,
+    int64,
     load,
     load_index,
     norm,
@@ -128,7 +129,7 @@ def _gather_patches(c: Compliant) -> None:
 @kernel
 def _nodes_of(c: Compliant, k: int) -> tuple[int, int]:
     scene = c.search.scene
-    return np.int64(scene.node[scene.points.first[k]]), np.int64(scene.node[scene.points.second[k]])
+    return int64(scene.node[scene.points.first[k]]), int64(scene.node[scene.points.second[k]])
 
 
 @kernel

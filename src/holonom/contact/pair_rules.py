@@ -32,7 +32,8 @@ def pair_rules(
         friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
         exempt = (a, b) in rules and "collide" not in pair.model_fields_set
         rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
-    listed = {tuple(sorted(index[name] for name in owners)) for owners in listed_laws(mechanism.model)}
+    indices = [[index[name] for name in owners] for owners in listed_laws(mechanism.model)]
+    listed = {(min(pair), max(pair)) for pair in indices}
     if not compliant:
         rules |= dict.fromkeys(listed, (NO_CONTACT, 0.0))
     elif not is_all_compliant(mechanism.model):

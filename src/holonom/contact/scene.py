@@ -102,7 +102,8 @@ class SceneBuilder:
         scene.shape_rules = shape_rules(self.mechanism, self.names, self.colliders, scene.rules, compliant)
         scene.grid = _grid(count, scene.reach[planes:count])
         self.surface_maker.equip(scene)
-        scene.outlines = outlines_of(scene, self.colliders)
+        if outlines := outlines_of(scene, self.colliders):
+            scene.outlines = outlines
         fixed = scene.cluster[:count] == self.welds.find(GROUND_INDEX)
         scene.seams = seams_of(scene, fixed, self.mechanism)
         scene.left_out = make_left_out(scene, self.mechanism, self.colliders)

@@ -15,7 +15,7 @@ def box_tree(triangles: Triangles) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from scipy.spatial import KDTree
 
     vertices, faces = triangles
-    centroids = sum(vertices[corner] for corner in faces.T) / 3
+    centroids = (vertices[faces[:, 0]] + vertices[faces[:, 1]] + vertices[faces[:, 2]]) / 3
     # On a grid many centroids tie, and the k-d tree would split beside the median.
     centroids += np.random.default_rng(0).random(centroids.shape) * (1e-9 * triangles.size)
     order = KDTree(centroids, leafsize=_LEAF).indices

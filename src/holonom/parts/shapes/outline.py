@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import TypeAlias
 
 import casadi as ca
 import numpy as np
@@ -11,7 +12,7 @@ from holonom.codegen.symbols import Scalar, Symbol, is_number
 from holonom.linalg.algebra import Vec
 
 Outline = tuple[Vec, ...]  # its points in their order, without repeating the first
-Matrix = ca.DM | Symbol
+Matrix: TypeAlias = ca.DM | Symbol
 _SAME_POINT = 1e-9  # of the outline's size
 _DRAWN_TURN = 0.03  # between the chords that stand for a spline, in rad
 

@@ -66,6 +66,14 @@ def test_no_step_passes_over_a_brief_contact(settings):
     assert hn.simulate(far, 40, **settings)["target.vy"][-1] == pytest.approx(graze, rel=2e-3)
 
 
+def test_a_long_step_does_not_sink_unfelt_into_a_floor():
+    model = hn.Model(dimensions=2, gravity=[0, -G])
+    model.add_plane("floor", normal=[0, 1])
+    model.add_particle("bead", mass=0.1, position=[0, 0.3])
+    model.set_contact(stiffness=1e8)
+    assert hn.simulate(model, 40, tol=1e-7)["energy.total"] == pytest.approx(0.03 * G, rel=1e-3)
+
+
 def test_a_ball_skids_off_a_floor_and_then_rolls():
     model = hn.Model()
     model.add_plane("floor", normal=[0, 0, 1])

@@ -188,6 +188,17 @@ def test_a_smooth_roller_follows_its_cam(settings, error):
     )
 
 
+def test_a_sharp_corner_that_sinks_in_at_a_slant_is_felt():
+    """The plate also rests on its other corner, which is less deep."""
+    model = hn.Model(dimensions=2)
+    model.add_body("base", mass=1, shape={"type": "box", "size": [1, 0.2]}, position=[0, -0.1])
+    sliver = {"type": "polygon", "points": [[0, -2e-4], [0.2, -1e-4], [0.2, 0.02]]}
+    model.add_body("sliver", mass=1, shape=sliver)
+    model.set_contact(stiffness=1e6, exponent=1, pairs=[{"name": "rest", "between": ["base", "sliver"]}])
+    sim = hn.Simulator(model)
+    assert [sim["rest.gap"], sim["rest.normal"]] == pytest.approx([-2e-4, 200])
+
+
 def test_a_pin_rolls_in_its_hole():
     model = hn.Model(dimensions=2, gravity=[0, -G])
     bush = {"type": "polygon", "smooth": True, "points": ring(lambda _: 0.03), "holes": [ring(lambda _: 0.02)]}

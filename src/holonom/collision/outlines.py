@@ -34,7 +34,7 @@ from holonom.collision.vectors import load_index
 # A corner counts against a side that one of its own sides is about to lie flat on, to within these angles in rad.
 _TILT, _TILT_IN_OVERLAP = 0.05, 0.3
 _OVERHANG = 0.05  # of its depth: how far a corner may lie beyond a side's end, so that flush shapes find each other
-_NEARLY_INSIDE = 0.25  # of its depth: how far outside a shape a point may lie that overlaps with it
+_NEARLY_INSIDE = 0.1  # of its depth: how far outside a shape a point may lie that overlaps with it
 _ROUNDING = 1e-7  # of the polygon's size
 
 Side = tuple[int, int]  # a shape, and a node or a piece of its tree
@@ -81,14 +81,14 @@ def _looks_at(facing: complex, spread: float, between: complex, radius: float) -
 
 @kernel
 def _may_overlap(s: Scene, a: int, b: int, pose: Pose2, between: complex, radius: float) -> bool:
-    """Whether each node comes as near to the other shape's bounding circle as `_is_overlap` asks."""
+    """Whether either node comes as near to the other shape's bounding circle as `_is_overlap` asks."""
     o = s.outlines
     trees, first, second = o.trees, o.root[s.pair.first], o.root[s.pair.second]
     allowed = _NEARLY_INSIDE * (length2(between) + radius)
     a_outside = length2(pose[0] + pose[1] * trees.center[a] - trees.center[second]) - trees.radius[second]
     b_outside = length2(pose[0] + pose[1] * trees.center[first] - trees.center[b]) - trees.radius[first]
-    b_may_be_in = not o.is_solid[s.pair.first] or b_outside - trees.radius[b] <= allowed
-    return a_outside - trees.radius[a] <= allowed and b_may_be_in
+    b_may_be_in = o.is_solid[s.pair.first] != 0 and b_outside - trees.radius[b] <= allowed
+    return a_outside - trees.radius[a] <= allowed or b_may_be_in
 
 
 @kernel
@@ -126,12 +126,17 @@ def _is_overlap(s: Scene, tip: Side, base: Side, pose: Pose2, x: complex, foot: 
     trees = o.trees
     if depth < _tolerance(s) or s.kind[base[0]] == PLANE:
         return True
-    allowed = _NEARLY_INSIDE * depth if o.is_solid[tip[0]] and o.is_solid[base[0]] else -0.05 * depth
-    if o.is_solid[base[0]] and nearest_piece(o, base[0], x, 0j, ANY_WAY)[1] > allowed:
+    inside = -_OVERHANG * depth
+    may_be_flush = o.is_solid[tip[0]] and o.is_solid[base[0]] and trees.form[base[1]] == STRAIGHT
+    allowed = _NEARLY_INSIDE * depth if may_be_flush else inside
+    distance = nearest_piece(o, base[0], x, 0j, ANY_WAY)[1] if o.is_solid[base[0]] else np.nan
+    if distance > allowed:
         return False
-    foot_in_tip = (foot - pose[0]) * pose[1].conjugate()
-    if o.is_solid[tip[0]] and nearest_piece(o, tip[0], foot_in_tip, 0j, ANY_WAY)[1] > allowed:
-        return False
+    # A sharp corner may sink in at a slant, which leaves its foot outside its own shape.
+    if o.is_solid[tip[0]] and not (distance < inside and trees.form[tip[1]] == CORNER):
+        foot_in_tip = (foot - pose[0]) * pose[1].conjugate()
+        if nearest_piece(o, tip[0], foot_in_tip, 0j, ANY_WAY)[1] > allowed:
+            return False
     if trees.form[tip[1]] != CORNER:
         return True
     cosine = np.cos(min(trees.spread[tip[1]] + _TILT_IN_OVERLAP, np.pi))

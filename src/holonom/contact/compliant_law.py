@@ -104,7 +104,7 @@ def is_known(c: Compliant, key: int) -> bool:
 
 
 @kernel
-def _gather_patches(c: Compliant) -> None:
+def gather_patches(c: Compliant) -> None:
     scene, patches = c.search.scene, c.patches
     points = scene.points
     patches.count = 0
@@ -198,7 +198,7 @@ def compliant_forces(c: Compliant, t: float, y: Floats, out: Floats) -> int:
         for k in range(FIRST_FORCE + speeds):
             out[k] = np.nan
         return 0
-    _gather_patches(c)
+    gather_patches(c)
     for k in range(points.count):
         u, normal, spot = relative_velocity(c, k), load(points.normal, 3 * k), _spot(c, k)
         _, pressing = _normal_force(c, k, u)
@@ -261,7 +261,7 @@ def compliant_slopes(c: Compliant, t: float, y: Floats, out: Floats) -> int:
     """Each point counts as a spring and a damper of its own."""
     fill(out, BLOCK_SIZE * c.blocks)
     find_points(c, t, y, 0.0)
-    _gather_patches(c)
+    gather_patches(c)
     for k in range(c.search.scene.points.count):
         for loaded in _nodes_of(c, k):
             for moved in _nodes_of(c, k):

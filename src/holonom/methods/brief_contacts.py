@@ -7,16 +7,28 @@ the step and at neither of its ends, and the step is then taken again, so short 
 import numpy as np
 
 from holonom.codegen.kernels import call, compiled, copy, kernel
-from holonom.codegen.structs import Floats, Function, invoke
-from holonom.collision.vectors import dot, load
+from holonom.codegen.structs import Floats, Function, invoke, shifted
+from holonom.collision.vectors import dot, load, load_index
 from holonom.contact.compliant import CompliantContact
-from holonom.contact.compliant_law import NOT_WATCHING, Compliant, find_points, is_known, pair_key, relative_velocity
+from holonom.contact.compliant_law import (
+    EXPONENT,
+    LAW_SIZE,
+    NOT_WATCHING,
+    STIFFNESS,
+    Compliant,
+    find_points,
+    gather_patches,
+    is_known,
+    pair_key,
+    relative_velocity,
+)
 from holonom.contact.nodes import surface_speed
 from holonom.methods.implicit import Implicit
 from holonom.methods.stepper import OK, Stepper
 from holonom.system.system import JointSystem, System
 
 _MOST_RETAKES = 50
+_MOST_RADIANS = 4.0  # of a contact's vibration, in a step that enters it
 _MISSED = -1.0
 
 
@@ -26,9 +38,12 @@ class CarefulStep(Function):
     stepper: Stepper
     compliant: Compliant
     thinnest: float  # how far two shapes may move between two searches, in m
+    thickness: Floats  # (shapes,) half the least width of each, in m
+    lightness: Floats  # (shapes,) one over the mass that each moves with, in 1/kg
+    first_depth: Floats  # (known,) of the pairs that overlap at the start of the step, in m
     least_depth: float  # an overlap below this is rounding, in m
     is_implicit: int  # then a long step that ends in an overlap damps the impact away, and reports no error
-    ends_abruptly: int  # whether the last step was such a one
+    ends_abruptly: int  # whether the last step was such a one, or didn't resolve its contact
     has_let_go: int  # whether a pair overlapped somewhere in the last step, and not at its end
     in_joint_coordinates: int
     to_cartesian: Function
@@ -41,6 +56,13 @@ def careful_step(system: System, stepper: Stepper) -> CarefulStep:
     contact = system.extras.compliance
     assert isinstance(contact, CompliantContact)
     w = CarefulStep(code=compiled(step), stepper=stepper, compliant=contact.forces, thinnest=contact.thinnest)
+    w.thickness = np.array([shape.thickness for shape in contact.shapes.shapes])
+    masses = np.array([node.mass for node in system.assembled.mechanism.nodes])
+    moves = np.append(~contact.shapes.fixed_nodes(), False)
+    lightness = moves / np.maximum(masses, masses[masses > 0].min(initial=np.inf))
+    scene = contact.forces.search.scene
+    w.lightness = lightness[scene.node] if scene.shapes else np.zeros(0)
+    w.first_depth = np.zeros(len(contact.forces.known_key))
     w.least_depth = 1e-13 * system.length
     w.is_implicit = isinstance(stepper, Implicit)
     w.start, w.state = np.zeros((2, stepper.flow.size))
@@ -62,17 +84,40 @@ def _search(w: CarefulStep, t: float, y: Floats, margin: float) -> int:
 def _note_overlaps(w: CarefulStep, t: float, y: Floats) -> tuple[float, float]:
     """Make the pairs that overlap known. Returns the fastest surface's speed, and the greatest depth that is new."""
     c = w.compliant
-    points = c.search.scene.points
+    patches = c.patches
     _search(w, t, y, 0.0)
+    gather_patches(c)
     speed, depth = 1e-300, 0.0
-    for k in range(points.count):
-        if not is_known(c, pair_key(c, k)):
-            c.known_key[c.known] = pair_key(c, k)
+    for p in range(patches.count):
+        if not is_known(c, int(patches.key[p])):
+            c.known_key[c.known] = patches.key[p]
+            w.first_depth[c.known] = patches.depth[p]
             c.known += 1
-            depth = max(depth, -points.gap[k])
+            depth = max(depth, patches.depth[p])
     for node in range(c.search.rows.nodes.count):
         speed = max(speed, surface_speed(c.search.rows.nodes, node))
     return speed, depth
+
+
+@kernel
+def _is_unresolved(w: CarefulStep, h: float, first_new: int) -> bool:
+    """Whether a pair of the last search has sunk in far during a step that is long against its period.
+
+    DOP853 may accept such a step: a force on its early stages throws the later ones clear, and has no weight itself.
+    """
+    c = w.compliant
+    patches, points = c.patches, c.search.scene.points
+    for p in range(patches.count):
+        depth, before = patches.depth[p], w.least_depth
+        for old in range(first_new):
+            if c.known_key[old] == patches.key[p]:
+                before = max(before, w.first_depth[old])
+        law, k = shifted(c.laws, LAW_SIZE * patches.law[p]), patches.deepest[p]
+        stiffness = law[EXPONENT] * law[STIFFNESS] * depth ** (law[EXPONENT] - 1)
+        lightness = w.lightness[points.first[k]] + w.lightness[points.second[k]]
+        if depth > 4 * before and stiffness * lightness * h * h > _MOST_RADIANS**2:
+            return True
+    return False
 
 
 @kernel
@@ -106,13 +151,14 @@ def _is_abrupt(w: CarefulStep, start: float, first_new: int, depth: float) -> bo
 
 
 @kernel
-def _safe_time(w: CarefulStep, speed: float, stride: float) -> float:
+def _safe_time(w: CarefulStep, speed: float, longest: float) -> float:
     """For how long none of the points that were found can come and go unseen, or _MISSED if one has come.
 
     Twice the time that its tangent gives a gap never leads past the deepest point of a graze.
     """
     c = w.compliant
-    points = c.search.scene.points
+    scene, nodes = c.search.scene, c.search.rows.nodes
+    points = scene.points
     safe = np.inf
     for k in range(points.count):
         if is_known(c, pair_key(c, k)):
@@ -120,6 +166,9 @@ def _safe_time(w: CarefulStep, speed: float, stride: float) -> float:
         gap = points.gap[k] + w.least_depth
         if gap < 0:
             return _MISSED
+        a, b = points.first[k], points.second[k]
+        passing = surface_speed(nodes, load_index(scene.node, a)) + surface_speed(nodes, load_index(scene.node, b))
+        stride = min(longest, 0.5 * (w.thickness[a] + w.thickness[b]) / (passing + 1e-300))
         closing = -dot(relative_velocity(c, k), load(points.normal, 3 * k))
         along_tangent = max(1.9 * gap / closing, stride / 1024) if closing > 0 else stride
         safe = min(safe, max(gap / (2 * speed), min(along_tangent, stride)))
@@ -141,7 +190,7 @@ def _first_missed(w: CarefulStep, start: float, speed: float) -> tuple[float, fl
         if _search(w, t, w.state, speed * ahead) and ahead > stride:
             ahead = max(ahead / 4, stride)
             continue
-        safe = _safe_time(w, speed, stride)
+        safe = _safe_time(w, speed, (s.t - start) / 6)
         if safe == _MISSED:
             return t, clear
         advance = max(min(safe, ahead), 1e-15 * abs(s.t))
@@ -171,10 +220,13 @@ def step(w: CarefulStep, limit: float, _y: Floats, _out: Floats) -> int:
         has_met_another = c.first_overlap < np.inf and not is_known(c, c.first_pair)
         if w.is_implicit and (has_met_another or _has_let_go(c, at_start)):
             w.has_let_go = True
-        w.ends_abruptly = w.is_implicit and _is_abrupt(w, start, at_start, depth)
+        is_unresolved = _is_unresolved(w, s.t - start, at_start)
+        w.ends_abruptly = is_unresolved or (w.is_implicit != 0 and _is_abrupt(w, start, at_start, depth))
         if w.ends_abruptly:
             c.known = at_start
         missed, clear = _first_missed(w, start, 1.5 * max(first_speed, last_speed))
+        if is_unresolved and not missed < s.t:
+            missed, clear = start + (s.t - start) / 4, start
         if not start < missed <= s.t:
             break
         copy(w.start, s.y, s.flow.size)

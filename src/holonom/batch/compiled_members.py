@@ -15,7 +15,10 @@ from holonom.batch.prepared import Prepared
 from holonom.batch.run_starts import RunStarts
 from holonom.codegen.kernels import compiled
 from holonom.codegen.structs import Function
+from holonom.collision.pair_records import LeftOut
+from holonom.contact.scene_pairs import left_out_notes
 from holonom.errors import tell
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.stepper import Stepper
 from holonom.model.model import Model
 from holonom.model.varying import with_parameters
@@ -69,10 +72,11 @@ class CompiledMembers:
         self._request = (model, paths, given, tuple(columns))
         self._count, self._workers, self._period = count, workers, given["until"]
         self._seconds = 0.0  # that a member's last period took
+        self._has_told_of_overlaps = False  # one member's will do
         self._memories: np.ndarray | None = None
         self.is_possible = (prepared := self._code.prepared) is not None
         if prepared is not None:
-            tell(prepared.notes + prepared.warnings + prepared.left_out_notes(), model._told)
+            tell(prepared.notes + prepared.warnings, model._told)
             self.columns = np.zeros((len(columns), count))
             self._states = np.zeros((count, len(prepared.start)))
             self._numbers = np.zeros((count, prepared.variation.slots))
@@ -94,7 +98,15 @@ class CompiledMembers:
     def start(self, which: np.ndarray, beginnings: np.ndarray) -> np.ndarray:
         size = self._states.shape[1]
         self._states[which], self._numbers[which] = beginnings[:, :size], beginnings[:, size:]
-        self._work(self._crew(0), which, restarts=True)
+        crew = self._crew(0)
+        crew.overlapping = -1
+        self._work(crew, which, restarts=True)
+        if crew.overlapping >= 0 and not self._has_told_of_overlaps:
+            self._has_told_of_overlaps = True
+            self._work(crew, np.array([crew.overlapping]), restarts=True)
+            stepper = crew.begin.driver.stepper
+            assert isinstance(stepper, ContactStepper)
+            tell(left_out_notes(stepper.contacts.search.scene, stepper.problem.shapes.names))
         return np.isfinite(self.columns[:, which]).all(axis=0)
 
     def advance(self, which: np.ndarray, actions: np.ndarray) -> dict[int, str]:
@@ -145,6 +157,8 @@ class CompiledMembers:
         crew = Crew(code=compiled(run_members), begin=prepared.begin, period=self._period, budget=100)
         crew.hold = make_controls(prepared.system, prepared.driver, names)
         crew.row = np.zeros(row_size(self._code.columns))
+        stepper = prepared.stepper
+        crew.left_out = stepper.contacts.search.scene.left_out if isinstance(stepper, ContactStepper) else LeftOut()
         crew = prepared.copy_of(crew)
         memories = Memories(crew.begin.driver, crew.begin.observer)
         if self._memories is None:

@@ -4,6 +4,7 @@ from holonom.batch.beginning import Beginning
 from holonom.batch.rollout_kernels import CULPRIT, END_TIME, LAST_STEP, MOST_STEPS, REPORT_SIZE, STATUS
 from holonom.codegen.kernels import call, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
+from holonom.collision.pair_records import LeftOut
 from holonom.simulation.driver import CRAWLING
 from holonom.simulation.driver_data import FINISHED, FULL, PAUSED, STOPPED
 
@@ -29,6 +30,8 @@ class Crew(Function):
     reports: Floats  # (members, REPORT_SIZE)
 
     restarts: int  # 1 to begin the members' episodes, and 0 to take them through a period
+    left_out: LeftOut  # of the scene, or an empty one
+    overlapping: int  # the last member that began with shapes left out, or −1
     count: int
     which: Ints  # (count,) members
     done: int  # entries of `which`
@@ -49,6 +52,8 @@ def run_members(c: Crew, _t: float, _y: Floats, _out: Floats) -> int:
         member = c.which[c.done]
         if c.restarts:
             call(c.begin, 0.0, shifted(c.states, member * s.flow.size), shifted(c.numbers, member * c.slots))
+            if c.left_out.count:
+                c.overlapping = member
             _leave(c, member, FINISHED)
             budget -= 1
             continue

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import holonom as hn
+from holonom.model.validation import validate
 
 MODEL = """
 dimensions = 2
@@ -95,6 +96,16 @@ def test_wrong_units_are_refused(model, path, written, words):
     with pytest.raises(hn.InputError, match=words):
         model.set(path, written)
         hn.simulate(model)
+
+
+def test_contact_stiffness_goes_by_its_exponent(model):
+    model.set_contact(stiffness="2 kN/mm^1.5")
+    model.add_parameter("same", "2 kN/mm^1.5")
+    assert model.parameters["same"] == pytest.approx(2e3 * 1e3**1.5)
+    validate(model)
+    model.set_contact(exponent=1)
+    with pytest.raises(hn.InputError, match=r"contact\.stiffness: is in N/m"):
+        validate(model)
 
 
 def test_arguments_of_the_wrong_kind_are_refused(model):

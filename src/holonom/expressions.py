@@ -55,7 +55,7 @@ _TOKEN = re.compile(
     rf"\s*(?:(?P<number>{_NUMBER})|(?P<name>{_WORD}(?:\.{_WORD})*)|(?P<unit>\[[^\[\]]{{1,60}}\])"
     r"|(?P<sign>\*\*|[-+*/^(),°]))"
 )
-_QUANTITY = re.compile(rf"\s*([-+]?(?>{_NUMBER}))\s*((?:[^\W\d_]|[°%]|1/)[\w *·/^()°-]{{0,60}}?)\s*")
+_QUANTITY = re.compile(rf"\s*([-+]?(?>{_NUMBER}))\s*((?:[^\W\d_]|[°%]|1/)(?:[\w *·/^()°-]|(?<=\d)\.){{0,60}}?)\s*")
 _ABOUT_UNITS = 'A unit is written as in "25 mm", or as in "L + 25 [mm]" within a longer expression.'
 _NO_TABLES: Mapping[str, Callable[[Scalar], Scalar]] = {}
 

@@ -23,6 +23,7 @@ _COMMON = {*_NO_UNIT, *_ALIASES, "n m", "n·m", "n*m"}
 _COMMON |= {position + rate for position in _POSITIONS for rate in ("/s", "/s²", "/s^2", "/s2")}
 _WORD = re.compile(r"[A-Za-zµμ]+")
 _BARE_EXPONENT = re.compile(r"(?<=[A-Za-z])(?=\d)")
+_FRACTION = re.compile(r"(?<=\^\d)\.\d{1,4}")  # of an exponent, as in N/mm^1.5
 _LARGE_EXPONENT = re.compile(r"\d\W*\d")
 
 
@@ -91,7 +92,7 @@ def factor_to_si(written: str, wanted: str, where: str) -> float:
 def _in_si(unit: str) -> "PlainQuantity[float] | None":
     """One of the unit, in SI's base units. None if Pint doesn't know it, or if no factor converts it, as with °C."""
     # Pint would set out to evaluate m^9^9^9.
-    if _LARGE_EXPONENT.search(unicodedata.normalize("NFKC", unit)):
+    if _LARGE_EXPONENT.search(_FRACTION.sub("", unicodedata.normalize("NFKC", unit))):
         return None
     registry = _registry()
     try:

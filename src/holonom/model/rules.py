@@ -28,7 +28,7 @@ def checked_values(model: Model, parameters: Mapping[str, float], where: str, pa
             continue
         check_size(model.dimensions, path, rule.form, written)
         if type(written) is not float:
-            check_units(path, written, wanted_units(part, key, model.dimensions), parameters)
+            check_units(path, written, wanted_units(model, part, key), parameters)
         if rule.live:
             for entry in written if isinstance(written, tuple) else (written,):
                 _check_live(model, parameters, path, rule, entry)

@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from holonom.errors import InputError, tell
 from holonom.expressions import as_term, parse
 from holonom.model import parts
+from holonom.model.parameters import evaluate
 from holonom.parts.keys import Written
 from holonom.parts.record import units_of
 from holonom.units import is_kind_of
 
+if TYPE_CHECKING:
+    from holonom.model.model import Model
+
+_HERTZ = 1.5  # the exponent of compliant contact, unless one is stated
 _ANGLE_RATE = re.compile(r"\s*[-+]?[0-9.][0-9.eE+-]*\s*(?:deg|°)\s*/\s*(s|sec|ms|min)(?:\^2|2|²)?\s*")
 _USUAL_AS_BOTH = ("m", "s")  # names of parameters that nobody would mean after a number with no *
 
@@ -31,14 +37,17 @@ def check_units(path: str, written: Written, wanted: Sequence[str] | None, names
             raise InputError(f"{path}: {cause}. Correct the unit.{may_be_a_name}")
 
 
-def wanted_units(part: parts.Part, key: str, dimensions: int) -> list[str] | None:
+def wanted_units(model: "Model", part: parts.Part, key: str) -> list[str] | None:
+    if key == "stiffness" and isinstance(part, parts.Compliant):
+        stated = (own.exponent for own in (part, model.contact) if own is not None and own.exponent is not None)
+        return [f"N/m^{evaluate(next(stated, _HERTZ), model.parameter_values(), 'contact.exponent'):g}"]
     unit = units_of(type(part)).get(key)
     if unit is None:
         return None
     if unit.per_size:
         shapes = part.shape if isinstance(part, parts.Body) else [part]
         has_volume = any(getattr(shape, "has_volume", True) for shape in shapes)
-        return [f"{unit.si}/m^{dimensions}" if has_volume else f"{unit.si}/m"]
+        return [f"{unit.si}/m^{model.dimensions}" if has_volume else f"{unit.si}/m"]
     if unit.turning is None:
         return [unit.si]
     if isinstance(part, parts.Joint):

@@ -29,7 +29,7 @@ class Pulley(Part):
     point: Annotated[Vector, "local"] = None
     radius: Annotated[NotNegative, LENGTH, "with none it is an eyelet"] = None
     axis: Annotated[Spin, PLAIN, "local; in 2D it is 1 or -1"] = None
-    turns: Annotated[Positive, "it is a drum, on which the first end is wound so many times as written"] = None
+    turns: Annotated[Positive, PLAIN, "it is a drum, on which the first end is wound so many times as written"] = None
 
 
 def _to_pulleys(value: Written) -> tuple[Pulley, ...]:

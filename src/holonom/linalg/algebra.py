@@ -1,7 +1,9 @@
 """Three-vectors, 3x3 matrices and quaternions as tuples. The entries may be floats or CasADi scalars."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import cache, partial
 
 from holonom.codegen.symbols import Scalar, is_number, is_zero
 
@@ -38,6 +40,16 @@ def larger(a: Scalar, b: Scalar) -> Scalar:
     return casadi.fmax(a, b)
 
 
+@cache
+def _operation(name: str, left: type, right: type) -> Callable[[Scalar, Scalar], Scalar]:
+    """An operator for these types. CasADi's own try each of its kinds of matrix, which takes six times as long."""
+    if {left.__name__, right.__name__} not in ({"SX"}, {"SX", "float"}):
+        return getattr(operator, name)
+    import casadi
+
+    return partial(casadi.SX.binary, getattr(casadi, f"OP_{name.upper()}"))
+
+
 def times(a: Scalar, b: Scalar) -> Scalar:
     """a * b. Literal zeros and ones are folded here, which spares most of the calls into CasADi."""
     if type(a) is float:
@@ -50,17 +62,21 @@ def times(a: Scalar, b: Scalar) -> Scalar:
             return 0.0
         if b == 1.0:
             return a
-    return a * b
+    return a * b if type(a) is float is type(b) else _operation("mul", type(a), type(b))(a, b)
 
 
 def plus(a: Scalar, b: Scalar) -> Scalar:
     if type(a) is float and a == 0.0:
         return b
-    return a if type(b) is float and b == 0.0 else a + b
+    if type(b) is float and b == 0.0:
+        return a
+    return a + b if type(a) is float is type(b) else _operation("add", type(a), type(b))(a, b)
 
 
 def minus(a: Scalar, b: Scalar) -> Scalar:
-    return a if type(b) is float and b == 0.0 else a - b
+    if type(b) is float and b == 0.0:
+        return a
+    return a - b if type(a) is float is type(b) else _operation("sub", type(a), type(b))(a, b)
 
 
 def add(a: Vec, b: Vec) -> Vec:

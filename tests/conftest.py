@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from holonom.cli import main
 
 os.environ["HOLONOM_DEBUG"] = "1"  # a fault of ours must fail a test, and not pass for a message
+gc.set_threshold(50_000)  # tracing makes many objects and little garbage
 
 if os.environ.get("HOLONOM_BOUNDS"):
     import bounds

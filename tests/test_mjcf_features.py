@@ -201,3 +201,20 @@ def test_a_sled_slides_on_its_slick_runner_beside_a_rangefinder(both):
     result = hn.simulate(model, 1.5, dt=1e-3)
     assert result["sled.x"][-1] == pytest.approx(2**2 / (2 * 0.2 * 9.81), abs=0.01)
     assert result["ahead.distance"][-1] == pytest.approx(0.52 * 2**0.5, abs=1e-3)
+
+
+def test_a_mesh_given_by_its_vertices_rests_on_the_floor(both):
+    model, _ = both("""<asset><mesh name="wedge" vertex="0 0 -0.1  0.4 0 -0.1  0 0.3 -0.1  0.1 0.1 0"/></asset>
+        <worldbody><geom type="plane" size="0 0 1"/>
+        <body name="wedge" pos="0 0 0.11"><freejoint/><geom type="mesh" mesh="wedge"/></body></worldbody>""")
+    assert hn.simulate(model, 0.3, dt=1e-3)["wedge.z"][-1] == pytest.approx(0.1, abs=1e-4)
+
+
+@pytest.mark.parametrize(("shapes", "words"), [([0, 1], "ball has 1 shape"), ([0, -1], "counted from 0")])
+def test_a_pair_of_shapes_names_shapes_that_exist(shapes, words):
+    model = hn.Model()
+    model.add_plane("floor", normal=[0, 0, 1])
+    model.add_body("ball", mass=1, shape={"type": "sphere", "radius": 1})
+    with pytest.raises(hn.InputError, match=words):
+        model.set_contact(pairs=[{"between": ["floor", "ball"], "shapes": shapes}])
+        hn.check(model)

@@ -184,7 +184,8 @@ class Starts:
 
 def find_starts(assembled: AssembledModel) -> Starts | None:
     """None for a model that only the `Assembler` can start."""
-    if not Tree(assembled.mechanism).links:
+    # The mesh of a beam may differ from run to run.
+    if assembled.model.beams or not Tree(assembled.mechanism).links:
         return None
     starts = Starts(assembled)
     return starts if starts.usable else None

@@ -12,6 +12,7 @@ from holonom.model.inertia import orientation
 from holonom.model.model import Model
 from holonom.model.parts import Shape, Surface
 from holonom.model.validation import fixed_bodies
+from holonom.parts.beams.shapes import shapes_of
 from holonom.parts.keys import Evaluate
 from holonom.parts.shapes.kind import Geometry, Primitive
 
@@ -52,6 +53,9 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
             if geometry.primitive is Primitive.TRIANGLES:
                 pieces = colliding_pieces(name, geometry, moves=name not in fixed)
             found += [Collider(node, piece, center, cycled, material, places[id(shape)]) for piece in pieces]
+    for name, beam in model.beams.items():
+        material = _material(value, beam, model.contact)
+        found += [Collider(*shape, material) for shape in shapes_of(mechanism.meshes[name], value) if beam.collide]
     return found
 
 

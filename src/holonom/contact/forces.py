@@ -1,5 +1,6 @@
 """`Forces`: the contact forces as inputs of the equations, by which they reach the reactions and the accelerations."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from holonom.codegen.kernels import fill, kernel
 from holonom.codegen.structs import Floats, Ints, Struct
 from holonom.collision.records import Scene
 from holonom.collision.vectors import Vec3, add_scaled, load, scale, store
+from holonom.contact.beam_owners import owners_named
 from holonom.contact.rows import Rows, add_generalized_force, in_world
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.layout import PAIR_COLUMNS
@@ -37,11 +39,10 @@ def make_forces(equations: Cartesian, owners: Sequence[str]) -> Forces:
     forces.of_pairs = layout.pair_columns.index - start
     forces.size = forces.of_pairs + _PAIR_SIZE * len(layout.pairs)
     forces.inputs = equations.inputs[start:]
-    index = {name: i for i, name in enumerate(owners)}
     listed = []
     for number, pair in enumerate(equations.mechanism.model.named_pairs.values()):
-        first, second = (index[name] for name in pair.between)
-        listed += [(second, number, first, 1), (first, number, second, -1)]
+        for first, second in itertools.product(*(owners_named(equations.mechanism, name) for name in pair.between)):
+            listed += [(second, number, first, 1), (first, number, second, -1)]
     table = np.array(sorted(listed), int).reshape(-1, 4)
     owner, forces.listed_pair, forces.listed_partner, forces.listed_sign = table.T.copy()
     forces.listed_start = offsets(np.bincount(owner, minlength=len(owners)))

@@ -1,5 +1,7 @@
 """The gap of each named pair at one state, however far apart the two are, and whether or not they may collide."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from holonom.codegen.kernels import call, compiled, kernel
@@ -7,6 +9,7 @@ from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage
 from holonom.codegen.structs import Floats, Function
 from holonom.collision.records import NO_CONTACT, Scene
+from holonom.contact.beam_owners import owners_named
 from holonom.contact.contacts import Contacts
 from holonom.contact.nodes import Nodes
 from holonom.contact.pair_rules import rules_record
@@ -39,7 +42,7 @@ def gap_stages(response: Response, shapes: SceneBuilder, start: int) -> list[Sta
     """They write each gap among its pair's columns, which lie in `out` from `start` on."""
     stages: list[Stage] = []
     for k, pair in enumerate(shapes.model.named_pairs.values()):
-        first, second = sorted(shapes.names.index(name) for name in pair.between)
+        first, second = sorted((owners_named(shapes.mechanism, name) for name in pair.between), key=min)
         gap = Gap(code=compiled(measure_gap), response=response)
         gap.search = _search_between(response.nodes, shapes, first, second)
         gap.least_margin = _LEAST_MARGIN * shapes.mechanism.length
@@ -54,12 +57,12 @@ def search_for_points(nodes: Nodes, scene: Scene) -> Search:
     return make_search(make_rows(nodes, [], scene.points.capacity), scene, no_stops)
 
 
-def _search_between(nodes: Nodes, shapes: SceneBuilder, first: int, second: int) -> Search:
-    builder = SceneBuilder(shapes.mechanism, (first, second), shapes.surface_maker)
+def _search_between(nodes: Nodes, shapes: SceneBuilder, first: Sequence[int], second: Sequence[int]) -> Search:
+    builder = SceneBuilder(shapes.mechanism, (*first, *second), shapes.surface_maker)
     scene = builder.build(most_listed=0)
-    scene.cluster = scene.owner.copy()
-    other_planes = set(range(builder.count, scene.owners)) - {second}
-    others = [(node, plane) for node in (first, second) for plane in other_planes]
+    scene.cluster = np.select([np.isin(scene.owner, x) for x in (first, second)], [first[0], second[0]], scene.owner)
+    other_planes = set(range(builder.count, scene.owners)) - set(second)
+    others = [(node, plane) for node in (*first, *second) for plane in other_planes]
     scene.rules = rules_record(dict.fromkeys(others, (NO_CONTACT, 0.0)), scene.owners)
     scene.shape_rules = rules_record({}, scene.shapes)
     return search_for_points(nodes, scene)

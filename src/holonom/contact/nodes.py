@@ -52,7 +52,7 @@ def make_nodes(
     wide = [wide_nodes(element) for element in equations.mechanism.elements if element.stop_settings]
     jointed = equations.bound | in_joint_coordinates
     jointed[[node for nodes in wide for node in nodes]] = True
-    for touched in equations.numbering.touched + wide:
+    for touched in equations.numbering.touched + wide + [ends for group in equations.parts for ends in group.coupled]:
         moving = [node for node in touched if not fixed[node]]
         for other in moving[1:]:
             connected.join(other, moving[0])

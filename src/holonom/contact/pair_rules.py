@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PairRules
+from holonom.contact.beam_owners import neighbours, owners_named
 from holonom.contact.colliders import Collider
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.topology import Components
@@ -20,26 +21,29 @@ def pair_rules(
 ) -> PairRules:
     """`names` are those of the owners, and `shaped` holds the nodes that have shapes. See `SceneBuilder.build`."""
     rules = dict.fromkeys(_joined_pairs(mechanism, shaped, welds), (NO_CONTACT, 0.0))
-    index = {name: i for i, name in enumerate(names)}
     contact = mechanism.model.contact
     for pair in contact.pairs if contact else ():
         if pair.shapes is not None:
             continue
-        a, b = sorted(index[name] for name in pair.between)
-        if (a, b) in rules and pair.model_fields_set == {"name", "between"}:  # a name alone changes no rule
-            continue
         stated = (pair.friction, pair.restitution)
         friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
-        exempt = (a, b) in rules and "collide" not in pair.model_fields_set
-        rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
-    indices = [[index[name] for name in owners] for owners in listed_laws(mechanism.model)]
-    listed = {(min(pair), max(pair)) for pair in indices}
+        for a, b in owner_pairs(mechanism, pair.between):
+            if (a, b) in rules and pair.model_fields_set == {"name", "between"}:  # a name alone changes no rule
+                continue
+            exempt = (a, b) in rules and "collide" not in pair.model_fields_set
+            rules[a, b] = (friction if pair.collide and not exempt else NO_CONTACT, restitution)
+    listed = {pair for owners in listed_laws(mechanism.model) for pair in owner_pairs(mechanism, list(owners))}
     if not compliant:
         rules |= dict.fromkeys(listed, (NO_CONTACT, 0.0))
     elif not is_all_compliant(mechanism.model):
         owners = [*sorted(shaped), *range(mechanism.node_count, len(names))]
         rules |= {pair: (NO_CONTACT, 0.0) for pair in itertools.combinations(owners, 2) if pair not in listed}
-    return rules_record(rules, len(names))
+    return rules_record(rules | dict.fromkeys(neighbours(mechanism), (NO_CONTACT, 0.0)), len(names))
+
+
+def owner_pairs(mechanism: Mechanism, between: Sequence[str]) -> set[tuple[int, int]]:
+    """With the lower owner first. The name of a beam stands for each of its nodes."""
+    return {(min(a, b), max(a, b)) for a, b in itertools.product(*(owners_named(mechanism, name) for name in between))}
 
 
 def shape_rules(

@@ -86,6 +86,8 @@ def make_left_out(scene: Scene, mechanism: Mechanism, colliders: Sequence[Collid
     for element in mechanism.elements:
         if element.is_joint and GROUND_INDEX not in element.nodes and not element.joint.ends_apart:
             robots.join(*element.nodes)
+    for first, second in (element.nodes for mesh in mechanism.meshes.values() for element in mesh.elements):
+        robots.join(first, second)
     robot = [robots.find(collider.node) for collider in colliders]
     clusters = set(zip(robot, scene.cluster[scene.planes : scene.shapes].tolist(), strict=True))
     if len(clusters) == len(set(robot)):

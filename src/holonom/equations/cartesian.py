@@ -134,6 +134,7 @@ class Cartesian(Formulation):
         coupled = {*stiff, *(i for i, element in enumerate(n.elements) if "armature" in element.variant)}
         pairs = [(nodes + i, node) for i, ends in enumerate(n.touched) for node in ends]
         pairs += [(one, other) for i in coupled for one in n.touched[i] for other in n.touched[i] if one < other]
+        pairs += [(one, other) for group in self.parts for one, other in group.coupled]
         edges, ends = np.array(pairs, np.int64).reshape(-1, 2), {nodes + i: t for i, t in enumerate(n.touched)}
         tree = {nodes + i for i in self.tree}
         order, hubs = elimination_order(np.flatnonzero(self.bound).tolist(), ends, tree, edges)

@@ -76,6 +76,9 @@ class Context:
             return None
         return self.scope.reader.read(Place("y", np.array([places[element.path] for element in self.elements])))
 
+    def implicit_step(self) -> Scalar:
+        return self.scope.reader.constant([self.scope.layout.state.extras.beam_step] * len(self.elements))
+
     def add_stops(self, terms: Terms, stops: list[Stop]) -> list[Scalar]:
         """Returns the normal force of each. Their work is the contact method's to count."""
         layout, normals = self.scope.layout, []

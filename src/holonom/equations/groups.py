@@ -30,6 +30,11 @@ class Group:
     def is_node(self) -> bool:
         return self.law in ("particle", "body")
 
+    @property
+    def coupled(self) -> list[list[int]]:
+        """For each instance, the nodes that its gains tie to each other in M."""
+        return self.touched.tolist() if self.terms.gains else []
+
     @cached_property
     def rates(self) -> list[Scalar]:
         """Each row at velocity level: G v + g."""
@@ -48,7 +53,7 @@ class Group:
     @cached_property
     def mass(self) -> list[tuple[int, int, Scalar]]:
         """The lower triangle of this group's share of M."""
-        momenta, velocities = ([pair[k] for pair in self.terms.inertias] for k in (0, 1))
+        momenta, velocities = ([pair[k] for pair in self.terms.inertias + self.terms.gains] for k in (0, 1))
         return [(i, j, x) for i, j, x in nonzeros(self._slopes(velocities).T @ self._slopes(momenta)) if i >= j]
 
     @cached_property

@@ -19,6 +19,7 @@ from holonom.model.validation import fixed_bodies
 from holonom.names import GROUND
 from holonom.parts.beams.element import BeamElement
 from holonom.parts.beams.mesh import Mesh
+from holonom.parts.beams.shapes import shapes_of
 from holonom.parts.element import GROUND_INDEX, Datum, Element, Node
 from holonom.parts.keys import Written
 from holonom.parts.kind import Kind
@@ -180,7 +181,8 @@ class Mechanism:
         element.data["arm"] = self.nodes[element.nodes[0]].arm(alg.pad(self.value(point)))
 
     def placed_shapes(self) -> list[PlacedShape]:
-        return placed_shapes(self.model, self.nodes, self.value, self.number)
+        of_beams = [shape for mesh in self.meshes.values() for shape in shapes_of(mesh, self.value)]
+        return placed_shapes(self.model, self.nodes, self.value, self.number) + of_beams
 
     def placed_planes(self) -> tuple[tuple[Vec, Vec], ...]:
         return placed_planes(self.model, self.value)

@@ -14,6 +14,7 @@ class Extras:
     contact: bool = False
     modes: int = 0  # under error control, the switches of live keys are frozen within a step
     compliance: Compliance | None = None  # adds nothing to the state, but forces to the equations
+    beam_step: float = 0.0  # in s: that of time-stepping, which takes the forces of beams implicitly
 
 
 NO_EXTRAS = Extras()

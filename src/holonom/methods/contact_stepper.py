@@ -46,6 +46,7 @@ class ContactStepper(Stepper):
 class TimeStepper(ContactStepper):
     advance: Code  # takes y through the step `h`, in place
     scheme: int  # MOREAU, ANTICIPATING, STEWART_TRINKLE or ANITESCU_POTRA
+    at_midpoint: int  # whether the forces and contacts are taken there, and not at the step's start
     bounced: int  # whether this step began with Poisson's impact
     does_work: int  # whether the model has drives or dampers
     rate: Floats  # (states,) y' with no contact

@@ -103,7 +103,7 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     """q* = q + τ v,  v⁺ = v + h a(q*) + M⁻¹ Jᵀ λ,  q⁺ = q* + (h − τ) v⁺, where τ is h / 2 for Moreau and else 0."""
     c, h = s.contacts, s.h
     response = c.response
-    at_midpoint = s.scheme == MOREAU or s.scheme == ANTICIPATING
+    at_midpoint = s.at_midpoint != 0
     lead = h / 2 if at_midpoint else 0.0
     move_positions(response, t, y, lead)
     call(response.free_rate, t + lead, y, s.rate)
@@ -204,6 +204,8 @@ def time_stepper(
     s.flow = flow
     problem.system.prepare_state_step(flow)
     s.scheme = scheme
+    # Half a step along a straight line would strain a stiff beam that turns, and the rows would show that force.
+    s.at_midpoint = scheme in (MOREAU, ANTICIPATING) and not problem.system.extras.beam_step
     s.problem = problem
     s.contacts = problem.contacts
     s.does_work = stepping.does_work(problem.system.cartesian)

@@ -41,7 +41,7 @@ def validate(model: Model) -> list[str]:
         checker.check(f"{table}.{name}", part)
     for pair in model.contact.pairs if model.contact else ():
         checked_values(model, checker.parameters, "contact.pairs", pair)
-        for name in set(pair.between) - model.planes.keys():
+        for name in set(pair.between) - model.planes.keys() - model.beams.keys():
             if name not in model.bodies and name not in model.particles:
                 known = [*model.bodies, *model.particles, *model.planes]
                 raise InputError(f'contact.pairs: there is no body, particle or plane "{name}". {suggest(name, known)}')
@@ -104,7 +104,7 @@ def _check_named_pairs(model: Model) -> None:
         if pair.between[0] == pair.between[1] or set(pair.between) <= model.planes.keys():
             raise InputError(f"{where}: needs two different parts, of which at most one is a plane.")
         for owner in pair.between:
-            body, particle = model.bodies.get(owner), model.particles.get(owner)
+            body, particle = model._tables["bodies"].get(owner), model.particles.get(owner) or model.beams.get(owner)
             if (body and not body.colliding_shapes()) or (particle and not particle.collide):
                 raise InputError(f"{where}: {owner} has no shape that collides. Give it one, or remove the name.")
 

@@ -135,13 +135,6 @@ def _pair_of(entry: Callable[[Written], Written]) -> PlainValidator:
     return PlainValidator(convert)
 
 
-def _to_path(value: Written) -> tuple[Written, ...]:
-    points = _to_tuple(value, to_vector)
-    if len(points) < 2:
-        raise ValueError(f"needs at least two points, not {len(points)}.")
-    return points
-
-
 def _to_grid(value: Written) -> tuple[Written, ...]:
     """At least two rows of at least two plain numbers."""
     rows = _to_tuple(value.tolist() if hasattr(value, "tolist") else value, _to_plain_row)
@@ -258,7 +251,6 @@ Inertia = Annotated[Written, _TENSOR, Rule(Form.INERTIA, defaults_to_zero=False)
 
 Across = Annotated[Written, _TENSOR, Rule(Form.ACROSS, Bounds.POSITIVE, defaults_to_zero=False)]
 Moments = Annotated[Written, _TENSOR, Rule(Form.SPIN, Bounds.POSITIVE, defaults_to_zero=False)]
-Path = Annotated[Written, PlainValidator(_to_path), Rule(Form.WAYPOINTS, defaults_to_zero=False), LENGTH]
 Points = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS), LENGTH]
 Directions = Annotated[Written, _pair_of(to_vector), Rule(Form.VECTORS, Bounds.DIRECTION)]
 Interval = Annotated[Written, _pair_of(to_number), Rule(Form.INTERVAL, defaults_to_zero=False, may_be_huge=True)]

@@ -129,6 +129,9 @@ class Context(Protocol):
     def spring_force(self) -> Scalar:
         """The unknown that holds the force of a very stiff spring, or None."""
 
+    def implicit_step(self) -> Scalar:
+        """The step of time-stepping in s, if that is to take the forces of beams implicitly, and otherwise 0."""
+
     def tree_coordinate(self) -> Vec | None:
         """A joint's position and velocity, if they are coordinates of the state."""
 

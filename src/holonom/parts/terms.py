@@ -61,6 +61,7 @@ class Terms:
     rows: list[Row] = field(default_factory=list)
     loads: list[Load] = field(default_factory=list)
     inertias: list[tuple[Scalar, Scalar]] = field(default_factory=list)  # (momentum, velocity)
+    gains: list[tuple[Scalar, Scalar]] = field(default_factory=list)  # the same, of forces that a step takes implicitly
     potential: Scalar = 0.0
     gaps: list[Scalar] = field(default_factory=list)  # must not become negative
     stops: list[Stop] = field(default_factory=list)  # only under a contact method

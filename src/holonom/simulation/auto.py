@@ -13,8 +13,11 @@ from holonom.methods.method import Method, Options
 from holonom.model.model import Model
 from holonom.model.validation import contact_needs, may_touch
 from holonom.simulation.stiffness import spectral_radius
+from holonom.system.assembled import AssembledModel
+from holonom.system.choice import fastest_spring
 from holonom.system.system import System
 
+_LONGEST_BEAM_STEP = 1e-3  # in s
 BEAM_TOL = 1e-6  # a mesh is seldom nearer than this, and a tighter one would follow its every ripple
 
 
@@ -38,6 +41,8 @@ def choose_method(model: Model, dt: float | None, with_limits: bool, options: It
     time_stepping = find_method("moreau-jean")
     if dt is not None:
         return Choice(time_stepping, "contact, at a fixed step", {"anticipate": 1})
+    if model.beams:
+        return Choice(time_stepping, "contact, with beams that are stiff", {"anticipate": 1})
     if any(option.lower() in time_stepping.options for option in options):
         return Choice(time_stepping, "contact, with an option of time-stepping", {"anticipate": 1})
     return Choice(find_method("event-driven"), "the model has contact")
@@ -45,7 +50,16 @@ def choose_method(model: Model, dt: float | None, with_limits: bool, options: It
 
 def crowd_step(system: System, every: float | None) -> float:
     """The step of time-stepping where no `dt` is given. It divides the time between rows."""
-    longest = system.kept("contact step", partial(_longest_step, system))
+    return _dividing(every, system.kept("contact step", partial(_longest_step, system)))
+
+
+def beam_step(assembled: AssembledModel, every: float | None) -> float:
+    """The same for a model with beams, whose stiffness sets no limit. Springs still do."""
+    fastest = max(100 * assembled.pace, 2 * fastest_spring(assembled))
+    return _dividing(every, 1 / max(fastest, 1 / _LONGEST_BEAM_STEP))
+
+
+def _dividing(every: float | None, longest: float) -> float:
     return every / math.ceil(every / longest) if every else float(f"{longest:.1g}")
 
 

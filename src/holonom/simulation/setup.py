@@ -22,7 +22,7 @@ from holonom.model.model import Model, require_model
 from holonom.model.validation import may_touch
 from holonom.names import listing
 from holonom.parts.terms import Fault
-from holonom.simulation.auto import crowd_step
+from holonom.simulation.auto import beam_step, crowd_step
 from holonom.simulation.driver import Driver, Watched
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
@@ -52,6 +52,8 @@ def take_system(model: Model, settings: Settings) -> System:
     if known is None or known.revision != model._revision:
         known = _Compiled(model._revision, assemble_model(model), {})
     check_honoured(settings.method, known.assembled)
+    if model.beams and settings.dt is None and not settings.method.adaptive:
+        settings.dt = beam_step(known.assembled, settings.every)
     form = _form_for(known.assembled, settings)
     if form not in known.systems:
         known.systems[form] = make_system(known.assembled, form, compliance_of(known.assembled))
@@ -83,7 +85,9 @@ def _form_for(assembled: AssembledModel, settings: Settings) -> Form:
     elif style == "auto" and not method.needs_only_flow:
         style = "looped"  # the method works on arrays, so unrolling would only speed up its rows
     freezes = settings.tol is not None and bool(assembled.mechanism.live_keys.switches.switches)
-    return Form(coordinates, style, contact, method.stiff_springs_as_unknowns, freezes)
+    steps_beams = assembled.model.beams and method.nonsmooth and not method.adaptive
+    step = (settings.dt or 0.0) if steps_beams else 0.0
+    return Form(coordinates, style, contact, method.stiff_springs_as_unknowns, freezes, step)
 
 
 def _is_quicker_on_a_tree(assembled: AssembledModel, settings: Settings) -> bool:

@@ -92,6 +92,15 @@ def very_stiff(assembled: AssembledModel) -> list[str]:
     return [element.path for element, lightness in _springs(assembled) if element.data["stiffness"] * lightness > least]
 
 
+def fastest_spring(assembled: AssembledModel) -> float:
+    """The largest frequency of a spring, or rate of a damper, in 1/s."""
+    pairs = [
+        (e.data["stiffness"] * lightness, e.data.get("damping", 0.0) * lightness)
+        for e, lightness in _springs(assembled)
+    ]
+    return max((max(abs(square) ** 0.5, abs(rate)) for square, rate in pairs), default=0.0)
+
+
 def has_stiff_gains(assembled: AssembledModel) -> bool:
     """Whether a spring or a damper is so fast that it would hold down an explicit step."""
     rate = _STIFF * (assembled.pace or 1.0)

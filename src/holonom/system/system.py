@@ -46,6 +46,7 @@ class Form(NamedTuple):
     contact: bool = False
     stiff_springs_as_unknowns: bool = False
     frozen_switches: bool = False  # the modes of switches are part of the state
+    beam_step: float = 0.0  # see `Extras`
 
 
 def make_system(assembled: AssembledModel, form: Form, compliance: Compliance | None = None) -> "System":
@@ -54,7 +55,7 @@ def make_system(assembled: AssembledModel, form: Form, compliance: Compliance | 
     tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
     modes = assembled.mechanism.live_keys.switches.mode_count if form.frozen_switches else 0
-    extras = Extras(tuple(stiff), contact=form.contact, modes=modes, compliance=compliance)
+    extras = Extras(tuple(stiff), contact=form.contact, modes=modes, compliance=compliance, beam_step=form.beam_step)
     return JointSystem(assembled, tree, extras) if tree else System(assembled, form.style, extras)
 
 

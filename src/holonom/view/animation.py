@@ -141,6 +141,8 @@ def _write(scene: Scene, motions: list[Motion], path: Path, size: tuple[int, int
 
             speed = times[-1] * films.FRAMES_PER_SECOND / max(len(times) - 1, 1)
             pace = f", {times[-1]:.4g} s" + f" at {speed:.3g} times real speed" * bool(abs(speed - 1) > 0.03)
+            if scene.beams and scene.beams.scale:
+                pace += f"; red is a stress of {scene.beams.scale}"
             scratch.write_text(
                 replay_page(scene, motions, scene.mechanism.model.name + pace * clock, clock), "utf-8", "replace"
             )

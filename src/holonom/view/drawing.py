@@ -61,7 +61,7 @@ class Drawing:
                 self._add_probe(element)
         self._add_particles()
         for node in range(len(mechanism.model.particles), mechanism.node_count):
-            self._add_body(node)
+            (self._add_beam_node if mechanism.nodes[node].beam else self._add_body)(node)
         for point in {tuple(point) for point in self._held[GROUND_INDEX]}:
             size = np.array([6, 6, 1] if self.flat else [4.2] * 3) * gauge * (0.4 if self.cloth else 1)
             self.pieces.fix(solids.box(), (GROUND_INDEX, point - 3 * gauge * self._depth), size, DARK)
@@ -238,6 +238,12 @@ class Drawing:
                 and len({tuple(p) for p in points} - {tuple(p) for n, p in self.traced if n == node}) < 2
             ):
                 self._add_inertia(node)
+
+    def _add_beam_node(self, node: int) -> None:
+        """The beam itself is drawn apart. A node shows only an arm to what is tied beside it."""
+        for point in self._held.get(node, ()):
+            if point is not None and np.linalg.norm(point) > self.gauge:
+                self.pieces.bar(solids.cylinder(), node, alg.ZERO, point, 0.6 * self.gauge, STEEL)
 
     def _add_inertia(self, node: int) -> None:
         """The uniform box that has the body's inertia."""

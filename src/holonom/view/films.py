@@ -17,6 +17,7 @@ from holonom.errors import InputError
 from holonom.formats.files import replacing
 from holonom.model.model import Model
 from holonom.view import solids
+from holonom.view.beams import stress_colors
 from holonom.view.motion import Frame, Motion, from_columns
 from holonom.view.pieces import Placed, between
 from holonom.view.raster import render
@@ -62,7 +63,19 @@ def pictures(
         if clock:
             text = f"t = {times[index]:.{digits}f} s"
             ImageDraw.Draw(sheet).text((sheet.width - 8, sheet.height - 6), text, (110, 115, 122), font, anchor="rb")
+            if scene.beams and scene.beams.scale:
+                _add_legend(sheet, scene.beams.scale, font)
         yield sheet
+
+
+def _add_legend(sheet: Image.Image, top: str, font: Any) -> None:
+    """The colours of stress, in the lower left corner."""
+    draw, (width, base) = ImageDraw.Draw(sheet), (min(120, sheet.width // 5), sheet.height - 6)
+    draw.text((8, base), "stress  0", (110, 115, 122), font, anchor="lb")
+    left = 14 + int(draw.textlength("stress  0", font))
+    for x, color in enumerate(stress_colors(np.linspace(0, 1, width)).astype(int).tolist(), left):
+        draw.line([(x, base - 9), (x, base - 1)], tuple(color))
+    draw.text((left + width + 6, base), top, (110, 115, 122), font, anchor="lb")
 
 
 def gif_bytes(frames: Iterable[Image.Image]) -> bytes:

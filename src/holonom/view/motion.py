@@ -26,6 +26,7 @@ class Frame(NamedTuple):
     origins: np.ndarray
     turns: np.ndarray
     arrows: np.ndarray = np.zeros((0, 2, 3))
+    stresses: np.ndarray | None = None  # of the beams' elements, where the pose itself would give others
 
     def world(self, nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
         return self.origins[nodes] + rotate(self.turns[nodes], points)

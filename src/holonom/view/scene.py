@@ -13,6 +13,7 @@ from holonom.model.model import Model
 from holonom.parts.element import Element
 from holonom.parts.picture import Floor
 from holonom.view import solids
+from holonom.view.beams import Beams
 from holonom.view.drawing import COIL, Drawing
 from holonom.view.geometry import NO_TURN, rotate, unit
 from holonom.view.motion import Frame
@@ -75,6 +76,9 @@ class Scene:
         spread = max(spread, mechanism.length) if model.bodies else spread
         gauge = float(np.clip(0.028 * mechanism.length, 0.004 * spread, 0.011 * spread))
         self.drawing, self._planes = Drawing(mechanism, gauge, sample), list[Any]()
+        self.beams = (
+            Beams(mechanism, gauge, [x for x in frames if np.isfinite(x.origins).all()]) if model.beams else None
+        )
         self.notes, self.gauge = self.drawing.notes, gauge
         points = np.concatenate([self._outline(frame) for frame in sample])
         self.camera = self._aim(np.concatenate([points, self._footprints(points)]))
@@ -102,6 +106,7 @@ class Scene:
             frame
         )
         found += self._ropes(frame) if self.drawing.ropes or self.drawing.tendons else []
+        found += self.beams.place(frame) if self.beams else []
         if self.drawing.cloth:
             nodes, points, faces = self.drawing.cloth
             sheet = solids.Solid(frame.world(nodes, points), faces)

@@ -11,6 +11,7 @@ from holonom.analysis.linear import Linear
 from holonom.assembly.model import assemble_model
 from holonom.assembly.newton import Newton
 from holonom.assembly.sparse import close_pose
+from holonom.equations.mechanism import Mechanism
 from holonom.errors import InputError, SimulationError
 from holonom.model.model import Model
 from holonom.simulation.recording import Recording
@@ -18,11 +19,14 @@ from holonom.simulation.result import Result
 from holonom.simulation.run import run_model
 from holonom.simulation.settings import resolve_settings
 from holonom.simulation.simulator import Simulator
+from holonom.system.assembled import AssembledModel
 from holonom.view.films import FRAMES_PER_SECOND
-from holonom.view.motion import Motion, StateReader, from_columns, pose_columns
+from holonom.view.motion import Frame, Motion, StateReader, from_columns, pose_columns
+from holonom.view.stress import Stresses
 
 _SHORTEST, _LONGEST = 1.5, 12.0  # seconds on the screen. A run between them plays in real time
 _MOST_FRAMES, _MOST_MODES = 15_000, 6
+_MODE_STRESS = 1e9  # in Pa: what the largest stress of each mode is drawn as, since a mode has no size
 _DEFAULT_TIME = 5.0
 
 
@@ -65,10 +69,35 @@ def of_results(results: Sequence[Result], model: Model, speed: float | None) -> 
                 f"The result lacks {name}, so it can't be drawn. Record all columns, or animate the model."
             )
         own, summary = times[times <= result["t"][-1] * (1 + 1e-12)], result.summary
-        frames = from_columns(model, result.__getitem__, np.interp(own, result["t"], np.arange(len(result["t"]))))
+        rows = np.interp(own, result["t"], np.arange(len(result["t"])))
+        frames = from_columns(model, result.__getitem__, rows)
+        frames = _with_stresses_of_rows(model, result, rows, frames) if model.beams else frames
         label = summary.method + f", {summary.stabilize}" * (summary.stabilize != "none")
         motions.append(Motion(own, frames, label * (len(results) > 1)))
     return motions
+
+
+def _with_stresses_of_rows(model: Model, result: Result, rows: np.ndarray, frames: list[Frame]) -> list[Frame]:
+    """A pose between two rows cuts the corner of a turn, and would show the stress of that."""
+    stresses = Stresses(Mechanism(model))
+    below, above = (
+        np.array([stresses(x.origins, x.turns) for x in from_columns(model, result.__getitem__, whole)])
+        for whole in (np.floor(rows), np.ceil(rows))
+    )
+    blends = below + (rows % 1)[:, None] * (above - below)
+    return [frame._replace(stresses=own) for frame, own in zip(frames, blends, strict=True)]
+
+
+def _with_stresses_of_mode(assembled: AssembledModel, swings: list[np.ndarray], frames: list[Frame]) -> list[Frame]:
+    """Those of a small swing, without the preload, and as shares of their largest. A large one stretches the beam."""
+    stresses, reader, y = Stresses(assembled.mechanism), StateReader(assembled), assembled.start
+
+    def strains(move: np.ndarray) -> np.ndarray:
+        return stresses.strains(*reader.frame(assembled.manifold.moved(y, move))[:2])
+
+    found = np.array([stresses.of_strains(1e3 * (strains(5e-4 * x) - strains(-5e-4 * x))) for x in swings])
+    shares = found / np.maximum(found.max(), 100 * stresses.least)
+    return [frame._replace(stresses=own * _MODE_STRESS) for frame, own in zip(frames, shares, strict=True)]
 
 
 def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
@@ -83,10 +112,13 @@ def of_modes(linear: Linear) -> tuple[Model, list[Motion]]:
     for k, (frequency, shape) in enumerate(zip(linear.frequencies[:_MOST_MODES], linear.modes.T, strict=False)):
         move = moves @ linear.A[: linear._count, linear._speeds] @ shape
         move *= 0.22 / manifold.size(np.abs(move))
-        swings = ((move * np.exp(1j * math.tau * x)).real.copy() for x in phases)
+        swings = [(move * np.exp(1j * math.tau * x)).real.copy() for x in phases]
         states = (close_pose(manifold, manifold.moved(y, swing), newton=newton)[0] for swing in swings)
         label = f"mode {k + 1}: " + (f"{frequency:.4g} Hz" if frequency >= 0 else "unstable")
-        motions.append(Motion(phases, [reader.frame(state) for state in states], label))
+        frames = [reader.frame(state) for state in states]
+        motions.append(
+            Motion(phases, _with_stresses_of_mode(assembled, swings, frames) if model.beams else frames, label)
+        )
     return assembled.model, motions
 
 

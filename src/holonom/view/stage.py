@@ -128,6 +128,9 @@ class Stage:
         size = float(np.abs(group.solid.corners).max())
         fields = {"batched_positions": self._at(group.positions), "batched_wxyzs": group.turns.astype(np.float32)}
         fields["batched_scales"] = (group.scales * size * self._scale).astype(np.float32)
+        # The colours of copies are taken as linear, and the light would bleach the planes.
+        linear = 255 * (group.colors / 255) ** (6.0 if group.is_ground and not self._scene.mechanism.flat else 2.2)
+        fields["batched_colors"] = linear.astype(np.uint8)
         if key in self._handles and len(group.positions) != len(self._sent[key]["batched_positions"]):
             self._handles.pop(key).remove()
         if key in self._handles:
@@ -137,9 +140,7 @@ class Stage:
                     self._sent[key][field] = values
         elif len(group.positions):
             looks = {"lod": "off", "cast_shadow": not group.is_ground and not self._scene.mechanism.flat}
-            # The colours of copies are taken as linear, and the light would bleach the planes.
-            linear = 255 * (group.colors / 255) ** (6.0 if group.is_ground and not self._scene.mechanism.flat else 2.2)
-            looks |= {"batched_colors": linear.astype(np.uint8), "receive_shadow": group.is_ground}
+            looks["receive_shadow"] = group.is_ground
             looks["side"] = "double" if group.solid.two_sided else "front"
             mesh = ((group.solid.vertices / size).astype(np.float32), group.solid.faces)
             self._sent[key] = fields

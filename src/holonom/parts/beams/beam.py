@@ -24,10 +24,10 @@ from holonom.parts.keys import (
     Moments,
     NotNegative,
     Number,
-    Path,
     Positive,
     Unit,
     Vector,
+    Waypoints,
 )
 from holonom.parts.record import Part
 
@@ -43,7 +43,7 @@ _SHARP = math.radians(50)
 class BeamKeys(Part):
     start: Annotated[Vector, "world, as written"] = None
     end: Annotated[Vector, "world, as written"] = None
-    points: Annotated[Path, "world, as written: a node at each"] = None
+    points: Annotated[Waypoints, "world, as written: a node at each"] = None
     elements: Annotated[Positive, PLAIN, f"between start and end, {DEFAULT_ELEMENTS} by default"] = None
     up: Annotated[Axis, "world: the z of the section"] = None
     young: Annotated[Positive, Unit("Pa")] = None

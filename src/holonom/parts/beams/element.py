@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+import casadi as ca
+
 from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
@@ -41,18 +43,40 @@ class BeamElement(Force):
         # The relief makes the energy least, so its own rate does no work.
         rates = c.rate([*whole, *across])
         strains, rates = relieved(whole, relief, across), relieved(tuple(rates[:6]), relief, tuple(rates[6:]))
-        loads, resultants = [], [0.0] * 6
-        energy = 6 * alg.times(data.stiffnesses[3], relief**2)
-        for k in _IN_PLANE if c.flat else range(6):
+        used, resultants = _IN_PLANE if c.flat else range(6), [0.0] * 6
+        terms = Terms(potential=6 * alg.times(data.stiffnesses[3], relief**2))
+        for k in used:
             stiffness = data.stiffnesses[k]
             elastic, damper = -stiffness * strains[k], alg.times(-stiffness, data.lag) * rates[k]
-            loads.append(Load(rates[k], elastic, damper, carried=None if k else c.spring_force()))
-            resultants[k] = -loads[-1].force
-            energy += stiffness * strains[k] ** 2 / 2
-        columns = dict(zip(RESULTANTS, resultants, strict=True)) | {BEND: _bend_squared(whole, data)}
+            terms.loads.append(Load(rates[k], elastic, damper, carried=None if k else c.spring_force()))
+            terms.potential += stiffness * strains[k] ** 2 / 2
+        if not alg.is_zero(step := c.implicit_step()):
+            _take_implicitly(terms, c, step, [data.stiffnesses[k] for k in used], span)
+        for k, load in zip(used, terms.loads, strict=True):
+            resultants[k] = -load.passive
+        terms.columns = dict(zip(RESULTANTS, resultants, strict=True)) | {BEND: _bend_squared(whole, data)}
         if c.variant:
-            columns["stress"] = stress_of(tuple(resultants), c.variant, data)
-        return Terms(loads=loads, potential=energy, columns=columns)
+            terms.columns["stress"] = stress_of(tuple(resultants), c.variant, data)
+        return terms
+
+
+def _take_implicitly(terms: Terms, c: Context, step: Scalar, stiffnesses: list[Scalar], span: Vec) -> None:
+    """For time-stepping, whose forces are otherwise explicit. With the strains e at the step h's start, the stress is
+
+        K (e + (d + h / 4) e' + (d + h / 2) h e''),
+
+    which is stable at any h, and damps a mode by ω h / 8. The last term joins the mass matrix, and so does the like
+    share of the stiffness that tension gives. The speeds are those of the last step, so e' is taken half a step back.
+    """
+    data, rates = c.data, [load.velocity for load in terms.loads]
+    weight, tension = (data.lag + step / 2) * step, ca.fabs(terms.loads[0].elastic) * step**2 / 2
+    of_tension = [0.0, 1 / (5 * data.span), 1 / (5 * data.span), 0.0, data.span / 12, data.span / 12]
+    of_tension = [of_tension[k] for k in _IN_PLANE] if c.flat else of_tension
+    for k, (load, bias, stiffness) in enumerate(zip(terms.loads, c.rate(rates), stiffnesses, strict=True)):
+        damper = -stiffness * (data.lag + step / 4) * (load.velocity - step / 2 * bias)
+        terms.loads[k] = load._replace(damper=damper, inertial=-stiffness * weight * bias)
+        terms.gains.append(((stiffness * weight + tension * of_tension[k]) * load.velocity, load.velocity))
+    terms.gains += [(tension / data.span * rate, rate) for rate in c.rate(span)]
 
 
 def strains_of(turn: Vec, chord: Vec, data: SimpleNamespace) -> tuple[Vec, Scalar, Vec]:

@@ -15,6 +15,7 @@ WORKLOADS = (
     "robots",
     "standing",
     "cloth",
+    "beam",
     "ensemble",
     "contact",
     "walkers",

@@ -12,7 +12,7 @@ from holonom.examples import all_examples, example_models, title_of
 DOCS = Path(__file__).parent
 MOMENTS = {"bouncing-ball": 0.8, "dominoes": 0.5, "pile": 0.6, "newtons-cradle": 0.0, "damped-pendulum": 6.5}
 MOMENTS |= {"hoist": 0.8, "hopper": 0.36, "rover": 2.0, "trotting-robot": 2.06}
-MOMENTS |= {"valve-train": 0.004}
+MOMENTS |= {"crane": 2.4, "flexible-rod": 0.0786, "valve-train": 0.004}
 MOMENTS |= {"hydraulic-boom": 2.4, "suspension": 0.8}
 
 

@@ -59,3 +59,13 @@ def test_a_flat_bar_comes_to_rest_across_a_rod_in_space():
     run = hn.simulate(model, 0.3, every=0.1)
     assert run["hinge.fz"][-1] == pytest.approx(7850 * 4e-4 * 0.6 * 9.81 / 4, rel=0.01)
     assert run["bar.3.z"][-1] == pytest.approx(0.035, abs=3e-4)
+
+
+def test_a_compliant_floor_bears_a_beam_under_a_smooth_method():
+    model = hn.Model(dimensions=2, gravity=DOWN)
+    model.add_beam("rod", start=[0, 0.01], end=[1, 0.01], elements=4, section=circle(0.01), damping=1e-2, **RUBBER)
+    model.add_plane("floor", normal=[0, 1])
+    model.set_contact(pairs=[{"name": "bed", "between": ["floor", "rod"], "stiffness": 1e5, "dissipation": 50}])
+    run = hn.simulate(model, 0.5, every=0.5, dt=1e-3)
+    assert run.summary.method == "generalized-alpha"
+    assert run["bed.fy"][-1] == pytest.approx(1100 * np.pi * 1e-4 * 9.81, rel=1e-3)

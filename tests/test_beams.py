@@ -10,6 +10,9 @@ from scipy.spatial.transform import Rotation
 
 import holonom as hn
 from holonom.assembly.model import assemble_model
+from holonom.view.motion import StateReader
+from holonom.view.scene import Scene
+from holonom.view.sources import of_modes
 
 FIXED_STEP = {"dt": 2e-3, "every": 0.1}
 TIP = ["rod.end.x", "rod.end.y"]
@@ -239,3 +242,17 @@ def test_names_of_nodes_are_checked_and_kinematics_refuses_a_beam():
             assemble_model(model)
     with pytest.raises(hn.InputError, match=r"beams\.rod: kinematics"):
         hn.inverse_kinematics(soft_pendulum(2), {"rod.end.y": 0.5})
+
+
+def test_a_beam_is_drawn_with_its_section_and_coloured_by_its_stress():
+    model = held_beam([1, 0, 0], gravity=[0, -3, -9.81], elements=4, section=rectangle(0.1, 0.04), **STEEL)
+    pose = hn.equilibrium(model)
+    frame = StateReader(assemble_model(model)).frame(pose._start[1])
+    scene = Scene(model, [frame])
+    (drawn,) = scene.beams.place(frame)
+    assert_allclose(drawn.scales[:, 1:], [[0.1, 0.04]] * 64)
+    assert drawn.scales[:, 0].sum() == pytest.approx(1, rel=1e-3)
+    assert scene.beams.scale == f"{pose['rod.stress'] / 1e6:.3g} MPa"
+    assert (drawn.colors[0].argmax(), drawn.colors[-1].argmax()) == (0, 2)  # red at the root, and blue at the tip
+    for motion in of_modes(hn.linearize(model, about=pose, modes=2))[1]:
+        assert (np.diff(motion.frames[0].stresses) < 0).all()

@@ -9,10 +9,12 @@ from holonom.codegen.kernels import compiled
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.structs import Function
 from holonom.collision.left_out import leave_out_overlaps
+from holonom.contact.beam_owners import owners_named
 from holonom.contact.compliant_law import LAW_SIZE, NOT_WATCHING, Compliant, Patches, compliant_forces, compliant_slopes
 from holonom.contact.forces import make_forces
 from holonom.contact.gaps import gap_stages, search_for_points
 from holonom.contact.nodes import NO_SPEED, make_nodes
+from holonom.contact.pair_rules import owner_pairs
 from holonom.contact.response import Places, Response
 from holonom.contact.scene import SceneBuilder
 from holonom.contact.scene_pairs import left_out_notes
@@ -45,7 +47,7 @@ class CompliantContact:
         mechanism = assembled.mechanism
         model, equations = assembled.model, assembled.cartesian
         listed = listed_laws(model)
-        own = {mechanism.index.get(name, -1) for owners in listed for name in owners}
+        own = {owner for owners in listed for name in owners for owner in owners_named(mechanism, name)}
         self.shapes = SceneBuilder(mechanism, () if is_all_compliant(model) else tuple(own))
         scene = self.shapes.build(compliant=True)
         fixed = self.shapes.fixed_nodes()
@@ -62,9 +64,9 @@ class CompliantContact:
         c.known, c.known_key = NOT_WATCHING, np.zeros(2 * scene.points.capacity)
         self.size = FIRST_FORCE + equations.velocities + c.columns.size  # of what `forces` writes
 
-        index = {name: i for i, name in enumerate(self.shapes.names)}
-        laws = dict(sorted((tuple(sorted(index[name] for name in owners)), law) for owners, law in listed.items()))
-        c.listed, c.listed_key = len(laws), np.array([a * len(index) + b for a, b in laws])
+        by_pair = {pair: law for owners, law in listed.items() for pair in owner_pairs(mechanism, list(owners))}
+        laws = dict(sorted(by_pair.items()))
+        c.listed, c.listed_key = len(laws), np.array([a * len(self.shapes.names) + b for a, b in laws])
         written = [*laws.values(), default_law(model)]
         c.laws = np.array([[mechanism.number(value or 0.0) for value in law] for law in written]).reshape(-1, LAW_SIZE)
 

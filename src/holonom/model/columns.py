@@ -28,6 +28,11 @@ _UNITS = {
     **dict.fromkeys(("torque", "moment_y", "moment_z"), "N m"),
     "stress": "Pa",
 }
+_POINT = {size: [prefix + axis for prefix in ("", "v", "a") for axis in "xyz"[:size]] for size in (2, 3)}
+_TURNING = {
+    2: ["angle", "wz", "alphaz"],
+    3: ["qw", "qx", "qy", "qz", "roll", "pitch", "yaw", "wx", "wy", "wz", "alphax", "alphay", "alphaz"],
+}
 _TURNING_UNITS = {"position": "rad", "velocity": "rad/s", "acceleration": "rad/s²", "effort": "N m"}
 _SLIDING_UNITS = {"position": "m", "velocity": "m/s", "acceleration": "m/s²", "effort": "N"}
 
@@ -35,8 +40,8 @@ _SLIDING_UNITS = {"position": "m", "velocity": "m/s", "acceleration": "m/s²", "
 def suffixes(part: Owner, dimensions: int) -> list[str]:
     """The columns of a part, or of one of WHOLE_MODEL, without the name in front."""
     along, about = ("xy", "z") if dimensions == 2 else ("xyz", "xyz")
-    point = [prefix + axis for prefix in ("", "v", "a") for axis in along]
-    if part == CENTER_OF_MASS:
+    point = list(_POINT[dimensions])
+    if isinstance(part, str) and part == CENTER_OF_MASS:
         return point[: 2 * dimensions]
     if isinstance(part, str):
         momentum = [*along, *("l" + axis for axis in about)]
@@ -45,8 +50,7 @@ def suffixes(part: Owner, dimensions: int) -> list[str]:
     if isinstance(part, parts.Particle | parts.Probe):
         return point
     if isinstance(part, parts.Body):
-        attitude = ["angle"] if dimensions == 2 else ["qw", "qx", "qy", "qz", "roll", "pitch", "yaw"]
-        return point + attitude + [prefix + axis for prefix in ("w", "alpha") for axis in about]
+        return point + _TURNING[dimensions]
     if isinstance(part, parts.Beam):
         return ["stress"] if part.section else []
     if isinstance(part, BeamElement):
@@ -95,6 +99,9 @@ def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
     if column in model.states:
         return column, model.states[column], ""
     name, _, suffix = column.rpartition(".")
+    # A long beam has so many columns that its own are looked for first.
+    if model.beams and (piece := _in_beam(model, name, suffix)) is not None:
+        return name, piece, suffix
     tables = (model.particles, model.bodies, model.joints, model.forces, model.constraints, model.probes, model.planes)
     owners: list[Owner] = [table[name] for table in (*tables, model.sensors) if name in table]
     if model.beams:
@@ -112,6 +119,15 @@ def find_column(model: Model, column: str) -> tuple[str, Owner, str]:
         own = [suffix for part in owners for suffix in _every_suffix(part, model.dimensions)]
         raise InputError(f'there is no column "{column}". {name} has: {", ".join(own) or "no columns"}.')
     raise InputError(f'there is no column "{column}". {suggest(column, default_columns(model))}')
+
+
+def _in_beam(model: Model, name: str, suffix: str) -> parts.Part | None:
+    pieces, size = model._beam_parts, model.dimensions
+    if (element := pieces.elements.get(name)) is None:
+        return None
+    if suffix in _POINT[size] or suffix in _TURNING[size]:
+        return pieces[name]
+    return element if suffix in element.own_columns(size) else None
 
 
 def _every_suffix(part: Owner, dimensions: int) -> list[str]:

@@ -63,8 +63,8 @@ def as_pairs(model: Model) -> list[Pair]:
 
 
 def _shaped(model: Model) -> list[str]:
-    particles = [name for name, particle in model.particles.items() if particle.collide]
-    return particles + [name for name, body in model.bodies.items() if body.colliding_shapes()]
+    others = [name for name, part in (*model.particles.items(), *model.beams.items()) if part.collide]
+    return others + [name for name, body in model.bodies.items() if body.colliding_shapes()]
 
 
 def hard_pairs(model: Model) -> Iterator[tuple[str, str]]:

@@ -88,7 +88,7 @@ def _check_shapes_of(model: Model, pair: parts.Pair) -> None:
     for key in sorted(pair.model_fields_set - {"between", "shapes", "collide", "friction", "restitution"}):
         raise InputError(f"{where}: has both shapes and {key}. Give {key} to a pair that has no shapes.")
     for name, place in zip(pair.between, pair.shapes, strict=True):
-        count = len(model.bodies[name].shape) if name in model.bodies else 1
+        count = len(model.bodies[name].shape) if name in model.bodies else 0 if name in model.beams else 1
         if place >= count:
             raise InputError(f"{where}: {name} has {count} shape(s), so there is no shape {place}. Count from 0.")
 

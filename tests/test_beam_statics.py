@@ -150,6 +150,12 @@ def test_a_hinged_beam_hangs_down_rests_on_its_limit_or_is_held():
     assert hn.equilibrium(model).stability == "neutral"
 
 
+def test_a_stiff_bar_and_a_thin_wire_both_swing_down():
+    for radius in (0.05, 1e-4):
+        pose = hn.equilibrium(held_beam([1, 0], "revolute", [0, -9.81], elements=50, section=circle(radius), **STEEL))
+        assert_allclose(point_of(pose, "rod.end"), [0, -1 - 7850 * 9.81 / (2 * 210e9)], atol=1e-10)
+
+
 def test_the_frequencies_converge_at_the_fourth_order():
     errors = []
     for elements in (8, 16):

@@ -5,8 +5,8 @@ In each step a spring σ W ties every node to where it was, and bears what the s
     f(q) + Gᵀ λ = σ W (q ⊖ q_before),    Φ(q) = 0
 
 A stiff structure so takes its load in shares, and a slack cable or a free hinge, which no share of a load leaves in
-balance, sinks by as much as Newton's method can follow. The axial forces are unknowns of their own. A linear step
-stretches a thin beam by the square of its turn, and the force of that stretch would swamp the next step's matrix.
+balance, sinks by as much as Newton's method can follow. The elements' forces are unknowns of their own. A linear
+step strains a stiff beam by the square of its turn, and the force of that would swamp the next step's matrix.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from holonom.analysis.sparse_equations import SparseEquations, factored
 from holonom.assembly.rows import rows_by_element
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.mechanism import Mechanism
-from holonom.equations.state import Extras
+from holonom.equations.state import Extras, force_key
 from holonom.errors import InputError, SimulationError
 from holonom.names import listing
 from holonom.system import poses
@@ -203,15 +203,16 @@ class LoadSteps:
 
 
 def _with_bounds(assembled: AssembledModel, bounds: Sequence[Bound]) -> tuple[Cartesian, np.ndarray]:
-    """The equations with the beams' axial forces in the state and a row for each bound, and those rows."""
+    """The equations with the elements' forces in the state and a row for each bound, and those rows."""
     mechanism, names = assembled.mechanism, [f"bound {k} of the search for rest" for k in range(len(bounds))]
     if bounds:
         model = assembled.model.copy()
         for name, bound in zip(names, bounds, strict=True):
             model.add_constraint(name, equation=f"`{bound.column}` - ({float(bound.value)!r})")
         mechanism = Mechanism(model, laws=mechanism.laws)
-    axial = tuple(element.path for mesh in mechanism.meshes.values() for element in mesh.elements)
-    equations = Cartesian.of(mechanism, assembled.cartesian.weights, Extras(spring_forces=axial))
+    elements = (element for mesh in mechanism.meshes.values() for element in mesh.elements)
+    forces = tuple(force_key(element.path, k) for element in elements for k in range(3 if mechanism.flat else 6))
+    equations = Cartesian.of(mechanism, assembled.cartesian.weights, Extras(spring_forces=forces))
     rows = {element.path: own for element, own in rows_by_element(equations.numbering)}
     for element, own in rows_by_element(assembled.cartesian.numbering):
         equations.mask[rows[element.path]] = assembled.redundancy.mask[own]

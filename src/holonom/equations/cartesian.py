@@ -95,11 +95,7 @@ class Cartesian(Formulation):
         """Set the forces that the state carries from their springs' laws."""
         stages = list(self.frames)
         for group in self.parts:
-            for load in (load for load in group.terms.loads if load.carried is not None):
-                place = Place(
-                    "y", np.array([self.layout.state.spring_force_of[element.path] for element in group.elements])
-                )
-                stages += group.reader.block([Store(load.elastic + load.damper, place)])
+            stages += group.reader.block([Store(x.elastic + x.damper, Place("y", index)) for x, index in group.carried])
         return stages
 
     def free_accelerations(self) -> list[Stage]:

@@ -11,6 +11,7 @@ from holonom.codegen.symbols import Scalar, is_number
 from holonom.equations.live import Traced
 from holonom.equations.live_keys import CONTROLLER
 from holonom.equations.scope import Frame, Scope
+from holonom.equations.state import force_key
 from holonom.equations.tracing import ADVICE, Untraceable
 from holonom.errors import InputError
 from holonom.linalg.algebra import Vec
@@ -69,12 +70,12 @@ class Context:
     def running_angle(self) -> Scalar:
         return self.scope.reader.read(self.scope.layout.winding([element.name for element in self.elements]))
 
-    def spring_force(self) -> Scalar:
+    def spring_force(self, load: int = 0) -> Scalar:
         """The state that holds a very stiff spring's force, if this part has one."""
         places = self.scope.layout.state.spring_force_of
-        if self.path not in places:
+        if force_key(self.path, load) not in places:
             return None
-        return self.scope.reader.read(Place("y", np.array([places[element.path] for element in self.elements])))
+        return self.scope.reader.read(Place("y", np.array([places[force_key(e.path, load)] for e in self.elements])))
 
     def implicit_step(self) -> Scalar:
         return self.scope.reader.constant([self.scope.layout.state.extras.beam_step] * len(self.elements))

@@ -13,7 +13,9 @@ from holonom.equations.laws import LAWS
 from holonom.equations.layout import Layout
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.scope import Scope
+from holonom.equations.state import force_key
 from holonom.parts.element import Element
+from holonom.parts.terms import Load
 
 
 class Group:
@@ -29,6 +31,16 @@ class Group:
     @property
     def is_node(self) -> bool:
         return self.law in ("particle", "body")
+
+    @property
+    def carried(self) -> list[tuple[Load, np.ndarray]]:
+        """The loads whose forces are in the state, with their places there."""
+        places, loads = self.scope.layout.state.spring_force_of, enumerate(self.terms.loads)
+        return [
+            (x, np.array([places[force_key(e.path, k)] for e in self.elements]))
+            for k, x in loads
+            if x.carried is not None
+        ]
 
     @property
     def coupled(self) -> list[list[int]]:

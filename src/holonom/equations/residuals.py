@@ -11,6 +11,7 @@ no equations for q, and moves it along the speeds. It puts each body's tangent o
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import casadi as ca
 import numpy as np
@@ -58,7 +59,7 @@ class Residuals:
             self._entries.append((trailing, trailing, BY_RATE))
         self.rows, self.columns = (np.concatenate([entry[k] for entry in self._entries]) for k in (0, 1))
         self.kinds = np.concatenate([np.full(len(rows), kind) for rows, _, kind in self._entries])
-        self.pattern = self._find_pattern(() if second_order else trailing)
+        self._trailing = () if second_order else trailing
 
     def _add_compliance(self) -> None:
         eq, layout, out = self.equations, self.layout, Place("out", 0)
@@ -73,6 +74,10 @@ class Residuals:
             rows, speeds = ([eq.positions + k for k in own] for own in (loaded, scope.speed_indices))
             stores = [self._entry(x, rows[i], speeds[j], BY_VELOCITY) for i, j, x in nonzeros(-by_speed)]
             self.jacobian += scope.reader.block(stores + self._by_moves(scope, -by_move, rows))
+
+    @cached_property
+    def pattern(self) -> Pattern:
+        return self._find_pattern(self._trailing)
 
     def _add(self, group: Group) -> None:
         eq, read = self.equations, group.reader.read
@@ -100,12 +105,9 @@ class Residuals:
             if self.stabilized:
                 plain.append((read(Place("y", index + eq.rows)), index + eq.rows))
                 found += [] if row.position is None else [(row.position, index + eq.rows)]
-        for load in group.terms.loads:
-            if load.carried is not None:
-                plain.append(
-                    (load.carried, np.array([self.layout.state.spring_force_of[e.path] for e in group.elements]))
-                )
-                found.append((load.carried - load.elastic - load.damper, plain[-1][1]))
+        for load, index in group.carried:
+            plain.append((load.carried, index))
+            found.append((load.carried - load.elastic - load.damper, index))
         stores = self._by_position(group, found)
         stores += self._by_velocity(group, found, speeds)
         stores += self._by(found, rates, BY_RATE)

@@ -55,6 +55,11 @@ class StateLayout:
         return slice(self.size - count, self.size)
 
 
+def force_key(path: str, load: int) -> str:
+    """The name among `spring_forces` of one of a part's loads."""
+    return f"{path}\n{load}" if load else path
+
+
 def indices(part: slice) -> range:
     """The indices of one of a layout's slices."""
     return range(part.start, part.stop)

@@ -49,8 +49,8 @@ def prepare_implicit(s: Implicit, problem: Problem, flow: Flow, options: Options
     s.strictness = strictness
     if isinstance(problem, System):
         s.dae = implicit_form(problem, int(options.get("index", 2)), second_order=False)[0]
-        # Between steps a very stiff spring's stretch is lost in the interpolant's error.
-        s.lands_on_rows = bool(problem.extras.spring_forces)
+        # Between steps the stretch of a very stiff spring or of a beam is lost in the interpolant's error.
+        s.lands_on_rows = bool(problem.extras.spring_forces or problem.model.beams)
         mechanism = problem.assembled.mechanism
         if any("motion" in element.live or element.table == "constraints" for element in mechanism.elements):
             s.drive_work = problem.cartesian.state.work.start

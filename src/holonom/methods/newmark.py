@@ -32,6 +32,7 @@ from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
 
 _TOLERANCE = 1e-8  # on the velocities; the positions move by a step's worth of that
+_BEAM_TOLERANCE = 1e-6  # the stiffness of a beam slows Newton's method, and its mesh is far less exact than this
 # The entries of `Alpha.numbers`.
 _STEP, _BETA, _GAMMA, _ALPHA_M, _ALPHA_F = range(5)
 _NUMBERS = 5
@@ -48,6 +49,7 @@ class Alpha(Function):
     rates: Floats  # (size,) w' there
     a: Floats  # (size,) the algorithmic accelerations there, in the places of the speeds
     integrals: int  # the states after the controlled ones that are plain integrals: the work, and the hinges' angles
+    tolerance: float  # of Newton's method
     h: float  # the substep to try, in s. It is shorter than the step only after Newton has failed
 
 
@@ -76,7 +78,7 @@ def substep(m: Alpha, t: float, h: float) -> bool:
     m.numbers[_STEP] = h
     copy(m.w, newton.guess, size)
     copy(m.w, m.stepper.y, flow.size)
-    weigh(m.stepper, h, _TOLERANCE, 30 * ROUNDING, 1.0)
+    weigh(m.stepper, h, m.tolerance, 30 * ROUNDING, 1.0)
     newton.noise = 3 * (reach_of(flow, m.w) - 1)
     for i in range(flow.positions, flow.controlled):
         newton.guess[i] = m.a[i]
@@ -188,6 +190,7 @@ def _build(system: System, flow: Flow, beta: float, gamma: float, alpha_m: float
     dae, form = implicit_form(system, 3, second_order=True)
     m = Alpha(code=compiled(attempt), newton=make_newton(dae, int(form.tangents[-1])))
     memory = np.concatenate([[0.0, beta, gamma, alpha_m, alpha_f], np.zeros(3 * dae.size)])
+    m.tolerance = _BEAM_TOLERANCE if system.model.beams else _TOLERANCE
     m.numbers = memory[:_NUMBERS]
     m.w, m.rates, m.a = memory[_NUMBERS:].reshape(3, dae.size)
     state = system.equations.state

@@ -126,8 +126,8 @@ class Context(Protocol):
     def running_angle(self) -> Scalar:
         """Near to a hinge's angle in 3D, with its whole turns, or to another position that the state carries."""
 
-    def spring_force(self) -> Scalar:
-        """The unknown that holds the force of a very stiff spring, or None."""
+    def spring_force(self, load: int = 0) -> Scalar:
+        """The unknown that holds the force of a very stiff spring, or None. `load` is its place among the loads."""
 
     def implicit_step(self) -> Scalar:
         """The step of time-stepping in s, if that is to take the forces of beams implicitly, and otherwise 0."""

@@ -20,8 +20,7 @@ class Redundancy:
 def not_unique(manifold: Manifold, redundancy: Redundancy, columns: Sequence[str]) -> list[str]:
     """The columns that change with a self-stress: multipliers that load the joints and move nothing."""
     equations = manifold.equations
-    plan = Columns(equations, columns, spare=len(columns))
-    if not redundancy.count or not plan.needs_forces:
+    if not redundancy.count or not (plan := Columns(equations, columns, spare=len(columns))).needs_forces:
         return []
     stages = equations.frames + plan.from_solution()
 

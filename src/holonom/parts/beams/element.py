@@ -48,7 +48,7 @@ class BeamElement(Force):
         for k in used:
             stiffness = data.stiffnesses[k]
             elastic, damper = -stiffness * strains[k], alg.times(-stiffness, data.lag) * rates[k]
-            terms.loads.append(Load(rates[k], elastic, damper, carried=None if k else c.spring_force()))
+            terms.loads.append(Load(rates[k], elastic, damper, carried=c.spring_force(len(terms.loads))))
             terms.potential += stiffness * strains[k] ** 2 / 2
         if not alg.is_zero(step := c.implicit_step()):
             _take_implicitly(terms, c, step, [data.stiffnesses[k] for k in used], span)

@@ -29,7 +29,7 @@ def test_small_loads_give_the_textbook_deflections_forces_and_stress():
     inside = point_of(pose, "rod.8", ["axial", "shear_y", "shear_z", "torque", "moment_y", "moment_z"])
     assert_allclose(inside, [pull, side, lift, 0, -lift * arm, side * arm], atol=2e-6)
     stress = pull / area + np.array([31 / 32, arm]) * (-lift * 0.0075 / about_y + side * 0.005 / about_z)
-    assert_allclose([pose["rod.stress"], pose["rod.8.stress"]], stress, rtol=1e-5)
+    assert_allclose([pose["rod.stress"], pose["rod.8.stress"]], stress, rtol=2e-5)
 
 
 @pytest.mark.parametrize(

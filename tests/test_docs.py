@@ -48,7 +48,9 @@ def test_the_generated_tables_are_current(page, maker):
     assert runpy.run_path(str(ROOT / f"docs/make_{maker}.py"))["rewritten"](text) == text
 
 
-@pytest.mark.parametrize("page", ["analysis", "arrays", "beams", "sweeps", "seeing", "switches", "transmissions", "laws"])
+@pytest.mark.parametrize(
+    "page", ["analysis", "arrays", "beams", "sweeps", "seeing", "switches", "transmissions", "laws"]
+)
 def test_the_python_of_each_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names := {})

@@ -55,7 +55,8 @@ def colliders_of(mechanism: Mechanism, value: Evaluate) -> list[Collider]:
             found += [Collider(node, piece, center, cycled, material, places[id(shape)]) for piece in pieces]
     for name, beam in model.beams.items():
         material = _material(value, beam, model.contact)
-        found += [Collider(*shape, material) for shape in shapes_of(mechanism.meshes[name], value) if beam.collide]
+        shapes = shapes_of(mechanism.meshes[name], value) if beam.collide else []
+        found += [Collider(x.node, x.geometry, x.center, x.axes, material) for x in shapes]
     return found
 
 

@@ -60,8 +60,6 @@ def step_limit(d: DriverData, until: float) -> float:
     """The time that the next step must not pass."""
     s = d.stepper
     limit = until
-    if s.lands_on_rows and has_times_left(d):
-        limit = d.times[d.filled]
     if not limit < d.due[0] + d.near:
         limit = d.due[0]
     if d.has_switches and d.switching.is_frozen:
@@ -69,6 +67,12 @@ def step_limit(d: DriverData, until: float) -> float:
         d.horizon[0] = min(limit, s.t + 2.1 * min(s.h, s.max_step))
         invoke(d.switching.look_ahead, d.switching, s.t, s.y, d.horizon)
         limit = d.horizon[0]
+    if s.lands_on_rows and has_times_left(d):
+        # A row that all but meets a switch is interpolated, since a step between the two would be lost in rounding.
+        sliver = max(1e-6 * min(s.h, s.max_step), d.near)
+        for row in range(d.filled, min(d.filled + 2, d.capacity)):
+            if s.t + sliver < d.times[row] < limit - sliver:
+                limit = d.times[row]
     return limit
 
 

@@ -18,8 +18,8 @@ def shapes_of(mesh: Mesh, value: Evaluate) -> list[PlacedShape]:
         half, center = (behind + ahead) / 4, node.arm(((ahead - behind) / 4, 0.0, 0.0))
         if mesh.flat or mesh.beam.is_round:
             capsule = Geometry(Primitive.ROUND, radius=across[0], half_length=half, axis=0)
-            shapes.append(PlacedShape(index, capsule, center, (_Y, _Z, _X)))
+            shapes.append(PlacedShape(index, capsule, capsule, center, (_Y, _Z, _X)))
         else:
             box = Geometry(Primitive.CUBOID, half_edges=(half, *across))
-            shapes.append(PlacedShape(index, box, center, alg.IDENTITY))
+            shapes.append(PlacedShape(index, box, box, center, alg.IDENTITY))
     return shapes

@@ -41,7 +41,7 @@ def test_a_ball_between_two_nodes_bends_a_steel_beam_as_its_weight_does():
 def test_a_stiff_beam_swings_under_time_stepping_as_it_does_with_no_contact():
     model = held_beam([1, 0], "revolute", DOWN, elements=6, section=circle(0.02), damping=3e-3, **STEEL)
     columns = ["root.position", "root.fy", "rod.2.axial"]
-    right = hn.simulate(model, 0.6, every=0.1, tol=1e-3, columns=columns)
+    right = hn.simulate(model, 0.6, every=0.1, columns=columns)
     model.add_plane("floor", normal=[0, 1], point=[0, -2])
     run = hn.simulate(model, 0.6, every=0.1, dt=2.5e-4, columns=columns)
     for name in columns:

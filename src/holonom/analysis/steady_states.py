@@ -32,7 +32,7 @@ class SteadyStates:
         self._rates = freedoms.function([rates, ca.jtimes(rates, s.v, s.v)])
         self._linearized = freedoms.function([rates, *slopes], *extra)
         # A meter, such as one of the energy used, counts on for ever, and nothing reads it.
-        self._is_meter = ~np.array(ca.DM.ones(ca.vertcat(by_state, force_by_state).sparsity())).any(axis=0)
+        self._is_meter = np.diff(ca.vertcat(by_state, force_by_state).sparsity().colind()) == 0
         self._last_step = np.zeros(len(self.names))
 
     def update(self, y: np.ndarray, free: np.ndarray, inertia: np.ndarray, *extra: np.ndarray) -> None:

@@ -18,7 +18,7 @@ import casadi as ca
 
 from holonom.codegen.graphs import apply, operations_in, walk
 from holonom.codegen.lookup_calls import SEARCH
-from holonom.codegen.lookups import lookup_with
+from holonom.codegen.lookups import Lookup, lookup_with
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.live import Traced
@@ -317,7 +317,9 @@ class Switches:
         return _switched(plain, x.frozen - whole * y.frozen)
 
     def _find_piece(self, key: _Node, x: _Node, plain: _Node) -> _Node:
-        marks = marks_of(lookup_with(key.number or 0.0))
+        pieces = lookup_with(key.number or 0.0)
+        assert isinstance(pieces, Lookup)
+        marks = marks_of(pieces)
         self._add_pulse(plain, Pulse("table", x.frozen, 1.0, x.columns, self._owner, marks))
         if not marks.has_corners:
             return plain

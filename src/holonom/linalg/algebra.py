@@ -41,9 +41,9 @@ def larger(a: Scalar, b: Scalar) -> Scalar:
 
 
 @cache
-def _operation(name: str, left: type, right: type) -> Callable[[Scalar, Scalar], Scalar]:
-    """An operator for these types. CasADi's own try each of its kinds of matrix, which takes six times as long."""
-    if {left.__name__, right.__name__} not in ({"SX"}, {"SX", "float"}):
+def _operation(name: str, left: str, right: str) -> Callable[[Scalar, Scalar], Scalar]:
+    """An operator for the types of these names. CasADi's own try each kind of matrix, and take six times as long."""
+    if {left, right} not in ({"SX"}, {"SX", "float"}):
         return getattr(operator, name)
     import casadi
 
@@ -62,7 +62,7 @@ def times(a: Scalar, b: Scalar) -> Scalar:
             return 0.0
         if b == 1.0:
             return a
-    return a * b if type(a) is float is type(b) else _operation("mul", type(a), type(b))(a, b)
+    return a * b if type(a) is float is type(b) else _operation("mul", type(a).__name__, type(b).__name__)(a, b)
 
 
 def plus(a: Scalar, b: Scalar) -> Scalar:
@@ -70,13 +70,13 @@ def plus(a: Scalar, b: Scalar) -> Scalar:
         return b
     if type(b) is float and b == 0.0:
         return a
-    return a + b if type(a) is float is type(b) else _operation("add", type(a), type(b))(a, b)
+    return a + b if type(a) is float is type(b) else _operation("add", type(a).__name__, type(b).__name__)(a, b)
 
 
 def minus(a: Scalar, b: Scalar) -> Scalar:
     if type(b) is float and b == 0.0:
         return a
-    return a - b if type(a) is float is type(b) else _operation("sub", type(a), type(b))(a, b)
+    return a - b if type(a) is float is type(b) else _operation("sub", type(a).__name__, type(b).__name__)(a, b)
 
 
 def add(a: Vec, b: Vec) -> Vec:

@@ -170,7 +170,7 @@ class LoadSteps:
         sides[:speeds] -= spring * self._weights * move
         springs = np.pad(max(spring, self._softest) * self._weights, (0, len(sides) - speeds))
         try:
-            solve = factored(matrix + diags_array(springs), np.count_nonzero(sparse.equations.mask))
+            solve = factored(matrix + diags_array(springs), int(sparse.equations.mask.sum()))
         except RuntimeError:  # it is singular
             return np.full(len(sides), np.nan), sides[:speeds]
         return solve(sides), sides[:speeds]

@@ -10,7 +10,7 @@ from holonom.equations.mechanism import Mechanism
 
 def neighbours(mechanism: Mechanism) -> Iterator[tuple[int, int]]:
     """The nodes of one beam that are so near along it that they touch before it has bent back on itself."""
-    for mesh in (mesh for mesh in mechanism.meshes.values() if mesh.beam.collide):
+    for mesh in (mesh for mesh in mechanism.meshes.values() if mechanism.model.beams[mesh.name].collide):
         reach = math.pi * max(mesh.beam.thickness(mechanism.number) or (0.0,))
         # Each node's shape ends in the middle of the element ahead of it.
         ends = (np.cumsum(mesh.spans) - np.array(mesh.spans) / 2).tolist()

@@ -55,6 +55,7 @@ def check(model: Model) -> Report:
     open_ended = not_unique(assembled.manifold, redundancy, all_columns(model)) if redundancy.count else []
     if assembled.freedoms == 0 and not any(element.live for element in assembled.mechanism.elements):
         warnings.append("The constraints leave no freedom, so nothing will move.")
-    masses = {node.name: float(node.mass) for node in assembled.mechanism.nodes[:-1]}
+    masses = {node.name: float(node.mass) for node in assembled.mechanism.nodes[:-1] if not node.beam}
+    masses |= {name: sum(node.mass for node in mesh.nodes) for name, mesh in assembled.mechanism.meshes.items()}
     counts = (assembled.freedoms, assembled.cartesian.rows, redundancy.count)
     return Report(model.name, model.dimensions, *counts, masses, open_ended, assembled.notes, warnings)

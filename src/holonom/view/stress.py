@@ -1,5 +1,6 @@
 """The stress in the elements of beams, from the poses of their nodes alone."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
@@ -46,7 +47,7 @@ class Stresses:
     def _add(self, mesh: Mesh, own: np.ndarray) -> None:
         reader, elements = Reader(len(own)), mesh.elements
 
-        def symbols(values: list[Datum]) -> Datum:
+        def symbols(values: Sequence[Datum]) -> Datum:
             return (
                 tuple(map(symbols, zip(*values, strict=True))) if type(values[0]) is tuple else reader.constant(values)
             )

@@ -41,8 +41,8 @@ class BeamElement(Force):
         turn = strain.turn_between(first.attitude, second.attitude)
         whole, relief, across = strains_of(turn, chord, data)
         # The relief makes the energy least, so its own rate does no work.
-        rates = c.rate([*whole, *across])
-        strains, rates = relieved(whole, relief, across), relieved(tuple(rates[:6]), relief, tuple(rates[6:]))
+        changes = tuple(c.rate([*whole, *across]))
+        strains, rates = relieved(whole, relief, across), relieved(changes[:6], relief, changes[6:])
         used, resultants = _IN_PLANE if c.flat else range(6), [0.0] * 6
         terms = Terms(potential=6 * alg.times(data.stiffnesses[3], relief**2))
         for k in used:

@@ -9,7 +9,7 @@ model = hn.load("valve-train")
 figure = Figure(figsize=(7, 8), layout="constrained")
 lift, force, margin = figure.subplots(3)
 
-speeds, least = np.arange(4000, 9001, 500), []
+speeds, least = np.arange(4000, 9001, 1000), []
 for rpm in speeds:
     model.set("rpm", rpm)
     result = hn.simulate(model, every=0.1 / rpm, columns=["shaft.position", "guide.position", "nose.normal"])

@@ -76,7 +76,7 @@ class LinearContact:
         move = depth * np.cbrt(_ROUNDING * size / depth)
         speed = 1e-3 * self.compliance.forces.laws.reshape(-1, LAW_SIZE)[:, SLIP_SPEED].min()
         steps = np.where(self._is_position, move, speed) / np.where(self._turns, self._lever, 1.0)
-        for row, state, step in zip(found, self._states, steps, strict=False):
+        for row, state, step in zip(found, self._states.tolist(), steps, strict=False):
 
             def at(value: float, state: int = state) -> np.ndarray:
                 moved = y.copy()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from holonom.errors import InputError
 from holonom.model.model import Model
-from holonom.model.parts import Pair
+from holonom.model.parts import Compliant, Pair
 from holonom.names import GROUND, listing
 from holonom.parts.keys import Written
 
@@ -100,7 +100,7 @@ def check_compliance(model: Model) -> list[str]:
     if model.contact is None:
         return []
     compliant = listed_laws(model)
-    records = [("contact", model.contact, has_compliance(model))]
+    records: list[tuple[str, Compliant, bool]] = [("contact", model.contact, has_compliance(model))]
     for pair in model.contact.pairs:
         records.append((f"contact.pairs ({' with '.join(pair.between)})", pair, frozenset(pair.between) in compliant))
     for where, record, has_stiffness in records:

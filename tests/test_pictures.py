@@ -184,10 +184,9 @@ def test_a_robot_in_contact_shows_its_weight_and_can_be_lifted():
 @pytest.mark.parametrize(
     ("model", "settings", "sign"),
     [
-        (rod_pendulum(motion="t", limits=[-1, 0.1]), {"method": "moreau-jean"}, "pivot was forced past its stop"),
         (four_bar((0, 1), (1, 0.5), motion="t"), {"method": "xpbd"}, "joints have come apart"),
     ],
-    ids=["a limit", "a loop"],
+    ids=["a loop"],
 )
 def test_a_jam_that_no_step_fails_on_is_seen(model, settings, sign):
     player = Player(model, settings)

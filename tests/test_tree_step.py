@@ -182,6 +182,15 @@ def test_a_motion_works_against_dry_friction():
     assert result.summary.drive_work == pytest.approx(0.3 * 2 * np.pi, rel=1e-4)
 
 
+@pytest.mark.parametrize("coordinates", ["joint", "cartesian"])
+@pytest.mark.filterwarnings("ignore:The contact solver didn't converge")  # in the step that fails
+def test_a_motion_into_a_stop_ends_the_run(coordinates):
+    with pytest.raises(hn.SimulationError, match=r"t = 0\.5.*bodies.rod.*motion drives it into a stop"):
+        hn.simulate(rod_pendulum(motion="t", limits=[-1, 0.5]), 1, dt=1e-3, coordinates=coordinates)
+    result = hn.simulate(rod_pendulum(motion="0.5 * sin(3 * t)", limits=[-1, 0.5]), 1, dt=1e-3, coordinates="joint")
+    assert result["pivot.position"].max() == pytest.approx(0.5, abs=1e-5)
+
+
 def test_a_motion_balances_the_work_of_a_link_that_it_drags():
     model = rod_pendulum(motion="2 * t")
     model.add_body("flail", mass=1, shape={"type": "rod", "length": 0.5}, position=[1.25, 0])

@@ -11,9 +11,8 @@ from holonom.analysis.tree_graphs import TreeGraphs
 from holonom.assembly.model import assemble_model
 from holonom.codegen.kernels import call, compiled, kernel
 from holonom.codegen.lowering import Compiled
-from holonom.codegen.native import SIGNATURE
 from holonom.codegen.program import Place, Reader, Store, column, entries
-from holonom.codegen.structs import Floats, Function, shifted
+from holonom.codegen.structs import Floats, Function, bound, shifted
 from holonom.codegen.symbols import Symbol
 from holonom.errors import InputError, tell
 from holonom.model.model import Model, require_model
@@ -66,8 +65,7 @@ class _Call:
         self._single = self._over(1, ends[-1], values.numel())
         self._given, self._found = np.zeros(ends[-1]), np.zeros(values.numel())
         self._parts, self._result = [self._given[part] for part in self._slices], self._found[:-1].reshape(shape)
-        self._addresses = (self._single.address, 0.0, self._given.ctypes.data, self._found.ctypes.data)
-        self._entry, self._lock = SIGNATURE(self._single.code), threading.Lock()
+        self._of_one, self._lock = bound(self._single, self._given, self._found), threading.Lock()
 
     def _over(self, count: int, arguments: int, results: int) -> _OverRows:
         code = compiled(over_rows)
@@ -80,7 +78,7 @@ class _Call:
                     break
                 part[...] = given
             else:
-                if not self._entry(*self._addresses):
+                if not self._of_one(0.0):
                     return self._result.copy()
         return self._batch([as_numbers(name, given) for name, given in zip(self._names, arguments, strict=True)])
 

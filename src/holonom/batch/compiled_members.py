@@ -107,7 +107,7 @@ class CompiledMembers:
             stepper = crew.begin.driver.stepper
             assert isinstance(stepper, ContactStepper)
             tell(left_out_notes(stepper.contacts.search.scene, stepper.problem.shapes.names))
-        return np.isfinite(self.columns[:, which]).all(axis=0)
+        return np.all(np.isfinite(self.columns[:, which]), axis=0)
 
     def advance(self, which: np.ndarray, actions: np.ndarray) -> dict[int, str]:
         self._actions[:] = actions

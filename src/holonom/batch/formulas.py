@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from holonom.codegen.lowering import Compiled
-from holonom.codegen.native import SIGNATURE
 from holonom.codegen.program import Place, Reader, Store
+from holonom.codegen.structs import bound
 from holonom.codegen.symbols import Scalar
 from holonom.equations.tracing import on_symbols
 from holonom.model.model import Model
@@ -32,10 +32,9 @@ class Formulas:
         stores = [Store(value, Place("out", k + len(texts) * members)) for k, value in enumerate(values)]
         self._function = Compiled(reader.block(stores)).bind(np.zeros(0), np.zeros(0))
         self.inputs, self._values = np.zeros((len(names), count)), np.zeros((count, len(texts)))
-        self._entry = SIGNATURE(self._function.code)
-        self._arguments = (self._function.address, 0.0, self.inputs.ctypes.data, self._values.ctypes.data)
+        self._evaluate = bound(self._function, self.inputs, self._values)
 
     def __call__(self) -> np.ndarray:
         """The next call writes over the result."""
-        self._entry(*self._arguments)
+        self._evaluate(0.0)
         return self._values

@@ -139,7 +139,7 @@ class Plan:
     def begin(self, values: np.ndarray, into: np.ndarray) -> tuple[Runs, np.ndarray, np.ndarray]:
         """The runs at their starts, which of them can go in lanes, and which of those had to be assembled."""
         started = self._starts(values)
-        source = self.graphs or (self.prepared and self.prepared.variation)
+        source = self.graphs or (self.prepared.variation if self.prepared else None)
         assert source is not None
         numbers = source.numbers(started.parameters)
         ok = started.ok & np.isfinite(numbers).all(axis=1)

@@ -105,7 +105,8 @@ def rollout(
     require_model(model)
     workers = (os.cpu_count() or 1) if workers is None else whole_number("workers", workers, 1, 4096)
     values = as_numbers("controls", controls)
-    given = {"method": method, "stabilize": stabilize, "dt": dt, "tol": tol, "coordinates": coordinates}
+    given: dict[str, object] = {"method": method, "stabilize": stabilize, "dt": dt, "tol": tol}
+    given["coordinates"] = coordinates
     given["options"] = dict(options) if isinstance(options, Mapping) else options
     others = _idle.pop(model, [])
     kept = _plan_for(model, given, _column_names(columns), others)

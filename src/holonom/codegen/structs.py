@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -118,6 +119,15 @@ class Function(Struct):
 def invoke(code: Code, owner: Struct, t: float, y: np.ndarray | None, out: np.ndarray | None) -> int:
     """Call compiled code. Kernels have this as an intrinsic."""
     return SIGNATURE(code)(owner.address, t, _pointer(y), _pointer(out))
+
+
+def bound(function: Function, y: np.ndarray, out: np.ndarray) -> Callable[[float], int]:
+    """A function of the time alone, since finding an array's address takes longer than most calls do.
+
+    The caller keeps the arrays alive.
+    """
+    entry, y_address, out_address = SIGNATURE(function.code), _pointer(y), _pointer(out)
+    return lambda t: entry(function.address, t, y_address, out_address)
 
 
 def shifted(array: Floats, start: int) -> Floats:

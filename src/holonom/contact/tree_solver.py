@@ -242,6 +242,12 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
 
 
 @kernel
+def is_immovable(p: TreeSolver, i: int) -> bool:
+    """Whether no impulse changes this contact's normal velocity, since loops and motions decide it."""
+    return p.block[_BLOCK * i + _NORMAL_MASS] == 0
+
+
+@kernel
 def add_impulses(p: TreeSolver, z: Floats) -> None:
     """z += Y λ."""
     t = p.rows

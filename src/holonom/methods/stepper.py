@@ -19,6 +19,7 @@ DIVERGED = -1
 STEP_TOO_SMALL = -2
 LEFT_MANIFOLD = -3
 NO_CONVERGENCE = -4
+JAMMED = -7  # a motion drives a joint into a stop
 
 ROUNDING = 2.2e-16
 SAME_TIME = 1e-7  # times that differ by less than this share of a fixed step are the same

@@ -19,8 +19,8 @@ from holonom.contact.tree_rows import (
     close_loops,
     make_tree_rows,
 )
-from holonom.contact.tree_solver import add_impulses, form_delassus, make_tree_solver, solve_contacts
-from holonom.methods.stepper import LEFT_MANIFOLD, OK, accept, check_bounds, next_time
+from holonom.contact.tree_solver import add_impulses, form_delassus, is_immovable, make_tree_solver, solve_contacts
+from holonom.methods.stepper import JAMMED, LEFT_MANIFOLD, OK, accept, check_bounds, next_time
 from holonom.methods.time_stepping import interpolate
 from holonom.methods.tree_contacts import (
     TOLERANCE,
@@ -41,6 +41,7 @@ from holonom.system.theta_step import ThetaStep
 VECTORIZE = "blocks"
 _MOST_CONTACTS = 150
 _EXACT = 1e-12  # of the velocities in play, where all is at rest
+_PASSED = 1e-4  # beyond a stop, in m or rad
 _POOR = 1e-3  # a residual above this share of the velocities in play is reported
 
 
@@ -176,6 +177,20 @@ def _account(s: TreeStepper, t: float, y: Floats, h: float) -> bool:
 
 
 @kernel
+def _is_jammed(s: TreeStepper) -> bool:
+    """Whether a motion goes on into a stop that it has passed. The culprit is then that joint's speed."""
+    c, t = s.contacts, s.solver.rows
+    for m in range(t.count):
+        i = load_index(s.members, m)
+        if i >= c.rows.stops or not is_immovable(s.solver, m):
+            continue
+        if t.stop_gaps[i] < -_PASSED and t.stops_after[i] < -_PASSED * c.frequency:
+            s.culprit = c.response.places.speeds + t.stop_support[t.stop_start[i]]
+            return True
+    return False
+
+
+@kernel
 def step(s: TreeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     flow, log = s.flow, s.contacts.log
     rechoose_rows(flow, s.t, s.y)
@@ -198,6 +213,8 @@ def step(s: TreeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     if had_impact:
         fill(s.lead, s.solver.rows.speeds)
     status = TOO_MANY if s.contacts.search.scene.points.overflowed else check_bounds(s)
+    if status == OK and s.solver.rows.loops and _is_jammed(s):
+        status = JAMMED
     if status == OK and not project_state(flow, t, s.y):
         status = LEFT_MANIFOLD
     if status == OK:
@@ -239,8 +256,8 @@ def tree_stepper(system: JointSystem, flow: Flow, theta: float | None, anticipat
     s.first_work = equations.state.contact_work.start
     s.theta = programs.theta
     s.anticipates = anticipates
-    most = min(c.rows.capacity, _MOST_CONTACTS + np.count_nonzero(c.rows.dry_friction))
-    s.solver = make_tree_solver(make_tree_rows(programs, equations.rows, int(most)))
+    most = min(c.rows.capacity, _MOST_CONTACTS + int(np.count_nonzero(c.rows.dry_friction)))
+    s.solver = make_tree_solver(make_tree_rows(programs, equations.rows, most))
     s.free_z, s.closing_z, s.closing_change = np.zeros((3, equations.velocities))
     s.members, s.plastic, s.remembered_key = np.zeros((3, most))
     s.remembered_force = np.zeros(3 * most)

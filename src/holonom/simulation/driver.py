@@ -11,6 +11,7 @@ from holonom.codegen.structs import Function, invoke
 from holonom.contact.solver import TOO_MANY
 from holonom.errors import Discontinuity, SimulationError
 from holonom.methods import stepper as steppers
+from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.stepper import Stepper
 from holonom.simulation.crossings import search
 from holonom.simulation.driver_data import FULL, PAUSED, DriverData
@@ -249,9 +250,13 @@ class Driver:
         """Why the run failed, and what to do about it."""
         s = self.stepper
         smaller = f"Make dt smaller than {s.dt:g}, or leave out dt and the method, so that the error is controlled."
+        jam = "a motion drives it into a stop, which can't give way. Change the motion, or the joint's limits."
+        may_jam = isinstance(s, ContactStepper) and s.contacts.rows.stops and s.contacts.response.has_motions
         causes = {
+            steppers.JAMMED: f"{part} is jammed: {jam}",
             steppers.DIVERGED: f"{part} diverged. "
-            + (smaller if s.dt else "Look for a force that grows without bound."),
+            + (smaller if s.dt else "Look for a force that grows without bound.")
+            + (f" Or else {jam}" if may_jam else ""),
             steppers.LEFT_MANIFOLD: "the joints could not be kept closed. "
             + (smaller if s.dt else "Check whether a motion drives the mechanism past its travel."),
             steppers.STEP_TOO_SMALL: f"the step shrank to nothing because of {part}. Look for a force or a constraint "

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holonom.codegen.native import SIGNATURE
-from holonom.codegen.structs import Function
+from holonom.codegen.structs import bound
 from holonom.errors import InputError
 from holonom.names import listing
 from holonom.simulation.controls import NOT_FINITE, control_names, make_controls, takes_controls
@@ -51,7 +50,7 @@ class LiveArrays:
     def _state(self) -> tuple[_Bound, np.ndarray, np.ndarray]:
         arrays = state_arrays(self._system)
         row, positions = np.zeros(arrays.width + 1), len(arrays.q_names)
-        return _bound(arrays.reading(), self._stepper.y, row), row[:positions], row[positions:-1]
+        return bound(arrays.reading(), self._stepper.y, row), row[:positions], row[positions:-1]
 
     def hold(self, controls: ArrayLike) -> None:
         hold, given = self._holding
@@ -70,7 +69,7 @@ class LiveArrays:
     def _holding(self) -> tuple[_Bound, np.ndarray]:
         controls = make_controls(self._system, self._driver)
         given = np.zeros(controls.count)
-        return _bound(controls, given, given), given
+        return bound(controls, given, given), given
 
     def read(self, names: tuple[str, ...]) -> np.ndarray:
         write, row, places = self._readings.get(names) or self.prepare(names)
@@ -88,11 +87,5 @@ class LiveArrays:
             function = system.kept(("reader", columns), lambda: system.compile(stages))
         row = np.zeros(row_size(columns) + 1)
         places = np.array([-1 if name == "t" else columns.index(name) for name in names], int)
-        self._readings[names] = reading = _Reading(_bound(function, self._stepper.y, row), row, places)
+        self._readings[names] = reading = _Reading(bound(function, self._stepper.y, row), row, places)
         return reading
-
-
-def _bound(function: Function, y: np.ndarray, out: np.ndarray) -> _Bound:
-    """Finding an array's address takes longer than most calls do. The caller keeps the arrays alive."""
-    entry, y_address, out_address = SIGNATURE(function.code), y.ctypes.data, out.ctypes.data
-    return lambda t: entry(function.address, t, y_address, out_address)

@@ -3,14 +3,13 @@
 from collections import deque
 
 from holonom.methods.contact_stepper import ContactStepper
-from holonom.parts.element import StopSetting
 from holonom.simulation.simulator import Simulator
 
 _WINDOW = 1.0  # seconds of work over which the progress is judged
 _CRAWL = 0.02  # of the natural speed
 _OPEN = 0.01  # of a typical part's size: a gap in a joint that the eye sees
 _DEEP = 0.05  # of the same, as in a run's summary
-_PAST = 0.05  # in rad or m beyond a stop, which is more than a step overshoots it
+
 _JAM = "If a motion drives the mechanism against a stop or past its travel, it has jammed."
 
 
@@ -19,10 +18,6 @@ class Watch:
         self._sim, self._natural_speed = sim, natural_speed
         self._frames: deque[tuple[float, float]] = deque()  # the seconds of work and the time gained, of each
         self._spent = self._gained = 0.0  # their sums
-        elements = sim._system.assembled.mechanism.elements
-        is_driven = any("motion" in element.variant for element in elements)  # nothing else can force a stop
-        stops = [(e, stop) for e in elements for stop in e.stop_settings if stop.column and is_driven]
-        self._stops = [(element.name, stop) for element, stop in stops if self._gap(element.name, stop) >= -_PAST]
 
     def record(self, spent: float, gained: float) -> None:
         self._frames.append((spent, gained))
@@ -44,10 +39,4 @@ class Watch:
             contacts = sim._stepper.contacts
             if contacts.log.unconverged and contacts.log.deepest_overlap > _DEEP * contacts.length:
                 return f"{when} contact could not keep the shapes apart. {_JAM} Otherwise make dt smaller."
-            for joint, stop in self._stops:
-                if self._gap(joint, stop) < -_PAST:
-                    return f"{when} joints.{joint} was forced past its stop. {_JAM} Otherwise make dt smaller."
         return None
-
-    def _gap(self, joint: str, stop: StopSetting) -> float:
-        return float(stop.side * (self._sim[f"{joint}.{stop.column}"] - stop.limit))

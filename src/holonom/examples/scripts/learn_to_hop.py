@@ -48,10 +48,11 @@ for generation in range(40):
 # The mean policy plays one more episode, which is filmed at half of its steps.
 task["observations"] = [*SEEN, "rootx.position"]
 single = hn.make_env(model, "controls", render_mode="rgb_array", **task)
-(seen, _), frames, has_fallen = single.reset(seed=0), list[Image.Image](), False
+seen, frames, has_fallen = single.reset(seed=0)[0], list[Image.Image](), False
 while len(frames) < STEPS // 2 and not has_fallen:
     frames.append(Image.fromarray(single.render()))
     for _ in range(2):
-        seen, _, has_fallen, *_ = single.step(mean @ seen[:-1])
+        outcome = single.step(mean @ seen[:-1])
+        seen, has_fallen = outcome[0], outcome[2]
 frames[0].save("hopper.gif", save_all=True, append_images=frames[1:], duration=2000 * PERIOD, loop=0)
 print(f"It hops {seen[-1]:.1f} m in {2 * PERIOD * len(frames):.1f} s. The film is in hopper.gif.")

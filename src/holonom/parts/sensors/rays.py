@@ -40,8 +40,8 @@ def on_capsule(o: Vec, d: Vec, radius: Scalar, half_length: Scalar, flat: bool) 
 
 
 def on_ellipsoid(o: Vec, d: Vec, half_axes: Vec) -> Scalar:
-    shrunk = (tuple(x / half for x, half in zip(vector, half_axes, strict=True)) for vector in (o, d))
-    return _first(_within(*shrunk, 1.0))
+    o, d = (tuple(x / half for x, half in zip(vector, half_axes, strict=True)) for vector in (o, d))
+    return _first(_within(o, d, 1.0))
 
 
 def nearest(distances: list[Scalar]) -> Scalar:

@@ -21,7 +21,7 @@ from numba.core.codegen import CodeLibrary
 from numba.core.funcdesc import PythonFunctionDescriptor
 from numba.core.lowering import Lower
 from numba.core.targetconfig import ConfigStack
-from numba.core.typing import npydecl, templates
+from numba.core.typing import templates
 from numba.cpython.builtins import do_minmax
 
 Lowering = Callable[[cpu.CPUContext, ir.IRBuilder, templates.Signature, Sequence[ir.Value]], ir.Value]
@@ -40,13 +40,6 @@ _TYPE_INFERENCE = (
 )
 
 
-class _TypingContext(typing.Context):
-    def insert_global(self, value: object, kind: types.Type) -> None:
-        """Kernels have no arrays, and trying each operator on them is a large part of the typing."""
-        if not any(issubclass(rule, npydecl.NumpyRulesArrayOperator) for rule in getattr(kind, "templates", ())):
-            super().insert_global(value, kind)
-
-
 class _Context(cpu.CPUContext):
     """Knows numbers, tuples and ranges. Numba's arrays, strings and containers take a second to import."""
 
@@ -63,7 +56,7 @@ class _Context(cpu.CPUContext):
 
 
 # Contexts of our own leave Numba as it is for the user's code.
-_TYPING = _TypingContext()
+_TYPING = typing.Context()
 CONTEXT = _Context(_TYPING)
 
 

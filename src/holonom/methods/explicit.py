@@ -28,6 +28,8 @@ from holonom.methods.tableaus import DOPRI5, EULER, RK4, SEMI_IMPLICIT_EULER
 from holonom.methods.tableaus import Tableau as Tableau
 from holonom.system.flow import Flow, project_state, rechoose_rows
 
+VECTORIZE = True
+
 _MOST_GROWTH = 8.0  # of the step, from one to the next
 
 

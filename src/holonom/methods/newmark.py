@@ -31,6 +31,8 @@ from holonom.system.flow import Flow
 from holonom.system.implicit_form import implicit_form
 from holonom.system.system import System
 
+VECTORIZE = True
+
 _TOLERANCE = 1e-8  # on the velocities; the positions move by a step's worth of that
 _BEAM_TOLERANCE = 1e-6  # the stiffness of a beam slows Newton's method, and its mesh is far less exact than this
 # The entries of `Alpha.numbers`.

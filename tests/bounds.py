@@ -9,6 +9,7 @@ import ctypes
 import getpass
 import os
 import re
+import sys
 import tempfile
 
 import llvmlite.binding as llvm
@@ -110,6 +111,11 @@ def install():
     # The table can't be searched while another thread adds to it.
     shared = chunks.on_threads
     chunks.on_threads = lambda work, indices, _workers: shared(work, indices, 1)
+    # The spare entries around an aligned array would hide an overrun.
+    padded = structs.aligned
+    for module in [module for name, module in sys.modules.items() if name.startswith("holonom")]:
+        if vars(module).get("aligned") is padded:
+            module.aligned = lambda size, at=0: np.zeros(size)
     make, pointer = structs.Struct.__init__, structs._pointer
 
     def made(struct, **values):

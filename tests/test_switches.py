@@ -318,13 +318,13 @@ def test_a_sweep_sticks_and_saturates_as_single_runs_do():
     effort = "clip(-9 * rail.position, -top, top) - f * sign(rail.velocity) + exp(-((t - 4 * f) / 1e-3)^2)"
     model = cart(1, {"f": 0.5, "top": 3.0}, effort=effort, position=1)
     varied = {"f": [0.3, 0.5, 1.1], "top": [2.0, 3.0, 20.0]}
-    runs = hn.sweep(model, varied, until=20, columns=["rail.position", "rail.acceleration"])
+    runs = hn.sweep(model, varied, until=20, columns=["rail.position", "rail.acceleration", "rail.fx"])
     assert "afresh" not in str(runs) and not runs.warnings
     for k in range(3):
         for name in varied:
             model.set(name, float(runs.varied[name][k]))
         alone = hn.simulate(model, 20)
-        for name in ("rail.position", "rail.acceleration"):
+        for name in ("rail.position", "rail.acceleration", "rail.fx"):
             np.testing.assert_allclose(runs[name][k], alone[name], atol=1e-7)
     assert abs(runs["rail.acceleration"][:, -1]).max() < 1e-9
 

@@ -124,7 +124,7 @@ class LaneGraphs:
             self.row = self._program(row_stages(eq, self.columns, source))
             return
         self.row = self._program(row_stages(eq, others, source))
-        cartesian = System(self.system.assembled, "unrolled")
+        cartesian = System(self.system.assembled, "unrolled", self.system.extras)
         cartesian.reset()
         self.cartesian = self._add_system(cartesian)
         self.lift = self._program(eq.lifted())

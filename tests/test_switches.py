@@ -290,7 +290,8 @@ def test_a_sweep_and_a_sizing_see_their_switches():
 def test_sensitivities_take_a_saltation_at_each_switch():
     """x = −s + a s² / 2 with s = t − 2 / a, and then the push f from the time `at` on."""
     model = cart(1, {"a": 1.0, "at": 2.5, "f": 0.2}, effort="-a * sign(rail.position) + f * step(t - at)", velocity=1)
-    found = hn.sensitivity(model, ["a", "at", "f"], 3, columns=["rail.position"])
+    found = hn.sensitivity(model, ["a", "at", "f"], 3, columns=["rail.position", "rail.fx"])
+    assert found["rail.fx", "f"][-1] == pytest.approx(1)
     slopes = [found["rail.position", name][-1] for name in ("a", "at", "f")]
     assert slopes == pytest.approx([0.5, -0.1, 0.125], abs=1e-8) and not found.notes
 

@@ -148,7 +148,7 @@ def any_columns(system: System, s: Symbolic, names: Sequence[str]) -> Symbol:
     own = [name for name in names if name not in reactions]
     found = dict(zip(own, entries(s.columns(own)), strict=True))
     if reactions and isinstance(eq, JointSpace):
-        twin = System(system.assembled, "unrolled")
+        twin = System(system.assembled, "unrolled", system.extras)
         twin.reset()
         other = Symbolic(twin.equations, s.p)
         given = ca.SX(twin.equations.inputs)

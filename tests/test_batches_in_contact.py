@@ -144,3 +144,51 @@ def test_a_member_that_fails_spoils_no_other():
     assert not env.step([[0], [0]])[2].any()
     with pytest.raises(hn.InputError, match="infinite"):
         env.step([[np.inf], [0]])
+
+
+def test_a_sweep_reaches_the_pairs_of_shapes_and_what_they_inherit():
+    model = sled()
+    pairs = [
+        {"between": ["sled", "floor"], "friction": "slide"},
+        {"between": ["sled", "floor"], "shapes": [0, 0], "restitution": 0},
+        {"between": ["puck", "sled"], "shapes": [0, 0], "restitution": "e"},
+    ]
+    model.add_parameter("slide", 0.3)
+    model.add_parameter("e", 0.5)
+    model.set_contact(pairs=pairs)
+    values = {"slide": [0.05, 0.2], "e": [0.1, 0.9]}
+    assert_sweep_is_single_runs(model, values, ["sled.x", "puck.vx"], 1e-6, until=0.3, every=0.05, dt=1e-3)
+
+
+def test_a_sampled_law_reads_the_contact_forces_of_its_own_member():
+    model, actions = kicker(limb()), np.random.default_rng(0).uniform(-1, 0.5, (15, 2, 1))
+    model.add_controller("feel", lambda t, s: 0.002 * s["floor.fz"], "knee", period=0.02)
+    env = hn.make_vector_env(model, 2, "controls", ["shin.x", "knee.velocity"], dt=2e-3)
+    env.reset(seed=0)
+    seen = [env.step(action)[0] for action in actions]
+    alone = hn.rollout(model, actions.transpose(1, 0, 2), dt=2e-3, period=0.02, columns=["shin.x"])
+    np.testing.assert_allclose(np.stack(seen, 1), np.stack([alone["shin.x"], alone["knee.velocity"]], 2), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:.*pass through each other")
+def test_each_start_decides_which_compliant_overlaps_are_left_out():
+    """Folded, the outer two of three links overlap. Nothing else acts, so they stay as they are."""
+    model, bar = hn.Model(dimensions=2, gravity=[0, 0]), {"type": "box", "size": [0.3, 0.04]}
+    model.set_contact(stiffness=1e4)
+    model.add_body("a", mass=1, shape=bar)
+    model.add_body("b", mass=1, inertia=0.01, position=[0.2, 0])
+    model.add_body("c", mass=1, shape=bar, position=[0.4, 0])
+    model.add_joint("first", "revolute", between=["a", "b"], at=[0.19, 0])
+    model.add_joint("fold", "revolute", between=["b", "c"], at=[0.21, 0])
+    runs = hn.sweep(model, {"fold.position": [3.0, 0.0]}, until=0.05, dt=1e-3, columns=["fold.position"])
+    assert runs["fold.position"][:, -1] == pytest.approx([3, 0]) and list(runs.warnings) == [0]
+
+    sim = hn.Simulator(model, dt=1e-3)
+    sim["fold.position"] = 3
+    rolled = hn.rollout(model, np.zeros((1, 50, 2)), q=sim.q, dt=1e-3)
+    sim.step(25)
+    other = hn.Simulator(model, dt=2e-3)
+    with pytest.warns(hn.HolonomWarning, match="not to the bit"):
+        other.restore(sim.snapshot())
+    other.advance(0.02)
+    assert [rolled["fold.position"][0, -1], other["fold.position"]] == pytest.approx([3, 3])

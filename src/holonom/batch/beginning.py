@@ -4,6 +4,7 @@ from holonom.codegen.kernels import call, copy, kernel
 from holonom.codegen.structs import Code, Floats, Function, invoke
 from holonom.collision.left_out import leave_out_overlaps
 from holonom.contact.contacts import Contacts, find_contacts
+from holonom.contact.search import Search
 from holonom.simulation.driver_data import DriverData
 
 
@@ -33,6 +34,18 @@ def leave_out_at(o: StartingOverlaps, t: float, y: Floats, _out: Floats) -> int:
     return 0
 
 
+class CompliantOverlaps(Function):
+    find_forces: Function  # which leaves the nodes' frames in the search
+    search: Search
+
+
+@kernel
+def leave_out_compliant(o: CompliantOverlaps, t: float, y: Floats, out: Floats) -> int:
+    call(o.find_forces, t, y, out)
+    leave_out_overlaps(o.search.scene, t, o.search.frames)
+    return 0
+
+
 @kernel
 def begin_run(b: Beginning, _t: float, start: Floats, numbers: Floats) -> int:
     d = b.driver
@@ -40,8 +53,8 @@ def begin_run(b: Beginning, _t: float, start: Floats, numbers: Floats) -> int:
     call(b.way_back, 0.0, s.y, s.y)
     call(b.vary, 0.0, numbers, numbers)
     copy(start, s.y, s.flow.size)
-    call(b.complete, s.t, s.y, s.y)
     call(b.leave_out, s.t, s.y, s.y)
+    call(b.complete, s.t, s.y, s.y)
     if b.forget:
         invoke(b.forget, s, s.t, s.y, s.y)
     if b.start_switches:

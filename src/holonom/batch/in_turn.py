@@ -14,6 +14,7 @@ from holonom.linalg.saddle_kernels import REGULARIZATION, SaddleData
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.simulation.audit import SUSPECT_OVERLAP
 from holonom.simulation.driver_data import DriverData
+from holonom.simulation.overlaps import compliant_contact
 from holonom.simulation.tally import new_tally
 
 
@@ -27,12 +28,15 @@ class _Findings(Function):
     most_overlap: float  # in m
     left_out: LeftOut
     own_left_out: int  # the pairs that are left out at the model's own start
+    compliant_left_out: LeftOut  # the same two, of compliant contact
+    own_compliant_left_out: int
 
 
 @kernel
 def has_findings(f: _Findings, _t: float, _y: Floats, _out: Floats) -> int:
     found = f.saddle.shortfall > f.most_shortfall
     found |= f.log.deepest_overlap > f.most_overlap or f.left_out.count != f.own_left_out
+    found |= f.compliant_left_out.count != f.own_compliant_left_out
     for i in range(f.driver.watched):
         found |= not np.isnan(f.driver.unresolved[i])
     return 1 if found else 0
@@ -69,4 +73,7 @@ def _findings(prepared: Prepared) -> _Findings:
         f.log, f.left_out = stepper.contacts.log, stepper.contacts.search.scene.left_out
         f.most_overlap = SUSPECT_OVERLAP * stepper.contacts.length
         f.own_left_out = f.left_out.count
+    compliance = compliant_contact(prepared.system)
+    f.compliant_left_out = compliance.forces.search.scene.left_out if compliance else LeftOut()
+    f.own_compliant_left_out = f.compliant_left_out.count
     return f

@@ -6,17 +6,26 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from holonom.batch.beginning import Beginning, StartingOverlaps, begin_run, leave_out_at
+from holonom.batch.beginning import (
+    Beginning,
+    CompliantOverlaps,
+    StartingOverlaps,
+    begin_run,
+    leave_out_at,
+    leave_out_compliant,
+)
 from holonom.batch.variation import Variation
 from holonom.codegen.kernels import compiled
 from holonom.codegen.program import Call, Place
 from holonom.codegen.structs import Function, Struct
+from holonom.equations import compliant_stages
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.methods.stepper import Stepper
 from holonom.simulation import setup
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_data import STOPPED
 from holonom.simulation.memory import twin_of, way_back
+from holonom.simulation.overlaps import Overlaps, compliant_contact
 from holonom.simulation.settings import Settings
 from holonom.switching.record import MOTION_JUMPED, start_switches
 from holonom.system.rows import row_size
@@ -60,15 +69,13 @@ class Prepared:
 
         self.begin = begin = Beginning(code=compiled(begin_run), driver=self.driver.data, observer=observer)
         begin.complete = system.bind([Call(f, Place("y", 0), Place("y", 0)) for f in self._completing()])
-        begin.leave_out = system.no_columns
+        begin.leave_out = system.bind([Call(f, Place("y", 0), Place("y", 0)) for f in self._leaving_out()])
         if isinstance(stepper, ContactStepper):
             self.notes += stepper.problem.shapes.notes
             self.warnings += stepper.problem.shapes.warnings
             begin.forget = stepper.forget
-            if stepper.contacts.search.scene.left_out.find:
-                begin.leave_out = StartingOverlaps(code=compiled(leave_out_at), contacts=stepper.contacts)
-        if compliance := system.extras.compliance:
-            self.notes = list(dict.fromkeys(self.notes + compliance.notes))
+        if compliance := compliant_contact(system):
+            self.notes = list(dict.fromkeys(self.notes + compliance.shapes.notes))
             self.warnings = list(dict.fromkeys(self.warnings + compliance.warnings))
         if self.driver.switches is not None:
             begin.start_switches = compiled(start_switches)
@@ -79,8 +86,17 @@ class Prepared:
         functions = [self.system.carry_springs] if self.system.extras.spring_forces else []
         return functions + ([self.system.exact_multipliers] if self.settings.method.reports_multipliers else [])
 
+    def _leaving_out(self) -> list[Function]:
+        system, stepper, functions = self.system, self.stepper, list[Function]()
+        if isinstance(stepper, ContactStepper) and stepper.contacts.search.scene.left_out.find:
+            functions.append(StartingOverlaps(code=compiled(leave_out_at), contacts=stepper.contacts))
+        if (compliance := compliant_contact(system)) and (search := compliance.forces.search).scene.left_out.find:
+            finding = system.compile(system.equations.frames + compliant_stages.finding(system.equations.layout))
+            functions.append(CompliantOverlaps(code=compiled(leave_out_compliant), find_forces=finding, search=search))
+        return functions
+
     def left_out_notes(self) -> list[str]:
-        return self.stepper.problem.left_out_notes() if isinstance(self.stepper, ContactStepper) else []
+        return Overlaps(self.system, self.stepper).notes()
 
     def event_of(self, status: float, event: float) -> str | None:
         """The name of the event that stopped a run, if one did."""

@@ -81,10 +81,8 @@ class CompliantContact:
         self.blocks = np.array(sorted(blocks), np.int64).reshape(-1, 2)
         c.blocks, c.block_key = len(blocks), self.blocks @ [nodes.count, 1]
 
-        if scene.left_out.find:
-            search(0.0, assembled.start, assembled.start)
-            leave_out_overlaps(scene, 0.0, search.frames)
-        self.notes = self.shapes.notes + left_out_notes(scene, self.shapes.names)
+        self.start_at(assembled.start)
+        self.notes = self.shapes.notes + self.left_out_notes()
         self.warnings = self.shapes.warnings
         self.thinnest = min(self.shapes.thinnest_pair, mechanism.length)  # how far shapes may move unseen, in m
 
@@ -96,6 +94,24 @@ class CompliantContact:
     @cached_property
     def gaps(self) -> Function:
         return Compiled(gap_stages(self.forces.response, self.shapes, 0)).bind(_NO_ARRAY, _NO_ARRAY)
+
+    def start_at(self, y: np.ndarray) -> None:
+        """Leave out the shapes of one robot that overlap in this Cartesian state, and no others."""
+        if self.forces.search.scene.left_out.find:
+            self.at(y)
+            self.start_at_frames(self.forces.search.frames)
+
+    @property
+    def start_frames(self) -> np.ndarray:
+        """The nodes' frames that decided what is left out. Without a robot there are none."""
+        left_out = self.forces.search.scene.left_out
+        return left_out.frames.copy() if left_out.find else np.zeros(0)
+
+    def start_at_frames(self, frames: np.ndarray) -> None:
+        leave_out_overlaps(self.forces.search.scene, 0.0, frames)
+
+    def left_out_notes(self) -> list[str]:
+        return left_out_notes(self.forces.search.scene, self.shapes.names)
 
     def at(self, y: np.ndarray) -> np.ndarray:
         """All that `forces` writes for a Cartesian state."""

@@ -1,10 +1,11 @@
 """Which bodies may touch, and the pairs that have a friction or a restitution of their own."""
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from holonom.codegen.symbols import Scalar, is_number
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PairRules
 from holonom.contact.beam_owners import neighbours, owners_named
 from holonom.contact.colliders import Collider
@@ -14,19 +15,27 @@ from holonom.model.compliance import is_all_compliant, listed_laws
 from holonom.model.model import Model
 from holonom.model.parts import Pair
 from holonom.parts.element import GROUND_INDEX
+from holonom.parts.keys import Evaluate
+
+Rules = dict[tuple[int, int], tuple[Scalar, Scalar]]  # the friction and the restitution, with the lower of a pair first
 
 
 def pair_rules(
-    mechanism: Mechanism, names: Sequence[str], shaped: Collection[int], welds: Components, compliant: bool
-) -> PairRules:
+    mechanism: Mechanism,
+    names: Sequence[str],
+    shaped: Collection[int],
+    welds: Components,
+    compliant: bool,
+    value: Evaluate,
+) -> Rules:
     """`names` are those of the owners, and `shaped` holds the nodes that have shapes. See `SceneBuilder.build`."""
-    rules = dict.fromkeys(_joined_pairs(mechanism, shaped, welds), (NO_CONTACT, 0.0))
+    rules: Rules = dict.fromkeys(_joined_pairs(mechanism, shaped, welds), (NO_CONTACT, 0.0))
     contact = mechanism.model.contact
     for pair in contact.pairs if contact else ():
         if pair.shapes is not None:
             continue
         stated = (pair.friction, pair.restitution)
-        friction, restitution = (FROM_SHAPES if x is None else mechanism.number(x) for x in stated)
+        friction, restitution = (FROM_SHAPES if x is None else value(x) for x in stated)
         for a, b in owner_pairs(mechanism, pair.between):
             if (a, b) in rules and pair.model_fields_set == {"name", "between"}:  # a name alone changes no rule
                 continue
@@ -38,7 +47,8 @@ def pair_rules(
     elif not is_all_compliant(mechanism.model):
         owners = [*sorted(shaped), *range(mechanism.node_count, len(names))]
         rules |= {pair: (NO_CONTACT, 0.0) for pair in itertools.combinations(owners, 2) if pair not in listed}
-    return rules_record(rules | dict.fromkeys(neighbours(mechanism), (NO_CONTACT, 0.0)), len(names))
+    rules |= dict.fromkeys(neighbours(mechanism), (NO_CONTACT, 0.0))
+    return dict(sorted(rules.items()))
 
 
 def owner_pairs(mechanism: Mechanism, between: Sequence[str]) -> set[tuple[int, int]]:
@@ -47,33 +57,31 @@ def owner_pairs(mechanism: Mechanism, between: Sequence[str]) -> set[tuple[int, 
 
 
 def shape_rules(
-    mechanism: Mechanism, names: Sequence[str], colliders: Sequence[Collider], owners: PairRules, compliant: bool
-) -> PairRules:
+    model: Model, names: Sequence[str], colliders: Sequence[Collider], owners: Rules, compliant: bool, value: Evaluate
+) -> Rules:
     """Those of the pairs that name their shapes. What such a pair doesn't state is as in the rule of its `owners`."""
-    model, rules = mechanism.model, dict[tuple[int, int], tuple[float, float]]()
-    count = len(model.planes) + len(colliders)
+    rules: Rules = {}
     if not (pairs := pairs_of_shapes(model)):
-        return rules_record(rules, count)
+        return rules
     pieces = {(name, 0): [shape] for shape, name in enumerate(model.planes)}  # the scene's shapes
     for shape, collider in enumerate(colliders, len(model.planes)):
         pieces.setdefault((names[collider.node], collider.place), []).append(shape)
     index = {name: i for i, name in enumerate(names)}
-    inherited = {owners.key[k]: (owners.friction[k], owners.restitution[k]) for k in range(owners.count)}
     listed = listed_laws(model)
     for sides, pair in pairs.items():
         if compliant != (is_all_compliant(model) or frozenset(pair.between) in listed):
             continue
         lower, higher = sorted(index[name] for name in pair.between)
-        friction, restitution = inherited.get(lower * len(names) + higher, (FROM_SHAPES, FROM_SHAPES))
-        if friction == NO_CONTACT and "collide" not in pair.model_fields_set:
-            continue
-        if friction == NO_CONTACT:
+        friction, restitution = owners.get((lower, higher), (FROM_SHAPES, FROM_SHAPES))
+        if is_number(friction) and friction == NO_CONTACT:
+            if "collide" not in pair.model_fields_set:
+                continue
             friction = restitution = FROM_SHAPES
-        friction = friction if pair.friction is None else mechanism.number(pair.friction)
-        restitution = restitution if pair.restitution is None else mechanism.number(pair.restitution)
+        friction = friction if pair.friction is None else value(pair.friction)
+        restitution = restitution if pair.restitution is None else value(pair.restitution)
         for a, b in itertools.product(*(pieces.get(side, ()) for side in sides)):
             rules[min(a, b), max(a, b)] = (friction if pair.collide else NO_CONTACT, restitution)
-    return rules_record(rules, count)
+    return dict(sorted(rules.items()))
 
 
 def pairs_of_shapes(model: Model) -> dict[tuple[tuple[str, int], ...], Pair]:
@@ -88,7 +96,7 @@ def pairs_of_shapes(model: Model) -> dict[tuple[tuple[str, int], ...], Pair]:
     return {sides: pair for pairs in found.values() for sides, pair in pairs.items()}
 
 
-def rules_record(rules: Mapping[tuple[int, int], tuple[float, float]], owners: int) -> PairRules:
+def rules_record(rules: Rules, owners: int) -> PairRules:
     """From the friction and the restitution of each pair of owners, with the lower owner first."""
     rules = dict(sorted(rules.items()))
     record = PairRules(count=len(rules), key=[a * owners + b for a, b in rules])

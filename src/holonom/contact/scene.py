@@ -16,7 +16,7 @@ from holonom.collision.records import (
 from holonom.collision.surface_records import SURFACE
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.mesh_pieces import remarks_on_meshes
-from holonom.contact.pair_rules import pair_rules, shape_rules
+from holonom.contact.pair_rules import Rules, pair_rules, rules_record, shape_rules
 from holonom.contact.scene_outlines import outlines_of
 from holonom.contact.scene_pairs import MOST_LISTED, list_pairs, make_left_out
 from holonom.contact.scene_seams import seams_of
@@ -27,6 +27,7 @@ from holonom.equations.topology import Components
 from holonom.linalg import algebra as alg
 from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX
+from holonom.parts.keys import Evaluate
 
 
 class SceneBuilder:
@@ -77,6 +78,12 @@ class SceneBuilder:
             radii[shape.owner] = max(radii[shape.owner], radius)
         return radii
 
+    def rules(self, value: Evaluate, compliant: bool = False) -> tuple[Rules, Rules]:
+        """Those of pairs of owners and of pairs of shapes, each in the order of the scene's record."""
+        shaped = {collider.node for collider in self.colliders}
+        of_owners = pair_rules(self.mechanism, self.names, shaped, self.welds, compliant, value)
+        return of_owners, shape_rules(self.model, self.names, self.colliders, of_owners, compliant, value)
+
     def build(self, most_listed: int = MOST_LISTED, compliant: bool = False) -> Scene:
         """With more shapes than `most_listed` it uses the grid, which reads the clusters and rules at each search.
 
@@ -97,9 +104,8 @@ class SceneBuilder:
         scene.friction, scene.restitution = np.array(materials_of(self.model, self.colliders, self.mechanism.number)).T
         scene.frames = scene.local.copy()
         scene.margin = np.zeros(len(scene.kind))
-        shaped = set(scene.owner[planes:count].tolist())
-        scene.rules = pair_rules(self.mechanism, self.names, shaped, self.welds, compliant)
-        scene.shape_rules = shape_rules(self.mechanism, self.names, self.colliders, scene.rules, compliant)
+        of_owners, of_shapes = self.rules(self.mechanism.number, compliant)
+        scene.rules, scene.shape_rules = rules_record(of_owners, len(self.names)), rules_record(of_shapes, count)
         scene.grid = _grid(count, scene.reach[planes:count])
         self.surface_maker.equip(scene)
         if outlines := outlines_of(scene, self.colliders):

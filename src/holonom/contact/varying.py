@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from holonom.codegen.symbols import Scalar
-from holonom.collision.records import FROM_SHAPES, NO_CONTACT
 from holonom.contact.bearings import LEAST_BOUND
 from holonom.contact.colliders import colliders_of, materials_of
 from holonom.contact.problem import ContactProblem
@@ -75,14 +74,10 @@ def coefficients(problem: ContactProblem, mechanism: Mechanism) -> tuple[list[Fo
     materials = materials_of(model, colliders_of(mechanism, mechanism.value), mechanism.value)
     others.append((scene.friction, {i: material.friction for i, material in enumerate(materials)}))
     bounces.append((scene.restitution, {i: material.restitution for i, material in enumerate(materials)}))
-    frictions, restitutions = {}, {}
-    for pair in model.contact.pairs if model.contact else ():
-        a, b = sorted(problem.shapes.names.index(name) for name in pair.between)
-        for rule in np.flatnonzero(scene.rules.key == a * scene.owners + b).tolist():
-            if scene.rules.friction[rule] != NO_CONTACT:
-                frictions[rule] = FROM_SHAPES if pair.friction is None else mechanism.value(pair.friction)
-                restitutions[rule] = FROM_SHAPES if pair.restitution is None else mechanism.value(pair.restitution)
-    return [*others, (scene.rules.friction, frictions)], [*bounces, (scene.rules.restitution, restitutions)]
+    for record, rules in zip((scene.rules, scene.shape_rules), problem.shapes.rules(mechanism.value), strict=True):
+        others.append((record.friction, {i: friction for i, (friction, _) in enumerate(rules.values())}))
+        bounces.append((record.restitution, {i: restitution for i, (_, restitution) in enumerate(rules.values())}))
+    return others, bounces
 
 
 def _inverse_masses(problem: ContactProblem, mechanism: Mechanism) -> dict[int, Scalar]:

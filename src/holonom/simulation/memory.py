@@ -18,7 +18,7 @@ from holonom.contact.log import Log
 from holonom.contact.rows import Rows
 from holonom.contact.search import Search
 from holonom.contact.solver import Solver
-from holonom.methods.contact_stepper import ContactStepper
+from holonom.methods.contact_stepper import ContactStepper, Observer
 from holonom.methods.stepper import Stepper
 from holonom.methods.tree_contacts import TreeStepper
 from holonom.simulation.driver_data import DriverData
@@ -64,8 +64,10 @@ class Memories:
     """What a run hands from one step to the next, so that many can take turns in the same memory. It has no address."""
 
     def __init__(self, driver: DriverData, observer: Function) -> None:
-        fields_of = _tree_step_fields if isinstance(driver.stepper, TreeStepper) else _remembered_fields
-        self._stretches = _stretches([driver, observer], fields_of)
+        # A sample comes before the period's first step, so one that reads forces needs the last step's contacts.
+        samples_forces = driver.control and any(isinstance(x, Observer) for x in reachable([driver.control]))
+        is_brief = isinstance(driver.stepper, TreeStepper) and not samples_forces
+        self._stretches = _stretches([driver, observer], _tree_step_fields if is_brief else _remembered_fields)
 
     def table(self, runs: int) -> np.ndarray:
         return np.zeros((runs, sum(words.size for words in self._stretches)), np.int32)

@@ -24,6 +24,7 @@ from holonom.names import listing
 from holonom.parts.terms import Fault
 from holonom.simulation.auto import beam_step, crowd_step
 from holonom.simulation.driver import Driver, Watched
+from holonom.simulation.overlaps import compliant_contact
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.system.assembled import AssembledModel
@@ -108,6 +109,8 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     """The method's stepper, standing at the model's start."""
     method = settings.method
     system.reset()
+    if compliant := compliant_contact(system):
+        compliant.start_at(system.assembled.start)
     flow = system.flow(settings.stabilize, method.splits)
     flow.least_speed = least_speed(system, settings)
     if settings.stabilize == "baumgarte":

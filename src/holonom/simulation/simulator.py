@@ -37,6 +37,7 @@ from holonom.simulation.controls import (
 from holonom.simulation.driver import Driver
 from holonom.simulation.driver_data import STOPPED
 from holonom.simulation.live_arrays import LiveArrays
+from holonom.simulation.overlaps import Overlaps
 from holonom.simulation.settings import AnyMethod, resolve_settings
 from holonom.simulation.snapshots import Snapshot
 from holonom.simulation.state_arrays import state_arrays
@@ -295,8 +296,8 @@ class Simulator:
     @_calls_controllers
     def _place(self, y: np.ndarray) -> None:
         self._stepper.place(self.t, y)
-        if self.t == 0 and isinstance(self._stepper, ContactStepper):
-            self._stepper.problem.start_at(self._system.to_cartesian(y))
+        if self.t == 0:
+            self._overlaps.start_at(y)
         self._readings.forget()
         self._driver.look_again()
         if self._settings.method.reports_multipliers:
@@ -321,13 +322,12 @@ class Simulator:
     def _compile_again(self, model: Model) -> None:
         """Go on from the same state, with a copy of the model that takes more inputs."""
         old, t, y, stated = self._system, self.t, self._stepper.y.copy(), self._stated
-        earlier = self._stepper
+        frames = self._overlaps.start_frames
         controls = self.controls if old.model._controls else None
         efforts = {joint: old.efforts_from(joint)[0] for joint in old.model._actuated}
         self._system = system = setup.take_system(model, self._settings)
         self._restart()
-        if isinstance(earlier, ContactStepper) and isinstance(self._stepper, ContactStepper):
-            self._stepper.problem.start_at_frames(earlier.problem.start_frames)
+        self._overlaps.start_at_frames(frames)
         self._stepper.t = t
         self._stated = stated
         self._place(y if type(system) is type(old) else system.from_cartesian(old.to_cartesian(y)))
@@ -358,6 +358,7 @@ class Simulator:
     def _restart(self) -> list[str]:
         system = self._system
         self._stepper = setup.start_stepper(system, self._settings)
+        self._overlaps = Overlaps(system, self._stepper)
         self._driver = Driver(self._stepper, system.no_columns, 0, np.zeros(0))
         self._readings = Readings(system, self._stepper.observing, self._settings.row_source)
         self._live = LiveArrays(system, self._driver, self._settings.row_source)
@@ -378,8 +379,8 @@ class Simulator:
         self._stated.clear()
         self.stopped_by = None
         driver.data.logged = 0
-        if self.t == 0 and not self._overlap_notes and isinstance(self._stepper, ContactStepper):
-            self._overlap_notes += self._stepper.problem.left_out_notes()
+        if self.t == 0 and not self._overlap_notes:
+            self._overlap_notes += self._overlaps.notes()
             tell(self._overlap_notes)
         status = driver.run(until, steps)
         if driver.switches is not None and driver.switches.has_news():

@@ -17,10 +17,10 @@ from holonom.codegen.structs import Complexes, Floats, Ints, Struct
 from holonom.errors import InputError, tell
 from holonom.formats.archives import DAMAGE
 from holonom.formats.files import as_path, check_writable, replacing
-from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.fingerprint import fingerprint
 from holonom.model.model import Model
 from holonom.simulation.driver import Driver
+from holonom.simulation.overlaps import Overlaps
 from holonom.simulation.sampling import Sampled
 from holonom.simulation.settings import Settings
 from holonom.system.system import System
@@ -111,8 +111,7 @@ def capture(driver: Driver, system: System, settings: Settings) -> Snapshot:
     kept = {"memory": np.concatenate([value.reshape(-1).view(np.uint8) for value in arrays.values()])}
     works = s.y[system.equations.state.contact_work]
     kept |= {"state": system.to_cartesian(s.y).copy(), "contact works": works.copy(), "due": driver.data.due.copy()}
-    if isinstance(s, ContactStepper):
-        kept["start frames"] = s.problem.start_frames
+    kept["start frames"] = Overlaps(system, s).start_frames
     about["efforts"] = {joint: float(system.efforts_from(joint)[0]) for joint in system.equations.layout.actuated}
     about["controls"] = {name: system.equations.inputs[k] for name, k in system.equations.layout.control_of.items()}
     for k, c in enumerate(_controllers(driver)):
@@ -162,9 +161,7 @@ def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     y = system.from_cartesian(state.reshape(len(start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
         y[system.equations.state.contact_work] = arrays["contact works"]
-    if isinstance(s, ContactStepper) and len(arrays.get("start frames", ())):
-        nodes = system.assembled.mechanism.node_count
-        s.problem.start_at_frames(arrays["start frames"].astype(float).reshape(12 * nodes))
+    Overlaps(system, s).start_at_frames(arrays.get("start frames", np.zeros(0)))
     s.place(snapshot.t, y)
     for joint, effort in snapshot._about["efforts"].items():
         for own in (system, system.in_cartesian):

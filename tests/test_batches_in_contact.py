@@ -192,3 +192,11 @@ def test_each_start_decides_which_compliant_overlaps_are_left_out():
         other.restore(sim.snapshot())
     other.advance(0.02)
     assert [rolled["fold.position"][0, -1], other["fold.position"]] == pytest.approx([3, 3])
+
+
+def test_a_sweep_follows_the_direction_of_an_event():
+    model = sled()
+    model.add_parameter("way", 1)
+    model.add_event("past", when="sled.x - 0.05", direction="way", stop=True)
+    runs = hn.sweep(model, {"way": [1, -1]}, until=0.1, every=0.05, dt=1e-3, columns=["sled.x"])
+    assert runs.end_times == pytest.approx([(1 - np.sqrt(1 - 0.03 * G)) / (0.3 * G), 0.1], abs=1e-3)

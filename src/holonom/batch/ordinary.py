@@ -25,7 +25,8 @@ class Ordinary:
         sizes = [(size, power) for size, power in _sizes(mechanism) if not alg.is_number(size)]
         parts = [part for _, _, part in system.model.parts()] + ([system.model.contact] if system.model.contact else [])
         margins = [x for part in parts for x in _margins(part, mechanism.value)]
-        margins = [x for x in margins + _inertia_margins(mechanism) if not alg.is_number(x)]
+        margins += _inertia_margins(mechanism) + _direction_margins(mechanism)
+        margins = [x for x in margins if not alg.is_number(x)]
         values = column([size for size, _ in sizes] + margins)
         self._function = ca.Function("ordinary", [column(list(free.values()))], [values])
         self._size_count = len(sizes)
@@ -70,6 +71,12 @@ def _inertia_margins(mechanism: Mechanism) -> list[Scalar]:
         determinant = alg.dot(node.inertia[0], alg.cross(node.inertia[1], node.inertia[2]))
         margins.append(determinant + 1e-9 * sum(node.inertia[i][i] for i in range(3)) ** 3)
     return margins
+
+
+def _direction_margins(mechanism: Mechanism) -> list[Scalar]:
+    """The driver holds each event's direction as a plain number, so it can't differ from the model's own."""
+    directions = (event.direction for event in mechanism.model.events.values())
+    return [-((mechanism.value(x) - mechanism.number(x)) ** 2) for x in directions]
 
 
 def _margins(part: Part, value: Evaluate) -> list[Scalar]:

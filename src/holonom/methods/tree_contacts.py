@@ -8,7 +8,7 @@ import numpy as np
 
 from holonom.codegen.kernels import call, copy, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
-from holonom.collision.vectors import Vec3, add_scaled, dot, load, load_index, store
+from holonom.collision.vectors import Vec3, add_scaled, cross, dot, load, load_index, store
 from holonom.contact.rows import GRIP_FRICTION
 from holonom.contact.search import store_axes
 from holonom.contact.tree_rows import (
@@ -23,6 +23,7 @@ from holonom.methods.step_contacts import RECOVERY, TOUCHING
 
 VECTORIZE = "blocks"
 TOLERANCE = 1e-5  # of the fastest speed in the mechanism
+_UNSEEN = 0.01  # of a typical part's size: how far a shape may outrun the search
 
 
 class TreeStepper(ContactStepper):
@@ -58,13 +59,38 @@ class TreeStepper(ContactStepper):
 
 
 @kernel
-def find_near_points(s: TreeStepper, t: float, h: float) -> float:
-    """Find the points that could close within the step. Returns the speed of the fastest shape."""
+def fastest_before(s: TreeStepper) -> float:
+    """A bound on the speed of all shapes at the step's start."""
+    fastest = 0.0
+    for node in range(s.contacts.rows.nodes.count):
+        fastest = max(fastest, s.node_speeds[node])
+    return fastest
+
+
+@kernel
+def speed_beyond(s: TreeStepper, searched: float, h: float) -> float:
+    """The same bound for the last response, if a blow has taken it far beyond the speed `searched` for. Or else 0."""
+    c, twists = s.contacts, s.solver.rows.twists_after
+    is_struck = False
+    for m in range(s.solver.rows.count):
+        is_struck |= counts_as_impact(s, c.rows.velocity_before[3 * load_index(s.members, m)], h)
+    if not (is_struck and s.anticipates and c.search.scene.shapes > 0):
+        return 0.0
+    radius, most = c.rows.nodes.radius, 0.0
+    for node in range(c.rows.nodes.count):
+        spin = load(twists, 6 * node)
+        velocity = add_scaled(load(twists, 6 * node + 3), 1.0, cross(spin, load(s.frames, 12 * node)))
+        most = max(most, 2 * (dot(velocity, velocity) + radius[node] * radius[node] * dot(spin, spin)))
+    # The bound is up to √2 times the true speed.
+    covered = 1.5 * searched * h + _UNSEEN * c.length
+    return np.sqrt(most) if most * h * h > covered * covered else 0.0
+
+
+@kernel
+def find_near_points(s: TreeStepper, t: float, h: float, fastest: float) -> None:
+    """Find the points that could close within the step, if no shape is faster than this."""
     c = s.contacts
     search, nodes = c.search, c.rows.nodes.count
-    fastest = 0.0
-    for node in range(nodes):
-        fastest = max(fastest, s.node_speeds[node])
     if search.scene.shapes > 0:
         # A blow on one limb may swing another one.
         margin = c.length * (2 * (c.frequency * h) ** 2 + 1e-3) + h * fastest
@@ -73,7 +99,6 @@ def find_near_points(s: TreeStepper, t: float, h: float) -> float:
         call(search.scene, t, s.frames, search.travel)
     c.rows.count = c.rows.stops + search.scene.points.count
     c.rows.duration = h
-    return fastest
 
 
 @kernel

@@ -27,10 +27,12 @@ from holonom.methods.tree_contacts import (
     TreeStepper,
     complete_impacts,
     counts_as_impact,
+    fastest_before,
     find_near_points,
     join_violated,
     lessen_rebounds,
     pose_problem,
+    speed_beyond,
     velocity_after,
     warm_start,
 )
@@ -40,6 +42,7 @@ from holonom.system.theta_step import ThetaStep
 
 VECTORIZE = "blocks"
 _MOST_CONTACTS = 150
+_MOST_SEARCHES = 3  # in one step
 _EXACT = 1e-12  # of the velocities in play, where all is at rest
 _PASSED = 1e-4  # beyond a stop, in m or rad
 _POOR = 1e-3  # a residual above this share of the velocities in play is reported
@@ -79,16 +82,10 @@ def _catch_up(s: TreeStepper, y: Floats) -> None:
 
 
 @kernel
-def _solve_step(s: TreeStepper, t: float, y: Floats, h: float) -> float:
-    """Move y to q*, and find the impulses. Returns the residual over the velocities in play."""
+def _find_impulses(s: TreeStepper, t: float, y: Floats, h: float, fastest: float) -> float:
+    """Among the points that were found. Returns the residual over the velocities in play."""
     c, p = s.contacts, s.solver
     tree = p.rows
-    s.table[0] = h
-    call(s.prepare, t + s.theta * h, y, s.table)
-    if tree.loops:
-        close_loops(tree)
-    copy(tree.z, s.free_z, tree.speeds)
-    fastest = find_near_points(s, t + s.theta * h, h)
     pose_problem(s, h)
     warm_start(s, h)
     in_play = c.length * c.frequency**2 * h
@@ -119,6 +116,27 @@ def _solve_step(s: TreeStepper, t: float, y: Floats, h: float) -> float:
     for m in range(tree.count):
         store(c.rows.impulse, 3 * s.members[m], load(p.impulse, 3 * m))
     return residual / max(in_play, fastest)
+
+
+@kernel
+def _solve_step(s: TreeStepper, t: float, y: Floats, h: float) -> float:
+    """Move y to q*, and find the impulses. Returns the residual over the velocities in play."""
+    tree = s.solver.rows
+    s.table[0] = h
+    call(s.prepare, t + s.theta * h, y, s.table)
+    if tree.loops:
+        close_loops(tree)
+    copy(tree.z, s.free_z, tree.speeds)
+    searched = fastest = fastest_before(s)
+    searches = 0
+    while True:
+        find_near_points(s, t + s.theta * h, h, searched)
+        residual = _find_impulses(s, t, y, h, fastest)
+        searches += 1
+        searched = speed_beyond(s, searched, h)
+        if searched == 0 or searches == _MOST_SEARCHES or s.contacts.search.scene.points.overflowed:
+            return residual
+        copy(s.free_z, tree.z, tree.speeds)
 
 
 @kernel

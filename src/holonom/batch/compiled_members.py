@@ -76,7 +76,9 @@ class CompiledMembers:
         self._memories: np.ndarray | None = None
         self.is_possible = (prepared := self._code.prepared) is not None
         if prepared is not None:
-            tell(prepared.notes + prepared.warnings, model._told)
+            compliance = prepared.system.extras.compliance
+            notes = dict.fromkeys(prepared.notes + (compliance.notes if compliance else []))
+            tell([*notes, *prepared.warnings], model._told)
             self.columns = np.zeros((len(columns), count))
             self._states = np.zeros((count, len(prepared.start)))
             self._numbers = np.zeros((count, prepared.variation.slots))

@@ -1,5 +1,7 @@
 """Moreau and Jean's step in joint coordinates, against closed forms, events and the general step."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -183,9 +185,11 @@ def test_a_motion_works_against_dry_friction():
 
 
 @pytest.mark.parametrize("coordinates", ["joint", "cartesian"])
-@pytest.mark.filterwarnings("ignore:The contact solver didn't converge")  # in the step that fails
 def test_a_motion_into_a_stop_ends_the_run(coordinates):
-    with pytest.raises(hn.SimulationError, match=r"t = 0\.5.*bodies.rod.*motion drives it into a stop"):
+    """The general step finds no solution before it diverges, and tells that too."""
+    jammed = pytest.raises(hn.SimulationError, match=r"t = 0\.5.*bodies.rod.*motion drives it into a stop")
+    told = pytest.warns(hn.HolonomWarning, match="didn't converge|energy balance")
+    with told if coordinates == "cartesian" else nullcontext(), jammed:
         hn.simulate(rod_pendulum(motion="t", limits=[-1, 0.5]), 1, dt=1e-3, coordinates=coordinates)
     result = hn.simulate(rod_pendulum(motion="0.5 * sin(3 * t)", limits=[-1, 0.5]), 1, dt=1e-3, coordinates="joint")
     assert result["pivot.position"].max() == pytest.approx(0.5, abs=1e-5)

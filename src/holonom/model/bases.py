@@ -33,7 +33,7 @@ def _hangings(model: "Model") -> Iterator[tuple[str, str, str]]:
     """Each joint that is placed in the world, with its first and its second side. The others follow their bodies."""
     for name, joint in model.joints.items():
         if joint.points is None and not joint.ends_apart and joint.between[1] != GROUND:
-            yield name, *joint.between
+            yield name, joint.between[0], joint.between[1]
 
 
 def _lineage(model: "Model", body: str) -> list[str]:

@@ -156,8 +156,8 @@ def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     arrays, s = snapshot._arrays, driver.stepper
     state, start = arrays["state"], system.assembled.start
     if _is_of_release_0_1(snapshot):  # it had no first-order states, so those of a robot's actuators begin afresh
-        own = system.assembled.cartesian.state.user_states
-        state = np.insert(state, own.start, start[own])
+        added = system.assembled.cartesian.state.user_states
+        state = np.insert(state, added.start, start[added])
     y = system.from_cartesian(state.reshape(len(start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
         y[system.equations.state.contact_work] = arrays["contact works"]

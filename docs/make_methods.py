@@ -33,16 +33,12 @@ def capabilities() -> str:
 
 
 def options() -> str:
-    rows = [
-        [
-            f"`{method.name}`",
-            f"`{key}`",
-            f"{option.meaning} ({', '.join(map(str, option.choices))})" if option.choices else option.meaning,
-        ]
-        for method in METHODS.values()
-        for key, option in method.options.items()
-    ]
-    return table(["Method", "Option", "Meaning"], rows)
+    takers: dict[tuple[str, str, str], list[str]] = {}
+    for method in METHODS.values():
+        for key, option in method.options.items():
+            row = (f"`{key}`", option.meaning[0].upper() + option.meaning[1:], ", ".join(map(str, option.choices)))
+            takers.setdefault(row, []).append(f"`{method.name}`")
+    return table(["Methods", "Option", "Meaning", "Values"], [[", ".join(of), *row] for row, of in takers.items()])
 
 
 def study() -> str:

@@ -156,7 +156,7 @@ def _doubts(system: System, options: Options) -> list[str]:
     return []
 
 
-_OPTIONS = {"order": Option("by composition of steps", choices=(2, 4, 6))}
+_OPTIONS = {"order": Option("the order, which is raised by composing steps", choices=(2, 4, 6))}
 GEOMETRIC_METHODS = tuple(
     Method(
         name,

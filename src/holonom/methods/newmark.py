@@ -234,13 +234,14 @@ def _alpha_doubts(system: System, options: Options) -> list[str]:
 
 
 _RADIUS = Option("the spectral radius at high frequencies, 0.8 by default; 1 is undamped", high=1)
-_ONLY_INDEX = Option("only 3", choices=(3,))
+_ONLY_INDEX = Option("the constraints are held on positions", choices=(3,))
 _NEWMARK_OPTIONS = {
-    "gamma": Option("0.6 with constraints, and otherwise 1/2", low=0.5, high=2),
-    "beta": Option("(γ + 1/2)² / 4 by default", high=2),
+    "gamma": Option("Newmark's γ: by default 0.6 with constraints, and otherwise 1/2", low=0.5, high=2),
+    "beta": Option("Newmark's β: by default (γ + 1/2)² / 4", high=2),
     "index": _ONLY_INDEX,
 }
-_ALPHA_OPTIONS = {"spectral_radius": _RADIUS, "rho": _RADIUS._replace(meaning="the same"), "index": _ONLY_INDEX}
+_RHO = _RADIUS._replace(meaning="another name for the spectral radius")
+_ALPHA_OPTIONS = {"spectral_radius": _RADIUS, "rho": _RHO, "index": _ONLY_INDEX}
 _structural = partial(
     Method,
     joint_coordinates=JointCoordinates.NEVER,

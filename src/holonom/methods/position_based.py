@@ -245,12 +245,12 @@ def _doubts(system: System, _options: Options) -> list[str]:
 
 _COUNTS = {
     "iterations": Option(f"sweeps over the constraints in a substep, {_ITERATIONS} by default", 1, 1e6, whole=True),
-    "substeps": Option("in each step, 1 by default", 1, 1e6, whole=True),
+    "substeps": Option("how many substeps make a step, 1 by default", 1, 1e6, whole=True),
 }
 _PBD = {"stiffness": Option("the share of each constraint's error that a step takes out, springs included", high=1)}
 _XPBD = {
-    "compliance": Option("of the joints, in m/N; 0 by default"),
-    "damping": Option("of compliant joints, in N s/m"),
+    "compliance": Option("the compliance of the joints in m/N, 0 by default"),
+    "damping": Option("the damping of compliant joints, in N s/m"),
 }
 POSITION_BASED_METHODS = tuple(
     Method(

@@ -223,7 +223,7 @@ def _build(scheme: int, system: System, flow: Flow, options: Mapping[str, float]
     return time_stepper(problem, flow, scheme, TimeStepper, advance)
 
 
-_FACETS = {"facets": Option("of the friction cone in 3D, 8 by default", 3, 256, whole=True)}
+_FACETS = {"facets": Option("the sides of the friction cone in 3D, 8 by default", 3, 256, whole=True)}
 TIME_STEPPING_METHODS = (
     nonsmooth_method(
         "stewart-trinkle", 1, partial(_build, STEWART_TRINKLE), _FACETS, honours=ALL_FEATURES - {Feature.RESTITUTION}

@@ -134,6 +134,11 @@ def test_the_peak_force_of_two_steel_balls(follow):
     assert follow("compliant-contact")["result"]["blow.normal"].max() == pytest.approx(1.2e10 * depth**1.5, rel=1e-3)
 
 
+def test_a_refusal_names_the_parts(follow, capsys):
+    follow("limits")
+    assert capsys.readouterr().out.startswith("rk4 can't honour contact: contact, planes.floor. Use one of: ")
+
+
 def test_the_gallery_shows_every_example():
     page = runpy.run_path(str(ROOT / "docs/make_gallery.py"))["page"]()
     assert page == (ROOT / "docs/gallery.md").read_text("utf-8")

@@ -56,6 +56,17 @@ def test_a_slider_pinched_against_its_stop_counts_the_digits_of_pi(gap, dt):
         assert len(result.contact_events["t"]) == 31
 
 
+@QUIET
+def test_a_wobbling_coin_stays_on_the_floor_and_keeps_its_tilt():
+    """Undoing its overlap must not loosen its grip on the floor."""
+    model, tilt = on_floor(friction=0.5), 0.3
+    coin, height = {"type": "cylinder", "radius": 0.05, "length": 0.01}, 0.05 * np.sin(tilt) + 0.005 * np.cos(tilt)
+    model.add_body("coin", mass=1, shape=coin, position=[0, 0, height], rpy=[tilt, 0, 0], angular_velocity=[0, 8, 3])
+    exact, stepped = (hn.simulate(model, 1, dt=dt, every=0.01) for dt in (None, 1e-4))
+    assert stepped.summary.overlap < 1e-4
+    np.testing.assert_allclose(stepped["coin.z"], exact["coin.z"], atol=1e-3)
+
+
 def test_a_crowd_is_handed_to_time_stepping_with_a_note():
     model = on_floor(restitution=0.3)
     for i, height in enumerate(np.linspace(0.06, 0.08, 100)):

@@ -25,7 +25,7 @@ from holonom.contact.gauss_seidel import (
 )
 from holonom.contact.islands import Islands, find_islands, make_islands
 from holonom.contact.lemke import make_polyhedral_cone
-from holonom.contact.passivity import Passivity, limit_work
+from holonom.contact.passivity import Passivity, limit_work, make_passivity, resume_recovery
 from holonom.contact.response import Response, apply_load
 from holonom.contact.rows import Rows, add_generalized_force, row_velocity
 from holonom.contact.warm_start import WarmStart, make_warm_start, recall_impulse, remember_forces
@@ -68,8 +68,6 @@ def make_solver(rows: Rows, response: Response, facets: int, length: float, freq
     """With no facets, the cone is round."""
     contacts = min(rows.capacity, _MOST_DENSE)
     gauss_seidel = make_gauss_seidel(rows)
-    passivity = Passivity(rows=rows, response=response, gauss_seidel=gauss_seidel, length=length)
-    passivity.credit = np.zeros(rows.nodes.count)
     return Solver(
         code=compiled(solve),
         rows=rows,
@@ -78,7 +76,7 @@ def make_solver(rows: Rows, response: Response, facets: int, length: float, freq
         warm_start=make_warm_start(rows),
         gauss_seidel=gauss_seidel,
         accelerated=make_accelerated(gauss_seidel),
-        passivity=passivity,
+        passivity=make_passivity(rows, response, gauss_seidel, length),
         dense=make_polyhedral_cone(contacts, facets) if facets else make_round_cone(contacts),
         polyhedral=facets > 0,
         length=length,
@@ -226,6 +224,26 @@ def _solve_island(solver: Solver, members: Ints, count: int, jointed: bool) -> f
 
 
 @kernel
+def _solve_passively(solver: Solver, members: Ints, count: int, jointed: bool) -> float:
+    """As `_solve_island`, with its work held to its credit."""
+    residual = 0.0
+    for attempt in range(2):
+        residual = _solve_island(solver, members, count, jointed)
+        # A prescribed motion must be able to push out what it has pushed in.
+        if residual < 0 or not solver.limits_work or (jointed and solver.response.has_motions):
+            break
+        if attempt > 0:
+            resume_recovery(solver.passivity, members, count, jointed)
+        by_sweeps = solver.is_large or _goes_by_sweeps(solver, members, count)
+        stopped_early = by_sweeps and not solver.is_exact and not jointed
+        is_exact = residual <= _GOOD and not stopped_early
+        may_repeat = attempt == 0 and (is_exact or count <= _SMALL_ISLAND)
+        if not limit_work(solver.passivity, members, count, jointed, is_exact, may_repeat):
+            break
+    return residual
+
+
+@kernel
 def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
     rows, islands = solver.rows, solver.islands
     solver.is_large = find_islands(islands, rows) + solver.waiting > MOST_FOR_NEWTON and not solver.is_exact
@@ -238,16 +256,11 @@ def solve(solver: Solver, _t: float, _y: Floats, _out: Floats) -> int:
             continue
         members = shifted(islands.members, start)
         jointed = _has_joints(rows, members, count)
-        residual = _solve_island(solver, members, count, jointed)
+        residual = _solve_passively(solver, members, count, jointed)
         if residual < 0:
             return TOO_MANY
         if residual > solver.residual or np.isnan(residual):
             solver.residual = residual
-        # A prescribed motion must be able to push out what it has pushed in.
-        if solver.limits_work and not (jointed and solver.response.has_motions):
-            by_sweeps = solver.is_large or _goes_by_sweeps(solver, members, count)
-            stopped_early = by_sweeps and not solver.is_exact and not jointed
-            limit_work(solver.passivity, members, count, jointed, residual <= _GOOD and not stopped_early)
         start += count
     # An impact's impulses are no forces, and say nothing about the next step.
     if rows.duration > 0:

@@ -54,7 +54,8 @@ def _limit_work(solver: Solver) -> None:
     for root in range(solver.rows.nodes.count):
         end = solver.islands.end[root]
         if end > start:
-            limit_work(solver.passivity, shifted(solver.islands.members, start), end - start, False, False)
+            members = shifted(solver.islands.members, start)
+            limit_work(solver.passivity, members, end - start, False, False, False)
         start = end
 
 

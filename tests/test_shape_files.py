@@ -125,6 +125,17 @@ def test_a_bad_mesh_is_refused_by_name(flaw, tmp_path):
             hn.simulate(model, 0.01)
 
 
+def test_overlapping_solids_and_a_gentle_hollow_are_not_taken_for_their_hull(tmp_path):
+    slab, box = trimesh.creation.box([2, 1, 0.1]), trimesh.creation.box
+    kerb = joined(slab, box([1, 0.8, 0.06]).apply_translation([0.7, 0, 0.04]))
+    corner = joined(box(bounds=[[0, 0, 0], [3, 2, 1]]), box(bounds=[[0, 0, 0], [2, 3, 1]]))
+    block = cube(1).subdivide().subdivide().subdivide().subdivide().subdivide()
+    x, y, z = block.vertices.T
+    dished = np.column_stack([x, y, z - 5e-4 * (z == 0.5) * (np.cos(np.pi * x) * np.cos(np.pi * y)) ** 2])
+    for k, mesh in enumerate([kerb, corner, (dished, block.faces)]):
+        assert not is_convex(Geometry(Primitive.TRIANGLES, file=saved(tmp_path, *mesh, f"{k}.obj")))
+
+
 def test_convex_meshes_are_told_from_those_with_a_dent_a_gap_or_a_hole(tmp_path):
     ball, block = trimesh.creation.icosphere(3), cube(1).subdivide().subdivide().subdivide().subdivide()
     dented = block.vertices.copy()
@@ -190,6 +201,30 @@ HEIGHTS = [[0, 0.5, 1], [-1.25, 2, 3]]
 def test_heights_are_read_as_spreadsheets_save_them(data, tmp_path):
     (tmp_path / "h.csv").write_bytes(data)
     assert heights_in(terrain(file=str(tmp_path / "h.csv"))).tolist() == HEIGHTS
+
+
+@pytest.mark.parametrize("text", ['"0,5",1\n"-0,5","1,0"\n', ".5 1.\n-.5 1.\n"])
+def test_quoted_decimal_commas_and_bare_points_are_heights(text, tmp_path):
+    (tmp_path / "h.csv").write_text(text, "utf-8")
+    assert heights_in(terrain(file=str(tmp_path / "h.csv"))).tolist() == [[0.5, 1], [-0.5, 1]]
+
+
+def test_a_coloured_map_and_a_survey_with_voids_are_refused(tmp_path):
+    Image.new("RGB", (2, 2), "green").save(tmp_path / "map.png")
+    Image.fromarray(np.array([[1, 2], [3, -9999]], np.float32)).save(tmp_path / "dem.tif", tiffinfo={42113: "-9999"})
+    for name, cause in (("map.png", "is in colour"), ("dem.tif", "marks 1 place")):
+        with pytest.raises(hn.InputError, match=f"bodies.hill.shape.*{name}.*{cause}"):
+            hn.check(terrain(file=str(tmp_path / name)))
+
+
+def test_balls_that_start_under_a_height_field_are_named():
+    model = terrain(heights=[[0, 0], [1, 0]], size=[2, 2], rpy=[0, 0, np.pi / 2], position=[5, 0, 0])
+    model.set_contact(friction=0.5)
+    # The peak lies at (4, -1).
+    for name, place in {"deep": [4.2, -0.8, 0.5], "clear": [5.8, 0.8, 0.5], "beside": [3.5, -0.8, -1]}.items():
+        model.add_particle(name, mass=1, radius=0.1, position=place)
+    with pytest.warns(hn.HolonomWarning, match=r"under the height field of hill, .*: deep\. Raise"):
+        hn.simulate(model, 0.002, dt=1e-3)
 
 
 def test_heights_come_from_arrays_and_images_and_are_saved(tmp_path):

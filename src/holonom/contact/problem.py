@@ -9,6 +9,7 @@ from holonom.codegen.kernels import compile_ahead
 from holonom.codegen.structs import Function
 from holonom.collision.left_out import leave_out_overlaps
 from holonom.contact.bearings import forget_loads, make_bearing_solver, make_bearings
+from holonom.contact.buried import buried_notes
 from holonom.contact.contacts import NEAR, Contacts
 from holonom.contact.forces import make_forces
 from holonom.contact.gaps import make_gaps
@@ -194,4 +195,7 @@ class ContactProblem:
         gaps = search.stop_records[stepping.STOP_GAP :: stepping.STOP_RECORD][: len(self._stop_names)]
         if outside := [name for name, gap in zip(self._stop_names, gaps, strict=True) if gap < -1e-6]:
             said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")
+        if search.scene.surfaces:
+            poses = self.contacts.rows.nodes.pose_start[: self.shapes.count, None]
+            said += buried_notes(self.shapes, self.system.in_cartesian.start[poses + np.arange(3)])
         return said + self.contacts.log.remarks()

@@ -11,6 +11,9 @@ from holonom import limits
 from holonom.errors import InputError
 
 _IMAGES = (".png", ".tif", ".tiff", ".bmp", ".pgm", ".jpg", ".jpeg")
+_MOST_TINT = 8  # of 255, by which the colours of a grey may differ after compression
+_NO_DATA_TAG = 42113  # of a GeoTIFF, which GDAL writes
+_QUOTED_DECIMAL_COMMA = re.compile(r'"(\s*[-+]?\d*),(\d+(?:[eE][-+]?\d+)?\s*)"')
 
 
 def read_heights(file: str) -> np.ndarray:
@@ -55,11 +58,20 @@ def _from_image(path: Path) -> np.ndarray:
     from PIL import Image
 
     with Image.open(path) as image:
+        if image.mode in ("F", "I") or image.mode.startswith("I;"):
+            _refuse_voids(path, np.array(image, float), getattr(image, "tag_v2", {}).get(_NO_DATA_TAG))
         if image.mode == "F":
             return np.array(image, float)[::-1]
         if image.mode.startswith("I"):
             return np.array(image, float)[::-1] / 65535
+        if np.ptp(np.array(image.convert("RGB")), axis=2).max() > _MOST_TINT:
+            raise InputError(f'the heights file "{path}" is in colour, which tells no height. Save it as greys.')
         return np.array(image.convert("L"), float)[::-1] / 255
+
+
+def _refuse_voids(path: Path, values: np.ndarray, no_data: str | None) -> None:
+    if no_data and (voids := np.isclose(values, float(no_data), rtol=1e-6, atol=0).sum()):
+        raise InputError(f'the heights file "{path}" marks {voids:,} place(s) as having no data. Fill them in.')
 
 
 def lines_of(path: Path) -> list[str]:
@@ -67,6 +79,9 @@ def lines_of(path: Path) -> list[str]:
     data = path.read_bytes()
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    # Among commas that part the cells, a spreadsheet quotes each number that has a decimal comma.
+    if re.search(r'",|,"', text):
+        text = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text)
     return [line.partition("#")[0].replace('"', "").rstrip(",; \t") for line in text.splitlines()]
 
 
@@ -93,6 +108,6 @@ def separator_of(text: str) -> str | None:
     """None stands for any white space. Where commas don't part the cells, they are decimal commas."""
     if ";" in text:
         return ";"
-    if re.search(r"\d[ \t]+[-+]?\d", text):
+    if re.search(r"\d\.?[ \t]+[-+]?\.?\d", text):
         return None
     return ","

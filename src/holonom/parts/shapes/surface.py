@@ -6,6 +6,7 @@ import numpy as np
 
 _GRID = 2**21 - 2  # steps across a mesh within which vertices are one; three such numbers fit an int64
 _DENT = 1e-4  # of a mesh's size: the deepest fold that a convex one may have
+_PROBES = 2000  # places on a mesh whose depth under its hull is measured
 
 
 class Triangles(NamedTuple):
@@ -98,7 +99,7 @@ def hull_of(points: np.ndarray) -> Triangles:
 
 
 def encloses_its_hull(solid: Triangles) -> bool:
-    """Whether a closed surface is convex: it has no fold inwards, and no gentle hollow or gap takes from its volume."""
+    """Whether a closed surface is convex: it has no fold inwards, fills its hull, and nowhere lies deep in that."""
     from scipy.spatial import ConvexHull
 
     one, other = solid.neighbours()
@@ -110,4 +111,15 @@ def encloses_its_hull(solid: Triangles) -> bool:
     # A fold is measured from the larger of its faces, since a sliver has no reliable normal.
     if (rise > _DENT * solid.size * np.maximum(areas[one // 3], areas[other // 3])).any():
         return False
-    return bool(abs(solid.cone_volumes().sum()) >= 0.999 * ConvexHull(solid.vertices).volume)
+    hull = ConvexHull(solid.vertices)
+    if abs(solid.cone_volumes().sum()) < 0.999 * hull.volume:
+        return False
+    # A gentle hollow takes little from the volume, and solids that overlap count theirs twice.
+    probes = np.delete(solid.vertices, hull.vertices, axis=0)
+    is_one_shell = 2 * len(one) == 3 * len(solid.faces) and len(solid.faces) == 2 * len(solid.vertices) - 4  # Euler
+    if not is_one_shell:
+        probes = np.vstack([probes, solid.vertices[solid.faces].mean(axis=1)])
+    probes = np.random.default_rng(0).permutation(probes)[:_PROBES]
+    normals, offsets = hull.equations[:, :3], hull.equations[:, 3]
+    deepest = -_DENT * solid.size
+    return all((normals @ probe + offsets).max() >= deepest for probe in probes)

@@ -33,6 +33,18 @@ def heights_of(geometry: Geometry) -> np.ndarray:
     return heights * geometry.scale[2]
 
 
+def heights_at(geometry: Geometry, places: np.ndarray) -> np.ndarray:
+    """Of a height field's triangles, at (places, 2) in its own axes. Beside it they are −∞."""
+    heights, halves = heights_of(geometry), np.array(geometry.half_edges)
+    cells = np.array(heights.shape[::-1]) - 1
+    in_cells = np.clip((places / halves + 1) / 2, 0, 1) * cells
+    corner = np.minimum(in_cells.astype(int), cells - 1)
+    (column, row), (x, y) = corner.T, (in_cells - corner).T
+    off_diagonal = np.where(x > y, heights[row, column + 1], heights[row + 1, column])
+    on_diagonal = (1 - np.maximum(x, y)) * heights[row, column] + np.minimum(x, y) * heights[row + 1, column + 1]
+    return np.where((np.abs(places) <= halves).all(axis=1), on_diagonal + np.abs(x - y) * off_diagonal, -np.inf)
+
+
 def _grid(heights: np.ndarray, half_x: float, half_y: float) -> Triangles:
     """Vertices and cells go row by row. Each cell is cut along the diagonal that rises in both x and y."""
     rows, columns = heights.shape

@@ -10,6 +10,7 @@ import pytest
 import holonom as hn
 from holonom.formats.files import read_text
 from holonom.formats.measurements import Measurements
+from holonom.parts.shapes.outline_files import read_outline
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
@@ -170,3 +171,12 @@ def test_a_unit_that_no_factor_converts_is_refused(unit, tmp_path):
     (file := tmp_path / "log.csv").write_text(f"t,a [{unit}]\n0,1\n1,2\n", "utf-8")
     with pytest.raises(hn.InputError, match="Convert it to SI"):
         Measurements(file)["a"]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#WERT!", "#NAME?", "####"])
+def test_a_spreadsheets_error_does_not_pass_for_a_comment(cell, tmp_path):
+    path = tmp_path / "points.csv"
+    path.write_text(f"t,x\n0,0\n#### a remark, 1 of 2\n{cell},2\n1,0\n2,1\n", "utf-8")
+    for read in (Measurements, read_outline):
+        with pytest.raises(hn.InputError, match=r"line 4: .#.* is not a number"):
+            read(path)

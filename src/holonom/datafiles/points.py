@@ -1,6 +1,5 @@
 """Two columns of a file, as the points of a curve."""
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -8,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holonom.datafiles.table_layout import Layout, NoNumbers, find_layout, read_lines
+from holonom.datafiles.table_layout import Layout, NoNumbers, find_layout, is_number, read_lines
 from holonom.errors import InputError
 from holonom.names import listing, suggest
 from holonom.units import factor_of_column
-
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # at the start of a line, it would pass for a comment
 
 
 class Points(NamedTuple):
@@ -39,11 +36,6 @@ def _read(path: Path, headers: tuple[str, ...] | None, _version: object) -> Poin
         raise InputError(
             f"{path.name} has no row of two plain numbers. Put any units in the header, as in x [mm]."
         ) from None
-    for number, line in enumerate(lines[layout.header_line :], layout.header_line + 1):
-        if fault := _SPREADSHEET_ERROR.match(line):
-            raise InputError(
-                f'{path.name}, line {number}: "{fault[0]}" is not a number. Correct it, or remove the row.'
-            )
     places = _places(path, layout, headers)
     columns, numbers = read_columns(path, lines, layout, places)
     x, y = (columns[k] for k in places)
@@ -65,6 +57,10 @@ def _places(path: Path, layout: Layout, headers: Sequence[str] | None) -> list[i
     names = {k: heading.name for k, heading in enumerate(layout.headings) if heading.name}
     where = f"{path.name}, line {layout.header_line}"
     if headers is None:
+        # A first row with one bad cell would pass for the header, and the units in the true one would be lost.
+        if any(map(is_number, layout.header)):
+            bad = next((cell for cell in layout.header if not is_number(cell)), "")
+            raise InputError(f'{where}: "{bad[:40]}" is not a number. Correct it, or remove the row.')
         if len(names) != 2:
             raise InputError(f"{where}: has the columns {listing(names.values(), 20)}. Name two, as columns = [x, y].")
         return list(names)

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from holonom import limits
+from holonom.datafiles.comments import without_comment
 from holonom.datafiles.text import read_bytes, read_text
 from holonom.errors import InputError
 from holonom.units import is_common_unit, is_time_or_position_unit
 
-GAPS = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "?")
+GAPS = ("", "nan", "na", "n/a", "#n/a", "#n/d", "#nv", "null", "none", "-", "--", "–", "—", "?")
 _SEPARATORS = "\t;|, "
 _LINES_TO_SAMPLE = 500
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -80,7 +81,7 @@ def is_number(cell: str) -> bool:
 
 def is_comment(line: str) -> bool:
     start = line.lstrip()[:4].lower()
-    return start.startswith("#") and start != "#n/a"
+    return start.startswith("#") and start != "#n/a" and not without_comment(line).strip()
 
 
 def squeezed(line: str, separator: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from holonom import limits
+from holonom.datafiles.comments import without_comment
 from holonom.errors import InputError
 
 _IMAGES = (".png", ".tif", ".tiff", ".bmp", ".pgm", ".jpg", ".jpeg")
@@ -82,7 +83,7 @@ def lines_of(path: Path) -> list[str]:
     # Among commas that part the cells, a spreadsheet quotes each number that has a decimal comma.
     if re.search(r'",|,"', text):
         text = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text)
-    return [line.partition("#")[0].replace('"', "").rstrip(",; \t") for line in text.splitlines()]
+    return [without_comment(line).replace('"', "").rstrip(",; \t") for line in text.splitlines()]
 
 
 def _from_text(path: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ from holonom.parts.shapes.outline import Outline
 _METRES_IN = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "in": 0.0254, "inch": 0.0254, "ft": 0.3048}
 _METRES_IN |= {"μm": 1e-6, "\ufffdm": 1e-6}  # with a Greek μ, and with the µ of a file that is not UTF-8
 _UNIT = re.compile(r"[\[(]\s*([^\])]*?)\s*[\])]|[_/ ](mm|cm|in)\b")
-_STARTS_WITH_NUMBER = re.compile(r"\s*[-+,;]*\s*[.,]?\d")
+_STARTS_WITH_NUMBER = re.compile(r"\s*[-+,;]*\s*[.,]?\d|\s*#")  # or with a spreadsheet's error in its place
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 

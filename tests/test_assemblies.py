@@ -11,6 +11,7 @@ from test_kinds import KINDS, with_example
 import holonom as hn
 from holonom.assembly.model import assemble_model
 from holonom.model.columns import all_columns, find_column, is_reaction
+from holonom.model.varying import with_parameters
 from holonom.system.poses import written_state
 
 PENDULUM, CART = [text for text in blocks("docs/model.md", "toml") if "pivot" in text and "bob" in text][-2:]
@@ -192,12 +193,26 @@ def test_a_robot_keeps_its_controls_and_its_contact(tmp_path):
         ('file = "pendulum.toml", on = "a.bob"', "mounted on the other"),
         ('file = "pendulum.toml", parameters.l = 1', 'no parameter "l". Did you mean "L"'),
         ('file = "pendulum.toml", position = [1, 2, 3]', r"assemblies\.a\.position: has 3 entries"),
+        ('file = "pendulum.toml", angle = "3 mm"', r"assemblies\.a\.angle: is in rad"),
+        ('file = "pendulum.toml", angle = 1, parameters."bob.position.x" = "1 kg"', r"a\.bob\.position: is in m"),
         (f'file = "{(DATA / "robots/equalities.xml").as_posix()}"', "has 3 dimensions, and this model 2"),
     ],
 )
 def test_mistakes(load, keys, words):
     with pytest.raises(hn.InputError, match=words):
         load(f"dimensions = 2\nassemblies.a = {{ {keys} }}")
+
+
+def test_a_named_pair_of_an_assembly_can_be_set_and_varied(load):
+    ball = 'mass = 1, shape = { type = "sphere", radius = 0.1 }'
+    pair = '{ name = "nose", between = ["cam", "rod"], stiffness = 1e6 }'
+    load(f"bodies = {{ cam = {{ {ball} }}, rod = {{ {ball} }} }}\ncontact.pairs = [{pair}]", "pump.toml")
+    model = load('assemblies.a = { file = "pump.toml", parameters."nose.dissipation" = 2 }')
+    model.set("a.nose.stiffness", 3e6)
+    model.set_contact(friction=0.1)
+    assert [(pair.stiffness, pair.dissipation) for pair in model.contact.pairs] == [(3e6, 2)]
+    varied, (name,) = with_parameters(model, ["a.nose.stiffness"])
+    assert varied.parameters[name] == 3e6
 
 
 def test_an_assembly_whose_part_was_moved_alone_refuses_to_move(load):

@@ -111,6 +111,21 @@ def test_a_load_takes_up_the_backlash_and_loads_the_bearings():
     assert_allclose([pose["input.fx"], pose["input.fy"]], force_on_wheel(np.array([-8.0])).ravel())
 
 
+def test_the_user_is_told_where_backlash_uncouples_the_joints(loose):
+    with pytest.warns(UserWarning, match="constraints.mesh: input and output are not coupled in the linear model"):
+        hn.linearize(loose)
+    model = loose.copy()
+    model.set("input.position", 1)
+    with pytest.warns(UserWarning, match="beyond their free play.*: mesh. State positions"):
+        hn.simulate(model, 0.01, tol=1e-9)
+
+
+def test_a_sweep_fails_the_runs_whose_gears_do_not_mesh():
+    with pytest.warns(UserWarning, match="1 of 2 runs failed"):
+        runs = hn.sweep(pair(), {"mesh.radii.0": [0.03, 0.05]}, 0.1, columns=["input.position"], workers=1)
+    assert "axes 0.17 m apart" in runs.failures[1]
+
+
 def test_methods_that_cannot_take_backlash_refuse_it_by_name(loose):
     with pytest.raises(hn.InputError, match=r"rk4 can't honour contact: constraints.mesh.backlash"):
         hn.simulate(loose, 0.1, method="rk4", dt=1e-3)
@@ -127,6 +142,7 @@ def test_methods_that_cannot_take_backlash_refuse_it_by_name(loose):
         ({"radii": None}, r"ratio is missing"),
         ({"radii": None, "ratio": 2, "internal": True}, r"mesh.internal: is for spur gears"),
         ({"pressure_angle": 20}, r'"20 deg"'),
+        ({"backlash": "0.1 mm"}, r"mesh.backlash: is in rad"),
         ({"restitution": 0.5}, r"only across a backlash"),
     ],
 )

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 
 import holonom as hn
+from holonom.assembly.model import assemble_model
 from holonom.parts.pulleys import Station, route
 
 METHODS = [
@@ -109,6 +110,15 @@ def test_the_length_over_grooves_that_line_up_is_the_shortest(twist):
 def test_a_rope_that_cannot_wrap_is_refused(pulley, message):
     with pytest.raises(hn.InputError, match=message):
         hn.check(atwood(**pulley))
+
+
+@pytest.mark.parametrize(("left", "axis", "crosses"), [(-0.8, -1, False), (-0.8, 1, True), (0.05, -1, False)])
+def test_a_rope_that_crosses_itself_gets_a_warning(left, axis, crosses):
+    """The last wraps by more than half a turn, and its ends stop short of each other."""
+    model = atwood(axis=axis)
+    model.set("heavy.position.x", left)
+    model.set("light.position.y", -0.5)
+    assert any("over.0: it wraps this pulley by" in text for text in assemble_model(model).warnings) == crosses
 
 
 @pytest.mark.parametrize("settings", [{}, {"dt": 2e-3}], ids=str)

@@ -138,6 +138,9 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
         ("a,b\n0,1\n1,\n2,3\n", 'line 3: the cell under "b" is blank'),
         ("a,b\n0,1\n\n1,2\n1,3\n", "line 5: x = 1 is repeated"),
         ("a,b\n0,1\n#DIV/0!,2\n2,3\n", "line 3.*is not a number"),
+        ("a,b\n0,1\n#####,2\n2,3\n", "line 3.*is not a number"),
+        ("a [mm],b\n#REF!,2\n1,1\n2,3\n", 'line 2: "#REF!" is not a number'),
+        ({"x": ["1 mm", "2 kg"], "y": [0, 1]}, "of two kinds"),
         ("a,b,c\n0,1,1\n1,2,1\n", "Name two"),
     ],
 )

@@ -113,6 +113,14 @@ def test_arguments_of_the_wrong_kind_are_refused(model):
         hn.simulate(model, "60 mm")
     with pytest.raises(hn.InputError, match="speed: is in rad/s"):
         hn.size(model, "shaft", speed="60 mm/s")
+    with pytest.raises(hn.InputError, match="rotor: is in kg m"):
+        hn.size(model, "shaft", speed=1, rotor="5 g")
+
+
+@pytest.mark.parametrize("design", [dict, hn.grid, lambda values: hn.samples(values, 3)])
+def test_a_sweeps_values_of_the_wrong_kind_are_refused(model, design):
+    with pytest.raises(hn.InputError, match=r"joints\.guide\.stiffness: is in N/m"):
+        hn.sweep(model, design({"guide.stiffness": ["3 kN/mm", "4000 kN"]}))
 
 
 def test_model_with_no_units_does_not_import_pint():

@@ -59,6 +59,11 @@ def is_kind_of(unit: str, wanted: str) -> bool:
     )
 
 
+def are_alike(first: str, second: str) -> bool:
+    """Whether two units measure the same."""
+    return len({getattr(_reading(unit), "units", None) for unit in (first, second)}) == 1
+
+
 @lru_cache(maxsize=1024)
 def _reading(unit: str) -> "PlainQuantity[float] | None":
     """With no dimension to go by, "nm" is a nanometre and "Nm" a newton metre."""

@@ -113,6 +113,8 @@ def _check_smooth(assembled: AssembledModel) -> list[str]:
         raise InputError("The pose is singular, so it has no one linear model. Start a little to one side of it.")
     if rough := [name for name, joint in assembled.model.joints.items() if joint.friction or joint.bearing]:
         notes.append(f"The dry friction of {listing(rough)} has no linear model, and is left out.")
+    doubts = {name: part.not_linear() for name, part in assembled.model.constraints.items()}
+    notes += [f"constraints.{name}: {doubt}" for name, doubt in doubts.items() if doubt]
     jumps, kinks = corners_at(assembled, assembled.start)
     if jumps:
         notes.append(f"The jump of {listing(jumps)} in this state has no linear model, and is left out.")

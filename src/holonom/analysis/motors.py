@@ -34,7 +34,10 @@ def motors_of(model: Model, joint: object, motion: Written, speed: object, gear:
     given = zip(_for_each("speed", speed, joints), kinds, strict=True)
     speeds = [None if x is None else number_of("speed", x, model, unit) for x, unit in given]
     gears = [number_of("gear", x, model) for x in _for_each("gear", gear, joints)]
-    rotors = [number_of("rotor", x, model) for x in _for_each("rotor", rotor, joints)]
+    # A linear motor's moving part is a mass.
+    kinds = ["kg m^2" if model.joints[name].turns or x != 1 else "kg" for name, x in zip(joints, gears, strict=True)]
+    given = zip(_for_each("rotor", rotor, joints), kinds, strict=True)
+    rotors = [number_of("rotor", x, model, unit) for x, unit in given]
     if 0 in gears or min(rotors) < 0:
         raise InputError("gear can't be zero, and rotor can't be negative. With no gearbox, leave both out.")
     return list(map(Motor, joints, motions, speeds, gears, rotors))

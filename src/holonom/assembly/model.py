@@ -24,6 +24,7 @@ def assemble_model(model: Model) -> AssembledModel:
     model = model.copy()
     warnings = validate(model)
     mechanism = Mechanism(model)
+    warnings += [warning for element in mechanism.elements for warning in element.warnings]
     cartesian = Cartesian.of(mechanism)
     check_own_kinds(cartesian)
     stated = {key: _stated(mechanism, key) for key in ("position", "velocity")}

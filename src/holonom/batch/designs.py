@@ -11,6 +11,24 @@ from holonom.errors import InputError
 from holonom.simulation.arguments import finite_values, number_of, whole_number
 
 
+class Design(dict[str, np.ndarray]):
+    """Values by name, in SI. It keeps those that were `written` as text, so that a sweep can check their units."""
+
+    def __init__(self, values: Mapping[str, np.ndarray], written: Mapping[str, object]) -> None:
+        super().__init__(values)
+        self.written = texts_of(written)
+
+
+def texts_of(values: Mapping[str, object]) -> dict[str, list[str]]:
+    """The values that are text, by the path that each is for."""
+    found = dict(values.written) if isinstance(values, Design) else {}
+    for name, given in values.items():
+        entries = given if isinstance(given, list | tuple) else [given]
+        if texts := [entry for entry in entries if isinstance(entry, str)]:
+            found[name] = texts
+    return found
+
+
 def grid(values: Mapping[str, object]) -> dict[str, np.ndarray]:
     """Every combination of these lists. The last name changes fastest."""
     lists = {name: _listed(name, given) for name, given in _entries(values)}
@@ -19,13 +37,13 @@ def grid(values: Mapping[str, object]) -> dict[str, np.ndarray]:
             f"The grid has {count:.3g} runs, and the limit is {limits.RUNS:.0e}. Take random samples of it."
         )
     places = np.indices([len(given) for given in lists.values()], np.int32).reshape(len(lists), -1)
-    return {name: given[place] for (name, given), place in zip(lists.items(), places, strict=True)}
+    return Design({name: given[place] for (name, given), place in zip(lists.items(), places, strict=True)}, values)
 
 
 def samples(ranges: Mapping[str, object], count: int, seed: int = 0) -> dict[str, np.ndarray]:
     """Random values: uniform in a (low, high), or from a SciPy distribution such as `scipy.stats.norm(1, 0.01)`."""
     count, seed = whole_number("count", count, 1, limits.RUNS), whole_number("seed", seed, 0, 2**63)
-    return draw(ranges, count, np.random.default_rng(seed))
+    return Design(draw(ranges, count, np.random.default_rng(seed)), ranges)
 
 
 def draw(ranges: Mapping[str, object], count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

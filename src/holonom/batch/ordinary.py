@@ -25,6 +25,7 @@ class Ordinary:
         sizes = [(size, power) for size, power in _sizes(mechanism) if not alg.is_number(size)]
         parts = [part for _, _, part in system.model.parts()] + ([system.model.contact] if system.model.contact else [])
         margins = [x for part in parts for x in _margins(part, mechanism.value)]
+        margins += [x for element in mechanism.elements for x in element.margins]
         margins += _inertia_margins(mechanism) + _direction_margins(mechanism)
         margins = [x for x in margins if not alg.is_number(x)]
         values = column([size for size, _ in sizes] + margins)

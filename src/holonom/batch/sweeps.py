@@ -13,7 +13,7 @@ import numpy as np
 
 from holonom import limits
 from holonom.batch import chunks
-from holonom.batch.designs import as_table
+from holonom.batch.designs import as_table, texts_of
 from holonom.batch.jobs import Job
 from holonom.batch.plan import Plan
 from holonom.batch.reductions import named_reductions
@@ -25,6 +25,7 @@ from holonom.formats.tables import check_table_path
 from holonom.model.controllers import as_names
 from holonom.model.fingerprint import digest
 from holonom.model.model import Model, require_model
+from holonom.model.unit_kinds import check_as_value
 from holonom.simulation.arguments import whole_number
 from holonom.simulation.progress import Progress
 from holonom.simulation.settings import AnyMethod
@@ -61,6 +62,8 @@ def sweep(
     require_model(model)
     began = time.perf_counter()
     paths, table = as_table(values)
+    for path, texts in texts_of(values).items():
+        check_as_value(model, path, texts)
     kinds = named_reductions(reduce)
     if workers is not None and client is not None:
         tell(["workers has no effect, since the cluster's own workers make the runs."])

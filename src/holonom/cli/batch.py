@@ -83,23 +83,26 @@ def _design(written: Keywords, paired: bool, count: int | None, seed: int | None
     """The values that are only changed, and those that are swept."""
     import numpy as np
 
+    from holonom.batch.designs import Design
     from holonom.simulation.arguments import number_of, whole_number
 
     fixed: Keywords = {}
     lists: Keywords = {}
     random: Keywords = {}
+    texts: Keywords = {}
     for name, text in written.items():
         if isinstance(text, list):
             fixed[name] = text
         elif found := _RANDOM.fullmatch(text):
             from scipy.stats import norm
 
-            first, second = (number_of(name, piece) for piece in found.groups()[1:])
+            texts[name] = found.groups()[1:]
+            first, second = (number_of(name, piece) for piece in texts[name])
             random[name] = (first, second) if found[1].lower() == "uniform" else norm(first, abs(second) + 1e-300)
         elif ":" in text:
-            lists[name] = shared.spaced(f"--set {name}", text)
+            lists[name], texts[name] = shared.spaced(f"--set {name}", text), text.split(":")[:2]
         elif len(pieces := re.split(r",(?![^()]*\))", text)) > 1:
-            lists[name] = np.array([number_of(name, piece) for piece in pieces])
+            lists[name], texts[name] = np.array([number_of(name, piece) for piece in pieces]), pieces
         else:
             fixed[name] = text
     if not lists and not random:
@@ -116,7 +119,7 @@ def _design(written: Keywords, paired: bool, count: int | None, seed: int | None
         reason = "without a uniform(...) or a normal(...) in --set"
         shared.note_unused(reason, samples=count is not None, seed=seed is not None)
     shared.note_unused("without two lists in --set", zip=paired and len(lists) < 2)
-    return fixed, values
+    return fixed, Design(values, texts)
 
 
 def _connected(address: str) -> "Client":

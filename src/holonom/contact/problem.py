@@ -193,8 +193,14 @@ class ContactProblem:
         search, said = self.contacts.search, self.shapes.notes + self.left_out_notes()
         search.find_stops(0.0, self.system.in_cartesian.start, search.stop_records)
         gaps = search.stop_records[stepping.STOP_GAP :: stepping.STOP_RECORD][: len(self._stop_names)]
-        if outside := [name for name, gap in zip(self._stop_names, gaps, strict=True) if gap < -1e-6]:
-            said.append(f"These joints start beyond their stops: {listing(outside)}. Give them a position.")
+        outside = [name for name, gap in zip(self._stop_names, gaps, strict=True) if gap < -1e-6]
+        if joints := [name for name in outside if name not in self.system.model.constraints]:
+            said.append(f"These joints start beyond their stops: {listing(joints)}. Give them a position.")
+        if couplings := [name for name in outside if name not in joints]:
+            said.append(
+                f"These start beyond their free play, which leaves them more of it: {listing(couplings)}. "
+                "State positions that agree for both of the joints that each couples."
+            )
         if search.scene.surfaces:
             poses = self.contacts.rows.nodes.pose_start[: self.shapes.count, None]
             said += buried_notes(self.shapes, self.system.in_cartesian.start[poses + np.arange(3)])

@@ -21,10 +21,11 @@ from holonom.model.model import Model
 from holonom.model.placing import Placement
 from holonom.model.prefixing import changed, each_record, prefixed, rewritten
 from holonom.model.records import make_record
+from holonom.model.unit_kinds import check_units
 from holonom.names import GROUND, RESERVED, listing, suggest
 from holonom.parts.keys import Form, Written
 from holonom.parts.kind import Force
-from holonom.parts.record import rules_of
+from holonom.parts.record import rules_of, units_of
 
 POSE_KEYS = ("position", "angle", "rpy")
 _Parts = dict[tuple[str, str], parts.Part]  # by table and name
@@ -75,6 +76,15 @@ def with_their_pairs(model: Model, contact: parts.Contact) -> parts.Contact:
     theirs = [pair for member in model._assemblies.values() if member.own.contact for pair in member.own.contact.pairs]
     known = set(theirs)
     return changed(contact, {"pairs": (*theirs, *(pair for pair in contact.pairs if pair not in known)) or None})
+
+
+def restate_pair(model: Model, old: parts.Pair, new: parts.Pair) -> None:
+    """In the assembly that brought it, which would otherwise bring the old one back."""
+    for name, member in model._assemblies.items():
+        if member.own.contact is not None and old in member.own.contact.pairs:
+            own = member.own.copy()
+            own.set_contact(pairs=[new if pair == old else pair for pair in member.own.contact.pairs])
+            model._assemblies[name] = member._replace(own=own)
 
 
 def find_assembly(model: Model, path: str) -> tuple[str, list[str]] | None:
@@ -143,6 +153,8 @@ def _check_sizes(where: str, part: parts.Part, dimensions: int) -> None:
     for key, written in part.stated().items():
         if (found := placing.geometric_keys(type(part)).get(key)) is not None:
             rules.check_size(dimensions, f"{where}.{key}", found.form, written)
+            if unit := units_of(type(part)).get(key):
+                check_units(f"{where}.{key}", written, [unit.si])
             if found.form is Form.QUATERNION:
                 part.at_most_one(where, "quaternion", "rpy")
             if found.form is Form.QUATERNION and not any(written):
@@ -160,7 +172,8 @@ def _own_model(inner: Model, name: str, keys: parts.Assembly, dimensions: int) -
         )
     own = prefixed(inner, name, frozenset({"t", *_whole_model_columns(inner)}))
     for path, value in _by_path(keys.parameters or {}):
-        if path in inner.parameters or any(steps for _, _, steps in inner._matches(path)):
+        is_of_pair = path.rpartition(".")[0] in inner.named_pairs
+        if path in inner.parameters or is_of_pair or any(steps for _, _, steps in inner._matches(path)):
             own.set(f"{name}.{path}", value)
         else:
             raise InputError(f'{Path(keys.file).name} has no parameter "{path}". {suggest(path, inner.parameters)}')

@@ -290,6 +290,8 @@ class Model(Builders):
             self.gravity = _replaced(self.gravity, rest, value, self.dimensions, path)
         elif head in ("run", "contact") and len(rest) == 1 and not list(self._matches(path)):
             (self.set_run if head == "run" else self.set_contact)(**{rest[0]: value})
+        elif (owner := path.rpartition("."))[0] in self.named_pairs:
+            self._set_pair_key(owner[0], owner[2], value)
         else:
             self._set_key(path, value)
 
@@ -360,6 +362,13 @@ class Model(Builders):
         if table == "bodies" and rest[0] == "rpy" and part.quaternion and bases.is_base(self, name):
             part = part.model_copy(update={"rpy": bases.as_rpy(evaluate(part.quaternion, self.parameter_values()))})
         self.update(table, name, {rest[0]: _replaced(part, rest, value, self.dimensions, path)[rest[0]]})
+
+    def _set_pair_key(self, name: str, key: str, value: Written) -> None:
+        old, pairs = self.named_pairs[name], self._contact.pairs if self._contact else ()
+        new = make_record(parts.Pair, f"contact.pairs.{name}", old.stated() | {key: value})
+        if self._assemblies:
+            _assemblies().restate_pair(self, old, new)
+        self.set_contact(pairs=[new if pair is old else pair for pair in pairs])
 
     def _set_assembly_key(self, name: str, steps: list[str], value: Written, path: str) -> None:
         if steps[0] == "parameters" and len(steps) > 1:

@@ -1,15 +1,16 @@
 """The units that values are written in: whether each is of the right kind for its key, and what may be misread."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from holonom.errors import InputError, tell
 from holonom.expressions import as_term, parse
 from holonom.model import parts
 from holonom.model.parameters import evaluate
-from holonom.parts.keys import Written
-from holonom.parts.record import units_of
+from holonom.parts.keys import Form, Written
+from holonom.parts.kind import Constraint
+from holonom.parts.record import rules_of, units_of
 from holonom.units import is_kind_of
 
 if TYPE_CHECKING:
@@ -50,9 +51,38 @@ def wanted_units(model: "Model", part: parts.Part, key: str) -> list[str] | None
         return [f"{unit.si}/m^{model.dimensions}" if has_volume else f"{unit.si}/m"]
     if unit.turning is None:
         return [unit.si]
-    if isinstance(part, parts.Joint):
-        return [unit.turning if part.turns else unit.si]
+    # A constraint between two joints is measured at the second.
+    joint = model.joints.get(part.stated().get("between", ("", ""))[1]) if isinstance(part, Constraint) else part
+    if isinstance(joint, parts.Joint):
+        return [unit.turning if joint.turns else unit.si]
     return [unit.si, unit.turning]
+
+
+def check_units_of(model: "Model", where: str, part: parts.Part) -> None:
+    """Of all its keys, and of the records within it."""
+    for key, written in part.stated().items():
+        if key in rules_of(type(part)) and rules_of(type(part))[key].form is not Form.NAMES:
+            check_units(f"{where}.{key}", written, wanted_units(model, part, key), model.parameters)
+        elif isinstance(written, parts.Part):
+            check_units_of(model, f"{where}.{key}", written)
+        elif isinstance(written, tuple) and written and isinstance(written[0], parts.Part):
+            for k, inner in enumerate(written):
+                check_units_of(model, f"{where}.{key}.{k}", inner)
+
+
+def check_as_value(model: "Model", path: str, texts: Iterable[str]) -> None:
+    """Refuse those whose units `model.set(path, text)` would not get past a run."""
+    written = (with_angle_rates(text, model.parameters) for text in texts)
+    by_units = {tuple(parse(text).units): text for text in written if parse(text).has_units}
+    for text in by_units.values():
+        trial = model.copy()
+        trial.set(path, text)
+        check_units("gravity", trial.gravity, ["m/s^2"])
+        if trial.contact is not model.contact and trial.contact is not None:
+            check_units_of(trial, "contact", trial.contact)
+        for (table, name, new), (_, _, old) in zip(trial.parts(), model.parts(), strict=True):
+            if new is not old:
+                check_units_of(trial, f"{table}.{name}", new)
 
 
 def with_angle_rates(value: Written, parameters: Collection[str]) -> Written:

@@ -76,6 +76,8 @@ class Element:
     couples: tuple[str, ...] = ()  # the joints on whose positions a constraint acts, or the hinge of a rope's drum
     others: tuple[int, ...] = ()  # more nodes that it acts on, such as those of a rope's pulleys
     extra: Any = None  # what its law or its picture needs that is not numbers. Its `variant` must tell these apart
+    margins: tuple[Scalar, ...] = ()  # placing refuses it if one is negative. A sweep checks them for each run
+    warnings: tuple[str, ...] = ()  # about how it lies as written
 
     @property
     def path(self) -> str:

@@ -12,8 +12,9 @@ from typing import Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import BeforeValidator, PlainValidator
 
-from holonom.expressions import parse
+from holonom.expressions import as_term, parse
 from holonom.names import GROUND
+from holonom.units import are_alike
 
 # As the user wrote it: a number, an expression, a function, or nested tuples of those. None if it was left out.
 Written: TypeAlias = Any
@@ -69,7 +70,7 @@ class Unit:
     """The kind of a key's value, as its SI unit: `radius: Annotated[Positive, LENGTH]`. A key with none takes any."""
 
     si: str  # empty for a plain number
-    turning: str | None = None  # in its place, on a joint that turns. A part that is no joint takes either
+    turning: str | None = None  # in its place, on a joint that turns. A constraint goes by its second joint
     per_size: bool = False  # it is per volume, per area in the plane, or per length for a shape that has no volume
 
 
@@ -168,7 +169,15 @@ def _to_series(value: Written) -> tuple[float, ...]:
         if isinstance(number, str):
             raise ValueError(f"entry {place} uses a name, but points can't vary. Scale the table where it is called.")
         found.append(number)
+    _check_one_kind(entries)
     return tuple(found)
+
+
+def _check_one_kind(entries: tuple[Written, ...]) -> None:
+    units = [unit for x in entries if isinstance(x, str) and as_term(x) for unit in parse(x).units]
+    for unit in dict.fromkeys(units):
+        if not are_alike(unit, units[0]):
+            raise ValueError(f'has entries in "{units[0]}" and in "{unit}", which are of two kinds. Correct the unit.')
 
 
 def _to_header(value: object) -> str:

@@ -139,6 +139,10 @@ class Force(Kind):
 class Constraint(Kind):
     """Its law has rows, on any number of bodies."""
 
+    def not_linear(self) -> str:
+        """What a linear model leaves out of it, as the text that follows its path in a note."""
+        return ""
+
 
 class Sensor(Kind):
     """Its law has only columns."""

@@ -22,6 +22,7 @@ _BEFORE_ZERO = math.radians(30)
 _MOST_WRAP = math.radians(315)
 _GRAZE = 1e-6  # in rad: a rope that just touches a pulley stays on it
 _SHORTEST_SPAN = 0.05  # of the radii at its ends
+_CLEARANCE = 0.1  # of a pulley's radius: in space, spans that are further apart pass each other
 
 
 class Pulley(Part):
@@ -101,6 +102,25 @@ def place_route(element: Element, mechanism: Placing, over: Sequence[Pulley], le
     for guard in written.guards if length is None else ():
         if alg.is_number(guard.margin) and guard.margin < 0:
             raise InputError(f"{element.path}{guard.fault}")
+        element.margins += (guard.margin,)
+    for k, (station, wrap) in enumerate(zip(stations[1 + is_wound :], written.wraps, strict=True)):
+        if _crosses(written.spans[k], written.spans[k + 1], station.radius, wrap):
+            element.warnings += (
+                f"{element.path}.over.{k + is_wound}: it wraps this pulley by {math.degrees(wrap):.0f}° and crosses "
+                "itself. Unless that is meant, reverse the pulley's axis.",
+            )
+
+
+def _crosses(arriving: tuple[Vec, Vec], leaving: tuple[Vec, Vec], radius: Scalar, wrap: Scalar) -> bool:
+    """Past half a turn, the two tangents meet at r tan(π − wrap / 2) from the rim, if the spans reach so far."""
+    if not all(map(alg.is_number, (*arriving[0], *leaving[1], radius, wrap))) or wrap <= math.pi:
+        return False
+    reach = radius * math.tan(math.pi - wrap / 2)
+    spans = ((arriving[1], arriving[0]), leaving)
+    if reach >= (1 - _GRAZE) * min(math.dist(*span) for span in spans):
+        return False
+    first, second = (alg.add(rim, alg.scale(reach, alg.unit(alg.sub(far, rim)))) for rim, far in spans)
+    return math.dist(first, second) < _CLEARANCE * radius
 
 
 def _place_drum(element: Element, mechanism: Placing, drum: Pulley, station: Station, written: Route) -> Scalar:

@@ -39,6 +39,14 @@ class Gear(Constraint):
     def needs_contact(self) -> list[str]:
         return [".backlash"] if self.backlash else []
 
+    def not_linear(self) -> str:
+        if not self.backlash:
+            return ""
+        return (
+            f"{' and '.join(self.between)} are not coupled in the linear model, since the teeth lie within their "
+            "backlash. Remove that to have them in mesh."
+        )
+
     def check_keys(self, where: str, dimensions: int) -> None:
         super().check_keys(where, dimensions)
         self.at_most_one(where, "ratio", "radii")
@@ -166,11 +174,14 @@ def _tooth_force(driving: Vec, parting: Vec, torque: Scalar) -> Vec:
 
 
 def _check_mesh(element: Element, alike: Scalar, distance: Scalar, needed: Scalar) -> None:
-    """`alike` is the cosine between the axes. Symbols are not checked, since their numbers have been."""
+    """`alike` is the cosine between the axes."""
     joints = " and ".join(element.couples)
-    if alg.is_number(alike) and abs(alike) < 1 - 1e-6:
+    parallel = alike**2 - (1 - 1e-6) ** 2
+    fit = (_MISFIT * needed) ** 2 - (distance - alg.norm((needed,))) ** 2
+    element.margins = (parallel, fit)
+    if alg.is_number(parallel) and parallel < 0:
         raise InputError(f"{element.path}.radii: the axes of {joints} are not parallel. Make them so, or use ratio.")
-    if alg.is_number(distance) and alg.is_number(needed) and abs(distance - abs(needed)) > _MISFIT * abs(needed):
+    if alg.is_number(fit) and fit < 0:
         raise InputError(
             f"{element.path}.radii: these gears mesh with their axes {abs(needed):.6g} m apart, but those of {joints} "
             f"are {distance:.6g} m apart. Change the radii, or move a joint."

@@ -203,6 +203,21 @@ def test_a_sled_slides_on_its_slick_runner_beside_a_rangefinder(both):
     assert result["ahead.distance"][-1] == pytest.approx(0.52 * 2**0.5, abs=1e-3)
 
 
+def test_rangefinders_meet_terrain_and_meshes(both):
+    model, peer = both(
+        """<asset><hfield name="land" nrow="2" ncol="3" size="2 2 0.4 0.1" elevation="0 1 0.2 0.5 0.3 0"/>
+          <mesh name="rock" vertex="0 0 0 1 0 0 0 2 0 0 0 3"/></asset>
+        <worldbody><geom type="hfield" hfield="land"/><geom type="mesh" mesh="rock" pos="1 -0.5 0" euler="0 0 20"/>
+          <body pos="0.1 0.13 1"><joint/><geom size="0.1"/>
+          <site name="low" zaxis="-0.6 0 -1"/><site name="level" zaxis="1 0 0"/></body></worldbody>
+        <sensor><rangefinder name="down" site="low"/><rangefinder name="ahead" site="level"/></sensor>"""
+    )
+    mujoco.mj_forward(peer, data := mujoco.MjData(peer))
+    sim = hn.Simulator(model)
+    assert [sim["down.distance"], sim["ahead.distance"]] == pytest.approx(data.sensordata, abs=1e-6)
+    assert any("meshes as hulls: down, ahead" in note for note in model.notes)
+
+
 def test_a_mesh_given_by_its_vertices_rests_on_the_floor(both):
     model, _ = both("""<asset><mesh name="wedge" vertex="0 0 -0.1  0.4 0 -0.1  0 0.3 -0.1  0.1 0.1 0"/></asset>
         <worldbody><geom type="plane" size="0 0 1"/>

@@ -19,7 +19,7 @@ def words(values):
     return " ".join(map(repr, values.tolist()))
 
 
-def compare(file, folder, moving=True, tolerance=1e-9):
+def compare(file, folder, moving=True, tolerance=1e-9, until=1e-12):
     """The random state goes in as a keyframe. Contact and limits are off, and so is a fluid that a note names."""
     text = file.read_text("utf-8")
     (copy := folder / "copy.xml").write_text(text)
@@ -49,9 +49,15 @@ def compare(file, folder, moving=True, tolerance=1e-9):
             values = [*data.xpos[body.id], *motion[:3], *(motion[3:] + peer.opt.gravity) * (body.weldid[0] > 0)]
             names = [f"{body.name}.{prefix}{axis}" for prefix in ("", "alpha", "a") for axis in "xyz"]
             expected |= dict(zip(names, values, strict=True))
-    result = hn.simulate(model, 1e-12, method="euler", dt=1e-12, columns=list(expected))
+    result = hn.simulate(model, until, every=until, method="rk4", dt=until / 1000, columns=list(expected))
     largest = np.abs(list(expected.values())).max()
     assert {name: result[name][0] for name in expected} == pytest.approx(expected, rel=0, abs=tolerance * largest)
+
+    peer.opt.timestep, peer.opt.integrator = until / 1000, mujoco.mjtIntegrator.mjINT_RK4
+    mujoco.mj_step(peer, data, 1000)
+    mujoco.mj_forward(peer, data)
+    for name in (body.name for body in map(peer.body, range(1, peer.nbody)) if body.name in model.bodies):
+        assert [result[f"{name}.{axis}"][-1] for axis in "xyz"] == pytest.approx(data.body(name).xpos, abs=1e-6)
     return model
 
 
@@ -59,7 +65,7 @@ def compare(file, folder, moving=True, tolerance=1e-9):
 def test_gymnasium(file, tmp_path):
     summary = hn.simulate(hn.load(file), 0.5, dt=0.002, columns=[]).summary
     assert (summary.end_time, summary.position_drift or 0) == pytest.approx((0.5, 0), abs=1e-8)
-    compare(file, tmp_path)
+    compare(file, tmp_path, until=0.1)
 
 
 def test_every_feature(tmp_path):

@@ -1,5 +1,6 @@
 """What the readers of robot files say they left out, what exporters write, and the snapshots of release 0.1."""
 
+import pickle
 import re
 import warnings
 
@@ -116,23 +117,35 @@ def test_mistakes(load, slots, words):
         load(arm(**slots))
 
 
-def test_the_hash_that_release_0_1_gave_a_robot_is_still_found():
-    model = hn.load(DATA / "robots/released.xml")
-    released = "e18cf1393283449a7f3fcaba5bdf078bfbb2e6ea1bf6894114c4cc2d231537d7"
-    assert fingerprint(model, as_release_0_1=True) == released != fingerprint(model)
-    model.set("a.mass", 1)
-    assert fingerprint(model, as_release_0_1=True) != released
+@pytest.mark.parametrize(
+    ("name", "released"),
+    [
+        ("released", "e18cf1393283449a7f3fcaba5bdf078bfbb2e6ea1bf6894114c4cc2d231537d7"),
+        ("equalities", "cf2a271d4e44d6ed94035ad751b219b72b4ab3acade0d728e4ddb92f0c496a39"),
+        ("read_otherwise", "bf38cbdfa1ba9298b67a317da66ba21ba804174369b0be3f9d8244fafedfb38f"),
+    ],
+)
+def test_the_hash_that_release_0_1_gave_a_robot_is_still_found(name, released):
+    model = pickle.loads(pickle.dumps(hn.load(DATA / f"robots/{name}.xml")))
+    assert fingerprint(model._released(model), as_release_0_1=True) == released != fingerprint(model)
 
 
-def test_a_snapshot_of_release_0_1_resumes_where_an_actuator_is_now_read(load):
-    sim = hn.Simulator(load(arm()))
-    sim.advance(0.2)
-    snapshot = sim.snapshot()
-    filtered = hn.Simulator(load(arm(tail='<actuator><general joint="pin" dyntype="filter"/></actuator>')))
-    with pytest.raises(hn.InputError, match="another model"):
-        filtered.restore(snapshot)
-    del snapshot._about["controls"]
+def test_a_snapshot_of_release_0_1_goes_on_with_the_file_as_that_release_read_it(load):
+    """That left out the filtered actuator and the copies, so the plain arm stands for what it read."""
+    edits = {"parameters": {"pin.position": 0.3}}
+    plain = hn.Simulator(load(arm(), **edits))
+    plain.advance(0.2)
+    snapshot = plain.snapshot()
     snapshot._about["build"] = "0.1"
-    with pytest.warns(hn.HolonomWarning, match="only the model's name could be checked"):
-        filtered.restore(snapshot)
-    assert (filtered.t, filtered["pin.position"]) == pytest.approx((0.2, sim["pin.position"]))
+    text = arm(
+        inside='<replicate count="2"><body><joint/><geom size="0.1" contype="0" conaffinity="0"/></body></replicate>',
+        tail='<actuator><general joint="pin" dyntype="filter"/></actuator>',
+    )
+    sim = hn.Simulator(load(text, **edits))
+    with pytest.warns(hn.HolonomWarning, match="as that release read it"):
+        sim.restore(snapshot)
+    for each in (plain, sim):
+        each.advance(0.2)
+    assert (sim.t, sim["pin.position"]) == pytest.approx((0.4, plain["pin.position"]))
+    with pytest.raises(hn.InputError, match="another model"):
+        hn.simulate(load(text), 1, resume=snapshot)

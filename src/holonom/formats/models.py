@@ -74,7 +74,7 @@ def _read(including: tuple[Path, ...], file: Path, floating: bool, keyframe: str
 
         return read_urdf(root, floating)
     if kind == "mujoco":
-        from holonom.formats.mjcf.reader import read_mjcf
+        from holonom.formats.mjcf.loading import read_mjcf
 
         return read_mjcf(root, keyframe)
     raise root.error("is neither URDF's <robot> nor MJCF's <mujoco>. Export the model as one of those.")

@@ -18,6 +18,8 @@ _LARGEST = 1e300  # that a model takes
 # What exporters write and MuJoCo reads, though the standard forbids it: -- within a comment, and a bare &.
 _LIBERTIES = re.compile(rb"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--(.*?)(-->|\Z)|&(?!#?[\w.:-]+;)")
 
+Outline = list[tuple[str, dict[str, str], Path, int, int]]  # each element in order, ending in its number of children
+
 
 @dataclass(slots=True, eq=False)
 class Tag:
@@ -59,6 +61,10 @@ class Tag:
         while pending:
             yield (tag := pending.pop())
             pending += reversed(tag.children)
+
+    def outline(self) -> Outline:
+        """A copy that is flat, so that it can be pickled however deep the file nests."""
+        return [(x.tag, dict(x.attributes), x.file, x.line, len(x.children)) for x in self.walk()]
 
     def unused(self) -> Iterator[tuple[str, str]]:
         """Each (element, attribute) that was not asked for, and (element, "") for an element that was not read."""
@@ -119,6 +125,14 @@ class Tag:
     def limit(self, key: str) -> float:
         """A number that may be the largest double, or one that was rounded up past it. It is 0 by default."""
         return self.numbers(key, 1, (0.0,), huge=True)[0]
+
+
+def from_outline(outline: Outline) -> Tag:
+    done: list[Tag] = []
+    for tag, attributes, file, line, count in reversed(outline):
+        children = [done.pop() for _ in range(count)]
+        done.append(Tag(tag, dict(attributes), file, line, children))
+    return done[0]
 
 
 def _is_not_finite(value: float) -> bool:

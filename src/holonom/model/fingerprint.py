@@ -7,7 +7,6 @@ import numpy as np
 
 from holonom.model import parts
 from holonom.model.model import Model
-from holonom.model.released import as_in_release_0_1
 from holonom.parts.kind import Typed
 
 _DRAWING_KEYS = ("visual", "color")
@@ -18,8 +17,6 @@ def fingerprint(model: Model, as_release_0_1: bool = False) -> str:
 
     Release 0.1 took every mesh as its hull, so the robots that it read had no key `convex`.
     """
-    if as_release_0_1:
-        model = as_in_release_0_1(model)
     tables = [(table, name, part) for table, name, part in model.parts()]
     laws = [
         (name, c.law, c.joints, c.timing if c.is_sampled else None, c.limits) for name, c in model.controllers.items()

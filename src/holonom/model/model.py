@@ -1,7 +1,7 @@
 """`Model`: a mechanism as the user describes it."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.parameters import Values, evaluate, resolve_parameters
 from holonom.model.records import TABLES, make_part, make_record
-from holonom.model.released import Released
 from holonom.model.tables import Table
 from holonom.model.unit_kinds import warn_of_namesakes, with_angle_rates
 from holonom.names import FIXED_NAMES, RESERVED, as_mapping, suggest
@@ -86,7 +85,7 @@ class Model(Builders):
         self._assemblies: dict[str, Member] = {}
         self._halved = False  # whether each element of a beam is taken as two, to verify a run
         self._known_beam_parts: BeamParts | None = None
-        self._released: Released | None = None  # of an MJCF file
+        self._released: Callable[[Model], Model] | None = None  # gives it as release 0.1 read its MJCF file
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():

@@ -56,7 +56,10 @@ def simulate(
     given: dict[str, object] = {"until": until, "every": every, "dt": dt, "tol": tol, "method": method}
     given |= {"stabilize": stabilize, "options": options or None, "coordinates": coordinates}
     asked = None if columns is None else as_names(columns, "columns")
-    with _recording(model, progress, out, checkpoint, resume) as recording:
+    snapshot = None
+    if resume is not None:
+        snapshot, model = snapshots.open_snapshot(resume, model)
+    with _recording(model, progress, out, checkpoint, snapshot) as recording:
         if recording.resume is not None:
             earlier = recording.resume._about["run"]
             given = {key: earlier["given"].get(key) if value is None else value for key, value in given.items()}
@@ -148,7 +151,7 @@ def run_at(model: Model, times: np.ndarray, columns: Sequence[str], tol: float) 
 
 
 def _recording(
-    model: Model, progress: bool, out: FileName | None, checkpoint: FileName | None, resume: FileName | None
+    model: Model, progress: bool, out: FileName | None, checkpoint: FileName | None, resume: Snapshot | None
 ) -> Recording:
     recording = Recording(model.name if progress else None, out=out)
     if out is not None:
@@ -159,8 +162,8 @@ def _recording(
         if out is not None and as_path(out).resolve() == path.resolve():
             raise InputError(f"checkpoint: {path} is the file for the result too. Give each a name of its own.")
     if resume is not None:
-        recording.resume = snapshots.open_snapshot(resume, model)
-        if "run" not in recording.resume._about:
+        recording.resume = resume
+        if "run" not in resume._about:
             raise InputError("resume: this snapshot is a Simulator's, and holds no rows. Pass it to sim.restore.")
     return recording
 

@@ -223,9 +223,14 @@ class Simulator:
 
     def restore(self, snapshot: Snapshot | str | os.PathLike[str]) -> None:
         """Go to a snapshot of the same model, or to one in a file. Under the same settings it goes on to the bit."""
-        found = snapshots.open_snapshot(snapshot, model := self._system.model)
+        found, model = snapshots.open_snapshot(snapshot, self._system.model)
+        is_other = model is not self._system.model
+        if is_other:
+            self._settings = resolve_settings(model, stepwise=True, **self._given)
+            for cached in ("columns", "_assembler"):
+                vars(self).pop(cached, None)
         inputs = (tuple(found._about["actuated"]), tuple(found._about.get("controls", ())))
-        if inputs != (model._actuated, model._controls):
+        if is_other or inputs != (model._actuated, model._controls):
             model = model.copy()
             model._actuated, model._controls = inputs
             self._system = setup.take_system(model, self._settings)

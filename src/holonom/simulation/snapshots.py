@@ -47,9 +47,9 @@ _LEFT_OUT = {
 }
 _LEFT_OUT_OF_ALL = {"max_step", "least_speed"}
 INEXACT = "The snapshot is from other settings or another build, so the run goes on from its state, but not to the bit."
-READ_OTHERWISE = (
-    "The snapshot is from Holonom 0.1, which left out parts of this robot file that are now read. The run goes on with "
-    "those, and only the model's name could be checked against the snapshot."
+AS_RELEASED = (
+    "The snapshot's run began in Holonom 0.1, so it goes on with the robot file as that release read it. For all that "
+    "is read today, start a new run."
 )
 
 
@@ -69,23 +69,27 @@ class Snapshot:
         return f"<Snapshot of {self._about['name']} at t = {self.t:.9g}, under {self._about['settings']['method']}>"
 
 
-def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> Snapshot:
+def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> tuple[Snapshot, Model]:
+    """With the model that goes on from it, which for an MJCF file may be the one that release 0.1 made of that."""
     snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
-    about = snapshot._about
-    if about["model"] == fingerprint(model) or about["model"] == fingerprint(model, as_release_0_1=True):
-        return snapshot
-    if _is_of_release_0_1(snapshot) and model._released and model._released.differs and about["name"] == model.name:
-        tell([READ_OTHERWISE])
-    else:
+    wanted = snapshot._about["model"]
+    if wanted == fingerprint(model) or wanted == fingerprint(model, as_release_0_1=True):
+        return snapshot, model
+    released = _as_released(model)
+    if released is None or wanted not in (fingerprint(released), fingerprint(released, as_release_0_1=True)):
         raise InputError(
             f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
             "same file and the same parameters as when it was taken."
         )
-    return snapshot
+    tell([AS_RELEASED])
+    return snapshot, released
 
 
-def _is_of_release_0_1(snapshot: Snapshot) -> bool:
-    return "controls" not in snapshot._about
+def _as_released(model: Model) -> Model | None:
+    try:
+        return model._released(model) if model._released else None
+    except InputError:  # release 0.1 refused the file, so it wrote no snapshot of it
+        return None
 
 
 def described(settings: Settings) -> dict[str, object]:
@@ -155,9 +159,6 @@ def _restore_exactly(snapshot: Snapshot, driver: Driver) -> bool:
 def _restore_state(snapshot: Snapshot, driver: Driver, system: System) -> None:
     arrays, s = snapshot._arrays, driver.stepper
     state, start = arrays["state"], system.assembled.start
-    if _is_of_release_0_1(snapshot):  # it had no first-order states, so those of a robot's actuators begin afresh
-        added = system.assembled.cartesian.state.user_states
-        state = np.insert(state, added.start, start[added])
     y = system.from_cartesian(state.reshape(len(start)))
     if len(arrays["contact works"]) and system.equations.layout.has_contact:
         y[system.equations.state.contact_work] = arrays["contact works"]

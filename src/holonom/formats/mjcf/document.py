@@ -17,6 +17,7 @@ class Document:
     def __init__(self, root: Tag) -> None:
         self.root = root
         _expand_includes(root)
+        self.as_written = root.outline()
         self.compiler, self.option = _merged(root, "compiler"), _merged(root, "option")
         self.flags, self.world = _merged(self.option, "flag"), _merged(root, "worldbody")
         if self.compiler.get("coordinate", "local") != "local":

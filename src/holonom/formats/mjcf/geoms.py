@@ -16,6 +16,7 @@ from holonom.linalg.pose import Pose
 from holonom.model.inertia import MassProperties, combine, placed
 from holonom.names import suggest
 from holonom.parts.registry import SHAPES
+from holonom.parts.shapes.kind import Shape
 
 _SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3, "mesh": 0}
 _SIZES |= {"plane": 0, "hfield": 0, "sdf": 0}  # how many numbers of `size` each type needs
@@ -141,8 +142,11 @@ class Geoms:
         if geom.get("shellinertia") == "true":
             self.remark("Shells are taken as solids", body)
         shape = SHAPES.make("geom", keys)
+        solid = self._solid(geom, shape)
+        return placed(shape, solid, geom.number("mass", density * solid.mass), _plain)
+
+    def _solid(self, geom: Tag, shape: Shape) -> MassProperties:
         try:
-            solid = shape.solid(3, _plain) if geom.get("mesh") is None else self._mesh(geom).solid
+            return shape.solid(3, _plain) if geom.get("mesh") is None else self._mesh(geom).solid
         except InputError as error:
             raise geom.error(f"gives its body mass, but {error}") from None
-        return placed(shape, solid, geom.number("mass", density * solid.mass), _plain)

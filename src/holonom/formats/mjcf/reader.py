@@ -12,7 +12,6 @@ from holonom.formats.mjcf.document import Document
 from holonom.formats.mjcf.equalities import Equalities
 from holonom.formats.mjcf.geoms import NO_MASS, Geoms
 from holonom.formats.mjcf.joints import Joints
-from holonom.formats.mjcf.release_0_1 import as_released
 from holonom.formats.mjcf.sensors import read_sensors
 from holonom.formats.mjcf.skeleton import Carrier, Site, Skeleton
 from holonom.formats.mjcf.tendons import read_tendons
@@ -33,10 +32,6 @@ _LOOKS = {
 }
 
 
-def read_mjcf(root: Tag, keyframe: str | int | None) -> Model:
-    return _Reader(Document(root), keyframe).read()
-
-
 class _Waiting(NamedTuple):
     """A <body> that is still to be read."""
 
@@ -45,7 +40,10 @@ class _Waiting(NamedTuple):
     parent: Carrier
 
 
-class _Reader(Importer):
+class Reader(Importer):
+    geom_reader, joint_reader, surface_reader = Geoms, Joints, Surfaces
+    actuator_reader, equality_reader = Actuators, Equalities
+
     def __init__(self, document: Document, keyframe: str | int | None) -> None:
         super().__init__(document.root.get("model", document.root.file.stem))
         self.document = document
@@ -55,9 +53,9 @@ class _Reader(Importer):
             self.remark("Not taken from attached models", section)
         self.key = self._choose_key(keyframe)
         self.skeleton = Skeleton(self.model)
-        self.geoms = Geoms(document, self)
-        self.joints = Joints(document, self, self.skeleton, self.key)
-        self.surfaces = Surfaces(document, self, self.geoms)
+        self.geoms = self.geom_reader(document, self)
+        self.joints = self.joint_reader(document, self, self.skeleton, self.key)
+        self.surfaces = self.surface_reader(document, self, self.geoms)
         self._mocap = {key: iter(self.key.numbers(key, range(10**9), ())) for key in ("mpos", "mquat")}
         self._welds: list[tuple[Tag, Keys]] = []
         self._probes: list[tuple[Tag, Site]] = []
@@ -78,15 +76,14 @@ class _Reader(Importer):
         for body, weld in self._welds:
             self.add("joints", weld["between"][1], body, weld, own_name=False)
         tendons = read_tendons(document, self, skeleton)
-        Actuators(document, self, skeleton, tendons).read(self.key)
-        Equalities(document, self, skeleton, tendons).read()
+        self.actuator_reader(document, self, skeleton, tendons).read(self.key)
+        self.equality_reader(document, self, skeleton, tendons).read()
         skeleton.write_efforts()
         self.surfaces.finish(skeleton)
         for tag, site in self._probes:
             self.add("probes", tag.text("name"), tag, {"on": site.body, "point": site.local.point})
-        read_sensors(document, self, skeleton)
+        read_sensors(document, self, skeleton, self.surfaces)
         self.geoms.dismiss_spare_assets()
-        self.model._released = as_released(document, self.surfaces, skeleton)
         return self.finish(document.root.unused(), _LOOKS)
 
     def _choose_key(self, wanted: str | int | None) -> Tag:
@@ -165,10 +162,13 @@ class _Reader(Importer):
                 (body, {"type": "fixed", "between": [parent.name, carrier.name], "at": carrier.written.point})
             )
         self.skeleton.bodies[wanted] = carrier
-        if (share := body.number("gravcomp", 0.0)) and keys["mass"] and document.has_passive_forces():
-            counterweight = {"type": "counterweight", "on": carrier.name, "share": share}
+        share = body.number("gravcomp", 0.0) * bool(keys["mass"] and document.has_passive_forces())
+        if share and (counterweight := self._counterweight(carrier.name, share)):
             self.add("forces", f"{carrier.name}_gravcomp", body, counterweight)
         return self._contents(inside, wanted, carrier, {geom: place for place, geom in enumerate(colliding)})
+
+    def _counterweight(self, body: str, share: float) -> Keys:
+        return {"type": "counterweight", "on": body, "share": share}
 
     def _mocap_pose(self, written: Pose) -> Pose:
         """Where the keyframe holds the next mocap body."""

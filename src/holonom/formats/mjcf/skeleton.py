@@ -1,7 +1,7 @@
 """What the reader of an MJCF file's bodies leaves for those of its tendons, actuators, equalities and contact."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -34,8 +34,9 @@ class Carrier:
     parent_weld: str = GROUND  # the same for that body's parent
 
     def moved(self, local: Pose) -> "Carrier":
-        poses = (pose @ local for pose in (self.written, self.reference, self.relaxed, self.start))
-        return Carrier(self.name, *poses, self.spin, self.speeds, self.weld, self.parent_weld)
+        poses = (self.written, self.reference, self.relaxed, self.start)
+        written, reference, relaxed, start = (pose @ local for pose in poses)
+        return replace(self, written=written, reference=reference, relaxed=relaxed, start=start)
 
 
 class Site(NamedTuple):

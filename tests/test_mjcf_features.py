@@ -203,6 +203,16 @@ def test_a_sled_slides_on_its_slick_runner_beside_a_rangefinder(both):
     assert result["ahead.distance"][-1] == pytest.approx(0.52 * 2**0.5, abs=1e-3)
 
 
+def test_an_integrator_that_starts_outside_its_range_goes_on_from_the_edge(both):
+    model, peer = both(
+        f"""{NO_CONTACT}<worldbody><body><joint name="pin" damping="0.5"/><geom pos="0.3 0 0"/>
+          <site name="tip" pos="0.3 0 0"/></body></worldbody>
+        <actuator><intvelocity joint="pin" kp="2" actrange="0.5 2"/></actuator><keyframe><key ctrl="1"/></keyframe>""",
+        keyframe=0,
+    )
+    assert_moves_alike(model, peer, within=1e-4)
+
+
 def test_rangefinders_meet_terrain_and_meshes(both):
     model, peer = both(
         """<asset><hfield name="land" nrow="2" ncol="3" size="2 2 0.4 0.1" elevation="0 1 0.2 0.5 0.3 0"/>

@@ -107,6 +107,7 @@ def test_a_height_field_in_mujocos_own_format_on_a_static_body(load, tmp_path):
             {"head": '<asset><model name="m" file="robot.xml"/></asset>', "inside": '<attach model="m" prefix="a"/>'},
             "itself",
         ),
+        ({"head": '<option><flag gravity="disabled"/></option>'}, 'Did you mean "disable"'),
         ({"inside": '<attach body="amr" prefix="a"/>'}, 'Did you mean "arm"'),
         ({"inside": '<replicate count="1e9"><site/></replicate>'}, "whole number from 1"),
         ({"head": '<asset><mesh name="m" vertex="0 0 0 1"/></asset>', "inside": '<geom mesh="m"/>'}, "multiple of 3"),
@@ -115,6 +116,13 @@ def test_a_height_field_in_mujocos_own_format_on_a_static_body(load, tmp_path):
 def test_mistakes(load, slots, words):
     with pytest.raises(hn.InputError, match=f"line 1.*{words}"):
         load(arm(**slots))
+
+
+def test_what_an_attached_model_loses_is_named(load, tmp_path):
+    sensor = '<sensor><framepos objtype="body" objname="arm"/></sensor>'
+    (tmp_path / "hand.xml").write_text(arm(head='<compiler boundmas="1"/>', tail=sensor))
+    model = load(arm(head='<asset><model name="m" file="hand.xml"/></asset>', inside='<attach model="m" prefix="a"/>'))
+    assert model.notes == ["Not taken from attached models: <framepos> of hand.xml.", "Not used: <compiler> boundmas."]
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,8 @@ class Actuators:
             return control
         if kind != "integrator" and time <= 0:
             return clamped(control, limits)
+        if limits is not None:  # MuJoCo's first step puts it there
+            start = min(max(start, limits[0]), limits[1])
         state = self.importer.add("states", f"{name}.act", tag, {"rate": 0.0, "start": start or None})
         rate = control if kind == "integrator" else f"({control} - `{state}`) / {time!r}"
         if limits is not None:

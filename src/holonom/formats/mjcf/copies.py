@@ -54,6 +54,8 @@ class Copier:
         entries = _dependents(source, owned)
         if source is not self.document:
             entries = [(section, x) for section, x in entries if _references(x) <= owned | {("body", "world")}]
+            others = (x for x in source.entries("sensor") if not _references(x))  # of kinds that are not read
+            self.left_out += [f"<{x.tag}> of {x.file.name}" for x in others]
             for asset in source.entries("asset"):
                 if asset.tag in _ASSETS:
                     asset.attributes["name"] = asset_name(asset)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from holonom import limits
@@ -32,6 +33,12 @@ class Document:
         """A section may be written several times."""
         return [child for tag in self.root.all(section) for child in tag.children]
 
+    def unused(self) -> Iterator[tuple[str, str]]:
+        """As `Tag.unused`, with the compilers of the attached models."""
+        yield from self.root.unused()
+        for source in dict.fromkeys(self.sources.values()):
+            yield from source.compiler.unused()
+
     def compiler_of(self, tag: Tag) -> Tag:
         return self.sources[tag.file].compiler
 
@@ -46,7 +53,7 @@ class Document:
 
     def is_on(self, *flags: str) -> bool:
         """Whether <option> disables none of the flags."""
-        return "disable" not in [self.flags.get(flag) for flag in flags]
+        return "disable" not in [choice(self.flags, flag, "enable", "disable") for flag in flags]
 
     def has_passive_forces(self) -> bool:
         """With both springs and dampers off, MuJoCo leaves out all of them."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from holonom.formats.importing import Importer, Keys
-from holonom.formats.mjcf.document import Document
+from holonom.formats.mjcf.document import Document, choice
 from holonom.formats.mjcf.skeleton import Site, Skeleton, combination, find
 from holonom.formats.mjcf.tendons import Tendon
 from holonom.formats.xml_files import Tag
@@ -34,7 +34,7 @@ class Equalities:
             is_known = tag.tag in ("connect", "weld", "joint", "tendon") and tendons <= self.tendons.keys()
             if not self.document.is_on("constraint", "equality"):
                 tag.dismiss()
-            elif not is_known or tag.get("active") == "false":
+            elif not is_known or choice(tag, "active", "true", "false") == "false":
                 self.importer.remark("Equalities left out, since they are not active, or on what is not read", name)
                 tag.dismiss()
             else:

@@ -8,7 +8,7 @@ from holonom.formats.importing import Importer, Keys, direction, mass_keys, pose
 from holonom.formats.mjcf.actuators import Actuators
 from holonom.formats.mjcf.contact import Surfaces
 from holonom.formats.mjcf.copies import Copier
-from holonom.formats.mjcf.document import Document
+from holonom.formats.mjcf.document import Document, choice
 from holonom.formats.mjcf.equalities import Equalities
 from holonom.formats.mjcf.geoms import NO_MASS, Geoms
 from holonom.formats.mjcf.joints import Joints
@@ -27,7 +27,7 @@ _LOOKS = {
     *(f"* {key}" for key in ("name", "user", "rgba", "material", "castshadow", "content_type")),
     *(f"{tag} group" for tag in ("geom", "joint", "freejoint", "site", "fixed", "spatial")),
     *(f"mesh {key}" for key in ("normal", "texcoord", "facetexcoord", "smoothnormal")),
-    *(f"compiler {key}" for key in ("texturedir", "discardvisual", "usethread")),
+    *(f"compiler {key}" for key in ("texturedir", "discardvisual", "fusestatic", "usethread")),
     *("site size", "site type", "spatial width", "fixed width", "flag energy"),
 }
 
@@ -84,7 +84,7 @@ class Reader(Importer):
             self.add("probes", tag.text("name"), tag, {"on": site.body, "point": site.local.point})
         read_sensors(document, self, skeleton, self.surfaces)
         self.geoms.dismiss_spare_assets()
-        return self.finish(document.root.unused(), _LOOKS)
+        return self.finish(document.unused(), _LOOKS)
 
     def _choose_key(self, wanted: str | int | None) -> Tag:
         tags = [tag for tag in self.document.entries("keyframe") if tag.tag == "key"]
@@ -132,7 +132,7 @@ class Reader(Importer):
         wanted = body.get("name") or f"body{len(self.model.bodies) + 1}"
         inside = list(self._flattened(body))
         joints = [(tag.read(), at) for tag, at in inside if tag.tag in ("joint", "freejoint")]
-        is_mocap = body.get("mocap") == "true"
+        is_mocap = choice(body, "mocap", "false", "true") == "true"
         local = offset @ document.pose(body)
         carrier = parent.moved(self._mocap_pose(local) if is_mocap else local)
         carrier.reference = parent.reference @ local

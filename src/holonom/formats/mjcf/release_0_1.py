@@ -41,7 +41,7 @@ def as_released(outline: Outline, keyframe: str | int | None, imported: Model, m
     _leave_out(root)
     released = _Reader(Document(root), keyframe).read()
     twin = model.copy()
-    twin.notes, twin._imported, twin._released = released.notes, released._imported, None
+    twin.notes, twin._imported, twin._released = [], released._imported, None
     twin._tables = released._tables
     for table, entries in model._tables.items():
         before, own = imported._tables[table], twin._tables[table]

@@ -349,14 +349,15 @@ class Model(Builders):
 
     def _set_key(self, path: str, value: Written) -> None:
         found = [match for match in self._matches(path) if match[2]]
-        is_parts = any(self._has_key(*match, value) for match in found)
-        if not is_parts and self._assemblies and (assembly := _assemblies().find_assembly(self, path)):
-            self._set_assembly_key(*assembly, value, path)
+        with_key = [match for match in found if self._has_key(*match, value)]
+        if not with_key and self._assemblies and (assembly := _assemblies().find_assembly(self, path)):
+            name, steps = assembly
+            self._set_assembly_key(name, steps, value, path)
             return
         if not found:
             known = [*self.parameters, *(f"{name}.{key}" for _, name, part in self.parts() for key in part.stated())]
             raise InputError(f'"{path}" is neither a parameter nor the path of a value. {suggest(path, known)}')
-        table, name, rest = min(found, key=lambda match: not self._has_key(*match, value))
+        table, name, rest = (with_key or found)[0]
         part = self._tables[table][name]
         if table == "bodies" and rest[0] == "rpy" and part.quaternion and bases.is_base(self, name):
             part = part.model_copy(update={"rpy": bases.as_rpy(evaluate(part.quaternion, self.parameter_values()))})

@@ -189,7 +189,7 @@ def _follows_its_body(part: Part) -> bool:
 
 
 def _moved(part: Part, declared: dict[str, Geometric], placement: Placement) -> dict[str, Written]:
-    stated, changed = part.stated(), {}
+    stated, changed = part.stated(), dict[str, Written]()
     for key, found in declared.items() if placement.moves else ():
         move = placement.point if found.is_point else placement.vector
         if found.form in _ATTITUDES:

@@ -1,5 +1,7 @@
 """The spherical joint."""
 
+from typing import ClassVar
+
 from holonom.linalg import algebra as alg
 from holonom.parts.element import Element
 from holonom.parts.joints.geometry import JointGeometry
@@ -12,7 +14,7 @@ class Spherical(Joint):
     """It turns freely about its point."""
 
     name = "spherical"
-    synonyms = ("ball",)
+    synonyms: ClassVar[tuple[str, ...]] = ("ball",)
     freedom_count = 3
     in_plane = True
     holds_particles = True

@@ -4,9 +4,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from mechanisms import FORMS, G, assert_same_columns, plane_model
+from mechanisms import FORMS, Dice, G, add_random_body, assert_same_columns, parallelogram, plane_model
 
 import holonom as hn
+from holonom.parts.registry import JOINTS
+
+LOOPED_TREE = {"coordinates": "joint", "options": {"compile": "looped"}}
 
 
 def test_a_string_of_beads_has_its_lowest_frequency():
@@ -54,10 +57,33 @@ def test_a_long_loop_with_a_mass_ratio_of_a_million():
     assert summary.energy_error < 1e-6 * summary.energy_scale
 
 
-def test_auto_picks_joint_coordinates_for_a_short_chain_only():
-    def coordinates(links):
+def test_auto_unrolls_a_short_chain_and_loops_over_a_long_one():
+    def form(links):
         model = plane_model()
         model.add_chain("link", np.c_[np.arange(links + 1), np.zeros(links + 1)], mass=1)
-        return hn.simulate(model, 0.01, columns=[]).summary.coordinates
+        summary = hn.simulate(model, 0.01, columns=[]).summary
+        return summary.coordinates, summary.compiled
 
-    assert (coordinates(5), coordinates(1000)) == ("joint", "cartesian")
+    assert (form(5), form(500)) == (("joint", "unrolled"), ("joint", "looped"))
+
+
+@pytest.mark.parametrize(("seed", "dimensions"), [(0, 2), (1, 3)])
+def test_a_looped_tree_moves_as_in_cartesian_coordinates(seed, dimensions):
+    model, dice = plane_model(dimensions), Dice(seed, dimensions)
+    spatial = {"inertia": [0.1, 0.2, 0.2], "axis": [dice.vector() for _ in range(3)]} if dimensions == 3 else {}
+    points = np.cumsum([dice.vector() for _ in range(13)], axis=0)
+    links = model.add_chain("link", points, mass=np.arange(1, 13), damping=0.2, armature=0.05, velocity=1, **spatial)
+    kinds = ["prismatic", "fixed", "revolute" if dimensions == 2 else "spherical"]
+    for i, kind in enumerate(kinds):
+        dice.bodies = [links[3 * i + 2], add_random_body(model, f"twig{i}", dice)]
+        model.add("joints", f"twig{i}", dice.pick([JOINTS[kind]]))
+    model.add_particle("bob", mass=1, position=dice.vector())
+    model.add_force("spring", "spring", between=["bob", "twig0"], stiffness=20)
+    runs = [hn.simulate(model, 0.2, tol=1e-12, every=0.1, **form) for form in (LOOPED_TREE, FORMS["looped"])]
+    assert (runs[0].summary.coordinates, runs[0].summary.compiled) == ("joint", "looped")
+    assert_same_columns(*runs, 1e-7)
+
+
+def test_a_loop_is_refused_in_looped_joint_coordinates():
+    with pytest.raises(hn.InputError, match="looped only for a tree"):
+        hn.simulate(parallelogram(), 0.1, **LOOPED_TREE)

@@ -1,7 +1,7 @@
 """Joint coordinates: a spanning tree, with the joints that close loops kept as rows.
 
 The tree gives each node's Cartesian state, so springs, forces and rows are the very groups of the Cartesian form. What
-they work out is carried back along the tree. These programs can only be unrolled.
+they work out is carried back along the tree. These programs can only be unrolled; `looped_tree` has loops.
 """
 
 import itertools
@@ -31,7 +31,7 @@ from holonom.linalg.saddle import SaddleEntries
 from holonom.parts.element import Element
 from holonom.parts.joints.kind import IN_TREE
 
-_LinkLaw = Callable[[Link, Vec, Vec], Vec]  # from a link, its positions and its speeds, to a value for each position
+LinkLaw = Callable[[Link, Vec, Vec], Vec]  # from a link, its positions and its speeds, to a value for each position
 
 
 class JointSpace(Formulation):
@@ -115,7 +115,7 @@ class JointSpace(Formulation):
         balls = [link for link in self.tree.links if link.kind == "ball"]
         return self._each_link(balls, "y", Place("y", self.positions), lambda _link, q, _v: normalized(q))
 
-    def _each_link(self, links: list[Link], array: str, speeds: Place, law: _LinkLaw) -> list[Stage]:
+    def _each_link(self, links: list[Link], array: str, speeds: Place, law: LinkLaw) -> list[Stage]:
         def run(memory: Memory) -> None:
             for link in links:
                 q = tuple(memory["y"][k] for k in link.positions)

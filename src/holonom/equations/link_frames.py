@@ -140,6 +140,7 @@ class _Hinge:
         self.link, self.cargo, self.children = link, cargo, children
         self.tilts, self.R_WJ = _tilts_onto(parent.axes, link.axis)
         self.offset = alg.sub(link.offset, parent.shift)
+        self._by_phase: dict[float, tuple[Mat, list[Mat], float]] = {}
 
     def frame(self) -> LinkFrame:
         choices = [(phase, shift) for phase in dict.fromkeys(self._phases()) for shift in dict.fromkeys(self._shifts())]
@@ -191,19 +192,29 @@ class _Hinge:
                 if slope > 1e-6 and abs(approach) <= _FARTHEST_SHIFT * slope * alg.norm(child.offset):
                     yield approach / slope
 
+    def _turned(self, phase: float) -> tuple[Mat, list[Mat], float]:
+        """What the phase alone decides: R_WL, the axes of each next joint, and their cost."""
+        if phase not in self._by_phase:
+            R_WL, next_axes = self._axes(phase), []
+            cost: float = _PHASE_COST if phase else 0
+            cost += _BODY_AXES_COST * sum(map(_count, rotation_in(R_WL, self.cargo.axes)))
+            for child in self.children:
+                R_WJ = R_WL
+                if child.kind != "ball" and _is_plain(child.axis):
+                    tilts, R_WJ = _tilts_onto(R_WL, child.axis)
+                    cost += _TILT_COST * sum(isinstance(tilt, PlaneRotation) for tilt in tilts)
+                next_axes.append(R_WJ)
+            self._by_phase[phase] = R_WL, next_axes, cost
+        return self._by_phase[phase]
+
     def _cost(self, phase: float, distance: float) -> float:
-        R_WL, shift = self._axes(phase), alg.scale(distance, self.link.axis)
+        R_WL, next_axes, cost = self._turned(phase)
+        shift = alg.scale(distance, self.link.axis)
         back = alg.scale(-1.0, shift)
-        cost: float = _PHASE_COST if phase else 0
         cost += _CENTER_COST * _count(self._length(R_WL, self.cargo.center, back))
-        cost += _BODY_AXES_COST * sum(map(_count, rotation_in(R_WL, self.cargo.axes)))
         if self.link.parent >= 0:
             cost += _OFFSET_COST * _count(self._own_offset(shift))
-        for child in self.children:
-            R_WJ = R_WL
-            if child.kind != "ball" and _is_plain(child.axis):
-                tilts, R_WJ = _tilts_onto(R_WL, child.axis)
-                cost += _TILT_COST * sum(isinstance(tilt, PlaneRotation) for tilt in tilts)
+        for child, R_WJ in zip(self.children, next_axes, strict=True):
             offset = self._length(R_WJ, child.offset, back)
             # A hinge can move its own origin along its axis.
             cost += _OFFSET_COST * _count(offset[:2] if child.kind == "turn" else offset)

@@ -67,23 +67,23 @@ class Inertia(NamedTuple):
         return Inertia(block(self.a, 0, 0), block(self.b, 0, 3), block(self.c, 3, 3))
 
 
-class _Pivot(NamedTuple):
+class Pivot(NamedTuple):
     """One speed's rate is `free` − `coupling` · a, with a the link's acceleration while that speed is held."""
 
     coupling: Spatial
     free: Scalar
 
 
-def _bias_force(rigid: LinkMass, spin: Vec, applied: Spatial) -> Spatial:
+def bias_force(rigid: LinkMass, spin: Vec, applied: Spatial) -> Spatial:
     """(ω × I ω, ω × (ω × m c)), less what is applied."""
     torque, force = scaled(-1.0, applied)
     torque = alg.add_cross(torque, spin, alg.apply(rigid.inertia, spin))
     return torque, alg.add_cross(force, spin, alg.cross(spin, rigid.moment))
 
 
-def _free(
+def free_speed(
     inertia: Inertia, force: Spatial, column: Spatial, effort: Scalar, armature: Scalar
-) -> tuple[Inertia, Spatial, _Pivot]:
+) -> tuple[Inertia, Spatial, Pivot]:
     """Let one speed go. With U = I s and D = sᵀ U + armature: I ← I − U Uᵀ / D, and p ← p + U (τ − sᵀ p) / D."""
     momentum = inertia.times(column)
     # CasADi turns each product with 1 / D back into a division, which is several times as slow. It leaves −1 / D alone.
@@ -99,7 +99,7 @@ def _free(
         inertia = inertia.cleared(used[0])
         force = _with_entry(force, used[0], alg.times(1 / entries[used[0]], effort))
         coupling = _with_entry(coupling, used[0], 1 / entries[used[0]])
-    return inertia, force, _Pivot(coupling, alg.times(unbalanced, mobility))
+    return inertia, force, Pivot(coupling, alg.times(unbalanced, mobility))
 
 
 def _with_entry(vector: Spatial, index: int, value: Scalar) -> Spatial:
@@ -115,6 +115,22 @@ def _in_parent(moving: Moving, inertia_J: Inertia) -> Inertia:
     return inertia
 
 
+def handed_on(moving: Moving, inertia: Inertia, force: Spatial) -> tuple[Inertia, Spatial]:
+    """The inertia and the applied force that the parent feels of a link whose speeds are freed."""
+    inertia_J = inertia.rotated(moving.turn)
+    force_J = inertia_J.times(moving.bias, onto=(moving.turn.apply(force[0]), moving.turn.apply(force[1])))
+    return _in_parent(moving, inertia_J), scaled(-1.0, moving.across(force_J))
+
+
+def accelerated(moving: Moving, of_parent: Spatial, pivots: Sequence[Pivot]) -> tuple[Spatial, list[Scalar]]:
+    """A link's acceleration, and the rates of its speeds."""
+    acceleration, rates = moving.outward(of_parent, moving.bias), []
+    for (coupling, free), column in zip(pivots, moving.columns, strict=True):
+        rates.append(alg.minus(free, power(acceleration, coupling)))
+        acceleration = plus(acceleration, scaled(rates[-1], column))
+    return acceleration, rates
+
+
 def forward_dynamics(
     motion: Motion, gravity: Vec, applied: Mapping[int, Spatial], efforts: Sequence[Scalar], armature: Sequence[Scalar]
 ) -> list[Scalar]:
@@ -123,26 +139,21 @@ def forward_dynamics(
     inertias = [Inertia.of(rigid) for rigid in masses]
     spins = [moving.spin for moving in links]
     handed = [applied.get(i, REST) for i in range(len(links))]  # from outside, and from the links beyond
-    pivots: dict[int, _Pivot] = {}
+    pivots: dict[int, Pivot] = {}
     for i, moving in reversed(list(enumerate(links))):
-        inertia, force = inertias[i], _bias_force(masses[i], spins[i], handed[i])
+        inertia, force = inertias[i], bias_force(masses[i], spins[i], handed[i])
         for k, column in reversed(list(zip(moving.link.speeds, moving.columns, strict=True))):
-            inertia, force, pivots[k] = _free(inertia, force, column, efforts[k], armature[k])
+            inertia, force, pivots[k] = free_speed(inertia, force, column, efforts[k], armature[k])
         if (parent := moving.link.parent) >= 0:
-            inertia_J = inertia.rotated(moving.turn)
-            force_J = inertia_J.times(moving.bias, onto=(moving.turn.apply(force[0]), moving.turn.apply(force[1])))
-            inertias[parent] = inertias[parent].plus(_in_parent(moving, inertia_J))
-            handed[parent] = plus(handed[parent], scaled(-1.0, moving.across(force_J)))
+            inertia, force = handed_on(moving, inertia, force)
+            inertias[parent] = inertias[parent].plus(inertia)
+            handed[parent] = plus(handed[parent], force)
     rates = []
     accelerations = [(alg.ZERO, alg.scale(-1.0, gravity))] * (len(links) + 1)
     for i, moving in enumerate(links):
-        acceleration = moving.outward(accelerations[moving.link.parent], moving.bias)
-        for k, column in zip(moving.link.speeds, moving.columns, strict=True):
-            coupling, free = pivots[k]
-            rate = alg.minus(free, power(acceleration, coupling))
-            acceleration = plus(acceleration, scaled(rate, column))
-            rates.append(rate)
-        accelerations[i] = acceleration
+        own_pivots = [pivots[k] for k in moving.link.speeds]
+        accelerations[i], own_rates = accelerated(moving, accelerations[moving.link.parent], own_pivots)
+        rates += own_rates
     return rates
 
 
@@ -166,9 +177,7 @@ def inverse_dynamics(
     accelerations = motion.accelerations(rates, alg.scale(-1.0, gravity))
     forces = {}
     for i, (moving, rigid) in enumerate(zip(motion.links, motion.tree.masses, strict=True)):
-        forces[i] = Inertia.of(rigid).times(
-            accelerations[i], onto=_bias_force(rigid, moving.spin, applied.get(i, REST))
-        )
+        forces[i] = Inertia.of(rigid).times(accelerations[i], onto=bias_force(rigid, moving.spin, applied.get(i, REST)))
     found = joint_forces(motion, forces)
     return [found[k] for k in range(len(rates))]
 

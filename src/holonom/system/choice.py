@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from holonom.equations.cartesian import Cartesian
+from holonom.equations.link_loops import stretches_of
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
 from holonom.parts.element import Element
@@ -53,7 +54,10 @@ def fits_joint_space(tree: Tree, cartesian: Cartesian) -> bool:
 def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | None:
     """The spanning tree, if joint coordinates are asked for or are the faster."""
     if coordinates == "joint" and style == "looped":
-        raise InputError('options.compile: joint coordinates are always unrolled. Use coordinates = "cartesian".')
+        raise InputError(
+            "options.compile: joint coordinates can be looped only for a tree of like joints, with no loop, "
+            'prescribed motion or contact. Use coordinates = "cartesian".'
+        )
     most = _MOST_IN_JOINT_SPACE_IF_ASKED if coordinates == "joint" else _MOST_IN_JOINT_SPACE
     if coordinates == "cartesian" or style == "looped" or (coordinates == "auto" and cartesian.velocities > most / 20):
         return None
@@ -65,6 +69,23 @@ def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | No
     if operations > most:
         raise InputError("coordinates: this model is too large to compile in joint coordinates. Leave coordinates out.")
     return tree
+
+
+def choose_looped_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | None:
+    """The spanning tree, if it holds all the joints, and its loops are asked for or it is too large to unroll."""
+    elements = cartesian.numbering.elements
+    is_asked = coordinates == "joint" and style == "looped"
+    if not is_asked and (coordinates == "cartesian" or style != "auto"):
+        return None
+    if not elements or len(cartesian.saddle.entries.loop_rows) or any("motion" in e.variant for e in elements):
+        return None
+    tree = Tree(cartesian.mechanism)
+    if not tree.links or any(element.name not in tree.joints for element in elements):
+        return None
+    most = _MOST_IN_JOINT_SPACE_IF_ASKED if coordinates == "joint" else _MOST_IN_JOINT_SPACE
+    operations = joint_operations(tree, cartesian)
+    is_faster = coordinates == "joint" or operations < cartesian_operations(cartesian)
+    return tree if (is_asked or (operations >= most and is_faster)) and stretches_of(tree) else None
 
 
 def _is_spring(element: Element) -> bool:

@@ -10,12 +10,15 @@ from holonom.codegen.callbacks import Callback
 from holonom.codegen.inlining import inline
 from holonom.codegen.lowering import Compiled
 from holonom.codegen.program import Call, Place, Stage, column, each
+from holonom.codegen.pruning import pruned
 from holonom.codegen.structs import Function
 from holonom.equations.bending import bend_stages, squared_bends
 from holonom.equations.cartesian import Cartesian
 from holonom.equations.compliance import Compliance, kernel_calls
 from holonom.equations.formulation import Formulation
 from holonom.equations.joint_space import JointSpace
+from holonom.equations.link_loops import stretches_of
+from holonom.equations.looped_tree import LoopedTree
 from holonom.equations.mechanism import Mechanism
 from holonom.equations.outputs import watchers
 from holonom.equations.state import NO_EXTRAS, Extras
@@ -52,10 +55,14 @@ class Form(NamedTuple):
 def make_system(assembled: AssembledModel, form: Form, compliance: Compliance | None = None) -> "System":
     if assembled.model.beams:  # no tree holds their nodes, and their elements are many and alike
         form = form._replace(coordinates="cartesian", style="looped")
-    tree = None if assembled.called_back else choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     stiff = choice.very_stiff(assembled) if form.stiff_springs_as_unknowns else []
     modes = assembled.mechanism.live_keys.switches.mode_count if form.frozen_switches else 0
     extras = Extras(tuple(stiff), contact=form.contact, modes=modes, compliance=compliance, beam_step=form.beam_step)
+    if assembled.called_back:
+        return System(assembled, form.style, extras)
+    if not form.contact and (tree := choice.choose_looped_tree(assembled.cartesian, form.coordinates, form.style)):
+        return LoopedJointSystem(assembled, tree, extras)
+    tree = choice.choose_tree(assembled.cartesian, form.coordinates, form.style)
     return JointSystem(assembled, tree, extras) if tree else System(assembled, form.style, extras)
 
 
@@ -332,10 +339,12 @@ class System:
 class JointSystem(System):
     """Reactions come from `in_cartesian`, since they need every joint's rows and the least norm over all of them."""
 
+    style = "unrolled"
+
     def __init__(self, assembled: AssembledModel, tree: Tree, extras: Extras = NO_EXTRAS) -> None:
         self.tree = tree
         self._conversion = Conversion(tree, assembled.cartesian.layout)
-        super().__init__(assembled, "unrolled", extras)
+        super().__init__(assembled, self.style, extras)
         if tree.mechanism.flat:
             self._restore_written_angles(tree)
 
@@ -428,3 +437,18 @@ class JointSystem(System):
         if self.assembled.redundancy.count:
             stages.append(Call(self.in_cartesian.row_chooser, layout.y, out))
         return self.bind([*stages, Call(rest, layout.y, out)])
+
+
+class LoopedJointSystem(JointSystem):
+    """For a tree with no rows, of any size."""
+
+    style = "looped"
+
+    def _formulate(self, mechanism: Mechanism) -> Formulation:
+        stretches = stretches_of(self.tree)
+        assert stretches is not None
+        tree = self.tree if mechanism is self.tree.mechanism else Tree(mechanism)
+        return LoopedTree(tree, stretches, self.assembled.cartesian.weights, self.extras)
+
+    def compile(self, stages: Sequence[Stage], kept: range = range(0)) -> Function:
+        return self.bind(pruned(stages, len(self.equations.work), kept))

@@ -24,7 +24,7 @@ def pruned(stages: Sequence[Stage], work_size: int, kept: range = range(0)) -> l
 
 
 def _needed_part(block: Block, is_read: np.ndarray) -> Block | None:
-    """Marks what that part reads. Instances that go in turn read each other's stores, so it is done until none is new."""
+    """Marks what that part reads. Instances in turn read each other's stores, so that may call for more of them."""
     part, count = None, 0
     while True:
         stores = [x for x in block.stores if x.place.array != "work" or is_read[x.place.index].any()]

@@ -46,7 +46,7 @@ from holonom.methods.crowding import (
 )
 from holonom.methods.explicit import DOP853, explicit_stepper
 from holonom.methods.method import nonsmooth_method
-from holonom.methods.stepper import OK, Stepper, StepSettings
+from holonom.methods.stepper import NEEDS_CODE, OK, Stepper, StepSettings
 from holonom.methods.time_stepping import advance, time_stepper
 from holonom.system.flow import Flow, project_state
 from holonom.system.system import System
@@ -79,6 +79,9 @@ class EventDriven(ContactStepper):
     event_contact: int  # its contact among the rows
     chained_impacts: int  # how often in this run an impact has set off another at the same instant
     safe_time: float  # for so long after the last search no gap can close, in s
+
+    def compile_rest(self) -> None:
+        self.fallback.advance = compiled(advance)
 
     def start(self, t: float, y: np.ndarray, settings: StepSettings) -> None:
         length, frequency = self.contacts.length, self.contacts.frequency
@@ -341,6 +344,8 @@ def step(s: EventDriven, limit: float, _y: Floats, _out: Floats) -> int:
         if not _step_by_events(s, limit):
             _hand_over(s)
     s.restarted = False
+    if start < s.stepping_until and not s.fallback.advance:
+        return NEEDS_CODE
     s.was_stepped = start < s.stepping_until
     status = _fallback_step(s, limit) if s.was_stepped else _impact(s)
     s.t_before = start
@@ -373,7 +378,7 @@ def show(s: EventDriven, t: float, y: Floats, out: Floats) -> int:
 
 
 def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper:
-    compile_ahead(solve, solve_round_cone, advance, step, contact_modes.rate, show)
+    compile_ahead(solve, solve_round_cone, step, contact_modes.rate, show)
     s = EventDriven(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
     s.problem = ContactProblem(system)
     s.contacts = s.problem.contacts
@@ -382,7 +387,7 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     s.crowding = make_crowding(s.modes)
     in_modes = Flow(**{name: getattr(flow, name) for name in Flow.fields} | {"rate": system.sliding_rate(s.modes)})
     s.smooth = explicit_stepper(DOP853, in_modes)
-    s.fallback = time_stepper(s.problem, flow, ANTICIPATING, TimeStepper, advance)
+    s.fallback = time_stepper(s.problem, flow, ANTICIPATING, TimeStepper, None)
     s.state = np.zeros(flow.size)
     s.thinnest = min(s.problem.shapes.thinnest_pair, system.length)
     return s

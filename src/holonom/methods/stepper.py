@@ -19,6 +19,7 @@ DIVERGED = -1
 STEP_TOO_SMALL = -2
 LEFT_MANIFOLD = -3
 NO_CONVERGENCE = -4
+NEEDS_CODE = 7  # the step has not been taken, and will be once Python has called `compile_rest`
 JAMMED = -7  # a motion drives a joint into a stop
 
 ROUNDING = 2.2e-16
@@ -72,6 +73,9 @@ class Stepper(Struct):
         self.steps = self.rejected = self.evaluations = 0
         self.peak[:] = 0.0
         self.place(t, y)
+
+    def compile_rest(self) -> None:
+        """Compile what only some runs need."""
 
     def observing(self, columns: Function) -> Function:
         """The function that writes a row, given that of the equations."""

@@ -197,10 +197,11 @@ def time_stepper(
     flow: Flow,
     scheme: int,
     kind: type[AnyTimeStepper],
-    entry: Callable[[AnyTimeStepper, float, Floats, Floats], int],
+    entry: Callable[[AnyTimeStepper, float, Floats, Floats], int] | None,
 ) -> AnyTimeStepper:
-    """A stepper of this kind, with `entry` as its `advance`."""
-    s = kind(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), advance=compiled(entry))
+    """A stepper of this kind, with `entry` as its `advance`, unless that is compiled later."""
+    s = kind(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show))
+    s.advance = 0 if entry is None else compiled(entry)
     s.flow = flow
     problem.system.prepare_state_step(flow)
     s.scheme = scheme

@@ -227,6 +227,8 @@ class Driver:
                 callback.check()
             if status == FULL:
                 self._grow()
+            elif status == steppers.NEEDS_CODE:
+                s.compile_rest()
             elif status != PAUSED or s.steps >= last_step:
                 return status
             elif d.budget:

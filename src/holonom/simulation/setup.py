@@ -105,8 +105,8 @@ def give_back(model: Model, system: System) -> None:
         _idle[model] = _Compiled(system.model._revision, system.assembled, system.siblings)
 
 
-def start_stepper(system: System, settings: Settings) -> Stepper:
-    """The method's stepper, standing at the model's start."""
+def start_stepper(system: System, settings: Settings, may_pause: bool = False) -> Stepper:
+    """The method's stepper, standing at the model's start. If it `may_pause`, it compiles some code only at need."""
     method = settings.method
     system.reset()
     if compliant := compliant_contact(system):
@@ -118,6 +118,8 @@ def start_stepper(system: System, settings: Settings) -> Stepper:
     options = {key: value for key, value in settings.options.items() if key in method.options}
     build = partial(method.build, system, flow, options)
     stepper = build() if method.calls_python else system.kept((method, settings.stabilize, *options.items()), build)
+    if not may_pause or system.extras.compliance:
+        stepper.compile_rest()
     if method.reports_multipliers:
         system.exact_multipliers(0.0, system.start)
     stepper.start(0.0, system.start, step_settings(system, settings))

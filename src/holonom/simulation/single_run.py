@@ -61,7 +61,7 @@ def _run(
     names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
     times = EvenTimes(settings, len(names) + 1, recording.streams) if recording.times is None else recording.times
     until = times.until if isinstance(times, EvenTimes) else float(times[-1])
-    stepper = setup.start_stepper(system, settings)
+    stepper = setup.start_stepper(system, settings, may_pause=recording.resume is None)
     recording.begin(times, ("t", *names), 1 + row_size(names))
     observer = stepper.observing(system.observer(names, settings.row_source))
     driver = Driver(stepper, observer, row_size(names), np.zeros(0), recording)

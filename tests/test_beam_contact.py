@@ -66,6 +66,35 @@ def test_a_compliant_floor_bears_a_beam_under_a_smooth_method():
     model.add_beam("rod", start=[0, 0.01], end=[1, 0.01], elements=4, section=circle(0.01), damping=1e-2, **RUBBER)
     model.add_plane("floor", normal=[0, 1])
     model.set_contact(pairs=[{"name": "bed", "between": ["floor", "rod"], "stiffness": 1e5, "dissipation": 50}])
-    run = hn.simulate(model, 0.5, every=0.5, dt=1e-3)
+    with pytest.warns(hn.HolonomWarning, match=r"beams\.rod: passes through itself"):
+        run = hn.simulate(model, 0.5, every=0.5, dt=1e-3)
     assert run.summary.method == "generalized-alpha"
     assert run["bed.fy"][-1] == pytest.approx(1100 * np.pi * 1e-4 * 9.81, rel=1e-3)
+    model.set_contact(pairs=[*(x.stated() for x in model.contact.pairs), {"between": ["rod", "rod"], "collide": False}])
+    assert hn.simulate(model, 0.5, every=0.5, dt=1e-3)["bed.fy"][-1] == pytest.approx(run["bed.fy"][-1])
+
+
+def rope_over_a_drum(heavier):
+    """A limp rope with 1 kg at its start, and the `heavier` mass at its end."""
+    reach, drops = 0.104, np.linspace(0, 0.3, 9)[1:]
+    arc = [[-reach * np.cos(x), reach * np.sin(x)] for x in np.linspace(0, np.pi, 13)]
+    points = [*([-reach, -y] for y in drops[::-1]), *arc, *([reach, -y] for y in drops)]
+    limp = {"axial": 1e5, "shear": 1e5, "bending": 1e-5, "mass_per_length": 0.01, "inertia_per_length": 1e-7}
+    model = hn.Model(dimensions=2, gravity=DOWN)
+    model.add_beam("rope", points=points, radius=0.004, damping=1e-2, **limp)
+    model.add_body("drum", mass=1, shape={"type": "sphere", "radius": 0.1})
+    model.add_joint("stand", "fixed", between=["ground", "drum"], at=[0, 0])
+    for end, mass, at in (("start", 1, points[0]), ("end", heavier, points[-1])):
+        model.add_particle(f"{end}_load", mass=mass, position=at, collide=False)
+        model.add_joint(f"{end}_hook", "spherical", between=[f"rope.{end}", f"{end}_load"], at=at)
+    model.set_contact(friction=0.2)
+    return model
+
+
+@pytest.mark.parametrize("heavier", [1.7, 3])
+def test_a_taut_limp_rope_holds_or_slips_on_a_drum_by_the_capstan_law(heavier):
+    """Friction has the drum's radius as its arm, and the tension that of the rope's middle."""
+    sim, held = hn.Simulator(rope_over_a_drum(heavier)), np.exp(0.2 * np.pi * 0.1 / 0.104)
+    sim.advance(0.3)
+    speed = 9.81 * 0.3 * max(heavier - held, 0) / (heavier + held)
+    assert -sim["end_load.vy"] == pytest.approx(speed, rel=0.01, abs=1e-3)

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 import holonom as hn
 from holonom.assembly.model import assemble_model
 from holonom.view.motion import StateReader
+from holonom.view.playing import Player
 from holonom.view.scene import Scene
 from holonom.view.sources import of_modes
 
@@ -156,6 +157,11 @@ def test_an_element_that_bends_too_far_asks_for_more():
     with pytest.warns(hn.HolonomWarning, match="more elements"):
         sim.advance(0.5)
     sim.advance(0.1)  # it is told once
+    with pytest.warns(hn.HolonomWarning, match="more elements"):
+        player = Player(model, {"dt": 2e-3})
+        while player.sim.t < 0.6:
+            player.advance(0.1)
+    assert sum("more elements" in note for note in player.notes) == 1
 
 
 def test_a_sweep_varies_the_elements_and_an_event_reads_the_stress():

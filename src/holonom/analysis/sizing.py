@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 _ROWS = 1440
 _MOST_BEARINGS_NAMED = 8  # in a plot's legend
 _EFFORTS = {"N m": "motor torque", "N": "motor force"}
+_UNSTRAINED = (
+    "The beams start free of stress, so the figures include the vibration of that sudden start. For steady running, "
+    "give them damping and a longer until, and read the last cycle."
+)
 _Columns = dict[str, tuple[np.ndarray, str]]  # the values and the unit of each
 
 
@@ -202,6 +206,7 @@ def size(
         warnings.append(_about_unbounded(unbounded, columns[f"{first}.position"][1]))
     tell(warnings)
     notes += [note for note in result.summary.notes if KINK in note]
+    notes += [_UNSTRAINED] if model.beams else []
     found.notes = notes + warnings + _about_shared_loads(result.not_unique) + result.summary.warnings
     return found
 

@@ -116,3 +116,16 @@ def check_compliance(model: Model) -> list[str]:
     if not bouncing:
         return []
     return [f"Compliant contact has no restitution, so that of {listing(bouncing)} has no effect. Use dissipation."]
+
+
+def about_untouched_beams(model: Model) -> list[str]:
+    """Warnings for a model with no hard contact, in which a beam touches itself only by the default stiffness."""
+    if model.contact is None or is_all_compliant(model):
+        return []
+    exempt = {frozenset(pair.between) for pair in model.contact.pairs if not pair.collide}
+    return [
+        f"beams.{name}: passes through itself, since only the listed pairs have a stiffness. Give the stiffness in "
+        f'contact, or if it never meets itself add the pair {{ between = ["{name}", "{name}"], collide = false }}.'
+        for name, beam in model.beams.items()
+        if beam.collide and frozenset([name]) not in exempt
+    ]

@@ -10,7 +10,7 @@ from holonom.expressions import FLOAT_FUNCTIONS
 from holonom.linalg.algebra import Mat
 from holonom.model import parts
 from holonom.model.columns import default_columns
-from holonom.model.compliance import check_compliance, hard_pairs, has_compliance
+from holonom.model.compliance import about_untouched_beams, check_compliance, hard_pairs, has_compliance
 from holonom.model.controllers import check_drivable, check_scalar
 from holonom.model.inertia import mass_properties
 from holonom.model.model import Model
@@ -49,6 +49,8 @@ def validate(model: Model) -> list[str]:
     _check_named_pairs(model)
     _check_names_of_nodes(model)
     checker.warnings += check_compliance(model)
+    if model.beams and not contact_needs(model):
+        checker.warnings += about_untouched_beams(model)
     _check_state_names(model)
     for name in model.tables:
         if name.lower() in FLOAT_FUNCTIONS:

@@ -266,7 +266,8 @@ class Driver:
             "it is a singular pose, dop853 and radau can pass it.",
             steppers.NO_CONVERGENCE: f"the equations of a step could not be solved, worst at {part}. {smaller}",
             TOO_MANY: "more contacts are in play than this method has room for. Use moreau-jean, fewer joints among "
-            "the touching bodies, or a smaller dt.",
+            "the touching bodies, or a smaller dt. A beam may touch at 500 points at most, so give it fewer elements, "
+            "or a compliant stiffness.",
             CRAWLING: f"{part} holds the step at {s.h:.1e}, so the run would all but never end. It is very stiff, or a "
             "force switches back and forth: try radau, or write the switch so that it can be compiled.",
         }

@@ -106,7 +106,8 @@ class Simulator:
         self._given = given | {"dt": dt, "tol": tol}
         self._stated: dict[str, dict[str, float]] = {}
         self._overlap_notes: list[str] = []  # that were told. One will do, however often the run begins again
-        self._unbent = set(model.beams)  # those that have had no warning of bending too far
+        self._beam_count = len(model.beams)
+        self._bent: dict[str, str] = {}  # the warning that was told of each beam that bent too far
         self.stopped_by: str | None = None  # the event that ended the last `step` or `advance` early
         tell(system.assembled.notes + self._settings.notes + system.assembled.warnings + self._restart(), model._told)
         if isinstance(self._stepper, ContactStepper):
@@ -374,8 +375,8 @@ class Simulator:
     def _watch_bends(self) -> None:
         self._system.measure_bends(self.t, self._stepper.y, None)
         warnings = bend_warnings(self._system.equations)
-        tell([warning for name, warning in warnings.items() if name in self._unbent])
-        self._unbent -= warnings.keys()
+        tell([warning for name, warning in warnings.items() if name not in self._bent])
+        self._bent = warnings | self._bent
 
     @_calls_controllers
     def _go(self, until: float, steps: float) -> None:
@@ -390,7 +391,7 @@ class Simulator:
         status = driver.run(until, steps)
         if driver.switches is not None and driver.switches.has_news():
             tell(driver.notes() + driver.warnings())
-        if self._unbent:
+        if len(self._bent) < self._beam_count:
             self._watch_bends()
         if status < 0:
             raise driver.failure(status, self._system.owner_of(self._stepper.culprit))

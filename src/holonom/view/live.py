@@ -166,7 +166,10 @@ class LiveView:
     def _advance(self, seconds: float) -> None:
         player, problems = self._player, self._messages.problems
         with self._reporting("run"):
+            known = len(player.notes)
             player.advance(seconds * player.natural_speed * float(self._panel.speed.value))
+            if len(player.notes) > known:
+                self._messages.note(player.notes)
             if player.sim.stopped_by:
                 self._playing = False
                 stopped = f"The event {player.sim.stopped_by} stopped the run. Play goes on from there."

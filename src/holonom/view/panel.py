@@ -89,6 +89,8 @@ class Panel:
             manner.append(f"stabilize {settings.stabilize}")
         digits = max(2, 2 - math.floor(math.log10(player.natural_speed)))
         text = f"t = {player.sim.t:.{digits}f} s · {', '.join(manner)}"
+        if player.scene.beams and player.scene.beams.scale:
+            text += f" · red is a stress of {player.scene.beams.scale}"
         self._clock.content = f'<p style="margin:2px 12px;font-size:0.85em">{html.escape(text)}</p>'
         drifts = player.curves(*DRIFTS)
         # Ticks on so small a range would all read zero.

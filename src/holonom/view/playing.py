@@ -66,6 +66,7 @@ class Player:
         began, t = time.perf_counter(), self.sim.t
         self._work(t + span, _BUSY)
         self.watch.record(time.perf_counter() - began, self.sim.t - t)
+        self.notes += [warning for warning in self.sim._bent.values() if warning not in self.notes]
 
     def pose(self) -> None:
         """Follow the hand while time stands still."""

@@ -17,6 +17,7 @@ RESULTANTS = ("axial", "shear_y", "shear_z", "torque", "moment_y", "moment_z")
 _IN_PLANE = (0, 1, 5)
 ROUND, RECTANGULAR = "round", "rectangular"  # the variants of an element that has a section
 BEND = "bend squared"  # no column of the user's: how far the element has bent from its shape as written, in rad²
+_TENSION_LAG = 4  # in steps. With 1 a loaded rope on a drum only just stays stable
 
 
 class BeamElement(Force):
@@ -67,16 +68,22 @@ def _take_implicitly(terms: Terms, c: Context, step: Scalar, stiffnesses: list[S
 
     which is stable at any h, and damps a mode by ω h / 8. The last term joins the mass matrix, and so does the like
     share of the stiffness that tension gives. The speeds are those of the last step, so e' is taken half a step back.
+
+    The tension is that of the last step, and in a limp rope its ripple would pump up the bends within elements. So the
+    stiffness that tension gives to those is damped too. That brakes no rigid motion, and a long wave hardly at all.
     """
     data, rates = c.data, [load.velocity for load in terms.loads]
-    weight, tension = (data.lag + step / 2) * step, ca.fabs(terms.loads[0].elastic) * step**2 / 2
+    weight, tension = (data.lag + step / 2) * step, ca.fabs(terms.loads[0].elastic)
     of_tension = [0.0, 1 / (5 * data.span), 1 / (5 * data.span), 0.0, data.span / 12, data.span / 12]
     of_tension = [of_tension[k] for k in _IN_PLANE] if c.flat else of_tension
     for k, (load, bias, stiffness) in enumerate(zip(terms.loads, c.rate(rates), stiffnesses, strict=True)):
-        damper = -stiffness * (data.lag + step / 4) * (load.velocity - step / 2 * bias)
+        taut = tension * of_tension[k]
+        viscosity = stiffness * (data.lag + step / 4) + taut * _TENSION_LAG * step
+        damper = -viscosity * (load.velocity - step / 2 * bias)
+        gain = stiffness * weight + taut * (_TENSION_LAG + 1 / 2) * step**2
         terms.loads[k] = load._replace(damper=damper, inertial=-stiffness * weight * bias)
-        terms.gains.append(((stiffness * weight + tension * of_tension[k]) * load.velocity, load.velocity))
-    terms.gains += [(tension / data.span * rate, rate) for rate in c.rate(span)]
+        terms.gains.append((gain * load.velocity, load.velocity))
+    terms.gains += [(tension / data.span * step**2 / 2 * rate, rate) for rate in c.rate(span)]
 
 
 def strains_of(turn: Vec, chord: Vec, data: SimpleNamespace) -> tuple[Vec, Scalar, Vec]:

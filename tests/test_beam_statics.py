@@ -189,3 +189,12 @@ def test_the_lowest_modes_respond_as_the_whole_model_does():
         hn.linearize(model, modes=3)
     with pytest.raises(hn.InputError, match=r"the outputs root.fx are not decided by positions"):
         hn.linearize(model, outputs=["root.fx"], modes=3)
+
+
+def test_a_small_load_on_a_stiff_beam_is_told_to_be_out_of_balance():
+    model = held_beam([0.3, 0, 0], elements=2, section=rectangle(0.04, 0.002), damping=1e-3, **STEEL)
+    assert hn.linearize(model).steady
+    model.add_force("load", on="rod.end", value=[0, 0, 0.1])
+    with pytest.warns(hn.HolonomWarning, match="not steady"):
+        assert not hn.linearize(model).steady
+    assert hn.linearize(model, about=hn.equilibrium(model)).steady

@@ -162,6 +162,11 @@ def test_an_element_that_bends_too_far_asks_for_more():
         while player.sim.t < 0.6:
             player.advance(0.1)
     assert sum("more elements" in note for note in player.notes) == 1
+    before = player.state.copy()
+    player.grab(np.array([2]), np.zeros(3))
+    player.hand.target = np.ones(3)
+    player.pose()
+    assert (player.state == before).all() and "while it is paused" in player.notes[-1]
 
 
 def test_a_sweep_varies_the_elements_and_an_event_reads_the_stress():

@@ -62,7 +62,11 @@ def linearize(
         elif count or speeds > MOST_SPEEDS:
             remedy = "Leave modes out." if speeds <= MOST_SPEEDS else f"With up to {MOST_SPEEDS} speeds it needs none."
             raise InputError(f"{request.model.name} can't be given in its lowest modes, since {cause}. {remedy}")
-    linear = linear or Linearization(model, inputs, outputs, about).linear()
+    if linear is None:
+        linear = Linearization(model, inputs, outputs, about).linear()
+        if linear.steady and request.model.beams and _sags(request):
+            linear.steady = False
+            linear.notes.append(_NOT_STEADY.format("the forces are not in balance"))
     tell(linear.notes)
     return linear
 
@@ -99,6 +103,17 @@ def _in_lowest_modes(assembled: AssembledModel, request: _Request, count: int | 
     linear = in_modes(assembled, count or _USUAL_MODES, request.inputs, request.outputs, request.efforts)
     linear.notes = notes + ([] if linear.steady else [_NOT_STEADY.format("the forces are not in balance")])
     return linear
+
+
+def _sags(request: _Request) -> bool:
+    """Whether loads move the lowest modes of a model at rest. Beside a beam's highest, a load looks like rounding."""
+    assembled = assemble_model(request.model)
+    if pressed_together(assembled, assembled.start) or why_not_in_modes(assembled, []):
+        return False
+    try:
+        return not in_modes(assembled, _USUAL_MODES, {}, [], request.efforts).steady
+    except InputError:  # it flutters, and has no such modes
+        return False
 
 
 def _check_smooth(assembled: AssembledModel) -> list[str]:

@@ -145,6 +145,8 @@ class LiveView:
             self._advance(passed)
         elif self._player.hand:
             self._player.pose()
+            if self._player.hand is None:  # it was refused
+                self._messages.note(self._player.notes)
         elif not asked:
             return
         self._draw((asked or not self._playing) and not self._player.hand)

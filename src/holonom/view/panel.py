@@ -97,10 +97,13 @@ class Panel:
         power = max(-300, math.floor(math.log10(drifts[1:].max(initial=0.0) or 1.0)))
         drifts[1:] /= 10.0**power
         unit = unit_of(*find_column(player.model, self.column)[1:])
-        self._charts[1].title, self._charts[2].title = f"drift (1e{power})", self.column + f" ({unit})" * bool(unit)
-        for chart, rows in zip(
-            self._charts, (player.curves(*ENERGIES), drifts, player.curves(self.column)), strict=True
-        ):
+        plots = (
+            _scaled("energy", "J", player.curves(*ENERGIES)),
+            (f"drift (1e{power})", drifts),
+            _scaled(self.column, unit, player.curves(self.column)),
+        )
+        for chart, (title, rows) in zip(self._charts, plots, strict=True):
+            chart.title = title
             chart.data = tuple(np.ascontiguousarray(rows))
 
     def _add_parameter(self, name: str, value: float) -> None:
@@ -147,6 +150,14 @@ class Panel:
                 self._ask(*request())
 
         return answer
+
+
+def _scaled(name: str, unit: str, rows: np.ndarray) -> tuple[str, np.ndarray]:
+    """A plot's title and its rows. An axis has room for only five digits, and shows only three decimals."""
+    largest = np.abs(rows[1:]).max(initial=0.0) or 1.0
+    power = 0 if 1e-2 <= largest < 1e4 else max(-300, 3 * math.floor(math.log10(largest) / 3))
+    unit = f"1e{power} {unit}".strip() if power else unit
+    return name + f" ({unit})" * bool(unit), np.vstack([rows[:1], rows[1:] / 10.0**power])
 
 
 def _range_around(value: float) -> tuple[float, float, float, int]:

@@ -22,6 +22,7 @@ from holonom.view.watch import Watch
 _REMEMBERED = 300  # frames
 _BUSY = 0.03  # seconds of work for a frame. A model that needs more plays slower, and not in jerks
 _PREVIEW = 1.0  # seconds of work to find out where the motion goes
+_NO_POSING = "Forces decide the shape of a beam, so this model can't be dragged while it is paused. Press Play."
 MOST_COLUMNS = 600  # a model with more remembers a column only from when it is first plotted
 ENERGIES, DRIFTS = ("energy.total", "energy.kinetic", "energy.potential"), ("drift.position", "drift.velocity")
 
@@ -65,12 +66,16 @@ class Player:
             self._place(self.hand.pulled(self.state, self.sim.t, span))
         began, t = time.perf_counter(), self.sim.t
         self._work(t + span, _BUSY)
-        self.watch.record(time.perf_counter() - began, self.sim.t - t)
+        if not self.hand:  # each pull restarts the method, which is slow but no jam
+            self.watch.record(time.perf_counter() - began, self.sim.t - t)
         self.notes += [warning for warning in self.sim._bent.values() if warning not in self.notes]
 
     def pose(self) -> None:
         """Follow the hand while time stands still."""
-        if self.hand:
+        if self.hand and self.model.beams:  # moving one node would tear it from its neighbours
+            self.hand = None
+            self.notes += [] if _NO_POSING in self.notes else [_NO_POSING]
+        elif self.hand:
             self._place(self.hand.moved(self.state, self.sim.t))
 
     def look(self, column: str, forces: bool) -> Frame:

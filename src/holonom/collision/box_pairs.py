@@ -24,6 +24,7 @@ from holonom.collision.vectors import (
 
 VECTORIZE = True
 _ALMOST_PARALLEL = 0.9999  # the cosine within which a face's normal serves in place of that of two edges
+_PARALLEL = 1e-10  # the squared sine within which two edges have no normal
 _MOST_CORNERS = 16  # of a clipped polygon
 # After its x, y and z, a polygon's corner has its label, its next edge's label, and where it comes from: the incident
 # hull's corner or else _CUT, and the side of the reference face that cut it.
@@ -34,43 +35,93 @@ _PREFERENCE = 1e-9  # of the size: by so much an axis must beat the one before i
 
 
 @kernel
-def deepest_face(s: Scene, a: int, b: int) -> tuple[float, int]:
-    """The face of a that b is farthest in front of."""
-    h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
-    best, chosen, center = -np.inf, 0, to_local(own, load(other, 0))
-    for face in range(h.face_start[s.hull[a]], h.face_start[s.hull[a] + 1]):
-        normal = load(h.planes, 4 * face)
-        way = unrotated(other, rotated(own, normal))
-        least = -dot((abs(way[0]), abs(way[1]), abs(way[2])), load(s.size, 3 * b))
-        gap = least + dot(normal, center) - h.planes[4 * face + 3]
-        if gap > best:
-            best, chosen = gap, face
-    return best, chosen
+def _magnitudes(a: Vec3) -> Vec3:
+    return abs(a[0]), abs(a[1]), abs(a[2])
 
 
 @kernel
-def box_edges(s: Scene, beat: float) -> tuple[float, Vec3, Vec3, Vec3, Vec3, Vec3]:
-    """The pair of edges with the widest gap above `beat`: that gap, its axis, and the start and span of each edge."""
+def _axes_within(own: Floats, other: Floats) -> tuple[Vec3, Vec3, Vec3]:
+    """The other frame's axes, in this one's."""
+    return unrotated(own, load(other, 3)), unrotated(own, load(other, 6)), unrotated(own, load(other, 9))
+
+
+@kernel
+def _face_gaps(s: Scene) -> tuple[Vec3, Vec3]:
+    """For each box of the pair, the gap along each of its axes. A plane model has none along z."""
     own, other = shifted(s.frames, 12 * s.pair.first), shifted(s.frames, 12 * s.pair.second)
-    between, best, first, second, axis = sub(load(other, 0), load(own, 0)), beat, 0, 0, (0.0, 0.0, 0.0)
-    for i in range(3):
-        for j in range(3):
-            way = cross(load(own, 3 + 3 * i), load(other, 3 + 3 * j))
-            if dot(way, way) > 1e-10:
-                gap = abs(dot(way, between))
-                for k in range(3):
-                    gap -= s.size[3 * s.pair.first + k] * abs(dot(way, load(own, 3 + 3 * k)))
-                    gap -= s.size[3 * s.pair.second + k] * abs(dot(way, load(other, 3 + 3 * k)))
-                if gap / norm(way) > best:
-                    best, first, second = gap / norm(way), i, j
-                    axis = scale(np.copysign(1 / norm(way), dot(way, between)), way)
+    size, half = load(s.size, 3 * s.pair.first), load(s.size, 3 * s.pair.second)
+    between = sub(load(other, 0), load(own, 0))
+    x, y, z = _axes_within(own, other)
+    x, y, z = _magnitudes(x), _magnitudes(y), _magnitudes(z)
+    extent = add_scaled(add_scaled(add_scaled(size, half[0], x), half[1], y), half[2], z)
+    first = sub(_magnitudes(unrotated(own, between)), extent)
+    second = sub(sub(_magnitudes(unrotated(other, between)), half), (dot(x, size), dot(y, size), dot(z, size)))
+    if s.flat:
+        return (first[0], first[1], -np.inf), (second[0], second[1], -np.inf)
+    return first, second
+
+
+@kernel
+def _deepest_face(s: Scene, a: int, b: int, gaps: Vec3) -> int:
+    """The face of box a that box b is farthest in front of, given the gaps along a's axes."""
+    h = s.hulls
+    center = to_local(shifted(s.frames, 12 * a), load(s.frames, 12 * b))
+    best, chosen = -np.inf, 0
+    for face in range(h.face_start[s.hull[a]], h.face_start[s.hull[a] + 1]):
+        normal = load(h.planes, 4 * face)
+        gap = gaps[int(abs(normal[1]) > 0.5) + 2 * int(abs(normal[2]) > 0.5)] + 2 * min(dot(normal, center), 0.0)
+        chosen += (face - chosen) * int(gap > best)
+        best = max(best, gap)
+    return chosen
+
+
+@kernel
+def _edge_gaps(center: Vec3, size: Vec3, edge: Vec3, across: Vec3) -> Vec3:
+    """g |g| for the gap g along each of a box's axes crossed with another box's edge, all in the first one's axes.
+
+    `across` is how far the other box extends along each of those products.
+    """
+    x, y, z = _magnitudes(edge)
+    own = (size[1] * z + size[2] * y, size[2] * x + size[0] * z, size[0] * y + size[1] * x)
+    gaps = sub(sub(_magnitudes(cross(edge, center)), own), across)
+    squares = (y * y + z * z, z * z + x * x, x * x + y * y)
+    return (
+        gaps[0] * abs(gaps[0]) / squares[0] if squares[0] > _PARALLEL else -np.inf,
+        gaps[1] * abs(gaps[1]) / squares[1] if squares[1] > _PARALLEL else -np.inf,
+        gaps[2] * abs(gaps[2]) / squares[2] if squares[2] > _PARALLEL else -np.inf,
+    )
+
+
+@kernel
+def _widest_edges(s: Scene) -> tuple[float, int, int]:
+    """The widest gap across an edge of each box, and the axes that those lie along (Gottschalk et al. 1996)."""
+    own, other = shifted(s.frames, 12 * s.pair.first), shifted(s.frames, 12 * s.pair.second)
+    center, size, half = to_local(own, load(other, 0)), load(s.size, 3 * s.pair.first), load(s.size, 3 * s.pair.second)
+    x, y, z = _axes_within(own, other)
+    of_x = _edge_gaps(center, size, x, add_scaled(scale(half[1], _magnitudes(z)), half[2], _magnitudes(y)))
+    of_y = _edge_gaps(center, size, y, add_scaled(scale(half[2], _magnitudes(x)), half[0], _magnitudes(z)))
+    of_z = _edge_gaps(center, size, z, add_scaled(scale(half[0], _magnitudes(y)), half[1], _magnitudes(x)))
+    squares = (of_x[0], of_y[0], of_z[0], of_x[1], of_y[1], of_z[1], of_x[2], of_y[2], of_z[2])
+    best, chosen = -np.inf, 0
+    for k in range(9):
+        chosen += (k - chosen) * int(squares[k] > best)
+        best = max(best, squares[k])
+    return np.copysign(np.sqrt(abs(best)), best), chosen // 3, chosen % 3
+
+
+@kernel
+def _crossed_edges(s: Scene, first: int, second: int) -> tuple[Vec3, Vec3, Vec3, Vec3, Vec3]:
+    """Of the nearest edges along these two axes: their normal, and the start and span of each."""
+    own, other = shifted(s.frames, 12 * s.pair.first), shifted(s.frames, 12 * s.pair.second)
+    way = cross(load(own, 3 + 3 * first), load(other, 3 + 3 * second))
+    axis = scale(np.copysign(1 / norm(way), dot(way, sub(load(other, 0), load(own, 0)))), way)
     p, q = load(own, 0), load(other, 0)
     for k in range(3):
         x, y = load(own, 3 + 3 * k), load(other, 3 + 3 * k)
         p = add_scaled(p, s.size[3 * s.pair.first + k] * (-1.0 if k == first or dot(axis, x) < 0 else 1.0), x)
         q = add_scaled(q, s.size[3 * s.pair.second + k] * (-1.0 if k == second or dot(axis, y) > 0 else 1.0), y)
     along = scale(2 * s.size[3 * s.pair.first + first], load(own, 3 + 3 * first))
-    return best, axis, p, along, q, scale(2 * s.size[3 * s.pair.second + second], load(other, 3 + 3 * second))
+    return axis, p, along, q, scale(2 * s.size[3 * s.pair.second + second], load(other, 3 + 3 * second))
 
 
 @kernel
@@ -134,10 +185,31 @@ def add_over_face(
 
 
 @kernel
-def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float) -> int:
+def _near_part(corners: Floats, normal: Vec3, level: float, is_whole: bool) -> tuple[Vec3, Vec3, Vec3, Vec3]:
+    """A rectangle about the part of a face with normal · x < level. A side that it doesn't pass needs no clip.
+
+    From the deepest corner, that part reaches along each edge as far as that edge stays below the level.
+    """
+    a, b, c, d = load(corners, 0), load(corners, _WIDTH), load(corners, 2 * _WIDTH), load(corners, 3 * _WIDTH)
+    if is_whole:
+        return a, b, c, d
+    along, across = sub(b, a), sub(d, a)
+    rise, other_rise = dot(normal, along), dot(normal, across)
+    back, other_back = 1.0 if rise < 0 else 0.0, 1.0 if other_rise < 0 else 0.0
+    deepest = add_scaled(add_scaled(a, back, along), other_back, across)
+    depth = max(level - dot(normal, deepest), 0.0) + 1e-9 * abs(level)
+    along = scale((1 - 2 * back) * min(depth / (abs(rise) + 1e-300), 1.0), along)
+    across = scale((1 - 2 * other_back) * min(depth / (abs(other_rise) + 1e-300), 1.0), across)
+    first = add_scaled(deepest, 1.0, along)
+    return deepest, first, add_scaled(first, 1.0, across), add_scaled(deepest, 1.0, across)
+
+
+@kernel
+def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float, is_whole: bool) -> int:
     """Clip the incident face of b, which most opposes this reference face of a. Returns how many points are left.
 
-    None is added within `room` of the point that is `taken`.
+    None is added within `room` of the point that is `taken`. Unless `is_whole`, the count may take in points beyond
+    the margin that are not over the face.
     """
     h, own, other = s.hulls, shifted(s.frames, 12 * a), shifted(s.frames, 12 * b)
     normal, incident, least = load(h.planes, 4 * face), 0, np.inf
@@ -152,14 +224,17 @@ def face_contact(s: Scene, a: int, b: int, face: int, taken: Vec3, room: float) 
         store(source, _WIDTH * k, to_local(own, to_world(other, load(h.corners, 3 * corner))))
         source[_WIDTH * k + _LABEL] = source[_WIDTH * k + _EDGE_LABEL] = corner - h.corner_start[s.hull[b]]
         source[_WIDTH * k + _CORNER] = corner
+    rim = _near_part(source, normal, h.planes[4 * face + 3] + s.pair.margin, is_whole)
     ring, sides = shifted(h.rings, h.ring_start[face]), h.ring_start[face + 1] - h.ring_start[face]
     for side in range(sides):
         start = load(h.corners, 3 * ring[side])
         edge = sub(load(h.corners, 3 * ring[side + 1 if side + 1 < sides else 0]), start)
         outward = cross(edge, normal)
         # The slack keeps a corner that lies on a side from splitting in two.
-        count = clip(source, count, target, outward, dot(outward, start) + 1e-7 * dot(edge, edge), side)
-        source, target = target, source
+        limit = dot(outward, start) + 1e-7 * dot(edge, edge)
+        if max(dot(outward, rim[0]), dot(outward, rim[1]), dot(outward, rim[2]), dot(outward, rim[3])) > limit:
+            count = clip(source, count, target, outward, limit, side)
+            source, target = target, source
     for k in range(count):
         clipped = shifted(source, _WIDTH * k)
         gap = dot(normal, load(clipped, 0)) - h.planes[4 * face + 3]
@@ -178,28 +253,27 @@ def collide_boxes(s: Scene, _t: float, _y: Floats, _out: Floats) -> int:
     """The reference face is one of a's."""
     pair = s.pair
     a, b = pair.first, pair.second
-    slack = _PREFERENCE * min(s.reach[a], s.reach[b])
-    gap, face = deepest_face(s, a, b)
-    axis = rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face))
-    if gap <= pair.margin:
-        other_gap, other_face = deepest_face(s, b, a)
-        if other_gap > gap + slack:
-            a, b = b, a
-            gap, face = other_gap, other_face
-            axis = scale(-1.0, rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face)))
-    if gap > pair.margin:
+    gaps, other_gaps = _face_gaps(s)
+    gap, other_gap = max(gaps[0], gaps[1], gaps[2]), max(other_gaps[0], other_gaps[1], other_gaps[2])
+    if not max(gap, other_gap) <= pair.margin:
         return 0
-    if not s.flat:
-        edge_gap, way, p, along, q, span = box_edges(s, gap + slack)
-        if edge_gap > pair.margin:
-            return 0
-        if edge_gap > gap + slack:
-            # Where faces all but lie on each other, one point would let them rock.
-            point = add_scaled(q, nearest_on_segments(p, along, q, span)[1], span)
-            if dot(way, axis) < _ALMOST_PARALLEL or face_contact(s, a, b, face, point, 0.0) == 0:
-                add_point(s, 4095, edge_gap, way, point, EDGE, EDGE)
-                # The corners that would land next.
-                face_contact(s, a, b, face, point, 0.1 * min(s.reach[a], s.reach[b]))
-            return 0
-    face_contact(s, a, b, face, axis, 0.0)
+    edge_gap, first, second = (-np.inf, 0, 0) if s.flat else _widest_edges(s)
+    if edge_gap > pair.margin:
+        return 0
+    slack, sign = _PREFERENCE * min(s.reach[a], s.reach[b]), 1.0
+    if other_gap > gap + slack:
+        a, b, sign = b, a, -1.0
+        gap, gaps = other_gap, other_gaps
+    face = _deepest_face(s, a, b, gaps)
+    axis = scale(sign, rotated(shifted(s.frames, 12 * a), load(s.hulls.planes, 4 * face)))
+    if edge_gap > gap + slack:
+        way, p, along, q, span = _crossed_edges(s, first, second)
+        # Where faces all but lie on each other, one point would let them rock.
+        point = add_scaled(q, nearest_on_segments(p, along, q, span)[1], span)
+        if dot(way, axis) < _ALMOST_PARALLEL or face_contact(s, a, b, face, point, 0.0, True) == 0:
+            add_point(s, 4095, edge_gap, way, point, EDGE, EDGE)
+            # The corners that would land next.
+            face_contact(s, a, b, face, point, 0.1 * min(s.reach[a], s.reach[b]), False)
+        return 0
+    face_contact(s, a, b, face, axis, 0.0, False)
     return 0

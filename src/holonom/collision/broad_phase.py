@@ -10,7 +10,7 @@ from holonom.collision.pair_records import is_left_out
 from holonom.collision.records import FROM_SHAPES, NO_CONTACT, PLANE, ROUND, Grid, PairRules, Scene
 from holonom.collision.round_pairs import round_on_round
 from holonom.collision.surface_records import SURFACE
-from holonom.collision.vectors import dot, load, load_index, rotated, store, sub, to_world
+from holonom.collision.vectors import Vec3, dot, load, load_index, rotated, store, sub, to_world
 
 VECTORIZE = True
 _FEWEST_FOR_A_GRID = 24
@@ -96,6 +96,22 @@ def _try_pair(s: Scene, a: int, b: int) -> None:
 
 
 @kernel
+def _are_near(s: Scene, center: Vec3, reach: float, j: int) -> bool:
+    """Whether shape j's bound meets a sphere. Most pairs end here, which spares them the call of `_try_pair`."""
+    between = sub(load(s.frames, 12 * j), center)
+    return dot(between, between) <= (reach + s.reach[j] + s.margin[j]) ** 2
+
+
+@kernel
+def _try_against_all(s: Scene, i: int) -> None:
+    """Two shapes that are both too large for the grid are tried once, when the later one's turn comes."""
+    center, reach = load(s.frames, 12 * i), s.reach[i] + s.margin[i]
+    for j in range(s.shapes):
+        if (j < s.planes or _are_near(s, center, reach, j)) and (j < i or s.grid.fits[j]):
+            _try_pair(s, i, j)
+
+
+@kernel
 def place_shape(s: Scene, i: int, frames: Floats, travel: Floats) -> None:
     """Its frame in the world, and its margin."""
     node = shifted(frames, 12 * s.node[i])
@@ -122,6 +138,7 @@ def _place_shapes(s: Scene, frames: Floats, travel: Floats) -> None:
     edge = grid.least_cell + 6 * mean_margin
     for k in range(grid.buckets):
         grid.head[k] = _NONE
+        grid.seen_by[k] = _NONE
     for i in range(s.planes, s.shapes):
         center = load(s.frames, 12 * i)
         is_small = 2 * (s.reach[i] + s.margin[i]) <= edge
@@ -133,6 +150,34 @@ def _place_shapes(s: Scene, frames: Floats, travel: Floats) -> None:
 
 
 @kernel
+def _try_neighbours(s: Scene, i: int) -> None:
+    """The earlier shapes in the 27 cells about shape i. Lists are written at each turn, and counted with no branch."""
+    grid = s.grid
+    head, following, queue, near, seen_by = grid.head, grid.following, grid.queue, grid.near, grid.seen_by
+    x, y, z = load_index(grid.cell, 3 * i), load_index(grid.cell, 3 * i + 1), load_index(grid.cell, 3 * i + 2)
+    queued = 0
+    for up in range(-1, 2):
+        for across in range(-1, 2):
+            for along in range(-1, 2):
+                # Two of the cells may share a bucket.
+                bucket = _bucket(grid, x + along, y + across, z + up)
+                queue[queued] = head[bucket]
+                queued += int(head[bucket] != _NONE) & int(seen_by[bucket] != i)
+                seen_by[bucket] = i
+    center, reach = load(s.frames, 12 * i), s.reach[i] + s.margin[i]
+    done, found = 0, 0
+    while done < queued:
+        j = load_index(queue, done)
+        done += 1
+        queue[queued] = following[j]
+        queued += int(following[j] != _NONE)
+        near[found] = j
+        found += int(_are_near(s, center, reach, j))
+    for k in range(found):
+        _try_pair(s, i, load_index(near, k))
+
+
+@kernel
 def detect(s: Scene, _t: float, frames: Floats, travel: Floats) -> int:
     grid, points = s.grid, s.points
     points.count = 0
@@ -141,22 +186,11 @@ def detect(s: Scene, _t: float, frames: Floats, travel: Floats) -> int:
         if points.overflowed and points.count == points.capacity:
             break
         if not grid.fits[i]:
-            # Two shapes that are both too large are tried once, when the later one's turn comes.
-            for j in range(s.shapes):
-                if j < i or grid.fits[j]:
-                    _try_pair(s, i, j)
+            _try_against_all(s, i)
             continue
         for plane in range(s.planes):
             _try_pair(s, i, plane)
-        for neighbour in range(27):
-            x = grid.cell[3 * i] + neighbour % 3 - 1
-            y = grid.cell[3 * i + 1] + neighbour // 3 % 3 - 1
-            z = grid.cell[3 * i + 2] + neighbour // 9 - 1
-            j = load_index(grid.head, _bucket(grid, x, y, z))
-            while j != _NONE:
-                if grid.cell[3 * j] == x and grid.cell[3 * j + 1] == y and grid.cell[3 * j + 2] == z:
-                    _try_pair(s, i, j)
-                j = load_index(grid.following, j)
+        _try_neighbours(s, i)
         bucket = _bucket(grid, grid.cell[3 * i], grid.cell[3 * i + 1], grid.cell[3 * i + 2])
         grid.following[i] = grid.head[bucket]
         grid.head[bucket] = i

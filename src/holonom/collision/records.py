@@ -83,6 +83,9 @@ class Grid(Struct):
     following: Ints  # (shapes,) the next shape of the list, or −1
     fits: Ints  # (shapes,) whether it is small enough for a cell
     cell: Ints  # (shapes, 3) the cell of its centre
+    seen_by: Ints  # (buckets,) the last shape that has searched it
+    queue: Ints  # (shapes,) scratch: the shapes in the cells about one shape
+    near: Ints  # (shapes,) scratch: those whose bounds meet its own
 
 
 class Pair(Struct):

@@ -59,7 +59,7 @@ def converge(solver: Accelerated, members: Ints, count: int, most_sweeps: int, t
     run = 0  # sweeps since the momentum last started afresh
     for _ in range(most_sweeps):
         _extrapolate(solver, members, count, run / (run + 3))
-        largest = sweep_contacts(solver.gauss_seidel, members, count, 0, 0.0)
+        largest = sweep_contacts(solver.gauss_seidel, members, count)
         if largest <= tolerance:
             break
         run = 0 if _turns_back(solver, members, count) else run + 1

@@ -6,7 +6,8 @@ from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints, Struct, shifted
 from holonom.collision.vectors import Vec3, add_scaled, dot, load, load_index, scale, store
 from holonom.contact.nodes import with_ground
-from holonom.contact.rows import Rows, row_velocity, wide_entries
+from holonom.contact.rows import Rows, row_product, row_velocity, wide_entries
+from holonom.linalg.quads import add_quad, load_quad, scale_quad, store_quad
 from holonom.parts.element import GROUND_INDEX
 
 # What is kept of a contact's own 3 × 3 block of W.
@@ -20,6 +21,8 @@ class GaussSeidel(Struct):
     unit_response: Floats  # (contacts, 3, 2, 6) M⁻¹ Jᵀ, with the two nodes taken as free
     block: Floats  # (contacts, 4) see NORMAL_MASS
     last_woken: Ints  # (nodes,) the last sweep that changed the node's twist by much
+    pair_count: int
+    pairs: Ints  # (pair_count + 1, 3) where each stretch of `list_pairs` starts among the members, and its two nodes
 
 
 def make_gauss_seidel(rows: Rows) -> GaussSeidel:
@@ -28,23 +31,19 @@ def make_gauss_seidel(rows: Rows) -> GaussSeidel:
         unit_response=np.zeros(36 * rows.capacity),
         block=np.zeros(4 * rows.capacity),
         last_woken=with_ground(np.zeros(rows.nodes.count), 0, np.int32),
+        pairs=np.zeros(3 * rows.capacity + 1),
     )
 
 
 @kernel
 def begin_contact(solver: GaussSeidel, i: int) -> None:
-    """Mark contact i as not prepared, and wake its nodes."""
+    """Mark contact i as not prepared."""
     solver.block[4 * i + NORMAL_MASS] = 0.0
-    solver.last_woken[solver.rows.first[i]] = 0
-    solver.last_woken[solver.rows.second[i]] = 0
 
 
 @kernel
 def _delassus_entry(jacobian: Floats, response: Floats, row: int, column: int) -> float:
-    total = 0.0
-    for k in range(12):
-        total += jacobian[12 * row + k] * response[12 * column + k]
-    return total
+    return row_product(shifted(jacobian, 12 * row), shifted(response, 12 * column), shifted(response, 12 * column + 6))
 
 
 @kernel
@@ -91,17 +90,29 @@ def prepare(solver: GaussSeidel, i: int) -> None:
     for side in range(2):
         node = rows.first[i] if side == 0 else rows.second[i]
         inverse = shifted(rows.nodes.inverse_mass, 10 * node)
+        mobility, x, y, z = inverse[0], load(inverse, 1), load(inverse, 4), load(inverse, 7)
         for row in range(3):
             at = 12 * row + 6 * side
-            torque = load(jacobian, at + 3)
-            spin = (dot(load(inverse, 1), torque), dot(load(inverse, 4), torque), dot(load(inverse, 7), torque))
-            store(response, at, scale(inverse[0], load(jacobian, at)))
-            store(response, at + 3, spin)
+            force, torque = load(jacobian, at), load(jacobian, at + 3)
+            store(response, at, scale(mobility, force))
+            store(response, at + 3, add_scaled(add_scaled(scale(torque[0], x), torque[1], y), torque[2], z))
     across = max(_delassus_entry(jacobian, response, 1, 1), _delassus_entry(jacobian, response, 2, 2))
     block[NORMAL_MASS] = 1 / (_delassus_entry(jacobian, response, 0, 0) + _wide_mobility(rows, i) + 1e-100)
     block[TANGENT_MASS] = 1 / (across + 1e-100)
     block[_COUPLING] = _delassus_entry(jacobian, response, 1, 0)
     block[_COUPLING + 1] = _delassus_entry(jacobian, response, 2, 0)
+
+
+@kernel
+def _add_response(response: Floats, impulse: Vec3, twist: Floats) -> None:
+    """For one node. All is read before anything is written, or the six entries could not share vectors."""
+    normal, along, across = impulse
+    most = add_quad(scale_quad(normal, load_quad(response, 0)), along, load_quad(response, 12))
+    most = add_quad(load_quad(twist, 0), 1.0, add_quad(most, across, load_quad(response, 24)))
+    fifth = twist[4] + (response[4] * normal + response[16] * along + response[28] * across)
+    sixth = twist[5] + (response[5] * normal + response[17] * along + response[29] * across)
+    store_quad(twist, 0, most)
+    twist[4], twist[5] = fifth, sixth
 
 
 @kernel
@@ -111,10 +122,8 @@ def apply_impulse(solver: GaussSeidel, i: int, normal: float, along: float, acro
     response = shifted(solver.unit_response, 36 * i)
     first = shifted(rows.nodes.twist, 6 * rows.first[i])
     second = shifted(rows.nodes.twist, 6 * rows.second[i])
-    for k in range(6):
-        first[k] += response[k] * normal + response[12 + k] * along + response[24 + k] * across
-    for k in range(6):
-        second[k] += response[6 + k] * normal + response[18 + k] * along + response[30 + k] * across
+    _add_response(response, (normal, along, across), first)
+    _add_response(shifted(response, 6), (normal, along, across), second)
     if i < rows.stops:
         _apply_wide_impulse(rows, i, normal)
 
@@ -131,44 +140,82 @@ def apply_impulses(solver: GaussSeidel, members: Ints, count: int, sign: float) 
 
 
 @kernel
-def sweep_contacts(solver: GaussSeidel, members: Ints, count: int, sweep: int, wake_speed: float) -> float:
-    """For each contact in turn, λₙ ← max(0, λₙ − uₙ / Wₙₙ), and then λₜ ← λₜ − uₜ / Wₜₜ projected on its disc.
+def _relax(solver: GaussSeidel, i: int, first: Floats, second: Floats, separating: float) -> float:
+    """λₙ ← max(0, λₙ − uₙ / Wₙₙ), and then λₜ ← λₜ − uₜ / Wₜₜ projected on its disc. Returns the change of velocity."""
+    rows = solver.rows
+    block, impulse, offset = shifted(solver.block, 4 * i), shifted(rows.impulse, 3 * i), shifted(rows.offset, 3 * i)
+    if block[NORMAL_MASS] == 0:
+        prepare(solver, i)
+    jacobian = shifted(rows.jacobian, 36 * i)
+    slip_along = row_product(shifted(jacobian, 12), first, second) + offset[1]
+    slip_across = row_product(shifted(jacobian, 24), first, second) + offset[2]
+    if i < rows.stops:
+        slip_along, slip_across = row_velocity(rows, i, 1) + offset[1], row_velocity(rows, i, 2) + offset[2]
+    old = load(impulse, 0)
+    normal = max(0.0, old[0] - block[NORMAL_MASS] * separating)
+    pressed = normal - old[0]
+    along = old[1] - block[TANGENT_MASS] * (slip_along + block[_COUPLING] * pressed)
+    across = old[2] - block[TANGENT_MASS] * (slip_across + block[_COUPLING + 1] * pressed)
+    radius = rows.friction[i] * normal + rows.dry_friction[i] * rows.duration
+    square = along * along + across * across
+    if square > radius * radius:
+        shrink = radius / np.sqrt(square)
+        along *= shrink
+        across *= shrink
+    change, response = (pressed, along - old[1], across - old[2]), shifted(solver.unit_response, 36 * i)
+    _add_response(response, change, first)
+    _add_response(shifted(response, 6), change, second)
+    if i < rows.stops:
+        _apply_wide_impulse(rows, i, pressed)
+    store(impulse, 0, (normal, along, across))
+    return (abs(change[0]) + abs(change[1]) + abs(change[2])) / block[NORMAL_MASS]
 
-    A contact is skipped unless this sweep or the last changed a velocity at one of its nodes by `wake_speed`.
-    Returns the largest change of a velocity.
-    """
-    rows, last_woken = solver.rows, solver.last_woken
+
+@kernel
+def sweep_contacts(solver: GaussSeidel, members: Ints, count: int) -> float:
+    """Relax each contact in turn. Returns the largest change of a velocity."""
+    rows = solver.rows
     largest = 0.0
     for m in range(count):
         i = load_index(members, m)
-        if max(last_woken[rows.first[i]], last_woken[rows.second[i]]) < sweep - 1:
-            continue
-        impulse = shifted(rows.impulse, 3 * i)
-        offset = shifted(rows.offset, 3 * i)
-        separating = row_velocity(rows, i, 0) + offset[0]
-        if separating >= 0 and impulse[0] == 0 and rows.dry_friction[i] == 0:
-            continue
-        block = shifted(solver.block, 4 * i)
-        if block[NORMAL_MASS] == 0:
-            prepare(solver, i)
-        normal = max(0.0, impulse[0] - block[NORMAL_MASS] * separating)
-        normal_change = normal - impulse[0]
-        slip_along = row_velocity(rows, i, 1) + offset[1] + block[_COUPLING] * normal_change
-        slip_across = row_velocity(rows, i, 2) + offset[2] + block[_COUPLING + 1] * normal_change
-        along = impulse[1] - block[TANGENT_MASS] * slip_along
-        across = impulse[2] - block[TANGENT_MASS] * slip_across
-        radius = rows.friction[i] * normal + rows.dry_friction[i] * rows.duration
-        square = along * along + across * across
-        if square > radius * radius:
-            shrink = radius / np.sqrt(square)
-            along *= shrink
-            across *= shrink
-        change = (abs(normal_change) + abs(along - impulse[1]) + abs(across - impulse[2])) / block[NORMAL_MASS]
-        largest = max(largest, change)
-        if change >= wake_speed:
-            last_woken[rows.first[i]] = sweep
-            last_woken[rows.second[i]] = sweep
-            last_woken[GROUND_INDEX] = 0
-        apply_impulse(solver, i, normal_change, along - impulse[1], across - impulse[2])
-        store(impulse, 0, (normal, along, across))
+        first, second = shifted(rows.nodes.twist, 6 * rows.first[i]), shifted(rows.nodes.twist, 6 * rows.second[i])
+        separating = row_product(shifted(rows.jacobian, 36 * i), first, second) + rows.offset[3 * i]
+        if i < rows.stops:
+            separating = row_velocity(rows, i, 0) + rows.offset[3 * i]
+        if not (rows.impulse[3 * i] == 0 and separating >= 0 and rows.dry_friction[i] == 0):
+            largest = max(largest, _relax(solver, i, first, second, separating))
+    return largest
+
+
+@kernel
+def list_pairs(solver: GaussSeidel, members: Ints, count: int) -> None:
+    """Cut the members into stretches between the same two nodes, and wake those."""
+    rows, pairs = solver.rows, solver.pairs
+    found = 0
+    for m in range(count):
+        first, second = rows.first[members[m]], rows.second[members[m]]
+        if m == 0 or first != pairs[3 * found - 2] or second != pairs[3 * found - 1]:
+            pairs[3 * found], pairs[3 * found + 1], pairs[3 * found + 2] = m, first, second
+            solver.last_woken[first] = solver.last_woken[second] = 0
+            found += 1
+    pairs[3 * found] = count
+    solver.pair_count = found
+
+
+@kernel
+def sweep_awake(solver: GaussSeidel, members: Ints, sweep: int, wake_speed: float) -> float:
+    """Sweep the listed pairs. Returns the largest change of a velocity.
+
+    A pair is skipped unless this sweep or the last changed a velocity at one of its nodes by `wake_speed`.
+    """
+    pairs, last_woken = solver.pairs, solver.last_woken
+    largest = 0.0
+    for k in range(solver.pair_count):
+        pair = shifted(pairs, 3 * k)
+        if max(last_woken[pair[1]], last_woken[pair[2]]) >= sweep - 1:
+            change = sweep_contacts(solver, shifted(members, pair[0]), int(pair[3] - pair[0]))
+            largest = max(largest, change)
+            if change >= wake_speed:
+                last_woken[pair[1]] = last_woken[pair[2]] = sweep
+                last_woken[GROUND_INDEX] = 0
     return largest

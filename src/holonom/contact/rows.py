@@ -98,24 +98,39 @@ def _wide_velocity(rows: Rows, i: int, row: int) -> float:
 
 
 @kernel
+def _wide_velocities(rows: Rows, i: int) -> Vec3:
+    return _wide_velocity(rows, i, 0), _wide_velocity(rows, i, 1), _wide_velocity(rows, i, 2)
+
+
+@kernel
+def row_product(row: Floats, first: Floats, second: Floats) -> float:
+    """A row of twelve times two twists. The even and the odd terms are summed apart, so that they share vectors."""
+    even = row[0] * first[0] + row[2] * first[2] + row[4] * first[4]
+    odd = row[1] * first[1] + row[3] * first[3] + row[5] * first[5]
+    even += row[6] * second[0] + row[8] * second[2] + row[10] * second[4]
+    odd += row[7] * second[1] + row[9] * second[3] + row[11] * second[5]
+    return even + odd
+
+
+@kernel
 def row_velocity(rows: Rows, i: int, row: int) -> float:
     """J v for one row of contact i."""
     jacobian = shifted(rows.jacobian, 36 * i + 12 * row)
     first_twist = shifted(rows.nodes.twist, 6 * rows.first[i])
     second_twist = shifted(rows.nodes.twist, 6 * rows.second[i])
-    first, second = 0.0, 0.0
-    for k in range(6):
-        first += jacobian[k] * first_twist[k]
-        second += jacobian[6 + k] * second_twist[k]
-    if i < rows.stops:
-        second += _wide_velocity(rows, i, row)
-    return first + second
+    total = row_product(jacobian, first_twist, second_twist)
+    return total + _wide_velocity(rows, i, row) if i < rows.stops else total
 
 
 @kernel
 def velocity(rows: Rows, i: int) -> Vec3:
     """u = J v + u₀."""
-    moving = (row_velocity(rows, i, 0), row_velocity(rows, i, 1), row_velocity(rows, i, 2))
+    jacobian, twist = shifted(rows.jacobian, 36 * i), rows.nodes.twist
+    first, second = shifted(twist, 6 * rows.first[i]), shifted(twist, 6 * rows.second[i])
+    along, across = row_product(shifted(jacobian, 12), first, second), row_product(shifted(jacobian, 24), first, second)
+    moving = (row_product(jacobian, first, second), along, across)
+    if i < rows.stops:
+        moving = add_scaled(moving, 1.0, _wide_velocities(rows, i))
     return add_scaled(load(rows.velocity_at_rest, 3 * i), 1.0, moving)
 
 
@@ -138,9 +153,9 @@ def add_generalized_force(rows: Rows, i: int, force: Vec3, target: Floats) -> No
     """target += Jᵀ force, along the Cartesian speeds."""
     for side in range(2):
         node = rows.first[i] if side == 0 else rows.second[i]
-        jacobian = shifted(rows.jacobian, 36 * i + 6 * side)
+        jacobian, speed_index = shifted(rows.jacobian, 36 * i + 6 * side), shifted(rows.nodes.speed_index, 6 * node)
         for k in range(6):
-            at = rows.nodes.speed_index[6 * node + k]
+            at = speed_index[k]
             if at != NO_SPEED:
                 target[at] += jacobian[k] * force[0] + jacobian[12 + k] * force[1] + jacobian[24 + k] * force[2]
     start, end = wide_entries(rows, i)

@@ -129,6 +129,6 @@ def _grid(shapes: int, reaches: np.ndarray) -> Grid:
     """Its cells hold any shape of up to twice the median size."""
     grid = Grid(buckets=1 << (2 * shapes).bit_length(), cell=np.zeros(3 * shapes))
     grid.least_cell = 2.2 * reaches[reaches <= 2 * np.median(reaches)].max() if len(reaches) else 1.0
-    grid.head = np.zeros(grid.buckets)
-    grid.following, grid.fits = np.zeros((2, shapes))
+    grid.head, grid.seen_by = np.zeros((2, grid.buckets))
+    grid.following, grid.fits, grid.queue, grid.near = np.zeros((4, shapes))
     return grid

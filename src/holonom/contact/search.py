@@ -5,7 +5,7 @@ import numpy as np
 from holonom.codegen.kernels import call, compiled, copy, kernel
 from holonom.codegen.structs import Floats, Function, shifted
 from holonom.collision.records import Scene
-from holonom.collision.vectors import Vec3, add_scaled, cross, load, scale, store, sub, unrotated
+from holonom.collision.vectors import Vec3, add_scaled, cross, dot, load, scale, store, sub
 from holonom.contact.nodes import NO_SPEED, surface_speed, with_ground
 from holonom.contact.rows import Rows
 from holonom.equations.stepping import STOP_GAP, STOP_JACOBIAN, STOP_RECORD, STOP_VELOCITY_AT_REST, WIDE_RECORD
@@ -94,10 +94,12 @@ def store_axes(n: Vec3, flat: int, axes: Floats) -> None:
 def _store_jacobian(frame: Floats, point: Vec3, sign: float, axes: Floats, jacobian: Floats) -> None:
     """One node's part of the three rows: ± [dᵀ, (Rᵀ (r × d))ᵀ] for each axis d, with r from its centre to the point."""
     lever = sub(point, load(frame, 0))
+    x, y, z = load(frame, 3), load(frame, 6), load(frame, 9)
     for row in range(3):
         direction = scale(sign, load(axes, 3 * row))
+        torque = cross(lever, direction)
         store(jacobian, 12 * row, direction)
-        store(jacobian, 12 * row + 3, unrotated(frame, cross(lever, direction)))
+        store(jacobian, 12 * row + 3, (dot(x, torque), dot(y, torque), dot(z, torque)))
 
 
 @kernel

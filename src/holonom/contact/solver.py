@@ -20,8 +20,9 @@ from holonom.contact.gauss_seidel import (
     apply_impulse,
     apply_impulses,
     begin_contact,
+    list_pairs,
     make_gauss_seidel,
-    sweep_contacts,
+    sweep_awake,
 )
 from holonom.contact.islands import Islands, find_islands, make_islands
 from holonom.contact.lemke import make_polyhedral_cone
@@ -128,9 +129,10 @@ def _sweep_island(solver: Solver, members: Ints, count: int, in_play: float, fas
         falling = solver.length * solver.frequency**2 * solver.rows.duration
         wake_speed = min(_WAKE_SPEED * falling, 0.03 * fastest + 1e-3 * falling)
     apply_impulses(solver.gauss_seidel, members, count, 1.0)
+    list_pairs(solver.gauss_seidel, members, count)
     residual = 0.0
     for sweep in range(sweeps):
-        residual = sweep_contacts(solver.gauss_seidel, members, count, sweep, wake_speed) / in_play
+        residual = sweep_awake(solver.gauss_seidel, members, sweep, wake_speed) / in_play
         if residual <= max(_EXACT, wake_speed / in_play):
             return 0.0
     return residual

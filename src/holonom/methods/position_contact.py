@@ -65,7 +65,7 @@ def _correct_contacts(s: PositionStepper, t: float, y: Floats, count: int, is_la
     c = s.contacts
     response = c.response
     read_speeds(response, y)
-    sweep_contacts(c.solver.gauss_seidel, c.solver.islands.members, count, 0, 0.0)
+    sweep_contacts(c.solver.gauss_seidel, c.solver.islands.members, count)
     if is_last and not response.has_motions:
         _limit_work(c.solver)
     write_speeds(response, s.trial)

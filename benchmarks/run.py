@@ -12,6 +12,7 @@ WORKLOADS = (
     "bricard",
     "pendulum",
     "chain",
+    "growth",
     "robots",
     "standing",
     "cloth",

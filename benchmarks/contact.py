@@ -100,7 +100,5 @@ def more() -> str:
 
 def rows() -> list[Row]:
     return [
-        Row(
-            "1,000 boxes in a pile, a simulated second", "MuJoCo", 1.5, partial(holonom, scene(lattice())), mujoco, 3e-3
-        )
+        Row("1,000 boxes in a pile, a simulated second", "MuJoCo", 3, partial(holonom, scene(lattice())), mujoco, 3e-3)
     ]

@@ -7,6 +7,7 @@ import pytest
 from mechanisms import FORMS, Dice, G, add_random_body, assert_same_columns, parallelogram, plane_model
 
 import holonom as hn
+from holonom.contact import path_delassus
 from holonom.parts.registry import JOINTS
 
 LOOPED_TREE = {"coordinates": "joint", "options": {"compile": "looped"}}
@@ -87,3 +88,23 @@ def test_a_looped_tree_moves_as_in_cartesian_coordinates(seed, dimensions):
 def test_a_loop_is_refused_in_looped_joint_coordinates():
     with pytest.raises(hn.InputError, match="looped only for a tree"):
         hn.simulate(parallelogram(), 0.1, **LOOPED_TREE)
+
+
+def test_a_long_chain_in_contact_responds_as_by_whole_solves(monkeypatch):
+    def run():
+        model = hn.Model(gravity=[0, 0, -G])
+        model.set_contact(friction=0.5)
+        model.add_plane("floor", normal=[0, 0, 1])
+        model.add_chain("link", [[0.1 * i, 0, 0.1] for i in range(61)], mass=1, inertia=[0.01] * 3, axis=[0, 1, 0])
+        ball = {"type": "sphere", "radius": 0.05}
+        for i in range(5, 60, 9):
+            model.add_body(f"foot{i}", mass=1, shape=ball, position=[0.1 * i, 0.01, 0.05])
+            model.add_joint(f"ankle{i}", "spherical", between=[f"link{i}", f"foot{i}"], at=[0.1 * i, 0, 0.1])
+        model.add_body("ball", mass=2, shape=ball, position=[0.5, 0.12, 0.05], velocity=[0.2, -1, 0])
+        columns = ["ball.vx", "ball.vy", "link30.z", "foot5.y", "floor.fz"]
+        return hn.simulate(model, 0.05, dt=1e-3, every=0.01, columns=columns, coordinates="cartesian")
+
+    at_once = run()
+    monkeypatch.setattr(path_delassus, "FEWEST_UNKNOWNS", np.inf)
+    assert_same_columns(at_once, run(), 1e-7)
+    assert at_once["ball.vy"][-1] > -0.7

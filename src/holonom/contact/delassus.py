@@ -59,6 +59,16 @@ def _jointed_column(rows: Rows, response: Response, members: Ints, column: int, 
 
 
 @kernel
+def _is_formed_at_once(response: Response, members: Ints, count: int, problem: DenseProblem) -> bool:
+    """Have the response write all of W, if it can."""
+    if not response.has_delassus:
+        return False
+    for m in range(count):
+        response.members[m] = members[m]
+    return call(response.delassus, 0.0, problem.delassus, problem.delassus) != 0
+
+
+@kernel
 def pose_island(
     free: GaussSeidel, response: Response, members: Ints, count: int, jointed: bool, problem: DenseProblem
 ) -> None:
@@ -73,11 +83,12 @@ def pose_island(
         for row in range(3):
             problem.free_velocity[3 * m + row] = row_velocity(rows, i, row) + rows.offset[3 * i + row]
             problem.impulse[3 * m + row] = rows.impulse[3 * i + row]
-    for column in range(n):
-        if jointed:
-            _jointed_column(rows, response, members, column, problem)
-        else:
-            _free_column(free, members, column, problem)
+    if not (jointed and _is_formed_at_once(response, members, count, problem)):
+        for column in range(n):
+            if jointed:
+                _jointed_column(rows, response, members, column, problem)
+            else:
+                _free_column(free, members, column, problem)
     set_effective_masses(problem)
     # Dry friction acts even where motions leave it nothing to slow down. It is then judged as on free bodies.
     for m in range(count):

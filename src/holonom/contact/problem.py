@@ -15,6 +15,7 @@ from holonom.contact.forces import make_forces
 from holonom.contact.gaps import make_gaps
 from holonom.contact.log import make_log
 from holonom.contact.nodes import NO_SPEED, make_nodes
+from holonom.contact.path_delassus import add_path_delassus
 from holonom.contact.response import make_reader, make_response
 from holonom.contact.rows import JointStop, make_rows
 from holonom.contact.scene import SceneBuilder
@@ -113,6 +114,8 @@ class ContactProblem:
         if solves:
             self.contacts.response = make_response(system, nodes)
             solver = self.contacts.solver = make_solver(rows, self.contacts.response, facets, length, frequency)
+            if not isinstance(system, JointSystem):
+                add_path_delassus(solver, system.cartesian.saddle.data)
             self.contacts.solve = make_bearing_solver(solver, bearings) if bearings.count else solver
         else:
             assert isinstance(system, JointSystem)

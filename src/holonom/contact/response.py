@@ -9,7 +9,7 @@ import numpy as np
 
 from holonom.codegen.kernels import call, copy, fill, kernel
 from holonom.codegen.program import Call, Place, each
-from holonom.codegen.structs import Floats, Function, Struct, shifted
+from holonom.codegen.structs import Floats, Function, Ints, Struct, shifted
 from holonom.contact.nodes import NO_SPEED, Nodes
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.state import StateLayout, indices
@@ -38,6 +38,9 @@ class Response(Struct):
     displace: Function  # moves the positions of a state by `along_speeds`
     has_motions: int  # whether some joints' rows depend on time
     add_motion_power: Function  # adds to out[0] what those rows do against the load of the last `respond`
+    has_delassus: int  # whether the next two are there
+    delassus: Function  # see `PathDelassus`
+    members: Ints  # its contacts
     # The rest serves joint coordinates alone.
     in_joint_coordinates: int
     to_cartesian: Function  # from the state to the Cartesian state

@@ -150,7 +150,7 @@ class LoopedTree(JointSpace):
         return stages
 
     def _inward(self) -> list[Stage]:
-        stages = []
+        stages: list[Stage] = []
         for s in reversed(self._stretches):
             moving = s.moving(self._stored(s.reader, s.parents))
             inertia = Inertia.of(s.mass).plus(_unpacked(s.read(self._inertias)))

@@ -73,7 +73,8 @@ class _Trial:
 
     def check(self, group: Group, instance: int) -> None:
         element, terms = group.elements[instance], group.terms
-        if not element.joint.has_position and (terms.loads or terms.inertias or terms.gaps):
+        keeps_its_law = element.joint.has_position or element.joint.acts_in_tree
+        if not keeps_its_law and (terms.loads or terms.inertias or terms.gaps):
             raise _refusal(element, "joint coordinates would drop all of the law but its rows. Leave freedoms out.")
         count = len(terms.rows)
         if "motion" in element.variant:

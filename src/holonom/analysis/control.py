@@ -30,8 +30,9 @@ from holonom.model.validation import drivable_joints
 from holonom.names import listing, suggest
 from holonom.parts.keys import Written
 from holonom.simulation.arguments import finite_values
+from holonom.system.joint_system import JointSystem
 from holonom.system.symbolic import Symbolic
-from holonom.system.system import JointSystem, System
+from holonom.system.system import System
 
 
 class Readable(Protocol):

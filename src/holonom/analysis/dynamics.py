@@ -19,7 +19,7 @@ from holonom.model.model import Model, require_model
 from holonom.names import listing, suggest
 from holonom.simulation.state_arrays import UNIT_LENGTH, as_numbers, require_finite
 from holonom.system.choice import choose_tree
-from holonom.system.system import JointSystem
+from holonom.system.joint_system import JointSystem
 
 
 class _OverRows(Function):

@@ -18,8 +18,9 @@ from holonom.model.controllers import as_names, check_drivable
 from holonom.model.model import Model, require_model
 from holonom.model.validation import contact_needs
 from holonom.names import listing
+from holonom.system.joint_system import make_system
 from holonom.system.symbolic import Symbolic, any_columns
-from holonom.system.system import Form, System, make_system
+from holonom.system.system import Form, System
 
 
 @dataclass(eq=False)

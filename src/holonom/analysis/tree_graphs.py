@@ -16,7 +16,7 @@ from holonom.equations import gains
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.outputs import Columns
 from holonom.simulation.state_arrays import state_arrays
-from holonom.system.system import JointSystem
+from holonom.system.joint_system import JointSystem
 
 
 class TreeGraphs:

@@ -28,7 +28,8 @@ from holonom.model.compliance import is_all_compliant
 from holonom.names import listing
 from holonom.parts.element import GROUND_INDEX, Element, StopSetting
 from holonom.system.assembled import AssembledModel
-from holonom.system.system import JointSystem, System
+from holonom.system.joint_system import JointSystem
+from holonom.system.system import System
 
 
 def bouncing_parts(assembled: AssembledModel) -> list[str]:

@@ -13,7 +13,8 @@ from holonom.codegen.structs import Floats, Function, Ints, Struct, shifted
 from holonom.contact.nodes import NO_SPEED, Nodes
 from holonom.equations.joint_space import JointSpace
 from holonom.equations.state import StateLayout, indices
-from holonom.system.system import JointSystem, System
+from holonom.system.joint_system import JointSystem
+from holonom.system.system import System
 
 
 class Places(Struct):

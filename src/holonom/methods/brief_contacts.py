@@ -25,7 +25,8 @@ from holonom.contact.compliant_law import (
 from holonom.contact.nodes import surface_speed
 from holonom.methods.implicit import Implicit
 from holonom.methods.stepper import OK, Stepper
-from holonom.system.system import JointSystem, System
+from holonom.system.joint_system import JointSystem
+from holonom.system.system import System
 
 _MOST_RETAKES = 50
 _MOST_RADIANS = 4.0  # of a contact's vibration, in a step that enters it

@@ -19,7 +19,8 @@ from holonom.model.compliance import has_compliance
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
 from holonom.system.flow import Flow
-from holonom.system.system import JointSystem, System
+from holonom.system.joint_system import JointSystem
+from holonom.system.system import System
 
 _MOST_SPEEDS = 120  # beyond so many, the generated code takes too long to compile
 _MOST_FREE_OBJECTS = 6

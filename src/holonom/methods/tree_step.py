@@ -37,7 +37,7 @@ from holonom.methods.tree_contacts import (
     warm_start,
 )
 from holonom.system.flow import Flow, project_state, rechoose_rows, step_user_states
-from holonom.system.system import JointSystem
+from holonom.system.joint_system import JointSystem
 from holonom.system.theta_step import ThetaStep
 
 VECTORIZE = "blocks"

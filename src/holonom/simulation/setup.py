@@ -28,8 +28,9 @@ from holonom.simulation.overlaps import compliant_contact
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
 from holonom.system.assembled import AssembledModel
+from holonom.system.joint_system import make_system
 from holonom.system.switched import has_switches, time_scale_of
-from holonom.system.system import Form, System, make_system
+from holonom.system.system import Form, System
 
 _LIMIT_SLACK = 1e-9  # so that a joint may start on its limit
 _GUARD_SLACK = 1e-300  # a guard has its own margin, but some slack tells it from an event

@@ -26,7 +26,8 @@ from holonom.linalg.algebra import Vec
 from holonom.names import listing
 from holonom.simulation.joint_freedoms import freedoms_between
 from holonom.system.flow import project_state, rechoose_rows
-from holonom.system.system import JointSystem, System
+from holonom.system.joint_system import JointSystem
+from holonom.system.system import System
 
 UNIT_LENGTH = 1e-4  # how far a quaternion's length may be from 1: five digits will do
 _CLOSED = 1e-4  # a gap that is taken for rounded digits, over a typical part's size or speed

@@ -28,7 +28,7 @@ from holonom.equations.state import indices
 from holonom.linalg import algebra as alg
 from holonom.linalg.tree_factors import NO_PARENT, TreeFactors, expanded
 from holonom.parts.terms import TINY
-from holonom.system.system import JointSystem
+from holonom.system.joint_system import JointSystem
 
 _Kept = Place | float  # a value that one program hands to the next: where it lies in the table, or the number itself
 

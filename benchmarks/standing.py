@@ -2,7 +2,8 @@
 
 Each holds the stance of its SRDF file. MuJoCo gets the same gains, and the meshes' hulls, and is told to leave out
 the bodies that overlap at the start. The error is how far the root has moved, as a share of its height. Bolt and
-iCub fall over in MuJoCo under this law, and Alexander and the human have no shapes.
+iCub fall over in MuJoCo under this law, and Alexander and the human have no shapes. The large Romeo's fingers have no
+inertia, so both engines refuse it as shipped.
 """
 
 import math
@@ -30,6 +31,7 @@ class Robot(NamedTuple):
     urdf: str  # the end of its path
     srdf: str | None
     height: float  # of the root over the floor, in m
+    bend: float = 0.0  # of each knee, in rad, where the file has no stance and straight legs are beyond the limits
 
 
 ROBOTS = {
@@ -45,9 +47,8 @@ ROBOTS = {
     "Go1": Robot("go1.urdf", "go1.srdf", 0.2739),
     "Go2": Robot("go2.urdf", "go2.srdf", 0.3352),
     "HyQ": Robot("hyq_no_sensors.urdf", "hyq.srdf", 0.5993),
-    "Laikago": Robot("laikago.urdf", None, 0.5266),
+    "Laikago": Robot("laikago.urdf", None, 0.4392, bend=1.2),
     "Quadruped": Robot("quadruped.urdf", None, 0.3451),
-    "Romeo": Robot("romeo.urdf", "romeo.srdf", 0.8408),
     "Romeo small": Robot("romeo_small.urdf", "romeo_small.srdf", 0.8408),
     "Simple humanoid": Robot("simple_humanoid.urdf", "simple_humanoid.srdf", 0.5),
     "Solo8": Robot("solo.urdf", "solo.srdf", 0.239),
@@ -71,6 +72,8 @@ def stance(robot: Robot) -> dict[str, float]:
     """The position of each joint that moves on its own."""
     states = xml.parse(located(robot.srdf)).findall("group_state") if robot.srdf else []
     written = {joint.get("name"): joint.attrib["value"] for state in states[:1] for joint in state}
+    for leg in ("FR", "FL", "RR", "RL") if robot.bend else ():
+        written |= {f"{leg}_thigh_joint": str(robot.bend / 2), f"{leg}_calf_joint": str(-robot.bend)}
     return {
         joint.attrib["name"]: float(written.get(joint.get("name"), 0))
         for joint in xml.parse(located(robot.urdf)).findall("joint")

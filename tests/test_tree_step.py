@@ -94,6 +94,19 @@ def test_a_stiff_servo_holds_a_light_link():
     assert result["knuckle.position"][-1] == pytest.approx(0.01 * G * 0.025 / 500, rel=1e-6)
 
 
+def test_geared_fingers_with_a_massless_frame_keep_their_servo_implicit():
+    model, finger = on_a_floor(), {"type": "box", "size": [0.05, 0.01, 0.01]}
+    for name, y in (("left", 0.1), ("right", -0.1)):
+        model.add_body(name, mass=0.01, shape=finger, position=[0.025, y, 0.5])
+        model.add_joint(f"{name}_knuckle", "revolute", between=["ground", name], at=[0, y, 0.5], axis=[0, 1, 0])
+    model.add_body("frame", mass=0, inertia=0, position=[0.05, 0.1, 0.5])
+    model.add_joint("weld", "fixed", between=["left", "frame"], at=[0.05, 0.1, 0.5])
+    model.add_constraint("mimic", "gear", between=["left_knuckle", "right_knuckle"], ratio=1)
+    model.add_controller("hold", hn.pd({"left_knuckle": 0.0}, 500, 5))
+    result = hn.simulate(model, 0.5, dt=2e-3)
+    assert result["right_knuckle.position"][-1] == pytest.approx(0.02 * G * 0.025 / 500, rel=1e-6)
+
+
 def test_a_stiff_spring_between_two_branches_is_implicit():
     model = plane_model()
     for name, x, speed in (("left", 0, 1), ("right", 1, 0)):

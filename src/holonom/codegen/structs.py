@@ -121,7 +121,7 @@ def invoke(code: Code, owner: Struct, t: float, y: np.ndarray | None, out: np.nd
     return SIGNATURE(code)(owner.address, t, _pointer(y), _pointer(out))
 
 
-def bound(function: Function, y: np.ndarray, out: np.ndarray) -> Callable[[float], int]:
+def bound(function: Function, y: np.ndarray | None, out: np.ndarray | None) -> Callable[[float], int]:
     """A function of the time alone, since finding an array's address takes longer than most calls do.
 
     The caller keeps the arrays alive.

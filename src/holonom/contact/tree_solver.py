@@ -18,7 +18,7 @@ from holonom.contact.dense import DenseProblem, set_effective_masses
 from holonom.contact.tree_rows import TreeRows
 from holonom.linalg.quads import add_quad, load_quad, store_quad
 
-_MOST_SWEEPS = 40
+_LEAST_SWEEPS, _MOST_SWEEPS = 40, 400
 _MOST_SHARED = 16  # contacts
 _SOFTNESS = 1e-10  # of a contact's mobility. It keeps S regular, and is centred on the last λ, so it leaves no trace
 _RIGID = 1e-14  # a normal with less than this of the contact's mobility can't be moved
@@ -232,7 +232,8 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
         first, guess = load_index(t.start, i), load(p.impulse, 3 * i)
         if guess[0] != 0 or guess[1] != 0:
             _push(shifted(p.delassus, first * width), width, t.start[i + 1] - first, guess, p.velocity)
-    for _ in range(_MOST_SWEEPS):
+    # Newton's method costs about as much as count² sweeps, so those are tried first.
+    for _ in range(min(_LEAST_SWEEPS + t.count**2, _MOST_SWEEPS)):
         residual = _sweep(p)
         if residual <= tolerance:
             return residual

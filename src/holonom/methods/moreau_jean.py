@@ -6,8 +6,12 @@ general one serves piles, and runs a row of impacts in order.
 
 from dataclasses import replace
 
+import numpy as np
+
 from holonom.contact.problem import ContactProblem, bouncing_parts
 from holonom.contact.solver import SWEEPS
+from holonom.equations.kinematics import Motion
+from holonom.equations.recursions import mass_matrix
 from holonom.equations.tree import Tree
 from holonom.errors import InputError
 from holonom.methods.contact_stepper import ANTICIPATING, MOREAU, TimeStepper
@@ -18,19 +22,34 @@ from holonom.methods.tree_step import tree_stepper
 from holonom.model.compliance import has_compliance
 from holonom.system import choice
 from holonom.system.assembled import AssembledModel
+from holonom.system.conversion import Conversion
 from holonom.system.flow import Flow
 from holonom.system.joint_system import JointSystem
 from holonom.system.system import System
 
 _MOST_SPEEDS = 120  # beyond so many, the generated code takes too long to compile
+_MOST_BODIES = 500  # with those that are welded together, such as a robot file's frames
 _MOST_FREE_OBJECTS = 6
+_LEAST_MASS = 1e-7  # an eigenvalue of M, once that is scaled to a diagonal of ones
 
 
 def _has_weak_loops(assembled: AssembledModel, tree: Tree) -> bool:
     """Whether a body with no mass or inertia may be held by a loop alone, so that the tree's M is singular."""
     cartesian = assembled.cartesian
     has_rows = any(e.name not in tree.joints or "motion" in e.variant for e in cartesian.numbering.elements)
-    return has_rows and bool(cartesian.weights.deficient.any())
+    return has_rows and bool(cartesian.weights.deficient.any()) and not _has_regular_mass(assembled, tree)
+
+
+def _has_regular_mass(assembled: AssembledModel, tree: Tree) -> bool:
+    """At the start. A robot file's massless frames leave it so, since they are welded to links or carry them."""
+    y = Conversion(tree, assembled.cartesian.layout).from_cartesian(assembled.start).tolist()
+    lower = np.zeros((tree.velocities, tree.velocities))
+    for place, value in mass_matrix(Motion(tree, y, y[tree.positions :])).items():
+        lower[place] = value
+    roots = np.sqrt(np.abs(np.diag(lower)))
+    if not (roots > _LEAST_MASS * roots.max(initial=0.0)).all():
+        return False
+    return bool((np.linalg.eigvalsh(lower / np.outer(roots, roots)) > _LEAST_MASS).all())
 
 
 def _suits_general_step(assembled: AssembledModel) -> bool:
@@ -48,7 +67,7 @@ def _is_quicker_on_a_tree(assembled: AssembledModel, options: Options) -> bool:
         return True
     if has_compliance(assembled.model):
         return False
-    if "iterations" in options or assembled.cartesian.velocities > 6 * _MOST_SPEEDS or assembled.called_back:
+    if "iterations" in options or assembled.mechanism.node_count > _MOST_BODIES or assembled.called_back:
         return False
     tree = Tree(assembled.mechanism)
     roots = set(range(assembled.mechanism.node_count)) - set(tree.carried.values())

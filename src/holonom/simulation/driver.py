@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from holonom.codegen.kernels import compiled
-from holonom.codegen.structs import Function, invoke
+from holonom.codegen.structs import Function, bound, invoke
 from holonom.contact.solver import TOO_MANY
 from holonom.errors import Discontinuity, SimulationError
 from holonom.methods import stepper as steppers
@@ -76,6 +76,7 @@ class Driver:
         self._sink = sink
 
         self.data = d = DriverData(code=compiled(drive), stepper=stepper, observe=observe, width=1 + width)
+        self._drive = bound(d, None, None)
         d.state = np.zeros(stepper.flow.size)
         d.times = np.zeros(0) if times is None else times
         d.each_step = times is None
@@ -215,12 +216,19 @@ class Driver:
     def run(self, until: float, steps: float = np.inf, on_pause: Callable[[], None] | None = None) -> int:
         """Go on to `until`, or for so many steps, and return the status."""
         d, s = self.data, self.stepper
+        if steps == 1 and on_pause is None and not self.callbacks:
+            # A control loop asks for one step at a time, which needs no pauses and no clock.
+            d.budget = 1
+            status = self._drive(until)
+            if status not in (FULL, steppers.NEEDS_CODE):
+                return status
+            steps = 0 if d.rows_pending else 1
         last_step = s.steps + steps
         mark = _Mark(s.t, s.steps, s.rejected)
         while True:
             d.budget = 0 if self.winding_up and d.rows_pending else int(min(self._budget, last_step - s.steps))
             began = time.perf_counter()
-            status = d(until)
+            status = self._drive(until)
             spent = time.perf_counter() - began
             self.seconds += spent
             for callback in self.callbacks:

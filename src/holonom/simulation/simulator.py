@@ -378,17 +378,20 @@ class Simulator:
         tell([warning for name, warning in warnings.items() if name not in self._bent])
         self._bent = warnings | self._bent
 
-    @_calls_controllers
     def _go(self, until: float, steps: float) -> None:
         driver = self._driver
         self._readings.forget()
         self._stated.clear()
         self.stopped_by = None
         driver.data.logged = 0
-        if self.t == 0 and not self._overlap_notes:
+        if not self._overlap_notes and self._stepper.t == 0:
             self._overlap_notes += self._overlaps.notes()
             tell(self._overlap_notes)
-        status = driver.run(until, steps)
+        if self._python_laws:
+            with noting_writes(self._python_laws):
+                status = driver.run(until, steps)
+        else:
+            status = driver.run(until, steps)
         if driver.switches is not None and driver.switches.has_news():
             tell(driver.notes() + driver.warnings())
         if len(self._bent) < self._beam_count:

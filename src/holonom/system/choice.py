@@ -48,7 +48,8 @@ def joint_operations(tree: Tree, cartesian: Cartesian) -> int:
 
 
 def fits_joint_space(tree: Tree, cartesian: Cartesian) -> bool:
-    return joint_operations(tree, cartesian) < _MOST_IN_JOINT_SPACE
+    """For a step that gains so much there that it is worth a long wait for the compiler."""
+    return joint_operations(tree, cartesian) < _MOST_IN_JOINT_SPACE_IF_ASKED
 
 
 def choose_tree(cartesian: Cartesian, coordinates: str, style: str) -> Tree | None:

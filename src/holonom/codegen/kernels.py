@@ -56,8 +56,14 @@ def compiled(entry: Callable[..., int]) -> int:
 
 def compile_ahead(*entries: Callable[..., int]) -> None:
     """Begin on kernels that are sure to be asked for, so that LLVM optimises one while Numba types the next."""
-    for unit in map(_unit_of, entries):
-        native.prepare(unit.identity, unit.build)
+    for entry in entries:
+        _begin_on(entry)
+
+
+@cache
+def _begin_on(entry: Callable[..., int]) -> None:
+    unit = _unit_of(entry)
+    native.prepare(unit.identity, unit.build)
 
 
 @cache

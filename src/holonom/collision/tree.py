@@ -8,7 +8,7 @@ import numpy as np
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats, Ints
 from holonom.collision.surface_records import NO_SIDE, Meshes
-from holonom.collision.vectors import Vec3, dot, load, load_index, sub
+from holonom.collision.vectors import Vec3, dot, load, load_index, scale, sub
 from holonom.linalg.pattern import offsets
 from holonom.parts.shapes.box_tree import box_tree
 from holonom.parts.shapes.surface import Triangles
@@ -69,6 +69,18 @@ def _misses_bounds(bounds: Floats, between: Vec3, half: Vec3) -> bool:
 
 
 @kernel
+def _triangle_misses(m: Meshes, triangle: int, center: Vec3, bounds: Floats) -> bool:
+    """Its own box is far smaller than its leaf's, and this test far cheaper than a collision."""
+    a = load(m.vertices, 3 * m.faces[3 * triangle])
+    b = load(m.vertices, 3 * m.faces[3 * triangle + 1])
+    c = load(m.vertices, 3 * m.faces[3 * triangle + 2])
+    low = (min(a[0], b[0], c[0]), min(a[1], b[1], c[1]), min(a[2], b[2], c[2]))
+    high = (max(a[0], b[0], c[0]), max(a[1], b[1], c[1]), max(a[2], b[2], c[2]))
+    half = scale(0.5, sub(high, low))
+    return _misses_bounds(bounds, sub(sub(high, half), center), half)
+
+
+@kernel
 def gather(m: Meshes, mesh: int, center: Vec3, extent: Vec3, bounds: Floats, is_bounded: bool, found: Ints) -> int:
     """List the triangles of the leaves that meet a box along the mesh's axes. Returns their count.
 
@@ -90,8 +102,9 @@ def gather(m: Meshes, mesh: int, center: Vec3, extent: Vec3, bounds: Floats, is_
             continue
         if meets:
             for triangle in range(m.spans[2 * (start + node)], m.spans[2 * (start + node) + 1]):
-                found[count] = triangle
-                count += 1
+                if not (is_bounded and _triangle_misses(m, triangle, center, bounds)):
+                    found[count] = triangle
+                    count += 1
         # Climb out of the right children, and go on with the next sibling.
         while node % 2 == 1:
             node //= 2

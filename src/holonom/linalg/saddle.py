@@ -13,6 +13,7 @@ from holonom.codegen.structs import Floats, Struct
 from holonom.linalg import saddle_kernels as kernels
 from holonom.linalg.fronts import fronts_of
 from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
+from holonom.linalg.quick_symbols import QuickView
 
 MOST_FOR_DENSE_CHOICE = 100  # rows that close loops. Among more, the redundant ones are chosen by fronts
 UNROLLED_REFINEMENTS = 2  # straight-line code can't stop when it has converged
@@ -89,8 +90,8 @@ class Saddle:
                 memory["saddle"] = self._on_symbols(memory)
             # The kernel runs as plain Python, on stand-ins for its struct and its arrays.
             call = cast(kernels.SaddleCall, SimpleNamespace(data=memory["saddle"], operation=operation))
-            values = cast(Floats, View(memory, self.entries.values))
-            kernels.run_saddle(call, 0.0, values, cast(Floats, View(memory, x)))
+            values = cast(Floats, QuickView(View(memory, self.entries.values)))
+            kernels.run_saddle(call, 0.0, values, cast(Floats, QuickView(View(memory, x))))
 
         target = kernels.SaddleCall(code=compiled(kernels.run_saddle), data=self.data, operation=operation)
         return [Call(target, self.entries.values, x, symbolic=symbolic)]
@@ -104,8 +105,8 @@ class Saddle:
             setattr(data, name, [1.0] * len(getattr(data, name)))
         if data.redundant > 0:
             for row in data.spare_rows:
-                data.mask[row] = View(memory, self._mask)[row]
-        data.mobility = View(memory, self._mobility)
+                data.mask[row] = QuickView(View(memory, self._mask))[row]
+        data.mobility = QuickView(View(memory, self._mobility))
         return data
 
 

@@ -81,6 +81,7 @@ def test_points_may_use_parameters():
         "0,0\n0.3,0\n0.3,0.1\n0.1,0.1\n0.1,0.25\n0,0.25\n",
         '\ufeff"x [mm]";"y [mm]"\r\n0;0\r\n300,0;0\r\n300;100\r\n100;100\r\n100;250\r\n0;250\r\n0;0\r\n;\r\n',
         "# from CAD\nX\tY\tZ\ncm\tcm\tcm\n0\t0\t0\n30\t0\t0\n30\t10\t0\n\n10\t10\t0\n10\t25\t0\n0\t25\t0",
+        "sep=;\nx;y;remark\n0;0;checked\n0,3;0\n0,3;0,1;\n0,1;0,1;inner\n0,1;0,25\n−0;0,25\n",
         "y, x\n0, 0\n0, .3\n.1, .3\n.1, .1\n2.5e-1, .1\n.25, 0,\n",
     ],
 )
@@ -90,6 +91,14 @@ def test_an_outline_file_reads_as_people_save_it(tmp_path, text, encoding):
     file.write_bytes((text.lstrip("\ufeff") if encoding == "utf-16" else text).encode(encoding))
     hn.save(plate(file=str(file)), tmp_path / "ell.toml")
     assert mass_properties(hn.load(tmp_path / "ell.toml")) == pytest.approx(by_triangles(ELL), rel=1e-12)
+
+
+@pytest.mark.parametrize("start", ["x,y\nNaN,0", "x,y\nabout 0,0", "\nn/a 0"])
+def test_a_faulty_first_point_is_not_taken_for_headings(tmp_path, start):
+    rest = "\n1,0\n1,1\n0,1\n"
+    (tmp_path / "cam.csv").write_text(start + (rest if "," in start else rest.replace(",", " ")))
+    with pytest.raises(hn.InputError, match=r"line 2.*is not a number"):
+        hn.check(plate(file=str(tmp_path / "cam.csv")))
 
 
 @pytest.mark.parametrize(

@@ -192,6 +192,7 @@ HEIGHTS = [[0, 0.5, 1], [-1.25, 2, 3]]
     "data",
     [
         b"0,0.5,1\n-1.25,2,3",
+        "sep=;\r\n0;0,5;1\r\n−1,25;2;3".encode(),
         b"\xef\xbb\xbf0;0,5;1;\r\n-1,25;2;3;\r\n;;;\r\n",
         b"# metres; by hand\n 0  5e-1 1\n\n-1.25 2 3  # north\n",
         b'"0", "0.5", "1"\r"-1.25", "2", "3"\r',
@@ -310,3 +311,10 @@ def test_an_mjcf_height_field_has_mujocos_heights(source, tmp_path):
     peer = pytest.importorskip("mujoco").MjModel.from_xml_path(str(file))
     np.testing.assert_allclose(shape.heights, 0.5 * peer.hfield_data.reshape(3, 2), atol=1e-7)
     assert shape.size == (4, 6)
+
+
+@pytest.mark.parametrize("second", ["\nv ", "\n  v ", "\nv\t", "\rv "])
+def test_an_obj_file_keeps_each_vertex_however_its_line_begins(second, tmp_path):
+    text = f"v 0 0 0{second}1 0 0\nv 0 1 0\nv 0 0 1\nv 9 9 9\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    (tmp_path / "corner.obj").write_bytes(text.encode("utf-8-sig"))
+    assert mesh_file(str(tmp_path / "corner.obj")).moments.volume == pytest.approx(1 / 6)

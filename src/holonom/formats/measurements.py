@@ -28,6 +28,7 @@ class Measurements:
         self._rename = rename or {}
         self._where = "data"
         self._header_place = ""
+        self._without_numbers: list[str] = []
         if hasattr(source, "keys") and hasattr(source, "__getitem__"):
             table = {str(key): _Column(_numbers(key, source[key]), "") for key in source.keys()}  # noqa: SIM118
         else:
@@ -66,6 +67,8 @@ class Measurements:
         others = [name for name in self.names if name not in known]
         hints = [(name, suggest(name, columns)) for name in others[:3]]
         hint = "".join(f" {name}: {text}" for name, text in hints if text.startswith("Did you mean"))
+        if blank := [name for name in self._without_numbers if self._rename.get(name, name) in known]:
+            self.notes.append(f"{self._where}: these hold no plain number, and were left out: {listing(blank)}.")
         if not matched:
             raise InputError(
                 f"data: none of its columns ({listing(others)}) is one of the model's.{hint} Name them like tip.x, or "
@@ -91,6 +94,7 @@ class Measurements:
                 raise InputError(f'{path.name}{self._header_place}: two columns are called "{name}". Rename one.')
             else:
                 table[name] = _Column(values, unit)
+        self._without_numbers = [name for name, _ in layout.headings if name not in table]
         return table
 
 

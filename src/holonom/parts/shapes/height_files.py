@@ -79,7 +79,8 @@ def lines_of(path: Path) -> list[str]:
     """Of a table of text, without comments, quotes, and the separators that end them."""
     data = path.read_bytes()
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("−", "-")
+    text = re.sub(r"\Asep=.(?=\r|\n)", "", text)  # Excel's hint at the separator
     # Among commas that part the cells, a spreadsheet quotes each number that has a decimal comma.
     if re.search(r'",|,"', text):
         text = _QUOTED_DECIMAL_COMMA.sub(r"\1.\2", text)

@@ -1,6 +1,8 @@
 """Mesh files, read by trimesh."""
 
+import io
 import os
+import re
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holonom import limits
+from holonom.datafiles.text import read_text
 from holonom.errors import InputError
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
@@ -136,10 +139,14 @@ def _mesh_file(file: str, _modified: int, _size: int) -> MeshFile:
 def _read(file: str) -> tuple[np.ndarray, np.ndarray, float]:
     """The vertices, the faces, and the file's unit in m, which is 1 if it states none. Its up axis is ignored."""
     import trimesh
+    from trimesh.resolvers import FilePathResolver
 
     try:
         with np.errstate(all="ignore"):  # vertices that aren't finite are refused below
-            scene = trimesh.load_scene(file, process=False)
+            if Path(file).suffix.lower() == ".obj":
+                scene = trimesh.load_scene(_tidy_obj(file), "obj", FilePathResolver(file), process=False)
+            else:
+                scene = trimesh.load_scene(file, process=False)
         pieces = [scene.graph[node] for node in scene.graph.nodes_geometry]
         meshes = [(scene.geometry[name], pose) for pose, name in pieces]
         placed = [_placed(m.vertices, m.faces, pose) for m, pose in meshes if isinstance(m, trimesh.Trimesh)]
@@ -154,6 +161,12 @@ def _read(file: str) -> tuple[np.ndarray, np.ndarray, float]:
     if not (np.abs(vertices) < limits.NUMBER).all():
         raise InputError(f'the mesh file "{file}" has vertices that are NaN or infinite. Export it again.')
     return vertices, faces, unit
+
+
+def _tidy_obj(file: str) -> io.StringIO:
+    """trimesh skips a vertex after a byte order mark or an indent, or before a tab, and then joins the wrong ones."""
+    text = read_text(Path(file), [], limits.DATA_BYTES)
+    return io.StringIO(re.sub(r"\n +", "\n", text.replace("\t", " ")))
 
 
 def _placed(vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray) -> Triangles:

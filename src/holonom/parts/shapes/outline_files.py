@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from holonom import limits
+from holonom.datafiles.table_layout import GAPS
 from holonom.errors import InputError
 from holonom.parts.shapes.height_files import lines_of, separator_of
 from holonom.parts.shapes.outline import Outline
@@ -13,6 +14,7 @@ _METRES_IN = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "in": 0
 _METRES_IN |= {"μm": 1e-6, "\ufffdm": 1e-6}  # with a Greek μ, and with the µ of a file that is not UTF-8
 _UNIT = re.compile(r"[\[(]\s*([^\])]*?)\s*[\])]|[_/ ](mm|cm|in)\b")
 _STARTS_WITH_NUMBER = re.compile(r"\s*[-+,;]*\s*[.,]?\d|\s*#")  # or with a spreadsheet's error in its place
+_NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*")
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -34,11 +36,13 @@ def _read(path: Path, _modified: int, _size: int) -> Outline:
     where = f'the outline file "{path}"'
     if path.read_bytes().startswith(_WORKBOOK_MARKS):
         raise InputError(f"{where} is a workbook or an archive, and not text. Save the sheet as CSV.")
-    lines = [line.replace("−", "-").replace("\xa0", " ") for line in lines_of(path)]
+    lines = [line.replace("\xa0", " ") for line in lines_of(path)]
     first = next((k for k, line in enumerate(lines) if _STARTS_WITH_NUMBER.match(line)), None)
     if first is None:
         raise InputError(f"{where} holds no points. Write an x and a y on each line.")
     separator = separator_of("\n".join(lines[first:]))
+    if first and _is_faulty_point(lines[first - 1], separator):
+        first -= 1  # it would pass for the headings
     rows = [_row(f"{where}, line {k}", line, separator) for k, line in enumerate(lines[first:], first + 1) if line]
     if len({len(row) for row in rows}) > 1 or any(row[2:] != rows[0][2:] for row in rows):
         raise InputError(f"{where} has a third column that is not one constant z. Keep only x and y.")
@@ -49,8 +53,22 @@ def _read(path: Path, _modified: int, _size: int) -> Outline:
     return tuple((factor * row[0], factor * row[1]) for row in rows)
 
 
-def _row(where: str, line: str, separator: str | None) -> list[float]:
+def _cells(line: str, separator: str | None) -> list[str]:
+    """Without any remarks to the right of x and y."""
     cells = line.split(",") if separator == "," else line.replace(",", ".").split(separator)
+    return cells[:2] + [cell for cell in cells[2:] if _NUMBER.fullmatch(cell)]
+
+
+def _is_faulty_point(line: str, separator: str | None) -> bool:
+    """Whether it has a y. Where spaces part the cells, so has a title such as "Cam 12"."""
+    cells = _cells(line, separator)
+    if len(cells) < 2 or not _NUMBER.fullmatch(cells[1]):
+        return False
+    return separator is not None or "\t" in line or cells[0].lower().lstrip("+-") in (*GAPS, "inf")
+
+
+def _row(where: str, line: str, separator: str | None) -> list[float]:
+    cells = _cells(line, separator)
     if len(cells) not in (2, 3):
         raise InputError(f"{where}: has {len(cells)} value(s). Write an x and a y on each line.")
     values = []

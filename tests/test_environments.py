@@ -43,6 +43,16 @@ def test_each_member_moves_as_a_single_run_does(limits):
         first = env.step(np.zeros((9, 1)))[0]
 
 
+def test_a_seed_gives_the_episodes_that_it_gave_in_release_0_1():
+    """Each start draws one value after another, for all the members that start."""
+    keys = {"randomize": RANDOM | {"rod.mass": (1, 2)}, "duration": 0.02, "method": "rk4", "dt": 0.005}
+    env = hn.make_vector_env(rod_pendulum(effort="sin(5 * t)"), 9, {"pivot": 3}, list(keys["randomize"]), **keys)
+    starts = [env.reset(seed=1)[0], *[env.step(np.zeros((9, 1)))[0] for _ in range(4)][1::2]]
+    rng = np.random.default_rng(1)
+    drawn = [np.transpose([rng.uniform(*ends, 9) for ends in keys["randomize"].values()]) for _ in starts]
+    np.testing.assert_allclose(starts, drawn, atol=1e-12)
+
+
 def test_random_starts_close_the_loop_and_events_and_failures_end_an_episode():
     model = parallelogram()
     model.add_event("far", when="A.position - 0.4", stop=True)

@@ -1,6 +1,7 @@
 """Snapshots, Ctrl-C, streaming, full disks and the compile cache."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import holonom as hn
 from holonom.codegen import cache, native
 from holonom.methods.catalogue import METHODS
 from holonom.methods.method import Feature
+from holonom.model.fingerprint import fingerprint
 from holonom.simulation import recording
 
 COMMAND = [sys.executable, "-m", "holonom"]
@@ -215,3 +217,9 @@ def test_a_home_that_cannot_be_written_gets_a_private_temporary_cache(tmp_path, 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     cache.write("a", b"code")
     assert cache.read("a") == b"code" and cache.cache_folder().parent == tmp_path
+
+
+def test_a_model_that_release_0_1_pickled_is_the_same_model():
+    model = pickle.loads((DATA / "formats/model-0.1.pickle").read_bytes())
+    assert fingerprint(model) == "f6be4b713fe42c402898f841bb7c6a1a480052c7791e621678ad54e10f1df3ff"
+    assert (type(model.forces["s"]).__name__, type(model.joints["slide"]).__name__) == ("Spring", "Prismatic")

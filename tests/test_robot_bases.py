@@ -5,6 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import holonom as hn
+from holonom.model.fingerprint import fingerprint
+from holonom.simulation.snapshots import Snapshot, open_snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
 
@@ -84,6 +86,18 @@ def test_a_simulator_and_an_including_file_take_the_limbs_along(tmp_path):
     assert sim["leg.z"] == pytest.approx(0.8)
     sim["base.z"] = 3
     assert (sim["leg.x"], sim["leg.z"]) == pytest.approx((0.1, 2.8))
+
+
+def test_a_snapshot_of_release_0_1_goes_on_with_the_base_moved_alone(robot):
+    """That release changed just the keys that were named."""
+    then = robot.copy()
+    then._restate("bodies", "base", {"position": (0, 0, 2)})
+    then._restate("bodies", "leg", {"position": (0.2, *robot.bodies["leg"].position[1:])})
+    snapshot = Snapshot({"t": 0, "model": fingerprint(then), "name": "leg"}, {})
+    robot.set("base.position.z", 2)
+    robot.set("leg.position.x", 0.2)
+    with pytest.warns(hn.HolonomWarning, match="left the rest of the robot behind"):
+        assert open_snapshot(snapshot, robot)[1].bodies == then.bodies != robot.bodies
 
 
 def test_a_limb_moves_alone(robot):

@@ -78,6 +78,8 @@ class Episodes:
         self.efforts = np.zeros((count, len(self.actions)))  # the actions that each member last took
         self.values = np.zeros((count, len(self.paths)))  # as drawn for each member
         self._parameters = model.parameter_values()
+        # Drawing ahead changes what a seed gives, so it is kept from the kind of actions that release 0.1 had.
+        self._ahead = _DRAWS_AHEAD if isinstance(actions, str) else 0
         self._drawn: tuple[np.ndarray, ...] = (self.values[:0], self.values[:0])  # values, and their beginnings
 
     def __getstate__(self) -> dict[str, object]:
@@ -85,11 +87,11 @@ class Episodes:
         return {key: value for key, value in vars(self).items() if key != "_formulas"}
 
     def start(self, which: np.ndarray, rng: np.random.Generator, is_asked: bool) -> None:
-        """Values that can't be assembled are drawn again. Episodes that end by themselves share their draws' cost."""
+        """Values that can't be assembled are drawn again. Episodes that end by themselves may share one draw."""
         self.steps[which], self.efforts[which] = 0, self._own_actions
         for _ in range(_MOST_DRAWS):
             if is_asked or len(self._drawn[0]) < len(which):
-                self._draw(len(which) if is_asked else max(len(which), _DRAWS_AHEAD), rng)
+                self._draw(len(which) if is_asked else max(len(which), self._ahead), rng)
             self.values[which], beginnings = (rows[: len(which)] for rows in self._drawn)
             self._drawn = tuple(rows[len(which) :] for rows in self._drawn)
             started = np.isfinite(beginnings).all(axis=1)

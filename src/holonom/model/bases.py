@@ -4,15 +4,17 @@ A model holds every body's pose in the world. So each body and joint of the robo
 base's pose is given in numbers, and in expressions where it is not.
 """
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from holonom.codegen.symbols import Scalar
 from holonom.linalg import algebra as alg
 from holonom.linalg.algebra import Vec
 from holonom.model.formulas import Formula, as_written, attitude_of, values_of
-from holonom.model.parts import Body
+from holonom.model.parts import Body, Part
 from holonom.model.placing import geometric_keys
+from holonom.model.records import make_part
 from holonom.names import GROUND
 from holonom.parts.keys import Form, Written
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from holonom.model.model import Model
 
 Change = tuple[str, str, dict[str, Written]]  # a table, the name of a part in it, and its new keys
+Unmoved = dict[tuple[str, str], Part]  # by table and name. Copies of a model share it, so it is never changed in place
+_TURN = re.compile(r"turn \d+ of ")  # the parameters that `_named` adds
 
 
 def is_base(model: "Model", body: str) -> bool:
@@ -45,7 +49,33 @@ def _lineage(model: "Model", body: str) -> list[str]:
     return found
 
 
-def following(model: "Model", base: str, old: Body) -> list[Change]:
+def take_along(model: "Model", base: str, old: Body) -> None:
+    """Moves the rest of the robot, and remembers where it was."""
+    changes = _following(model, base, old)
+    model._unmoved = {(table, name): model._tables[table][name] for table, name, _ in changes} | model._unmoved
+    for change in changes:
+        model._restate(*change)
+
+
+def restate_unmoved(model: "Model", table: str, name: str, keys: Mapping[str, Written]) -> None:
+    if (part := model._unmoved.get((table, name))) is not None:
+        model._unmoved = model._unmoved | {(table, name): make_part(table, name, part.stated() | dict(keys), part)}
+
+
+def left_behind(model: "Model") -> "Model":
+    """As in release 0.1, where a base moved alone. A snapshot of that release holds the hash of such a model."""
+    twin = model.copy()
+    for (table, name), part in model._unmoved.items():
+        if name in twin._tables[table]:
+            twin._tables[table][name] = part
+    for name in filter(_TURN.match, model.parameters):
+        del twin._tables["parameters"][name]
+    twin._unmoved = {}
+    twin._changed()
+    return twin
+
+
+def _following(model: "Model", base: str, old: Body) -> list[Change]:
     """What moves the rest of the robot as its base has moved since it was `old`."""
     new = model.bodies[base]
     if not all(map(_is_well_posed, (old, new))):

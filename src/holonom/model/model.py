@@ -12,6 +12,7 @@ from holonom.model.beam_parts import BeamParts
 from holonom.model.builders import Builders
 from holonom.model.controllers import Controller, Law, make_controller
 from holonom.model.parameters import Values, evaluate, resolve_parameters
+from holonom.model.pickles import rebuilt
 from holonom.model.records import TABLES, make_part, make_record
 from holonom.model.tables import Table
 from holonom.model.unit_kinds import warn_of_namesakes, with_angle_rates
@@ -86,6 +87,7 @@ class Model(Builders):
         self._halved = False  # whether each element of a beam is taken as two, to verify a run
         self._known_beam_parts: BeamParts | None = None
         self._released: Callable[[Model], Model] | None = None  # gives it as release 0.1 read its MJCF file
+        self._unmoved: bases.Unmoved = {}  # the parts that a base took along, as release 0.1 would have left them
         self._revision = 0  # the assembled equations are kept for as long as this count stands
         self.gravity = gravity
         for key, value in as_mapping(parameters, "parameters").items():
@@ -245,8 +247,9 @@ class Model(Builders):
             if is_base and ("rpy" in keys or "quaternion" in keys):
                 keys = {"rpy": None, "quaternion": None, **keys}  # the file's own attitude gives way
             self._restate(table, name, keys)
-            for change in bases.following(self, name, old) if is_base else ():
-                self._restate(*change)
+            bases.restate_unmoved(self, table, name, keys)
+            if is_base:
+                bases.take_along(self, name, old)
         elif table == "assemblies" and name in self._assemblies:
             _assemblies().move_assembly(self, name, keys)
         else:
@@ -314,6 +317,11 @@ class Model(Builders):
         counts = ", ".join(f"{table}: {len(self._tables[table])}" for table in TABLES if self._tables[table])
         return f"<Model {self.name!r}, {self.dimensions}D, {counts or 'empty'}>"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_imported" not in state:
+            state = vars(rebuilt(Model(), state))
+        vars(self).update(state)
+
     def _repr_html_(self) -> str:
         return html_of(self)
 
@@ -361,7 +369,10 @@ class Model(Builders):
         part = self._tables[table][name]
         if table == "bodies" and rest[0] == "rpy" and part.quaternion and bases.is_base(self, name):
             part = part.model_copy(update={"rpy": bases.as_rpy(evaluate(part.quaternion, self.parameter_values()))})
+        unmoved = self._unmoved.get((table, name))
         self.update(table, name, {rest[0]: _replaced(part, rest, value, self.dimensions, path)[rest[0]]})
+        if unmoved is not None and rest[0] != "rpy":  # the key's other entries stay behind too
+            bases.restate_unmoved(self, table, name, _replaced(unmoved, rest, value, self.dimensions, path))
 
     def _set_pair_key(self, name: str, key: str, value: Written) -> None:
         old, pairs = self.named_pairs[name], self._contact.pairs if self._contact else ()

@@ -175,3 +175,7 @@ class RunSettings(Part):
     dt: Annotated[Positive, TIME] = None
     tol: Annotated[Positive, PLAIN] = None
     options: dict[str, Written] | None = None
+
+
+# A pickle of release 0.1 looks for these kinds here. `pickles.py` then makes the parts again from their keys.
+Spring = Force = Torque = Drag = Equation = Rolling = Gear = Part

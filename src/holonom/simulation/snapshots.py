@@ -7,6 +7,7 @@ The portable part is the time, the Cartesian state and the controllers' queues, 
 import json
 import os
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from holonom.codegen.structs import Complexes, Floats, Ints, Struct
 from holonom.errors import InputError, tell
 from holonom.formats.archives import DAMAGE
 from holonom.formats.files import as_path, check_writable, replacing
+from holonom.model.bases import left_behind
 from holonom.model.fingerprint import fingerprint
 from holonom.model.model import Model
 from holonom.simulation.driver import Driver
@@ -51,6 +53,10 @@ AS_RELEASED = (
     "The snapshot's run began in Holonom 0.1, so it goes on with the robot file as that release read it. For all that "
     "is read today, start a new run."
 )
+BASE_ALONE = (
+    "The snapshot's run began in Holonom 0.1, where setting a base's pose left the rest of the robot behind, and it "
+    "goes on with that model. To move the whole robot, start a new run."
+)
 
 
 class Snapshot:
@@ -70,26 +76,29 @@ class Snapshot:
 
 
 def open_snapshot(given: Snapshot | str | os.PathLike[str], model: Model) -> tuple[Snapshot, Model]:
-    """With the model that goes on from it, which for an MJCF file may be the one that release 0.1 made of that."""
+    """With the model that goes on from it, which for a robot may be the one that release 0.1 made of it."""
     snapshot = given if isinstance(given, Snapshot) else _read(as_path(given))
     wanted = snapshot._about["model"]
-    if wanted == fingerprint(model) or wanted == fingerprint(model, as_release_0_1=True):
-        return snapshot, model
-    released = _as_released(model)
-    if released is None or wanted not in (fingerprint(released), fingerprint(released, as_release_0_1=True)):
-        raise InputError(
-            f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
-            "same file and the same parameters as when it was taken."
-        )
-    tell([AS_RELEASED])
-    return snapshot, released
+    for found, notes in _readings(model):
+        if wanted == fingerprint(found) or wanted == fingerprint(found, as_release_0_1=True):
+            tell(notes)
+            return snapshot, found
+    raise InputError(
+        f"The snapshot is of another model, or of this one ({snapshot._about['name']}) before a change. Give the "
+        "same file and the same parameters as when it was taken."
+    )
 
 
-def _as_released(model: Model) -> Model | None:
-    try:
-        return model._released(model) if model._released else None
-    except InputError:  # release 0.1 refused the file, so it wrote no snapshot of it
-        return None
+def _readings(model: Model) -> Iterator[tuple[Model, list[str]]]:
+    """The model, and then what release 0.1 made of the same file and changes, each with what the user is told."""
+    yield model, []
+    notes = []
+    if model._unmoved:
+        model, notes = left_behind(model), [BASE_ALONE]
+        yield model, notes
+    if model._released:
+        with suppress(InputError):  # release 0.1 refused the file, so it wrote no snapshot of it
+            yield model._released(model), [*notes, AS_RELEASED]
 
 
 def described(settings: Settings) -> dict[str, object]:

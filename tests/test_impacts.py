@@ -65,6 +65,18 @@ def test_a_wobbling_coin_stays_on_the_floor_and_keeps_its_tilt():
     exact, stepped = (hn.simulate(model, 1, dt=dt, every=0.01) for dt in (None, 1e-4))
     assert stepped.summary.overlap < 1e-4
     np.testing.assert_allclose(stepped["coin.z"], exact["coin.z"], atol=1e-3)
+    assert hn.simulate(model, 1, method="xpbd", dt=1e-4, every=0.01).summary.overlap < 2e-4
+
+
+@pytest.mark.parametrize("dt", [3e-5, 1e-5, 7e-6])
+def test_an_impact_whose_slip_turns_is_the_same_wherever_it_falls_in_a_step(dt):
+    model, rod = on_floor(2, friction=0.3), {"type": "capsule", "radius": 0.01, "length": 1}
+    model.add_body("rod", mass=1, shape=rod, position=[0, 0.55], angle=1, velocity=[0.5, -3])
+    exact, stepped = (hn.simulate(model, 0.12, dt=step, every=0.01) for step in (None, dt))
+    for column in ("rod.vx", "rod.vy"):
+        assert stepped[column][-1] == pytest.approx(exact[column][-1], abs=10 * dt)
+    assert stepped.contact_events["impulse"].sum() == pytest.approx(exact.contact_events["impulse"].sum(), rel=1e-3)
+    assert stepped.summary.energy_error < 1e-6
 
 
 def test_a_crowd_is_handed_to_time_stepping_with_a_note():

@@ -237,16 +237,18 @@ def test_it_resumes_to_the_bit():
     assert sim["shin.x"] == end
 
 
-@pytest.mark.parametrize("gap", [0.02, 0.04])
-def test_a_struck_lever_stops_at_what_its_far_end_meets(gap):
+@pytest.mark.parametrize("coordinates", ["joint", "cartesian"])
+@pytest.mark.parametrize(("gap", "limit"), [(0.02, 1), (0.04, 1), (1, 0.03)])
+def test_a_struck_lever_stops_at_its_limit_or_at_what_its_far_end_meets(gap, limit, coordinates):
     """The blow sends the tip at ten times the hammer's speed, which is 6 cm in a step."""
     model = hn.Model(dimensions=2, gravity=[0, 0])
     model.add_parameter("gap", gap)
+    model.add_parameter("limit", limit)
     model.add_particle("hammer", mass=20, radius=0.02, position=[-0.05, 0.045], velocity=[0, -3])
     ends = [{"type": "sphere", "radius": 0.01, "position": [x, 0]} for x in (-0.05, 0.5)]
     model.add_body("lever", mass=0.1, inertia=0.002, shape=ends)
-    model.add_joint("pivot", "revolute", between=["ground", "lever"], at=[0, 0])
+    model.add_joint("pivot", "revolute", between=["ground", "lever"], at=[0, 0], limits=[-1, "asin(min(2 * limit, 1))"])
     model.add_plane("stop", normal=[0, -1], point=[0, "0.01 + gap"])
     model.set_contact(pairs=[{"between": ["hammer", "stop"], "collide": False}])
-    run = hn.simulate(model, 0.02, dt=2e-3, every=2e-3, columns=["pivot.position"])
-    assert 0.5 * np.sin(run["pivot.position"]).max() == pytest.approx(gap, abs=1e-3)
+    run = hn.simulate(model, 0.02, dt=2e-3, every=2e-3, columns=["pivot.position"], coordinates=coordinates)
+    assert 0.5 * np.sin(run["pivot.position"]).max() == pytest.approx(min(gap, limit), abs=1e-3)

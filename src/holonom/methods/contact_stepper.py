@@ -9,6 +9,7 @@ from holonom.codegen.structs import Code, Floats, Function, Ints, invoke
 from holonom.contact.contacts import Contacts
 from holonom.contact.curvature import Curvature
 from holonom.contact.problem import ContactProblem
+from holonom.methods.split_impacts import SplitImpact
 from holonom.methods.stepper import Stepper, StepSettings
 
 MOREAU, ANTICIPATING, STEWART_TRINKLE, ANITESCU_POTRA = range(4)
@@ -52,6 +53,9 @@ class TimeStepper(ContactStepper):
     rate: Floats  # (states,) y' with no contact
     trial: Floats  # (states,) a state within the step
     curvature: Curvature
+    split: SplitImpact
+    is_retaken: int  # whether this step is taken again, since a blow has outrun its search
+    struck_speed: Floats  # (nodes,) and then the speed that the blow gave each one's shapes, in m/s
     waits: Ints  # (contacts,) whether it is open, and left out of the present round
     free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s
     total_impulse: Floats  # (contacts, 3) over the rounds of a step, in N s

@@ -9,14 +9,16 @@ from holonom.codegen.structs import Floats, Function, shifted
 from holonom.collision.vectors import store
 from holonom.contact.contacts import add_contact_work, log_impacts
 from holonom.contact.forces import write_forces
-from holonom.contact.gauss_seidel import begin_contact, sweep_contacts
+from holonom.contact.gauss_seidel import apply_impulses, begin_contact, sweep_contacts
 from holonom.contact.islands import find_islands
-from holonom.contact.passivity import limit_work
+from holonom.contact.passivity import limit_work, resume_recovery
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.solver import TOO_MANY, Solver
 from holonom.methods.contact_stepper import TimeStepper
 from holonom.methods.step_contacts import find_curved_contacts, pose_step
 from holonom.methods.stepper import OK
+
+_SMALL_ISLAND = 16  # contacts
 
 
 class Sweeps(Function):
@@ -48,14 +50,22 @@ def _begin_contacts(solver: Solver) -> int:
 
 
 @kernel
-def _limit_work(solver: Solver) -> None:
-    """The sweeps stop early, so no island's solution counts as exact."""
+def _limit_work(solver: Solver, sweeps: int) -> None:
+    """The sweeps stop early, so no island's solution counts as exact.
+
+    Scaled impulses would let a rolling rim sink. So a small island is swept again with its overlaps left as they are.
+    """
     start = 0
     for root in range(solver.rows.nodes.count):
         end = solver.islands.end[root]
         if end > start:
-            members = shifted(solver.islands.members, start)
-            limit_work(solver.passivity, members, end - start, False, False, False)
+            members, count = shifted(solver.islands.members, start), end - start
+            if limit_work(solver.passivity, members, count, False, False, count <= _SMALL_ISLAND):
+                apply_impulses(solver.gauss_seidel, members, count, 1.0)
+                for _ in range(sweeps):
+                    sweep_contacts(solver.gauss_seidel, members, count)
+                resume_recovery(solver.passivity, members, count, False)
+                limit_work(solver.passivity, members, count, False, False, False)
         start = end
 
 
@@ -67,7 +77,7 @@ def _correct_contacts(s: PositionStepper, t: float, y: Floats, count: int, is_la
     read_speeds(response, y)
     sweep_contacts(c.solver.gauss_seidel, c.solver.islands.members, count)
     if is_last and not response.has_motions:
-        _limit_work(c.solver)
+        _limit_work(c.solver, s.programs.iterations)
     write_speeds(response, s.trial)
     for k in range(response.places.speed_count):
         at = response.places.speeds + k

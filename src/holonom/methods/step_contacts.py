@@ -7,9 +7,10 @@ impulses close have their impacts after it, one round after another.
 from holonom.codegen.kernels import copy, fill, kernel
 from holonom.codegen.structs import Floats
 from holonom.collision.vectors import load, store, sub
-from holonom.contact.contacts import Contacts, find_contacts, log_impacts, solve_impulses
+from holonom.contact.contacts import find_contacts, log_impacts, solve_impulses
 from holonom.contact.curvature import keep_gaps_ahead, needs_curvature, widen_gaps
 from holonom.contact.log import log_overlaps
+from holonom.contact.nodes import surface_speed
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.rows import (
     Rows,
@@ -26,18 +27,20 @@ from holonom.methods.stepper import OK
 
 TOUCHING = 1e-9  # of a typical part's size
 RECOVERY = 0.7  # the share of an overlap that an anticipating step takes out
+UNSEEN = 0.01  # of a typical part's size: how far a shape may outrun the search
 _MOST_EFFORT = 500  # on the later impacts of a step, each of which counts as the square of its contacts
 VECTORIZE = True
 
 
 @kernel
-def _find_step_contacts(c: Contacts, t: float, y: Floats, h: float) -> int:
+def _find_step_contacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
     """Find those that could close within a step h. Returns whether they outgrew their room."""
+    c = s.contacts
     rows, approach_speed = c.rows, c.search.approach_speed
     rows.duration = h
     overflowed = find_contacts(c, t, y, 0.0, 1.2 * h, c.length * (2 * (c.frequency * h) ** 2 + 1e-3))
     keep_velocities(rows)
-    fill(approach_speed, rows.nodes.count)
+    copy(s.struck_speed, approach_speed, rows.nodes.count)
     for i in range(rows.stops, rows.count):
         for node in (rows.first[i], rows.second[i]):
             approach_speed[node] = max(approach_speed[node], -rows.velocity_before[3 * i])
@@ -48,13 +51,32 @@ def _find_step_contacts(c: Contacts, t: float, y: Floats, h: float) -> int:
 def find_curved_contacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
     """As `_find_step_contacts`, with the gaps widened where a part of a mechanism passes by another shape."""
     c = s.contacts
-    overflowed = _find_step_contacts(c, t, y, h)
+    overflowed = _find_step_contacts(s, t, y, h)
     if (s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE) and needs_curvature(c, h):
         find_contacts(c, t, y, h, c.search.horizon, c.search.margin)
         keep_gaps_ahead(s.curvature, c.rows)
-        overflowed = _find_step_contacts(c, t, y, h)
+        overflowed = _find_step_contacts(s, t, y, h)
         widen_gaps(s.curvature, c, h)
     return overflowed
+
+
+@kernel
+def has_outrun_search(s: TimeStepper) -> bool:
+    """Whether the step has swung a mechanism past a stop that it left out, or far beyond where it looked for shapes."""
+    c = s.contacts
+    rows, search, h = c.rows, c.search, c.rows.duration
+    has_outrun = False
+    for i in range(rows.stops):
+        if rows.gap[i] > 0 and not rows.active[i]:
+            has_outrun |= rows.gap[i] + h * velocity(rows, i)[0] < -1e-6 * min(c.length, 1.0)
+    if search.scene.shapes > 0:
+        for node in range(rows.nodes.count):
+            if rows.nodes.jointed[node]:
+                speed = surface_speed(rows.nodes, node)
+                if speed * h > search.travel[node] + UNSEEN * c.length:
+                    s.struck_speed[node] = search.approach_speed[node] = speed
+                    has_outrun = True
+    return has_outrun
 
 
 @kernel
@@ -80,7 +102,7 @@ def pose_step(s: TimeStepper, h: float) -> None:
             least = max(before, 0.0) if s.bounced and restitution > 0 else 0.0
         else:
             rows.active[i] = True
-            if i < rows.stops:
+            if i < rows.stops and not s.is_retaken:
                 rows.active[i] = gap < 0.1 * min(c.length, 1.0) + 2 * h * (abs(before) + abs(velocity(rows, i)[0]))
             if gap > 0 or s.scheme == STEWART_TRINKLE:
                 least = -gap / h

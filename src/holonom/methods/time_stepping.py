@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from holonom.codegen.kernels import call, compiled, copy, kernel
+from holonom.codegen.kernels import call, compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, invoke
 from holonom.contact.contacts import apply_restitution, log_impacts, solve_impulses
 from holonom.contact.curvature import make_curvature
@@ -30,8 +30,10 @@ from holonom.contact.solver import TOO_MANY
 from holonom.equations import stepping
 from holonom.methods.contact_stepper import ANITESCU_POTRA, ANTICIPATING, MOREAU, STEWART_TRINKLE, TimeStepper
 from holonom.methods.method import ALL_FEATURES, Feature, Option, nonsmooth_method
+from holonom.methods.split_impacts import make_split_impact, solve_whole_impacts
 from holonom.methods.step_contacts import (
     find_curved_contacts,
+    has_outrun_search,
     keep_free_change,
     later_impacts,
     pose_step,
@@ -128,7 +130,10 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     any_waits = at_midpoint and set_aside_open(s, h)
     if any_waits:
         keep_free_change(s)
-    status = min(status, solve_impulses(c, t, y))
+    if s.scheme == ANTICIPATING:
+        status = min(status, solve_whole_impacts(s.split, c, t, y))
+    else:
+        status = min(status, solve_impulses(c, t, y))
     write_speeds(response, y)
     log_impacts(c, t + lead, h)
     if any_waits and waiting_one_closes(s):
@@ -141,18 +146,37 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
 
 
 @kernel
+def _advance_with_care(s: TimeStepper) -> int:
+    """A blow on a lever swings its far end faster than any search foresees. The step is then taken once more."""
+    split_count, event_count, status = s.split.count, s.contacts.log.event_count, OK
+    for attempt in range(2):
+        step_user_states(s.flow, s.t, s.h / 2, s.y)
+        status = invoke(s.advance, s, s.t, s.y, s.y)
+        if attempt > 0:
+            s.is_retaken = False
+            fill(s.struck_speed, s.contacts.rows.nodes.count)
+        elif status == OK and (s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE) and has_outrun_search(s):
+            s.is_retaken, s.split.count = True, split_count
+            s.contacts.log.event_count = event_count
+            copy(s.y_before, s.y, s.flow.size)
+        else:
+            break
+    step_user_states(s.flow, s.t + s.h / 2, s.h / 2, s.y)
+    return status
+
+
+@kernel
 def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
     rechoose_rows(s.flow, s.t, s.y)
     copy(s.y, s.y_before, s.flow.size)
     if s.restarted:
         drop_events_after(s.contacts.log, s.t)
         forget_credit(s.contacts.solver.passivity)
+        s.split.count = 0
     s.restarted = False
     t = next_time(s, limit)
     s.h = t - s.t
-    step_user_states(s.flow, s.t, s.h / 2, s.y)
-    status = invoke(s.advance, s, s.t, s.y, s.y)
-    step_user_states(s.flow, s.t + s.h / 2, s.h / 2, s.y)
+    status = _advance_with_care(s)
     s.contacts.solver.passivity.at_start = False
     if status == OK:
         status = check_bounds(s)
@@ -181,7 +205,7 @@ def show(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     if s.restarted:
         event_count, unconverged = log.event_count, log.unconverged
         copy(y, s.y_before, s.flow.size)
-        s.h = s.dt
+        s.h, s.split.count = s.dt, 0
         forget_credit(s.contacts.solver.passivity)
         invoke(s.advance, s, t, s.y_before, y)
         log.event_count, log.unconverged = event_count, unconverged
@@ -213,6 +237,8 @@ def time_stepper(
     s.rate, s.trial = np.zeros((2, flow.size))
     rows = problem.contacts.rows
     s.curvature = make_curvature(rows)
+    s.split = make_split_impact(rows)
+    s.struck_speed = np.zeros(rows.nodes.count)
     s.waits = np.zeros(rows.capacity)
     s.free_change, s.total_impulse, s.approach = np.zeros((3, 3 * rows.capacity))
     s.mean_forces = np.zeros(problem.contacts.forces.size)

@@ -19,11 +19,10 @@ from holonom.contact.tree_rows import (
 )
 from holonom.contact.tree_solver import TreeSolver
 from holonom.methods.contact_stepper import ContactStepper
-from holonom.methods.step_contacts import RECOVERY, TOUCHING
+from holonom.methods.step_contacts import RECOVERY, TOUCHING, UNSEEN
 
 VECTORIZE = "blocks"
 TOLERANCE = 1e-5  # of the fastest speed in the mechanism
-_UNSEEN = 0.01  # of a typical part's size: how far a shape may outrun the search
 
 
 class TreeStepper(ContactStepper):
@@ -82,7 +81,7 @@ def speed_beyond(s: TreeStepper, searched: float, h: float) -> float:
         velocity = add_scaled(load(twists, 6 * node + 3), 1.0, cross(spin, load(s.frames, 12 * node)))
         most = max(most, 2 * (dot(velocity, velocity) + radius[node] * radius[node] * dot(spin, spin)))
     # The bound is up to √2 times the true speed.
-    covered = 1.5 * searched * h + _UNSEEN * c.length
+    covered = 1.5 * searched * h + UNSEEN * c.length
     return np.sqrt(most) if most * h * h > covered * covered else 0.0
 
 

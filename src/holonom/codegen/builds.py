@@ -6,12 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING
 
 from holonom.codegen import cache as disk
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _SECONDS_BETWEEN_TURNS = 1e-4
@@ -36,6 +37,14 @@ def begin(key: str, build: Callable[[], bytes]) -> "Future[bytes]":
         task = _begun[key] = pool.submit(work)
         pool.shutdown(wait=False)
     return task
+
+
+@cache
+def queue() -> "ThreadPoolExecutor":
+    """The thread that works ahead of need, on one job after another."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1, "holonom compiler")
 
 
 def object_code_of(key: str, build: Callable[[], bytes]) -> bytes:
@@ -76,3 +85,4 @@ def lowering_settings() -> Iterator[None]:
 # A forked process has none of its parent's threads.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_begun.clear)
+    os.register_at_fork(after_in_child=queue.cache_clear)

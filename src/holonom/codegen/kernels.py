@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from holonom.codegen import native
+from holonom.codegen import builds, native
 from holonom.codegen.digests import bridge_digest, instructions, nested_code
 from holonom.codegen.structs import Floats, Function, Struct, invoke
 
@@ -63,7 +63,8 @@ def compile_ahead(*entries: Callable[..., int]) -> None:
 @cache
 def _begin_on(entry: Callable[..., int]) -> None:
     unit = _unit_of(entry)
-    native.prepare(unit.identity, unit.build)
+    if not native.is_cached(unit.identity):
+        builds.queue().submit(unit.build_ahead)
 
 
 @cache
@@ -88,6 +89,13 @@ class CompilationUnit:
         from holonom.codegen.numba_bridge import llvm_text
 
         return native.object_code(llvm_text(self.entry, self.owner, self.functions), True, self.vectorize)
+
+    def build_ahead(self) -> None:
+        """Do Numba's part, and leave LLVM's to another thread."""
+        from holonom.codegen.numba_bridge import library_of
+
+        library_of(self.entry, self.owner, tuple(self.functions))
+        native.prepare(self.identity, self.build)
 
     def _describe_kernel(self, function: FunctionType) -> object:
         names = [name for code in nested_code(function.__code__) for name in code.co_names]

@@ -116,11 +116,15 @@ def _key(identity: str) -> str:
     return hashlib.sha256(repr((llvmlite.__version__, _OWN_SOURCE, _host(), identity)).encode()).hexdigest()[:40]
 
 
+def is_cached(identity: str) -> bool:
+    key = _key(identity)
+    return key in _loaded or disk.has(key)
+
+
 def prepare(identity: str, build: Callable[[], bytes]) -> None:
     """Begin to build what `address_of` will be asked for, unless a cache has it."""
-    key = _key(identity)
-    if key not in _loaded and not disk.has(key):
-        builds.begin(key, build)
+    if not is_cached(identity):
+        builds.begin(_key(identity), build)
 
 
 def address_of(identity: str, build: Callable[[], bytes]) -> Address:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from types import FunctionType
 
 from llvmlite import ir
@@ -95,6 +96,12 @@ teach(structs.shifted, lambda array, start: array(array, types.int64), _shift)
 
 def llvm_text(entry: FunctionType, owner: type[structs.Struct], functions: list[FunctionType]) -> str:
     """The LLVM module of `entry`, which takes an `owner` and calls the `functions`."""
+    return without_runtime(library_of(entry, owner, tuple(functions)).linked())
+
+
+@cache
+def library_of(entry: FunctionType, owner: type[structs.Struct], functions: tuple[FunctionType, ...]) -> Library:
+    """The texts that make up that module. Writing them needs Numba, and not LLVM."""
     library = Library()
     with global_compiler_lock, lowering_settings():
         for function in functions:
@@ -102,7 +109,7 @@ def llvm_text(entry: FunctionType, owner: type[structs.Struct], functions: list[
         body = lowered(entry, (StructType(owner), types.float64, _FLOATS, _FLOATS))
         library.add_ir_module(_entry_module(body))
         library.add_linking_library(body.library)
-    return without_runtime(library.linked())
+    return library
 
 
 def _entry_module(body: Lowered) -> ir.Module:

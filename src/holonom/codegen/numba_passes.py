@@ -6,7 +6,7 @@ Here a function is lowered once, and LLVM optimises once, when an entry has been
 
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from types import CodeType, FunctionType
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from numba.core import cgutils, compiler, cpu, imputils, typed_passes, typing, u
 from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import CodeLibrary
 from numba.core.funcdesc import PythonFunctionDescriptor
+from numba.core.ir import Expr
 from numba.core.lowering import Lower
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
@@ -45,24 +46,83 @@ class _Context(cpu.CPUContext):
 
     def load_additional_registries(self) -> None:
         from numba.core import optional  # noqa: F401
-        from numba.cpython import cmathimpl, enumimpl, iterators, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401
+        from numba.cpython import cmathimpl, enumimpl, iterators, listobj, mathimpl, numbers, rangeobj, tupleobj  # noqa: F401
         from numba.np import npyimpl
 
         for module in (cmathimpl, mathimpl, npyimpl):
             self.install_registry(module.registry)
 
+    def post_lowering(self, module: ir.Module, library: object) -> None:
+        """Numba would link its runtime here."""
+
+    # LLVM takes one call at a time. These two ask it nothing twice, so they don't wait for a kernel that it optimises.
+
+    def create_module(self, name: str) -> ir.Module:
+        module = ir.Module(cgutils.normalize_ir_text(name))
+        module.triple, module.data_layout = _EMPTY.triple, _EMPTY.data_layout
+        return module
+
     def get_abi_sizeof(self, kind: ir.Type) -> int:
         return _size_of(kind)
 
 
+class _Typing(typing.Context):
+    """Finds the signature of a call once for each set of types. Numba would try all its templates at every call."""
+
+    def __init__(self) -> None:
+        self._signatures: dict[Hashable, templates.Signature] = {}
+        super().__init__()
+
+    def resolve_function_type(
+        self, function: object, arguments: Sequence[types.Type], keywords: dict[str, types.Type]
+    ) -> templates.Signature | None:
+        key = (function, tuple(arguments), tuple(dict(keywords).items()))
+        found = self._signatures.get(key) or super().resolve_function_type(function, arguments, keywords)
+        if found is not None:
+            self._signatures[key] = found
+        return found
+
+    def install_registry(self, registry: templates.Registry) -> None:
+        """Leave out the methods of arrays and the like. Each would load all of Numba, and SciPy's BLAS with it."""
+        loader = self._registries.setdefault(registry, templates.RegistryLoader(registry))
+        for template in loader.new_registrations("attributes"):
+            if not issubclass(template, templates._OverloadAttributeTemplate):
+                self.insert_attributes(template(self))
+        super().install_registry(registry)
+
+
+class _Lower(Lower):
+    def lower_binop(self, kind: types.Type, operation: Expr, function: Callable[..., object]) -> ir.Value:
+        """Numba would search its templates again for each operation, and compile a function for x**2."""
+        operands = (operation.lhs, operation.rhs)
+        arguments = self.fndesc.calltypes[operation].args
+        if function is operator.pow and self.typeof(operation.rhs.name) == types.literal(2):
+            function, operands, arguments = operator.mul, (operation.lhs, operation.lhs), (kind, kind)
+        overloaded, called = _overload(function, arguments)
+        values = [
+            self.context.cast(self.builder, self.loadvar(operand.name), self.typeof(operand.name), wanted)
+            for operand, wanted in zip(operands, called.args, strict=True)
+        ]
+        result = self.context.get_function(overloaded, called)(self.builder, values)
+        return self.context.cast(self.builder, result, called.return_type, kind)
+
+
 # Contexts of our own leave Numba as it is for the user's code.
-_TYPING = typing.Context()
+_TYPING = _Typing()
 CONTEXT = _Context(_TYPING)
+_EMPTY = cpu.CPUContext.create_module(CONTEXT, "empty")
+
+
+@cache
+def _overload(
+    function: Callable[..., object], arguments: tuple[types.Type, ...]
+) -> tuple[types.Function, templates.Signature]:
+    overloaded = _TYPING.resolve_value_type(function)
+    return overloaded, overloaded.get_call_type(_TYPING, arguments, {})
 
 
 @cache
 def _size_of(kind: ir.Type) -> int:
-    """LLVM takes one call at a time, so asking it again would wait for the kernel that it is optimising."""
     return kind.get_abi_size(CONTEXT.target_data)
 
 
@@ -173,7 +233,7 @@ def lowered(function: FunctionType, arguments: tuple[types.Type, ...]) -> Lowere
             state.func_ir, state.typemap, state.return_type, state.calltypes, CONTEXT.mangler, False, False, ()
         )
         with state.targetctx.push_code_library(library):
-            Lower(state.targetctx, library, descriptor, state.func_ir, state.metadata).lower()
+            _Lower(state.targetctx, library, descriptor, state.func_ir, state.metadata).lower()
     return Lowered(state.return_type(*arguments), descriptor, library)
 
 

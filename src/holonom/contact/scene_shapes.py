@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holonom.codegen.kernels import compiled
+from holonom.codegen.kernels import compile_ahead, compiled
 from holonom.collision import hulls
 from holonom.collision.box_pairs import POLYGONS_SIZE, collide_boxes
 from holonom.collision.convex_pairs import collide_convex, convex_on_plane
@@ -160,19 +160,20 @@ class ShapeMaker:
 
 def _manifolds_for(kinds: Sequence[int]) -> Manifolds:
     """Those that `collide_pair` may choose among shapes of these kinds."""
-    manifolds = Manifolds()
+    needed: dict[str, Callable[..., int]] = {}
     at_most_twice = [kind for kind in sorted(set(kinds)) for _ in range(min(kinds.count(kind), 2))]
     for first, second in itertools.combinations(at_most_twice, 2):
         if second == PLANE:
             continue
         if first == PLANE and is_simple(second):
-            manifolds.on_plane = compiled(on_plane)
+            needed["on_plane"] = on_plane
         elif first == PLANE:
-            manifolds.convex_on_plane = compiled(convex_on_plane)
+            needed["convex_on_plane"] = convex_on_plane
         elif second == BOX:
-            manifolds.boxes = compiled(collide_boxes)
+            needed["boxes"] = collide_boxes
         elif second == ROUND and is_simple(first):
-            manifolds.round_on_convex = compiled(round_on_convex)
+            needed["round_on_convex"] = round_on_convex
         else:
-            manifolds.convex = compiled(collide_convex)
-    return manifolds
+            needed["convex"] = collide_convex
+    compile_ahead(*needed.values())
+    return Manifolds(**{name: compiled(entry) for name, entry in needed.items()})

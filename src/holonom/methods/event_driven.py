@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from holonom.codegen.kernels import call, compile_ahead, compiled, copy, kernel
+from holonom.codegen.kernels import call, compiled, copy, kernel
 from holonom.codegen.structs import Floats, invoke
 from holonom.collision.vectors import dot, load, norm
 from holonom.contact.contacts import Contacts, solve_impulses
@@ -16,8 +16,9 @@ from holonom.contact.passivity import forget_credit
 from holonom.contact.problem import ContactProblem
 from holonom.contact.response import read_speeds, write_speeds
 from holonom.contact.rows import keep_velocities, require_normal_velocity, struck_contacts, velocity
+from holonom.contact.search import fill_rows
 from holonom.contact.solver import TOO_MANY, solve
-from holonom.methods import contact_modes
+from holonom.methods import contact_modes, explicit, time_stepping
 from holonom.methods.contact_modes import (
     OPEN,
     SLIDING,
@@ -378,9 +379,9 @@ def show(s: EventDriven, t: float, y: Floats, out: Floats) -> int:
 
 
 def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper:
-    compile_ahead(solve, solve_round_cone, step, contact_modes.rate, show)
+    problem = ContactProblem(system)
     s = EventDriven(step=compiled(step), interpolate=compiled(interpolate), show=compiled(show), flow=flow)
-    s.problem = ContactProblem(system)
+    s.problem = problem
     s.contacts = s.problem.contacts
     s.modes = contact_modes.make_modes(s.contacts)
     s.shown_modes = contact_modes.make_modes(s.contacts)
@@ -393,4 +394,5 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     return s
 
 
-EVENT_DRIVEN = nonsmooth_method("event-driven", 8, _build, adaptive=True)
+_KERNELS = (solve, step, solve_round_cone, contact_modes.rate, explicit.step, time_stepping.step, show, fill_rows)
+EVENT_DRIVEN = nonsmooth_method("event-driven", 8, _build, adaptive=True, kernels=_KERNELS)

@@ -198,7 +198,8 @@ def _method(name: str, order: int, tableau: Tableau) -> Method:
     def build(_problem: object, flow: Flow, _options: object) -> Stepper:
         return explicit_stepper(tableau, flow)
 
-    return Method(name, "explicit", (order, order, order), bool(tableau.errors), build, splits=tableau.splits)
+    orders = (order, order, order)
+    return Method(name, "explicit", orders, bool(tableau.errors), build, splits=tableau.splits, kernels=(step,))
 
 
 EXPLICIT_METHODS = (

@@ -85,6 +85,7 @@ class Method:
     stiff_springs_as_unknowns: bool = False  # the forces of very stiff springs join the state
     calls_python: bool = False  # its stepper holds a Python function, and so is built anew for each run
     is_quicker_on_a_tree: Callable[["AssembledModel", Options], bool] = _never  # then it needs no request for one
+    kernels: tuple[Callable[..., int], ...] = ()  # large ones that every run needs, which are compiled ahead
     doubts: Callable[["System", Options], list[str]] = _no_doubts  # warnings for the user
 
     @property
@@ -100,6 +101,7 @@ def nonsmooth_method(
     *,
     adaptive: bool = False,
     honours: frozenset[Feature] = ALL_FEATURES,
+    kernels: tuple[Callable[..., int], ...] = (),
 ) -> Method:
     """The record of a method that is built around the contact problem."""
     return Method(
@@ -115,4 +117,5 @@ def nonsmooth_method(
         solves_odes=False,
         needs_only_flow=False,
         nonsmooth=True,
+        kernels=kernels,
     )

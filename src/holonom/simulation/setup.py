@@ -9,9 +9,11 @@ import numpy as np
 
 from holonom import limits
 from holonom.assembly.model import assemble_model
+from holonom.codegen.kernels import compile_ahead
 from holonom.codegen.structs import Function
 from holonom.contact.compliant import compliance_of
 from holonom.errors import InputError
+from holonom.linalg.saddle_kernels import run_saddle
 from holonom.methods.brief_contacts import careful_step
 from holonom.methods.catalogue import able_to, check_honoured
 from holonom.methods.contact_stepper import ContactStepper
@@ -24,6 +26,7 @@ from holonom.names import listing
 from holonom.parts.terms import Fault
 from holonom.simulation.auto import beam_step, crowd_step
 from holonom.simulation.driver import Driver, Watched
+from holonom.simulation.driver_kernels import drive
 from holonom.simulation.overlaps import compliant_contact
 from holonom.simulation.sampling import sampled_control
 from holonom.simulation.settings import Settings
@@ -52,6 +55,7 @@ def take_system(model: Model, settings: Settings) -> System:
     """The System for these settings, which gain a step if `auto` left that open. See also `give_back`."""
     known = _idle.pop(model, None)
     if known is None or known.revision != model._revision:
+        _compile_ahead(model, settings)
         known = _Compiled(model._revision, assemble_model(model), {})
     check_honoured(settings.method, known.assembled)
     if model.beams and settings.dt is None and not settings.method.adaptive:
@@ -67,6 +71,13 @@ def take_system(model: Model, settings: Settings) -> System:
         settings.dt = crowd_step(system, settings.every)
     settings.note_form(system.unrolled)
     return system
+
+
+def _compile_ahead(model: Model, settings: Settings) -> None:
+    """Numba can work on these while the model is assembled and its equations are written."""
+    if model.joints:
+        compile_ahead(run_saddle)
+    compile_ahead(*settings.method.kernels, drive)
 
 
 def _form_for(assembled: AssembledModel, settings: Settings) -> Form:

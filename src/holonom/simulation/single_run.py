@@ -4,7 +4,6 @@ from contextlib import closing
 
 import numpy as np
 
-from holonom.codegen.kernels import compile_ahead
 from holonom.errors import InputError, Interrupted, SimulationError
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.columns import default_columns, find_column, unit_of
@@ -15,7 +14,6 @@ from holonom.simulation import setup, snapshots
 from holonom.simulation.audit import summarize
 from holonom.simulation.driver import INTERRUPTED, STIFF, Driver
 from holonom.simulation.driver_data import NEARLY_THERE, STOPPED
-from holonom.simulation.driver_kernels import drive
 from holonom.simulation.interrupts import put_off
 from holonom.simulation.output_times import EvenTimes
 from holonom.simulation.progress import Progress, showing_compilation
@@ -57,7 +55,6 @@ def _run(
 ) -> tuple[Result, BaseException | None]:
     """A stiff model begins again here."""
     system = setup.take_system(model, settings)
-    compile_ahead(drive)
     names, units = system.kept(("names", asked), lambda: named_columns(model, asked))
     times = EvenTimes(settings, len(names) + 1, recording.streams) if recording.times is None else recording.times
     until = times.until if isinstance(times, EvenTimes) else float(times[-1])

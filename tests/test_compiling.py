@@ -28,6 +28,7 @@ def mixture(owner: Counts, t: float, y: Floats, out: Floats) -> int:
     out[0], out[1] = max(y[0], y[1], 1), min(y[0], owner.counts[0])
     out[2], out[3] = scaled(y[0]), scaled(owner.counts[0], offset=t)
     out[4] = abs(complex(y[0], t) / complex(1.0, 2.0))
+    out[6], out[7], out[8] = y[0] ** 2, owner.counts[0] ** 2 // 2, (complex(y[0], t) ** 2).imag + t**3
     shifted(out, 5)[0] = int(t) // 2
     return max(owner.counts[0], 2)
 
@@ -35,7 +36,7 @@ def mixture(owner: Counts, t: float, y: Floats, out: Floats) -> int:
 @pytest.mark.parametrize("y", [(0.25, 7.5), (-3.0, -4.0), (np.nan, 2.0), (3.5, np.nan)])
 def test_a_kernel_gives_what_python_gives(y):
     compile_ahead(mixture)
-    owner, (ours, pythons) = Counts(code=compiled(mixture), counts=[3]), np.zeros((2, 6))
+    owner, (ours, pythons) = Counts(code=compiled(mixture), counts=[3]), np.zeros((2, 9))
     assert owner(-2.75, np.array(y), ours) == mixture(owner, -2.75, np.array(y), pythons) == 3
     np.testing.assert_allclose(ours, pythons, rtol=1e-15)
 

@@ -12,6 +12,7 @@ from mechanisms import DATA, rod_pendulum
 
 import holonom as hn
 from holonom.examples import example_models
+from holonom.formats.tables import write_text
 from holonom.simulation.period import find_period
 
 
@@ -51,6 +52,25 @@ def test_files_hold_every_digit(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "r.npz")["tip.x"], result["tip.x"])
     assert again.to_frame().equals(frame)
     assert (again.summary, again.events["bottom"]["t"]) == (result.summary, result.events["bottom"]["t"])
+
+
+@pytest.mark.parametrize("name, separator", [("r.csv", ","), ("r.dat", None)])
+def test_every_double_reads_back_from_text_as_itself(name, separator, tmp_path):
+    rows = np.random.default_rng(0).integers(0, 2**64, (500, 6), np.uint64).view(float)
+    rows[np.isnan(rows)] = np.nan
+    rows[0, 1:] = np.nan, np.inf, -np.inf, 5e-324, -0.0
+    rows[:, 0] = np.arange(500)
+    write_text(tmp_path / name, list("abcdef"), [rows[:7], rows[7:]], whole=[0])
+    first = (tmp_path / name).read_text().splitlines()[1]
+    assert first.split(separator) == [
+        "0",
+        "nan",
+        "inf",
+        "-inf",
+        "5e-324",
+        "0.0",
+    ]
+    np.testing.assert_array_equal(np.loadtxt(tmp_path / name, delimiter=separator, skiprows=1), rows)
 
 
 def test_stored_samples_of_each_format_open():

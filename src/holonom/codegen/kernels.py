@@ -3,6 +3,7 @@
 Their machine code is cached here and not by Numba, so that a warm start never pays for importing it.
 """
 
+import hashlib
 import sys
 from collections.abc import Callable
 from enum import EnumMeta
@@ -77,11 +78,14 @@ class CompilationUnit:
 
     def __init__(self, entry: FunctionType) -> None:
         self.entry = entry
-        self.owner: type[Struct] = next(iter(entry.__annotations__.values()))
+        self.owner: type = next(iter(entry.__annotations__.values()))
         self.vectorize: native.Vectorize = entry.__globals__.get("VECTORIZE", False)
         self.functions = [entry]
-        # The list grows as it is walked, since describing a kernel finds those that it calls.
-        described = [self._describe_kernel(function) for function in self.functions]
+        described = []
+        for function in self.functions:  # the list grows as it is walked
+            description = _description_of(function)
+            self.functions += [callee for callee in description.callees if callee not in self.functions]
+            described.append((description.digest, list(map(self.functions.index, description.callees))))
         tools = (sys.implementation.cache_tag, bridge_digest())
         self.identity = repr((tools, self.vectorize, _layout(self.owner), described))
 
@@ -97,7 +101,12 @@ class CompilationUnit:
         library_of(self.entry, self.owner, tuple(self.functions))
         native.prepare(self.identity, self.build)
 
-    def _describe_kernel(self, function: FunctionType) -> object:
+
+class _Description:
+    """One kernel's instructions and the values that it uses, as a digest, and the kernels that it calls."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self.callees: list[FunctionType] = []
         names = [name for code in nested_code(function.__code__) for name in code.co_names]
         cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
         defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
@@ -107,7 +116,7 @@ class CompilationUnit:
             if isinstance(module, ModuleType) and module.__name__.startswith("holonom."):
                 used |= {f"{prefix}.{name}": vars(module)[name] for name in names if name in vars(module)}
         values = self._describe_value((tuple(used.items()), cells, defaults))
-        return instructions(function.__code__, function.__doc__), values
+        self.digest = _digest((instructions(function.__code__, function.__doc__), values))
 
     def _describe_value(self, value: object) -> object:
         """Numba freezes the values that a kernel uses into its code."""
@@ -120,14 +129,22 @@ class CompilationUnit:
         if isinstance(value, EnumMeta):
             return repr(value.__members__)
         if isinstance(value, FunctionType) and value in _kernels:
-            if value not in self.functions:
-                self.functions.append(value)
-            return "kernel", self.functions.index(value)
+            if value not in self.callees:
+                self.callees.append(value)
+            return "kernel", self.callees.index(value)
         # A module, a function that Numba knows, or a named tuple's class.
         return getattr(value, "__name__", type(value).__name__), getattr(value, "_fields", ())
 
 
-def _layout(kind: type) -> object:
+_description_of = cache(_Description)
+
+
+@cache
+def _layout(kind: type) -> str:
     if not issubclass(kind, Struct):
         return kind.__name__
-    return [(name, _layout(field)) for name, field in kind.fields.items()]
+    return _digest([(name, _layout(field)) for name, field in kind.fields.items()])
+
+
+def _digest(description: object) -> str:
+    return hashlib.sha256(repr(description).encode()).hexdigest()

@@ -94,13 +94,13 @@ teach(
 teach(structs.shifted, lambda array, start: array(array, types.int64), _shift)
 
 
-def llvm_text(entry: FunctionType, owner: type[structs.Struct], functions: list[FunctionType]) -> str:
-    """The LLVM module of `entry`, which takes an `owner` and calls the `functions`."""
+def llvm_text(entry: FunctionType, owner: type, functions: list[FunctionType]) -> str:
+    """The LLVM module of `entry`, which takes a struct of the class `owner` and calls the `functions`."""
     return without_runtime(library_of(entry, owner, tuple(functions)).linked())
 
 
 @cache
-def library_of(entry: FunctionType, owner: type[structs.Struct], functions: tuple[FunctionType, ...]) -> Library:
+def library_of(entry: FunctionType, owner: type, functions: tuple[FunctionType, ...]) -> Library:
     """The texts that make up that module. Writing them needs Numba, and not LLVM."""
     library = Library()
     with global_compiler_lock, lowering_settings():

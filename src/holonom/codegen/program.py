@@ -92,7 +92,7 @@ class Reader:
         self._known: dict[tuple[str, bytes], Symbol] = {}
 
     def read(self, place: Place) -> Symbol:
-        index = np.broadcast_to(np.asarray(place.index, np.int64), self.count)
+        index = self._for_each(place.index)
         key = (place.array, index.tobytes())
         if key not in self._known:
             self._known[key] = self._symbol(Place(place.array, index))
@@ -108,7 +108,7 @@ class Reader:
     def block(self, stores: Sequence[Store], in_turn: bool = False) -> list[Stage]:
         """The block that makes these stores, if any of them does anything."""
         kept = [
-            Store(value, Place(place.array, np.broadcast_to(np.asarray(place.index, np.int64), self.count)), mode)
+            Store(value, Place(place.array, self._for_each(place.index)), mode)
             for value, place, mode in stores
             if mode == "set" or not is_zero(value)
         ]
@@ -119,6 +119,10 @@ class Reader:
         return [
             Block(self.count, [self._symbols[i] for i in wanted], [self._sources[i] for i in wanted], kept, in_turn)
         ]
+
+    def _for_each(self, index: int | np.ndarray) -> np.ndarray:
+        indices = np.asarray(index, np.int64)
+        return indices if indices.shape == (self.count,) else np.full(self.count, indices)
 
     def _symbol(self, source: Place) -> Symbol:
         self._sources.append(source)

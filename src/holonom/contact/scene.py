@@ -1,5 +1,7 @@
 """A mechanism's shapes, laid out for the collision kernels."""
 
+import statistics
+
 import numpy as np
 
 from holonom.codegen.kernels import compiled
@@ -128,7 +130,7 @@ def _points(capacity: int) -> Points:
 def _grid(shapes: int, reaches: np.ndarray) -> Grid:
     """Its cells hold any shape of up to twice the median size."""
     grid = Grid(buckets=1 << (2 * shapes).bit_length(), cell=np.zeros(3 * shapes))
-    grid.least_cell = 2.2 * reaches[reaches <= 2 * np.median(reaches)].max() if len(reaches) else 1.0
+    grid.least_cell = 2.2 * reaches[reaches <= 2 * statistics.median(reaches.tolist())].max() if len(reaches) else 1.0
     grid.head, grid.seen_by = np.zeros((2, grid.buckets))
     grid.following, grid.fits, grid.queue, grid.near = np.zeros((4, shapes))
     return grid

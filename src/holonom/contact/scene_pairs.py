@@ -46,7 +46,7 @@ def list_pairs(scene: Scene, mechanism: Mechanism) -> None:
         radius[node] = max(radius[node], *np.linalg.norm(ends, axis=1))
     pairs.capsules = capsules
     pairs.radius = radius
-    pairs.carrier = np.unique(scene.node[scene.planes : count])
+    pairs.carrier = np.array(sorted(set(scene.node[scene.planes : count].tolist())))
     pairs.carriers = len(pairs.carrier)
     pairs.last_frames = np.zeros(12 * nodes)
     pairs.odometer = with_ground(np.zeros(nodes))

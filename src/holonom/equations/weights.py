@@ -1,5 +1,7 @@
 """How heavy each speed is, for regularising and for telling which bodies have a singular mass matrix."""
 
+import statistics
+
 import numpy as np
 
 from holonom.equations.layout import Layout
@@ -18,7 +20,7 @@ class Weights:
         inertia = np.array([nodes[i].inertia for i in bodies], float).reshape(-1, 3, 3)
         moments = inertia[:, 2, 2:] if mechanism.flat else np.linalg.eigvalsh(inertia)
         self.deficient = mass == 0
-        mass[mass == 0] = np.median(mass[mass > 0]) if mass.any() else 1.0
+        mass[mass == 0] = statistics.median(mass[mass > 0].tolist()) if mass.any() else 1.0
         point_like = moments[:, -1] < 1e-9 * mass[bodies] * self.length**2
         is_rigid = np.array([not nodes[i].beam for i in bodies], bool)  # a beam's elements hold its thinnest nodes
         point_like &= is_rigid

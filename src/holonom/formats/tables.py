@@ -1,6 +1,7 @@
 """Tables of results as CSV, gnuplot data and NumPy archives."""
 
 import csv
+import itertools
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+from pydantic_core import to_json
 
 from holonom.errors import InputError
 from holonom.formats.archives import DAMAGE, Header, Member, blocks_of, columns_of, write_archive
@@ -72,10 +74,13 @@ def as_text(name: str) -> str:
 
 
 def write_rows(file: TextIO, data: np.ndarray, separator: str, whole: Sequence[int] = ()) -> None:
-    line = separator.join("%d" if k in whole else "%r" for k in range(data.shape[1])) + "\n"
-    for rows in blocks_of(data, _VALUES_PER_WRITE):
-        values = (rows + 0).ravel().tolist()  # adding zero turns −0.0 into 0.0
-        file.write((line * len(rows)) % tuple(values))
+    """Each number has the fewest digits that read back as itself. JSON's writer finds them far faster than `repr`."""
+    for block in blocks_of(data, _VALUES_PER_WRITE):
+        rows = (block + 0.0).tolist()  # adding zero turns −0.0 into 0.0
+        for row, k in itertools.product(rows, whole):
+            row[k] = int(row[k])
+        lines = to_json(rows).decode().removeprefix("[[").removesuffix("]]").replace("],[", "\n")
+        file.write(lines.replace(",", separator).replace("NaN", "nan").replace("Infinity", "inf") + "\n")
 
 
 def read_npz(path: Path) -> tuple[list[str], np.ndarray, Header, dict[str, np.ndarray]]:

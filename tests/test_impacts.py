@@ -207,3 +207,15 @@ def test_a_starting_overlap_is_pushed_out():
     model = on_floor()
     model.add_body("ball", mass=1, shape=BALL, position=[0, 0, 0.049])
     assert hn.simulate(model, 0.5, dt=1e-3)["ball.z"][-1] == pytest.approx(0.05, abs=1e-7)
+
+
+@pytest.mark.parametrize("method", ["auto", "anitescu-potra"])
+@pytest.mark.parametrize("restitution", [0, 0.6])
+def test_rows_within_a_step_keep_the_energy_balance(restitution, method):
+    """Halfway through an impact's step, the kinetic energy is not halfway between its ends."""
+    model = on_floor(restitution=restitution)
+    for i in range(2):
+        model.add_body(f"b{i}", mass=1, shape=BALL, position=[0, 0, 0.6 + 0.103 * i])
+    summary = hn.simulate(model, 0.5, method=method, dt=1e-3, every=2.5e-4).summary
+    assert summary.energy_error < 5e-3 * summary.energy_scale
+    assert not any("gave" in note for note in summary.notes)

@@ -5,7 +5,7 @@ A method finds the contacts, says which are active and what velocity each must r
 
 from holonom.codegen.kernels import call, fill, kernel
 from holonom.codegen.structs import Floats, Function, Struct, shifted
-from holonom.collision.vectors import load, store
+from holonom.collision.vectors import dot, load, store, sub
 from holonom.contact.bearings import Bearings
 from holonom.contact.forces import Forces
 from holonom.contact.log import IMPACT, Log, log_event
@@ -26,6 +26,7 @@ class Contacts(Struct):
     bearings: Bearings
     forces: Forces
     log: Log
+    jump_energy: float  # ½ λ · (u⁺ − u⁻) in the last time step: the kinetic energy of its change of speeds, in J
     length: float  # of a typical part, in m
     frequency: float  # typical of the motion: √(g / length) under gravity, in 1/s
 
@@ -81,6 +82,7 @@ def add_contact_work(c: Contacts, y: Floats) -> None:
             y[places.impact_work] += impulse[0] * (before[0] + after[0]) / 2
             y[places.friction_work] += impulse[1] * (before[1] + after[1]) / 2
             y[places.friction_work] += impulse[2] * (before[2] + after[2]) / 2
+            c.jump_energy += dot(impulse, sub(after, before)) / 2
 
 
 @kernel

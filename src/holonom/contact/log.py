@@ -24,10 +24,11 @@ class Log(Struct):
     unconverged: int  # the solves that didn't converge
     worst_residual: float  # among those, over the velocities in play
     deepest_overlap: float  # of two shapes, in m
+    deepest_dip: float  # of the impacts' work, in a row that lies within a time step, in J
 
     def clear(self) -> None:
         self.event_count = self.unconverged = 0
-        self.worst_residual = self.deepest_overlap = 0.0
+        self.worst_residual = self.deepest_overlap = self.deepest_dip = 0.0
 
     def drop_after(self, t: float) -> None:
         """Forget the events of a step's end, where the run stopped within that step."""

@@ -59,7 +59,7 @@ class TimeStepper(ContactStepper):
     waits: Ints  # (contacts,) whether it is open, and left out of the present round
     free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s
     total_impulse: Floats  # (contacts, 3) over the rounds of a step, in N s
-    approach: Floats  # (contacts, 3) the velocity before Poisson's impact, in m/s
+    approach: Floats  # (contacts, 3) the velocity before Poisson's impact, or before the first round, in m/s
     mean_forces: Floats  # of the last step, laid out as `Forces.inputs`
 
 

@@ -6,7 +6,7 @@ impulses close have their impacts after it, one round after another.
 
 from holonom.codegen.kernels import copy, fill, kernel
 from holonom.codegen.structs import Floats
-from holonom.collision.vectors import load, store, sub
+from holonom.collision.vectors import dot, load, store, sub
 from holonom.contact.contacts import find_contacts, log_impacts, solve_impulses
 from holonom.contact.curvature import keep_gaps_ahead, needs_curvature, widen_gaps
 from holonom.contact.log import log_overlaps
@@ -196,6 +196,7 @@ def later_impacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
     rows = c.rows
     fill(s.total_impulse, 3 * rows.count)
     _add_to_total(s)
+    copy(rows.velocity_before, s.approach, 3 * rows.count)
     rows.duration = 0.0
     status = OK
     effort = 0
@@ -220,6 +221,9 @@ def later_impacts(s: TimeStepper, t: float, y: Floats, h: float) -> int:
         _add_to_total(s)
     rows.duration = h
     copy(s.total_impulse, rows.impulse, 3 * rows.count)
+    c.jump_energy = 0.0
     for i in range(rows.count):
         rows.active[i] = rows.impulse[3 * i] != 0 or rows.dry_friction[i] > 0
+        if rows.active[i]:
+            c.jump_energy += dot(load(rows.impulse, 3 * i), sub(velocity(rows, i), load(s.approach, 3 * i))) / 2
     return status

@@ -15,6 +15,7 @@ import numpy as np
 
 from holonom.codegen.kernels import call, compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, invoke
+from holonom.collision.vectors import add_scaled, dot, load, store, sub
 from holonom.contact.contacts import apply_restitution, log_impacts, solve_impulses
 from holonom.contact.curvature import make_curvature
 from holonom.contact.forces import write_forces
@@ -25,10 +26,18 @@ from holonom.contact.response import move_positions, predict_speeds, read_speeds
 from holonom.contact.rows import (
     carries_load,
     keep_velocities,
+    velocity,
 )
 from holonom.contact.solver import TOO_MANY
 from holonom.equations import stepping
-from holonom.methods.contact_stepper import ANITESCU_POTRA, ANTICIPATING, MOREAU, STEWART_TRINKLE, TimeStepper
+from holonom.methods.contact_stepper import (
+    ANITESCU_POTRA,
+    ANTICIPATING,
+    MOREAU,
+    STEWART_TRINKLE,
+    ContactStepper,
+    TimeStepper,
+)
 from holonom.methods.method import ALL_FEATURES, Feature, Option, nonsmooth_method
 from holonom.methods.split_impacts import make_split_impact, solve_whole_impacts
 from holonom.methods.step_contacts import (
@@ -72,8 +81,12 @@ def _poisson_impact(s: TimeStepper, t: float, y: Floats, h: float) -> int:
                 copy(rows.velocity_before, s.approach, 3 * rows.count)
         # The log gets the approach before the compression, and the impulse of the whole impact.
         copy(s.approach, rows.velocity_before, 3 * rows.count)
+        c.jump_energy = 0.0
         for i in range(rows.count):
-            rows.impulse[3 * i] += (1 + rows.restitution[i]) * s.total_impulse[3 * i]
+            whole = add_scaled(load(rows.impulse, 3 * i), 1.0, load(s.total_impulse, 3 * i))
+            store(rows.impulse, 3 * i, add_scaled(whole, rows.restitution[i] * s.total_impulse[3 * i], (1.0, 0.0, 0.0)))
+            if rows.active[i]:
+                c.jump_energy += dot(load(rows.impulse, 3 * i), sub(velocity(rows, i), load(s.approach, 3 * i))) / 2
         log_impacts(c, t, h)
         rows.duration = h
         keep_velocities(rows)
@@ -150,6 +163,7 @@ def _advance_with_care(s: TimeStepper) -> int:
     """A blow on a lever swings its far end faster than any search foresees. The step is then taken once more."""
     split_count, event_count, status = s.split.count, s.contacts.log.event_count, OK
     for attempt in range(2):
+        s.contacts.jump_energy = 0.0
         step_user_states(s.flow, s.t, s.h / 2, s.y)
         status = invoke(s.advance, s, s.t, s.y, s.y)
         if attempt > 0:
@@ -191,10 +205,15 @@ def step(s: TimeStepper, limit: float, _y: Floats, _out: Floats) -> int:
 
 
 @kernel
-def interpolate(s: Stepper, t: float, _y: Floats, out: Floats) -> int:
+def interpolate(s: ContactStepper, t: float, _y: Floats, out: Floats) -> int:
+    """A share σ of the impulses changes the speeds by σ Δv, so it does the work σ W − σ (1 − σ) λ · Δu / 2."""
+    c = s.contacts
     share = (t - s.t_before) / (s.t - s.t_before)
     for i in range(s.flow.size):
         out[i] = s.y_before[i] + share * (s.y[i] - s.y_before[i])
+    dip = share * (1 - share) * c.jump_energy
+    out[c.response.places.impact_work] -= dip
+    c.log.deepest_dip = max(c.log.deepest_dip, dip)
     return 0
 
 

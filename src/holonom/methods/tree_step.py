@@ -7,7 +7,7 @@ import numpy as np
 
 from holonom.codegen.kernels import call, compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats
-from holonom.collision.vectors import add_scaled, load, load_index, scale, store
+from holonom.collision.vectors import add_scaled, dot, load, load_index, scale, store, sub
 from holonom.contact.bearings import AGAIN, SETTLED, forget_loads
 from holonom.contact.forces import write_forces
 from holonom.contact.log import IMPACT, drop_events_after, log_event
@@ -168,7 +168,7 @@ def _account(s: TreeStepper, t: float, y: Floats, h: float) -> bool:
     """Add the work λ · (u⁻ + θ Δu) of the impulses to y, and remember the forces. Returns whether any was an impact."""
     c, p = s.contacts, s.solver
     rows = c.rows
-    normal_work = friction_work = 0.0
+    normal_work = friction_work = c.jump_energy = 0.0
     had_impact = False
     s.remembered = 0
     for m in range(p.rows.count):
@@ -177,6 +177,7 @@ def _account(s: TreeStepper, t: float, y: Floats, h: float) -> bool:
             continue
         before = load(rows.velocity_before, 3 * i)
         mean = add_scaled(scale(1 - s.theta, before), s.theta, velocity_after(s, m))
+        c.jump_energy += dot(impulse, sub(mean, before)) / (2 * s.theta)
         normal_work += impulse[0] * mean[0]
         friction_work += impulse[1] * mean[1] + impulse[2] * mean[2]
         if impulse[0] > 0 and counts_as_impact(s, before[0] / 2, h):

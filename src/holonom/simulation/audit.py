@@ -47,7 +47,7 @@ def summarize(system: System, settings: Settings, driver: Driver, tally: Tally, 
     if system.equations.saddle.fell_short and ILL_CONDITIONED not in summary.warnings:
         summary.warnings.append(ILL_CONDITIONED)
     if isinstance(stepper, ContactStepper):
-        gain = tally.contact_gain - _energy_floor(system, tally.first_energy)
+        gain = tally.contact_gain - stepper.contacts.log.deepest_dip - _energy_floor(system, tally.first_energy)
         _add_contact(summary, stepper, tally.impact_work, tally.friction_work, gain)
     if compliance := system.extras.compliance:
         summary.notes += [note for note in compliance.notes if note not in summary.notes]

@@ -15,7 +15,7 @@ from holonom.linalg.fronts import fronts_of
 from holonom.linalg.pattern import Pattern, addresses, offsets, ranges
 from holonom.linalg.quick_symbols import QuickView
 
-MOST_FOR_DENSE_CHOICE = 100  # rows that close loops. Among more, the redundant ones are chosen by fronts
+MOST_FOR_DENSE_CHOICE = 32  # rows that close loops. Among more, fronts choose the redundant ones over twice as fast
 UNROLLED_REFINEMENTS = 2  # straight-line code can't stop when it has converged
 ACCURATE = 1e-6  # the relative error that a solve may leave
 ILL_CONDITIONED = (

@@ -394,5 +394,6 @@ def _build(system: System, flow: Flow, _options: Mapping[str, float]) -> Stepper
     return s
 
 
-_KERNELS = (solve, step, solve_round_cone, contact_modes.rate, explicit.step, time_stepping.step, show, fill_rows)
+# Those that Numba types soonest come first, so that LLVM has work while it types the two large ones.
+_KERNELS = (solve_round_cone, contact_modes.rate, show, time_stepping.step, explicit.step, solve, step, fill_rows)
 EVENT_DRIVEN = nonsmooth_method("event-driven", 8, _build, adaptive=True, kernels=_KERNELS)

@@ -41,6 +41,9 @@ def test_hertz_impact():
     forces = [deepest[name][0] for name in ("blow.normal", "blow.fx", "target.contact_fx", "striker.contact_fx")]
     assert forces == pytest.approx([peak, peak, peak, -peak], rel=1e-5)
     assert result["energy.total"] == pytest.approx(0.06, rel=1e-7)
+    assert list(result.contact_events["kind"]) == ["impact", "lift-off"]
+    assert result.contact_events["t"] == pytest.approx(result.events["touching"]["t"], abs=1e-12)
+    assert result.contact_events["speed"][0] == pytest.approx(2)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -50,6 +53,7 @@ def test_every_method_takes_hunt_and_crossley(method):
     out, error = rebound(2, 0.2), 1e-5 if is_exact else 5e-3
     assert result["target.vx"][-1] - result["striker.vx"][-1] == pytest.approx(out, rel=error)
     assert result.summary.damper_work == pytest.approx(REDUCED * (out**2 - 4) / 2, rel=4 * error)
+    assert result.contact_events["impulse"] == pytest.approx([REDUCED * (2 + out), 0], rel=error)
 
 
 @pytest.mark.parametrize(

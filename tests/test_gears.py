@@ -114,10 +114,21 @@ def test_a_load_takes_up_the_backlash_and_loads_the_bearings():
 def test_the_user_is_told_where_backlash_uncouples_the_joints(loose):
     with pytest.warns(UserWarning, match="constraints.mesh: input and output are not coupled in the linear model"):
         hn.linearize(loose)
+
+
+def test_a_stated_position_takes_the_other_gear_along_once_it_passes_the_backlash(loose):
+    runs = hn.sweep(loose, {"input.position": [0.02, 1, -7]}, 0.01, tol=1e-9, columns=["output.position"], workers=1)
+    assert_allclose(runs["output.position"][:, 0], [0, -0.25, 1.75], atol=1e-9)
+    sim = hn.Simulator(loose, tol=1e-9)
+    sim["output.position"] = 0.5
+    assert (sim["input.position"], sim["input.velocity"]) == pytest.approx((-2, 8))
     model = loose.copy()
     model.set("input.position", 1)
-    with pytest.warns(UserWarning, match="beyond their free play.*: mesh. State positions"):
-        hn.simulate(model, 0.01, tol=1e-9)
+    model.set("output.position", -0.245)
+    assert hn.Simulator(model, tol=1e-9)["mesh.play"] == pytest.approx(0.005)
+    model.set("output.position", 0)
+    with pytest.raises(hn.InputError, match=r"constraints.mesh: the stated positions lie beyond the free play"):
+        hn.Simulator(model)
 
 
 def test_a_sweep_fails_the_runs_whose_gears_do_not_mesh():

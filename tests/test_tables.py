@@ -132,7 +132,9 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
         ({"x": [0, 2, 1], "y": [0, 1, 2]}, "entry 3: x falls from 2 to 1. Sort"),
         ({"x": [0, 1, 1], "y": [0, 1, 2]}, "entry 3: x = 1 is repeated"),
         ({"x": [0, 1], "y": [0, 1, 2]}, "one y for each x"),
-        ({"x": [0, 1], "y": [0, "gain"]}, "entry 2 uses a name"),
+        ({"x": [0, "gain"], "y": [0, 1]}, "only y can use parameters"),
+        ({"x": [0, 1], "y": [0, "gain"], "interpolation": "pchip"}, "pchip can't use parameters"),
+        ({"x": [0, 1], "y": [0, "t"]}, "can't use .t."),
         ({"x": [0, 1, 2], "y": [0, 1, 2], "outside": "repeat"}, "a point that has the first y"),
         ({"x": [0, 1]}, "either x and y"),
         ("a,b\n0,1\n1,\n2,3\n", 'line 3: the cell under "b" is blank'),
@@ -158,3 +160,18 @@ def test_bad_points_are_named(table, words, tmp_path):
 def test_bad_calls_are_named(effort, words):
     with pytest.raises(hn.InputError, match=f"joints.guide.effort.*{words}"):
         hn.simulate(slide({"x": X, "y": Y}, effort=effort), 1)
+
+
+@pytest.mark.parametrize("interpolation", ["cubic", "linear"])
+def test_points_that_use_parameters_are_swept_and_differentiated(interpolation):
+    def impulse(gain, second):
+        y = [0, second, gain, 0.05, -gain / 2, 0]
+        return CubicSpline(X, y).integrate(0, 2) if interpolation == "cubic" else np.trapezoid(y, X)
+
+    table = {"x": X, "y": [0, 0.02, "gain", 0.05, "-gain / 2", 0], "interpolation": interpolation}
+    model, keys = slide(table, effort="2 * curve(t)", position="curve(0.5)"), {"columns": ["sled.x", "sled.vx"]}
+    runs = hn.sweep(model, {"gain": [1, 3], "curve.y.1": [0.02, -1]}, 2, tol=1e-10, workers=1, **keys)
+    assert_allclose(runs["sled.x"][:, 0], [1, 3])
+    assert_allclose(runs["sled.vx"][:, -1], [impulse(1, 0.02), impulse(3, -1)], atol=1e-8)
+    slope = hn.sensitivity(model, "gain", 2, **keys)["sled.vx", "gain"][-1]
+    assert slope == pytest.approx(impulse(2, 0.02) - impulse(1, 0.02), rel=1e-6)

@@ -30,6 +30,11 @@ def assembly_equations(
     return Cartesian(mechanism, layout, weights, nodes, constraints + extra)
 
 
+def has_play(element: Element) -> bool:
+    """Whether it couples joints only at its stops, as a gear with backlash does. Without those it has one row."""
+    return not element.is_joint and bool(element.couples and element.stop_settings)
+
+
 def rows_by_element(numbering: Numbering) -> Iterator[tuple[Element, range]]:
     """Each constraint element with its rows."""
     spans = itertools.starmap(range, itertools.pairwise(numbering.row_start.tolist()))

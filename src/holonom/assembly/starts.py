@@ -11,6 +11,7 @@ import numpy as np
 from holonom.assembly.constraints import largest
 from holonom.assembly.dense import Batched, DenseConstraints, DenseRates, LeastMass, LeastSquares, PoseMoves, Sliding
 from holonom.assembly.newton import Newton
+from holonom.assembly.rows import has_play
 from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
 from holonom.assembly.start_equations import StartEquations
 from holonom.assembly.start_slopes import StartSlopes
@@ -39,6 +40,9 @@ class Starts:
     def usable(self) -> bool:
         """Whether it finds the model's own start."""
         if self.assembled.model._start is not None or self.assembled.redundancy.singular_start:
+            return False
+        # Whether a stated position takes a gear along across its backlash may differ from run to run.
+        if self.assembled.stated["position"] and any(map(has_play, self.assembled.mechanism.elements)):
             return False
         (*_, y), ok = self.stages(self.nominal[None])
         motion, unit = self.assembled.cartesian.state.motion, self.assembled.cartesian.unit

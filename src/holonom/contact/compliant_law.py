@@ -178,6 +178,16 @@ def _normal_force(c: Compliant, k: int, u: Vec3) -> tuple[float, float]:
 
 
 @kernel
+def patch_force(c: Compliant, p: int) -> float:
+    """The sum of the normal forces at the points of patch p."""
+    total = 0.0
+    for k in range(c.search.scene.points.count):
+        if c.patches.of_point[k] == p:
+            total += _normal_force(c, k, relative_velocity(c, k))[1]
+    return total
+
+
+@kernel
 def _slip(c: Compliant, k: int, u: Vec3) -> tuple[Vec3, float, float]:
     """The direction of the slip s at point k, its speed, and tanh(|s| / slip speed)."""
     normal = load(c.search.scene.points.normal, 3 * k)

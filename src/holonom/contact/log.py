@@ -11,16 +11,16 @@ from holonom.contact.rows import Rows
 
 EVENT_KINDS = ("impact", "lift-off", "slip", "stick")
 IMPACT, LIFT_OFF, SLIP, STICK = range(4)
-_MOST_EVENTS = 99_999
+MOST_EVENTS = 99_999
 _NO_PART = -1
-_ENTRY = 6  # numbers to an event
+EVENT_SIZE = 6  # numbers to an event
 
 
 class Log(Struct):
     """Parts are numbered as the scene's owners, and the stops follow those."""
 
     event_count: int  # with those that found no room
-    events: Floats  # (_MOST_EVENTS, 6) time in s, kind, two parts, speed of approach in m/s, normal impulse in N s
+    events: Floats  # (MOST_EVENTS, 6) time in s, kind, two parts, speed of approach in m/s, normal impulse in N s
     unconverged: int  # the solves that didn't converge
     worst_residual: float  # among those, over the velocities in play
     deepest_overlap: float  # of two shapes, in m
@@ -32,7 +32,7 @@ class Log(Struct):
 
     def drop_after(self, t: float) -> None:
         """Forget the events of a step's end, where the run stopped within that step."""
-        if self.event_count <= _MOST_EVENTS:
+        if self.event_count <= MOST_EVENTS:
             self.event_count = int(np.count_nonzero(self.events[: self.event_count, 0] <= t))
 
     def table(self, part_names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -43,8 +43,8 @@ class Log(Struct):
 
     def remarks(self) -> list[str]:
         said = []
-        if self.event_count > _MOST_EVENTS:
-            said.append(f"The table of contact events holds only the first {_MOST_EVENTS:,} of {self.event_count:,}.")
+        if self.event_count > MOST_EVENTS:
+            said.append(f"The table of contact events holds only the first {MOST_EVENTS:,} of {self.event_count:,}.")
         if self.unconverged:
             said.append(
                 f"The contact solver didn't converge in {self.unconverged:,} steps. At worst it was off by "
@@ -54,14 +54,14 @@ class Log(Struct):
 
 
 def make_log() -> Log:
-    return Log(events=np.zeros((_MOST_EVENTS, _ENTRY)))
+    return Log(events=np.zeros((MOST_EVENTS, EVENT_SIZE)))
 
 
 @kernel
 def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, speed: float) -> None:
     """An impact is logged once the rows hold its impulse."""
-    if log.event_count < _MOST_EVENTS:
-        entry = shifted(log.events, _ENTRY * log.event_count)
+    if log.event_count < MOST_EVENTS:
+        entry = shifted(log.events, EVENT_SIZE * log.event_count)
         entry[0] = t
         entry[1] = kind
         if i < rows.stops:
@@ -78,7 +78,7 @@ def log_event(log: Log, rows: Rows, scene: Scene, t: float, kind: int, i: int, s
 @kernel
 def drop_events_after(log: Log, t: float) -> None:
     """For a step that was cut back to t."""
-    while 0 < log.event_count <= _MOST_EVENTS and log.events[_ENTRY * (log.event_count - 1)] > t:
+    while 0 < log.event_count <= MOST_EVENTS and log.events[EVENT_SIZE * (log.event_count - 1)] > t:
         log.event_count -= 1
 
 

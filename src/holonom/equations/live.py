@@ -9,7 +9,7 @@ from holonom.codegen.graphs import apply, operations_in, walk
 from holonom.codegen.program import column, entries
 from holonom.codegen.symbols import Scalar
 from holonom.equations.tracing import on_symbols, trace_function
-from holonom.model.curves import Curve
+from holonom.model.curves import AnyCurve
 from holonom.parts.keys import Written
 from holonom.parts.terms import TINY
 
@@ -33,7 +33,7 @@ class Traced(NamedTuple):
         return Traced(tuple(symbol.name() for symbol in used), ca.Function("live", [column(used)], [value]))
 
 
-def trace_key(written: Written, curves: Mapping[str, Curve]) -> Traced:
+def trace_key(written: Written, curves: Mapping[str, AnyCurve]) -> Traced:
     if callable(written):
         names, function = trace_function(written)
         return Traced(names, with_regular_roots(function))

@@ -8,11 +8,20 @@ import casadi as ca
 from holonom.codegen.lookup_calls import fetch, search
 from holonom.codegen.lookups import Lookup
 from holonom.codegen.symbols import Scalar, is_number
-from holonom.model.curves import FIRST_COEFFICIENT, ORIGIN, Curve
+from holonom.model.curves import FIRST_COEFFICIENT, ORIGIN, AnyCurve, Curve
 
 
-def symbolic_tables(curves: Mapping[str, Curve]) -> dict[str, Callable[[Scalar], Scalar]]:
-    return {name: partial(value_at, curve) for name, curve in curves.items()}
+def symbolic_tables(
+    curves: Mapping[str, AnyCurve], value_of: Callable[[str], Scalar]
+) -> dict[str, Callable[[Scalar], Scalar]]:
+    """`value_of` works out a point that is written with parameters."""
+
+    def table(curve: AnyCurve, x: Scalar) -> Scalar:
+        if isinstance(curve, Curve):
+            return value_at(curve, x)
+        return value_at(curve.fixed, x) + sum(value_of(y) * value_at(term, x) for y, term in curve.terms.items())
+
+    return {name: partial(table, curve) for name, curve in curves.items()}
 
 
 def value_at(curve: Curve, x: Scalar) -> Scalar:

@@ -17,7 +17,7 @@ from holonom.equations.tables import symbolic_tables
 from holonom.errors import InputError
 from holonom.expressions import FLOAT_FUNCTIONS, parse, smooth_rise
 from holonom.model.controllers import Law
-from holonom.model.curves import Curve
+from holonom.model.curves import AnyCurve
 from holonom.model.inertia import Evaluate
 from holonom.model.model import Model
 from holonom.model.parameters import in_order
@@ -68,13 +68,16 @@ def _on_symbols(name: str) -> Callable[..., Scalar]:
 SYMBOLIC_FUNCTIONS = {name: _on_symbols(name) for name in FLOAT_FUNCTIONS}
 
 
-def on_symbols(written: Written, lookup: Callable[[str], Scalar], curves: Mapping[str, Curve] | None = None) -> Datum:
+def on_symbols(
+    written: Written, lookup: Callable[[str], Scalar], curves: Mapping[str, AnyCurve] | None = None
+) -> Datum:
     """The value of a number, an expression, or a nested tuple of them."""
     if isinstance(written, tuple):
         return tuple([on_symbols(entry, lookup, curves) for entry in written])
     if not isinstance(written, str):
         return written
-    return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS, symbolic_tables(curves or {}))
+    tables = symbolic_tables(curves or {}, lambda point: on_symbols(point, lookup))
+    return parse(written).evaluate(lookup, SYMBOLIC_FUNCTIONS, tables)
 
 
 def parameter_symbols(model: Model) -> tuple[dict[str, Symbol], tuple[dict[str, Scalar], Evaluate]]:

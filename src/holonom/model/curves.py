@@ -3,6 +3,7 @@
 import itertools
 import weakref
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,16 @@ class Curve:
         row = self.pieces.rows[self.pieces.piece(inside)]
         value = np.polyval(row[FIRST_COEFFICIENT:][::-1], inside - row[ORIGIN])
         return float(value + self.end_slopes[bool(x > inside)] * (x - inside))
+
+
+class VariedCurve(NamedTuple):
+    """Some y use parameters. A spline is linear in its y, so it is `fixed` + Σ y × that y's own curve."""
+
+    fixed: Curve  # with zero for each of those
+    terms: dict[str, Curve]  # by the expression, with 1 where that stands and zero elsewhere
+
+
+AnyCurve = Curve | VariedCurve
 
 
 def _coefficients(x: np.ndarray, y: np.ndarray, interpolation: str, repeats: bool) -> np.ndarray:

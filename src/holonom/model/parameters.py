@@ -2,11 +2,12 @@
 
 import graphlib
 from collections.abc import Mapping
+from functools import partial
 from types import MappingProxyType
 
 from holonom.errors import InputError
 from holonom.expressions import parse
-from holonom.model.curves import Curve
+from holonom.model.curves import AnyCurve, Curve, VariedCurve
 from holonom.names import suggest
 from holonom.parts.element import Datum
 from holonom.parts.keys import Written
@@ -15,14 +16,21 @@ from holonom.parts.keys import Written
 class Values(dict[str, float]):
     """Those of the parameters, with the curves of the tables, which a constant expression may call too."""
 
-    curves: Mapping[str, Curve] = MappingProxyType({})
+    curves: Mapping[str, AnyCurve] = MappingProxyType({})
 
 
-def resolve_parameters(written: Mapping[str, float | str], curves: Mapping[str, Curve]) -> Values:
+def resolve_parameters(written: Mapping[str, float | str], curves: Mapping[str, AnyCurve]) -> Values:
     values = Values(dict.fromkeys(written, 0.0))  # in the order in which they are written
     values.curves = curves
+    varied = {name: curve for name, curve in curves.items() if isinstance(curve, VariedCurve)}
     for name in in_order(written):
+        if varied and isinstance(text := written[name], str) and (called := parse(text).tables & varied.keys()):
+            raise InputError(
+                f"parameters.{name}: calls {min(called)}, whose points use parameters. Call it where {name} is used."
+            )
         values[name] = evaluate(written[name], values, f"parameters.{name}")
+    for name, curve in varied.items():
+        evaluate(tuple(curve.terms), values, f"tables.{name}.y")
     return values
 
 
@@ -49,9 +57,17 @@ def evaluate(value: Written, parameters: Mapping[str, float], where: str = "") -
         expression = parse(value)
         for unknown in sorted(name for name in expression.names if name not in parameters):
             raise InputError(_unknown(unknown, parameters))
-        return expression.number(parameters.__getitem__, parameters.curves if isinstance(parameters, Values) else {})
+        curves = parameters.curves if expression.tables and isinstance(parameters, Values) else {}
+        tables = {name: partial(_value_at, curve, parameters) for name, curve in curves.items()}
+        return expression.number(parameters.__getitem__, tables)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def _value_at(curve: AnyCurve, parameters: Mapping[str, float], x: float) -> float:
+    if isinstance(curve, Curve):
+        return curve(x)
+    return curve.fixed(x) + sum(evaluate(y, parameters) * term(x) for y, term in curve.terms.items())
 
 
 def _unknown(name: str, parameters: Mapping[str, object]) -> str:

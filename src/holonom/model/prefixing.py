@@ -8,6 +8,7 @@ from holonom.model.compliance import as_pairs
 from holonom.model.model import Model
 from holonom.model.placing import name_keys
 from holonom.model.records import make_record
+from holonom.model.tables import Table
 from holonom.names import GROUND
 from holonom.parts.keys import Written
 from holonom.parts.record import AnyPart, rules_of
@@ -49,7 +50,7 @@ def rewritten(part: AnyPart, of_part: Rename, of_expression: Rename) -> AnyPart:
     names, rules = name_keys(type(part)), rules_of(type(part))
     keys = {}
     for key, value in part.stated().items():
-        if key in names or key in rules:
+        if key in names or key in rules or (isinstance(part, Table) and key == "y"):
             keys[key] = _each_text(value, of_part if key in names else of_expression)
         else:
             keys[key] = each_record(value, lambda inner: rewritten(inner, of_part, of_expression))

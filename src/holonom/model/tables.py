@@ -1,7 +1,7 @@
 """The record of a table: the points of a curve, from lists or from a file."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 from holonom import limits
 from holonom.datafiles.points import read_points
 from holonom.errors import InputError
-from holonom.model.curves import Curve
+from holonom.model.curves import AnyCurve, Curve, VariedCurve
 from holonom.parts.keys import Headers, Series, Word
 from holonom.parts.record import Part
 
@@ -24,17 +24,19 @@ class Table(Part):
     interpolation: Annotated[Literal["cubic", "pchip", "linear"], Word] = "cubic"
     outside: Annotated[Literal["hold", "extend", "repeat"], Word] = "hold"
 
-    def curve(self, where: str) -> Curve:
+    def curve(self, where: str) -> AnyCurve:
         try:
             return self._curve
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
     @cached_property
-    def _curve(self) -> Curve:
+    def _curve(self) -> AnyCurve:
         given = {key for key in ("x", "y", "file", "columns") if getattr(self, key) is not None}
         if given not in ({"x", "y"}, {"file"}, {"file", "columns"}):
             raise InputError("needs either x and y, or file and columns. Give it one of the two.")
+        if self.file is None and str in {*map(type, self.x), *map(type, self.y)}:
+            return self._varied_curve()
         if self.file is None:
             x, y = np.array(self.x, float), np.array(self.y, float)
             _check_points(x, y, lambda k: f"entry {k + 1}")
@@ -50,6 +52,25 @@ class Table(Part):
                 "End it with a point that has the first y, a whole period after the first x."
             )
         return Curve(x, y, self.interpolation, self.outside)
+
+    def _varied_curve(self) -> VariedCurve:
+        if str in map(type, self.x):
+            raise InputError("only y can use parameters, and not x. Shift or scale the argument where it is called.")
+        if self.interpolation == "pchip":
+            raise InputError(
+                'the y of a pchip can\'t use parameters. Use "cubic" or "linear", or scale it where it is called.'
+            )
+        if self.outside == "repeat" and self.interpolation == "cubic" and self.y[0] != self.y[-1]:
+            raise InputError(
+                f"it repeats, but starts at y = {self.y[0]} and ends at {self.y[-1]}. Write the two alike."
+            )
+        x, fixed = np.array(self.x, float), np.array([0.0 if isinstance(y, str) else y for y in self.y])
+        _check_points(x, fixed, lambda k: f"entry {k + 1}")
+        through = partial(Curve, x, interpolation=self.interpolation, outside=self.outside)
+        texts = dict.fromkeys(y for y in self.y if isinstance(y, str))
+        return VariedCurve(
+            through(fixed), {text: through(np.array([y == text for y in self.y], float)) for text in texts}
+        )
 
 
 def _check_points(x: np.ndarray, y: np.ndarray, place: Callable[[int], str]) -> None:

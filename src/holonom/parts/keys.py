@@ -154,8 +154,8 @@ def _to_plain_row(value: Written) -> tuple[float | str, ...]:
     return row
 
 
-def _to_series(value: Written) -> tuple[float, ...]:
-    """Plain numbers, of which there may be very many."""
+def _to_series(value: Written) -> tuple[float | str, ...]:
+    """Plain numbers or expressions of parameters, of which there may be very many."""
     listed = value.tolist() if hasattr(value, "tolist") else value
     entries = tuple(listed) if isinstance(listed, list | tuple) else _to_tuple(listed, lambda entry: entry)
     if set(map(type, entries)) == {float} and math.isfinite(sum(entries)):
@@ -166,8 +166,8 @@ def _to_series(value: Written) -> tuple[float, ...]:
             number = to_plain(entry)
         except ValueError as error:
             raise ValueError(f"entry {place}: {error}") from None
-        if isinstance(number, str):
-            raise ValueError(f"entry {place} uses a name, but points can't vary. Scale the table where it is called.")
+        if isinstance(number, str) and parse(number).tables:
+            raise ValueError(f"entry {place} calls a table. Use only numbers and parameters.")
         found.append(number)
     _check_one_kind(entries)
     return tuple(found)

@@ -24,6 +24,8 @@ class DriverData(Function):
     stepper: Stepper
     is_careful: int  # 1 if there is a `careful_step`
     careful_step: Function  # takes the stepper's step, and again if that has passed over a compliant contact
+    logs_impacts: int  # 1 if there is an `impact_log`
+    impact_log: Function  # follows compliant impacts through the last step, up to the time that it is called with
     budget: int  # steps before control returns to Python, for Ctrl-C and progress
     pauses_before_end: int  # 1 to return NEARLY_THERE before a step that would reach the end
     state: Floats  # (size,) y at the time of a row, or of a look at the events

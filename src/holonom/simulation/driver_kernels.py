@@ -118,6 +118,8 @@ def finish_step(d: DriverData) -> int:
     if is_full(d):
         return FULL
     d.rows_pending = 0
+    if d.logs_impacts:
+        call(d.impact_log, min(s.t, d.stop, d.cut), s.y, s.y)
     if d.stop < NEVER and d.stop <= d.cut:
         if d.each_step or (d.filled < d.capacity and d.last_row < d.stop):
             add_row(d, d.stop)

@@ -294,7 +294,7 @@ class Simulator:
         rates = {}
         if key == "position":
             rates = assembler.limb_rates(y)
-            y = self._meet("position", {name: float(value)}, lambda stated: assembler.reach(y, stated))
+            y = self._meet("position", {name: float(value)}, lambda stated: assembler.move(y, stated))
         newest = {name: float(value)} if key == "velocity" else {}
         y = self._meet("velocity", newest, lambda stated: assembler.launch(y, rates | stated, {}))
         self._place(self._system.from_cartesian(y))

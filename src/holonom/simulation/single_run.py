@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from holonom.errors import InputError, Interrupted, SimulationError
+from holonom.methods.compliant_impacts import ImpactLog, make_impact_log
 from holonom.methods.contact_stepper import ContactStepper
 from holonom.model.columns import default_columns, find_column, unit_of
 from holonom.model.controller_memory import laws_of, noting_writes, start_afresh
@@ -63,6 +64,8 @@ def _run(
     observer = stepper.observing(system.observer(names, settings.row_source))
     driver = Driver(stepper, observer, row_size(names), np.zeros(0), recording)
     warned = setup.equip(driver, system, settings)
+    if system.extras.compliance:
+        driver.data.impact_log, driver.data.logs_impacts = make_impact_log(system, stepper), 1
     recording.about |= {"columns": names, "reason": settings.reason}
     if recording.checkpoint is not None:
         assert isinstance(times, EvenTimes)
@@ -87,6 +90,9 @@ def _run(
     result._model = system.model
     if isinstance(stepper, ContactStepper):
         result.contact_events = stepper.problem.events()
+    if isinstance(impacts := driver.data.impact_log, ImpactLog):
+        result.contact_events = impacts.merged_with(result.contact_events)
+        summary.notes += impacts.log.remarks()
     return result, _failure(status, driver, system, result)
 
 

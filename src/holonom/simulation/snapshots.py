@@ -44,6 +44,8 @@ _LEFT_OUT = {
         "pauses_before_end",
         "width",
         "observe",
+        "logs_impacts",
+        "impact_log",
     },
     "Generated": {"constants", "indices"},
 }
@@ -194,6 +196,8 @@ def _places(driver: Driver) -> Iterator[tuple[str, Struct, str]]:
     seen: set[Hashable] = set()
     yield from _reach("step", driver.data, seen)
     yield from _reach("row", driver.data.observe, seen)
+    if driver.data.logs_impacts:
+        yield from _reach("impacts", driver.data.impact_log, seen)
 
 
 def _reach(label: str, root: Struct, seen: set[Hashable]) -> Iterator[tuple[str, Struct, str]]:

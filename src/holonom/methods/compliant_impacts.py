@@ -19,9 +19,10 @@ from holonom.methods.stepper import Stepper
 from holonom.system.joint_system import JointSystem
 from holonom.system.system import System
 
-# A pair's record: its key, its impact among the events or _NONE, and for how long that took to stop the approach, or 0.
-_KEY, _EVENT, _COMPRESSION = range(3)
-_RECORD = 3
+# A pair's record: its key; its impact among the events, or _NONE; how long that took to stop the approach, or 0; and
+# how fast it opens at the step's end, which is infinite if it has parted.
+_KEY, _EVENT, _COMPRESSION, _OPENING = range(4)
+_RECORD = 4
 _TIME, _KIND, _FIRST, _SECOND, _SPEED, _IMPULSE = range(6)  # as in `Log.events`
 _NONE = -1
 _AT_REST = 0.01  # of the speed of approach
@@ -142,13 +143,11 @@ def _go_on(w: ImpactLog, pair: Floats, end: float) -> None:
     """Add the step's share to the impulse of a pair's impact, and end that if it is over."""
     event = shifted(w.log.events, EVENT_SIZE * int(pair[_EVENT]))
     start = max(w.stepper.t_before, event[_TIME])
-    _search_at(w, end)
-    p = _patch_of(w, pair[_KEY])
-    if p == _NONE:
+    if pair[_OPENING] == np.inf:
         end = _edge(w, pair[_KEY], end, start)
         _log(w, end, LIFT_OFF, event[_FIRST], event[_SECOND], 0.0)
     else:
-        opening, elapsed = _opening_speed(w.compliant, p) / event[_SPEED], end - event[_TIME]
+        opening, elapsed = pair[_OPENING] / event[_SPEED], end - event[_TIME]
         if pair[_COMPRESSION] == 0 and opening > -_AT_REST:
             pair[_COMPRESSION] = elapsed
         if 0 < 2 * pair[_COMPRESSION] < elapsed and opening < _AT_REST:
@@ -172,20 +171,17 @@ def follow_impacts(w: ImpactLog, end: float, _y: Floats, _out: Floats) -> int:
         if k == old and patches.depth[p] > 0:
             w.pairs[_RECORD * count + _KEY] = patches.key[p]
             count += 1
-    has_searched = count > old
+    for k in range(count):
+        p = _patch_of(w, w.pairs[_RECORD * k + _KEY])
+        w.pairs[_RECORD * k + _OPENING] = np.inf if p == _NONE else _opening_speed(w.compliant, p)
+    w.count = 0
     for k in range(count):
         pair = shifted(w.pairs, _RECORD * k)
         if k >= old:
             _begin(w, pair, end)
         if pair[_EVENT] != _NONE:
             _go_on(w, pair, end)
-            has_searched = True
-    if has_searched:
-        _search_at(w, end)
-    kept = 0
-    for k in range(count):
-        if _patch_of(w, w.pairs[_RECORD * k + _KEY]) != _NONE:
-            copy(shifted(w.pairs, _RECORD * k), shifted(w.pairs, _RECORD * kept), _RECORD)
-            kept += 1
-    w.count = kept
+        if pair[_OPENING] < np.inf:
+            copy(pair, shifted(w.pairs, _RECORD * w.count), _RECORD)
+            w.count += 1
     return 0

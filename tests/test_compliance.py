@@ -46,6 +46,30 @@ def test_hertz_impact():
     assert result.contact_events["speed"][0] == pytest.approx(2)
 
 
+def test_shapes_that_start_in_touch_have_their_events():
+    events = hn.simulate(two_balls(apart=-1e-17), 2e-4).contact_events
+    assert list(events["kind"]) == ["impact", "lift-off"]
+    assert events["impulse"] == pytest.approx([4 * REDUCED, 0])
+    pressed = two_balls(apart=-DEPTH)
+    pressed.set("striker.velocity.x", 0)
+    events = hn.simulate(pressed, 2e-4).contact_events
+    assert list(events["kind"]) == ["lift-off"]
+    assert events["t"] == pytest.approx(0.4 * beta(0.4, 0.5) * DEPTH / 2)
+
+
+def test_a_box_that_rocks_has_an_impact_on_its_other_edge():
+    model = hn.Model(gravity=[0, 0, -G])
+    model.add_plane("floor", normal=[0, 0, 1])
+    height = 0.05 * np.sin(0.2) + 0.15 * np.cos(0.2)
+    block = {"type": "box", "size": [0.1, 0.1, 0.3]}
+    model.add_body("box", mass=1, shape=block, position=[0, 0, height], rpy=[0, 0.2, 0])
+    model.set_contact(stiffness=1e9, dissipation=200, friction=0.8)
+    events = hn.simulate(model, 0.3, method="dop853", tol=1e-7).contact_events
+    spin = np.sqrt(2 * G * (height - 0.15) / ((0.1**2 + 0.3**2) / 3))
+    assert list(events["kind"]) == ["impact"]
+    assert events["speed"] == pytest.approx(0.1 * spin, rel=0.01)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_takes_hunt_and_crossley(method):
     is_exact = METHODS[method].adaptive

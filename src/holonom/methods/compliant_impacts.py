@@ -1,7 +1,7 @@
 """`ImpactLog`: the impacts of compliant contact, found on the interpolant of each step.
 
-An impact begins when two shapes touch, and its impulse is the integral of their normal force. It ends when they part.
-If they stay together, it ends once their rebound is over.
+An impact begins when two shapes meet, or meet at a further point as a rocking box does. Its impulse is the integral of
+their normal force. It ends when they part. If they stay together, it ends once their rebound is over.
 """
 
 from collections.abc import Sequence
@@ -19,10 +19,10 @@ from holonom.methods.stepper import Stepper
 from holonom.system.joint_system import JointSystem
 from holonom.system.system import System
 
-# A pair's record: its key; its impact among the events, or _NONE; how long that took to stop the approach, or 0; and
-# how fast it opens at the step's end, which is infinite if it has parted.
-_KEY, _EVENT, _COMPRESSION, _OPENING = range(4)
-_RECORD = 4
+# A pair's record: its key and its two parts; its impact among the events, or _NONE; how long that took to stop the
+# approach, or 0; how fast it opens at the step's end; and at how many points it overlaps before and after the step.
+_KEY, _FIRST_PART, _SECOND_PART, _EVENT, _COMPRESSION, _OPENING, _POINTS_BEFORE, _POINTS = range(8)
+_RECORD = 8
 _TIME, _KIND, _FIRST, _SECOND, _SPEED, _IMPULSE = range(6)  # as in `Log.events`
 _NONE = -1
 _AT_REST = 0.01  # of the speed of approach
@@ -35,6 +35,7 @@ class ImpactLog(Function):
     stepper: Stepper
     compliant: Compliant
     slowest: float  # a slower approach is no impact, in m/s
+    acceleration: float  # typical of the motion, such as g, in m/s²
     in_joint_coordinates: int
     to_cartesian: Function
     state: Floats  # (size,) y within the step
@@ -58,6 +59,7 @@ def make_impact_log(system: System, stepper: Stepper) -> ImpactLog:
     assert isinstance(contact, CompliantContact)
     w = ImpactLog(code=compiled(follow_impacts), stepper=stepper, compliant=contact.forces, log=make_log())
     w.slowest = 1e-6 * system.length * system.assembled.pace
+    w.acceleration = system.length * system.assembled.pace**2
     w.state = np.zeros(stepper.flow.size)
     w.pairs = np.zeros(_RECORD * len(contact.forces.known_key))
     w.names = contact.shapes.names
@@ -91,97 +93,124 @@ def _patch_of(w: ImpactLog, key: float) -> int:
 
 
 @kernel
-def _opening_speed(c: Compliant, p: int) -> float:
-    k = c.patches.deepest[p]
-    return dot(relative_velocity(c, k), load(c.search.scene.points.normal, 3 * k))
+def _measure(w: ImpactLog, key: float) -> tuple[int, float, float]:
+    """Of a pair in the last search: its number of points, its depth, and the least speed at which a point opens."""
+    c, p = w.compliant, _patch_of(w, key)
+    if p == _NONE:
+        return 0, 0.0, np.inf
+    points = c.search.scene.points
+    count, opening = 0, np.inf
+    for k in range(points.count):
+        if c.patches.of_point[k] == p:
+            count += 1
+            opening = min(opening, dot(relative_velocity(c, k), load(points.normal, 3 * k)))
+    return count, c.patches.depth[p], opening
 
 
 @kernel
-def _edge(w: ImpactLog, key: float, apart: float, together: float) -> float:
-    """When a pair touches or parts, between times when it is apart and overlaps. The search stays there."""
+def _edge(w: ImpactLog, key: float, points: float, without: float, beyond: float) -> float:
+    """When a pair has just over so many points, between times when it hasn't and has. The search stays there."""
     for _ in range(30):
-        middle = (apart + together) / 2
+        middle = (without + beyond) / 2
         _search_at(w, middle)
-        if _patch_of(w, key) == _NONE:
-            apart = middle
+        if _measure(w, key)[0] > points:
+            beyond = middle
         else:
-            together = middle
-    _search_at(w, together)
-    return together
+            without = middle
+    _search_at(w, beyond)
+    return beyond
 
 
 @kernel
-def _log(w: ImpactLog, t: float, kind: int, first: float, second: float, speed: float) -> int:
+def _log(w: ImpactLog, t: float, kind: int, pair: Floats, speed: float) -> int:
     """Returns the event's place, or _NONE if there is no room."""
     place = w.log.event_count
     w.log.event_count += 1
     if place >= MOST_EVENTS:
         return _NONE
     event = shifted(w.log.events, EVENT_SIZE * place)
-    event[_TIME], event[_KIND], event[_FIRST], event[_SECOND], event[_SPEED] = t, kind, first, second, speed
+    event[_TIME], event[_KIND], event[_SPEED] = t, kind, speed
+    event[_FIRST], event[_SECOND] = pair[_FIRST_PART], pair[_SECOND_PART]
     return place
 
 
 @kernel
+def _least_blow(w: ImpactLog, depth: float) -> float:
+    """A pair that overlaps rings at about the speed of a fall through its depth, and that is no impact."""
+    return max(w.slowest, 3 * np.sqrt(w.acceleration * depth))
+
+
+@kernel
 def _begin(w: ImpactLog, pair: Floats, end: float) -> None:
-    """Of a pair that is new. It has no impact if it overlapped as the run began."""
-    c, start = w.compliant, w.stepper.t_before
-    pair[_EVENT], pair[_COMPRESSION] = _NONE, 0.0
-    _search_at(w, start)
-    if _patch_of(w, pair[_KEY]) != _NONE:
-        return
-    t = _edge(w, pair[_KEY], start, end)
-    p, scene = _patch_of(w, pair[_KEY]), c.search.scene
-    if p != _NONE and -_opening_speed(c, p) > w.slowest:
-        k = c.patches.deepest[p]
-        first, second = scene.owner[scene.points.first[k]], scene.owner[scene.points.second[k]]
-        pair[_EVENT] = _log(w, t, IMPACT, first, second, -_opening_speed(c, p))
+    """Of a pair that has gained a point. One that overlapped as the run began is taken to meet then."""
+    t = w.stepper.t_before
+    _search_at(w, t)
+    if _measure(w, pair[_KEY])[0] <= pair[_POINTS_BEFORE]:
+        t = _edge(w, pair[_KEY], pair[_POINTS_BEFORE], t, end)
+    _, depth, opening = _measure(w, pair[_KEY])
+    if -opening > _least_blow(w, depth):
+        pair[_EVENT], pair[_COMPRESSION] = _log(w, t, IMPACT, pair, -opening), 0.0
+
+
+@kernel
+def _part(w: ImpactLog, pair: Floats, end: float) -> float:
+    """Returns when a pair parted. One that only touched within rounding has no lift-off."""
+    t = _edge(w, pair[_KEY], 0.0, end, w.stepper.t_before)
+    if pair[_EVENT] != _NONE or _measure(w, pair[_KEY])[2] > w.slowest:
+        _log(w, t, LIFT_OFF, pair, 0.0)
+    return t
 
 
 @kernel
 def _go_on(w: ImpactLog, pair: Floats, end: float) -> None:
-    """Add the step's share to the impulse of a pair's impact, and end that if it is over."""
+    """Add the step's share to the impulse of a pair's impact, and end that if its rebound is over."""
     event = shifted(w.log.events, EVENT_SIZE * int(pair[_EVENT]))
     start = max(w.stepper.t_before, event[_TIME])
-    if pair[_OPENING] == np.inf:
-        end = _edge(w, pair[_KEY], end, start)
-        _log(w, end, LIFT_OFF, event[_FIRST], event[_SECOND], 0.0)
-    else:
-        opening, elapsed = pair[_OPENING] / event[_SPEED], end - event[_TIME]
-        if pair[_COMPRESSION] == 0 and opening > -_AT_REST:
-            pair[_COMPRESSION] = elapsed
-        if 0 < 2 * pair[_COMPRESSION] < elapsed and opening < _AT_REST:
-            pair[_EVENT] = _NONE
     for share, weight in _GAUSS:
         _search_at(w, start + share * (end - start))
         p = _patch_of(w, pair[_KEY])
         if p != _NONE:
             event[_IMPULSE] += weight * (end - start) * patch_force(w.compliant, p)
+    opening, elapsed = pair[_OPENING] / event[_SPEED], end - event[_TIME]
+    if pair[_COMPRESSION] == 0 and opening > -_AT_REST:
+        pair[_COMPRESSION] = elapsed
+    if 0 < 2 * pair[_COMPRESSION] < elapsed and opening < _AT_REST:
+        pair[_EVENT] = _NONE
 
 
 @kernel
-def follow_impacts(w: ImpactLog, end: float, _y: Floats, _out: Floats) -> int:
-    patches = w.compliant.patches
-    old = count = w.count
-    _search_at(w, end)
+def _add_new_pairs(w: ImpactLog) -> None:
+    patches, scene, old = w.compliant.patches, w.compliant.search.scene, w.count
     for p in range(patches.count):
         k = 0
         while k < old and w.pairs[_RECORD * k + _KEY] != patches.key[p]:
             k += 1
         if k == old and patches.depth[p] > 0:
-            w.pairs[_RECORD * count + _KEY] = patches.key[p]
-            count += 1
-    for k in range(count):
-        p = _patch_of(w, w.pairs[_RECORD * k + _KEY])
-        w.pairs[_RECORD * k + _OPENING] = np.inf if p == _NONE else _opening_speed(w.compliant, p)
-    w.count = 0
-    for k in range(count):
-        pair = shifted(w.pairs, _RECORD * k)
-        if k >= old:
-            _begin(w, pair, end)
-        if pair[_EVENT] != _NONE:
-            _go_on(w, pair, end)
-        if pair[_OPENING] < np.inf:
-            copy(pair, shifted(w.pairs, _RECORD * w.count), _RECORD)
+            pair, point = shifted(w.pairs, _RECORD * w.count), patches.deepest[p]
+            pair[_KEY], pair[_EVENT], pair[_POINTS] = patches.key[p], _NONE, 0
+            pair[_FIRST_PART] = scene.owner[scene.points.first[point]]
+            pair[_SECOND_PART] = scene.owner[scene.points.second[point]]
             w.count += 1
+
+
+@kernel
+def follow_impacts(w: ImpactLog, end: float, _y: Floats, _out: Floats) -> int:
+    _search_at(w, end)
+    _add_new_pairs(w)
+    for k in range(w.count):
+        pair = shifted(w.pairs, _RECORD * k)
+        pair[_POINTS_BEFORE] = pair[_POINTS]
+        pair[_POINTS], _, pair[_OPENING] = _measure(w, pair[_KEY])
+    kept = 0
+    for k in range(w.count):
+        pair = shifted(w.pairs, _RECORD * k)
+        if pair[_EVENT] == _NONE and pair[_POINTS] > pair[_POINTS_BEFORE]:
+            _begin(w, pair, end)
+        together_until = end if pair[_POINTS] > 0 else _part(w, pair, end)
+        if pair[_EVENT] != _NONE:
+            _go_on(w, pair, together_until)
+        if pair[_POINTS] > 0:
+            copy(pair, shifted(w.pairs, _RECORD * kept), _RECORD)
+            kept += 1
+    w.count = kept
     return 0

@@ -136,6 +136,7 @@ def test_file_survives_saving_pickling_and_an_assembly(tmp_path):
         ({"x": [0, 1], "y": [0, "gain"], "interpolation": "pchip"}, "pchip can't use parameters"),
         ({"x": [0, 1], "y": [0, "t"]}, "can't use .t."),
         ({"x": [0, 1, 2], "y": [0, 1, 2], "outside": "repeat"}, "a point that has the first y"),
+        ({"x": [0, 1, 2], "y": [0, 1, "gain"], "outside": "repeat"}, "the same parameter for both"),
         ({"x": [0, 1]}, "either x and y"),
         ("a,b\n0,1\n1,\n2,3\n", 'line 3: the cell under "b" is blank'),
         ("a,b\n0,1\n\n1,2\n1,3\n", "line 5: x = 1 is repeated"),
@@ -175,3 +176,10 @@ def test_points_that_use_parameters_are_swept_and_differentiated(interpolation):
     assert_allclose(runs["sled.vx"][:, -1], [impulse(1, 0.02), impulse(3, -1)], atol=1e-8)
     slope = hn.sensitivity(model, "gain", 2, **keys)["sled.vx", "gain"][-1]
     assert slope == pytest.approx(impulse(2, 0.02) - impulse(1, 0.02), rel=1e-6)
+
+
+def test_a_varied_table_may_repeat_within_rounding():
+    table = {"x": [0, 1, 2, 3], "y": [0, "gain", -1, np.sin(2 * np.pi)], "outside": "repeat"}
+    model = slide(table)
+    model.set("sled.mass", "1 + curve(3)")
+    assert hn.check(model).masses["sled"] == 1

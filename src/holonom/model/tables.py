@@ -44,14 +44,18 @@ class Table(Part):
             path = Path(self.file).expanduser().absolute()
             x, y, lines = read_points(path, self.columns)
             _check_points(x, y, lambda k: f"{path.name}, line {lines[k]}")
+        return Curve(x, self._closed(y), self.interpolation, self.outside)
+
+    def _closed(self, y: np.ndarray) -> np.ndarray:
+        """With the last point as the first, if it repeats and they differ only by rounding."""
         if self.outside == "repeat" and abs(y[-1] - y[0]) <= 1e-9 * np.ptp(y):
-            y = np.append(y[:-1], y[0])
-        elif self.outside == "repeat" and self.interpolation == "cubic":
+            return np.append(y[:-1], y[0])
+        if self.outside == "repeat" and self.interpolation == "cubic":
             raise InputError(
                 f"it repeats, but starts at y = {y[0]:g} and ends at {y[-1]:g}. "
                 "End it with a point that has the first y, a whole period after the first x."
             )
-        return Curve(x, y, self.interpolation, self.outside)
+        return y
 
     def _varied_curve(self) -> VariedCurve:
         if str in map(type, self.x):
@@ -60,12 +64,14 @@ class Table(Part):
             raise InputError(
                 'the y of a pchip can\'t use parameters. Use "cubic" or "linear", or scale it where it is called.'
             )
-        if self.outside == "repeat" and self.interpolation == "cubic" and self.y[0] != self.y[-1]:
+        ends = {self.y[0], self.y[-1]}
+        if self.outside == "repeat" and self.interpolation == "cubic" and len(ends) > 1 and str in map(type, ends):
             raise InputError(
-                f"it repeats, but starts at y = {self.y[0]} and ends at {self.y[-1]}. Write the two alike."
+                "it repeats, so its first and last y can only vary together. Write the same parameter for both."
             )
         x, fixed = np.array(self.x, float), np.array([0.0 if isinstance(y, str) else y for y in self.y])
         _check_points(x, fixed, lambda k: f"entry {k + 1}")
+        fixed = self._closed(fixed)
         through = partial(Curve, x, interpolation=self.interpolation, outside=self.outside)
         texts = dict.fromkeys(y for y in self.y if isinstance(y, str))
         return VariedCurve(

@@ -6,6 +6,7 @@ from mechanisms import add_hinge
 from numpy.testing import assert_allclose
 
 import holonom as hn
+from holonom.assembly.model import assemble_model
 
 PRESSURE = np.radians(20)
 
@@ -129,6 +130,40 @@ def test_a_stated_position_takes_the_other_gear_along_once_it_passes_the_backlas
     model.set("output.position", 0)
     with pytest.raises(hn.InputError, match=r"constraints.mesh: the stated positions lie beyond the free play"):
         hn.Simulator(model)
+
+
+def test_a_sweep_takes_a_gear_along_as_a_single_run_does(loose):
+    model = loose.copy()
+    model.update("joints", "input", {"velocity": None, "motion": "phase + t"})
+    model.add_parameter("phase", 0)
+    runs = hn.sweep(model, {"phase": [0, 1]}, 0.01, tol=1e-9, columns=["output.position"], workers=1)
+    assert_allclose(runs["output.position"][:, 0], [0, -0.25], atol=1e-9)
+
+
+def test_the_plays_of_a_train_share_what_its_stated_ends_leave():
+    model = pair(backlash=0.02)
+    model.add_body("last", mass=1, inertia=0.01, position=[1, 0])
+    add_hinge(model, "end", ["ground", "last"], (1, 0), position=-0.475)
+    model.add_constraint("belt", "gear", between=["output", "end"], ratio=2, backlash=0.02)
+    model.set("input.position", 1)
+    assembled = assemble_model(model)
+    assert_allclose(assembled.read(["mesh.play", "belt.play"], assembled.start), 0.025 / 3)
+    model.set("end.position", -0.469)
+    with pytest.raises(hn.InputError, match="beyond the free play"):
+        assemble_model(model)
+
+
+def test_setting_a_position_leaves_teeth_that_have_sunk_in(loose):
+    sim = hn.Simulator(loose, "moreau-jean", dt=1e-3, coordinates="cartesian")
+    sim.q = [0.041, 0]
+    sim["input.position"] = 0.0405
+    assert sim["output.position"] == pytest.approx(0)
+
+
+def test_kinematics_take_gears_with_backlash_as_in_mesh(loose):
+    assert_allclose(hn.travel(loose, "input", positions=[0, 2])["output.position"], [0, -0.5], atol=1e-12)
+    assert_allclose(hn.jacobian(loose, "output.position", ["input"]), [[-0.25]])
+    assert hn.inverse_kinematics(loose, {"output.position": 1})["input.position"] == pytest.approx(-4)
 
 
 def test_a_sweep_fails_the_runs_whose_gears_do_not_mesh():

@@ -172,3 +172,18 @@ def kinematic(model: Model) -> Model:
     twin = model.copy()
     twin._controllers = {}
     return twin
+
+
+def in_mesh(model: Model) -> Model:
+    """The same model, or a copy in which gears have no backlash, and keep the play that they start with."""
+    names = [name for name, part in model.constraints.items() if getattr(part, "backlash", None)]
+    if not names:
+        return model
+    assembled, twin = assemble_model(model), model.copy()
+    plays = assembled.read([f"{name}.play" for name in names], assembled.start).tolist()
+    for name, play in zip(names, plays, strict=True):
+        offset = assembled.mechanism.by_path[f"constraints.{name}"].data["offset"] + play
+        twin.update("constraints", name, {"backlash": None, "restitution": None, "offset": offset})
+    # Velocities that were stated for both gears need not agree.
+    twin._start = ([node.name for node in assembled.mechanism.nodes], assembled.start, "start")
+    return twin

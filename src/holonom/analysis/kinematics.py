@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import casadi as ca
 import numpy as np
 
-from holonom.analysis.freedoms import Freedoms, Measure, independent, kinematic, rigid_only, undriven
+from holonom.analysis.freedoms import Freedoms, Measure, in_mesh, independent, kinematic, rigid_only, undriven
 from holonom.analysis.holding import Holding
 from holonom.analysis.pose import Pose
 from holonom.errors import InputError
@@ -31,7 +31,7 @@ def jacobian(
     `of` names position or velocity columns, or a probe or particle (vx, vy, vz), or a body (those, and wx, wy, wz).
     `joints` are by default the first in the model that are independent.
     """
-    freedoms = Freedoms(undriven(kinematic(rigid_only(starting_at(model, at, "at")))))
+    freedoms = Freedoms(undriven(in_mesh(kinematic(rigid_only(starting_at(model, at, "at"))))))
     s, model = freedoms.s, freedoms.model
     names = [column for name in as_names(of, "of") for column in _velocities_of(model, name)]
     if not names:
@@ -70,7 +70,7 @@ def inverse_kinematics(model: Model, targets: Mapping[str, float | str], *, star
     """
     if not isinstance(targets, Mapping) or not targets:
         raise InputError('targets: give the wanted values by column, as in {"tip.x": 0.3}.')
-    freedoms = Freedoms(kinematic(rigid_only(starting_at(model, start))))
+    freedoms = Freedoms(in_mesh(kinematic(rigid_only(starting_at(model, start)))))
     search = _Search(freedoms, targets)
     rng = np.random.default_rng(0)
     first = search.within_limits(freedoms.start)

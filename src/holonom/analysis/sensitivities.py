@@ -159,7 +159,7 @@ class Derivatives:
 
     @cached_property
     def _starts(self) -> Starts | None:
-        return find_starts(self.assembled)
+        return find_starts(self.assembled, self.names)
 
     def _exactly(self, model: Model, values: np.ndarray, times: np.ndarray) -> Response:
         flow = self._contact.flow if self.touches else self._smooth[0]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holonom.analysis.freedoms import Freedoms, kinematic, rigid_only, undriven
+from holonom.analysis.freedoms import Freedoms, in_mesh, kinematic, rigid_only, undriven
 from holonom.analysis.holding import Holding
 from holonom.analysis.kinematics import limits_of
 from holonom.errors import InputError
@@ -56,7 +56,8 @@ def travel(model: Model, joint: str, positions: Sequence[float] | None = None) -
     """Move a joint through `positions`, or through a whole turn or all its travel. Other freedoms stay put."""
     require_model(model)
     check_scalar("joint", model.joints, joint)
-    freedoms = Freedoms(undriven(kinematic(rigid_only(model))))
+    model = in_mesh(kinematic(rigid_only(model)))
+    freedoms = Freedoms(undriven(model))
     branch = _Branch(freedoms, joint)
     wanted = None if positions is None else finite_values("positions", positions)
     here = branch.points[0].position

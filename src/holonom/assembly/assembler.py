@@ -5,7 +5,6 @@ The stages are those of `stages.py`. What is added here is what to try when one 
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +13,8 @@ import numpy as np
 from holonom.assembly import conflicts
 from holonom.assembly.conditioning import may_be_ill_conditioned, sharpened
 from holonom.assembly.newton import CLOSED, misfit
-from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, has_play, rows_by_element, stated_velocities
+from holonom.assembly.plays import Plays
+from holonom.assembly.rows import STATED_VELOCITY, assembly_equations, rows_by_element, stated_velocities
 from holonom.assembly.sparse import SparseConstraints, SparseRates, close_pose
 from holonom.assembly.stages import follow_branch, least_energy_change, slide_to_nearest
 from holonom.assembly.welds import disturbed_beams, welds_at
@@ -56,49 +56,19 @@ class Assembler:
         }
         self.notes: list[str] = []
 
-    def with_rigid_beams(self, y: np.ndarray) -> "Assembler":
-        """A twin in which each beam keeps the shape that it has in this state."""
-        extra = self._extra + welds_at(self.mechanism, self.layout, y)
-        return Assembler(self.mechanism, self._weights, self._held, extra)
-
-    def keeping_plays(self, place: Callable[["Assembler"], np.ndarray]) -> np.ndarray:
-        """The pose from `place`. Where that is beyond the free play of a coupling, it is found again with no play."""
-        y, tight = place(self), []
-        while beyond := [name for name in self._beyond_their_play(y) if name not in tight]:
-            tight += beyond
-            twin = self._without_play(tight)
-            try:
-                y = place(twin)
-            except InputError:
-                raise InputError(
-                    f"{listing(tight)}: the stated positions lie beyond the free play. State positions that agree, or "
-                    "that of only one of the joints that it couples."
-                ) from None
-            self.notes[:] = twin.notes
-        return y
-
-    @cached_property
-    def _plays(self) -> dict[str, Element]:
-        return {e.path: e for e in self.mechanism.elements if has_play(e)}
-
-    def _without_play(self, paths: Collection[str]) -> "Assembler":
-        rigid = [replace(self._plays[path], stop_settings=(), others=()) for path in paths]
-        twin = Assembler(self.mechanism, self._weights, self._held, self._extra + rigid)
+    def with_elements(self, more: list[Element]) -> "Assembler":
+        """A twin that also meets the rows of these."""
+        twin = Assembler(self.mechanism, self._weights, self._held, self._extra + more)
         twin.manifold.t = self.manifold.t
         return twin
 
-    @cached_property
-    def _gauge(self) -> "Assembler":
-        """Its rows measure the plays."""
-        return self._without_play(self._plays)
+    def with_rigid_beams(self, y: np.ndarray) -> "Assembler":
+        """A twin in which each beam keeps the shape that it has in this state."""
+        return self.with_elements(welds_at(self.mechanism, self.layout, y))
 
-    def _beyond_their_play(self, y: np.ndarray) -> list[str]:
-        if not self._plays:
-            return []
-        values = self._gauge.manifold.row_values(y)
-        plays = {e.path: values[row] for e, rows in rows_by_element(self._gauge.numbering) for row in rows}
-        stops = [(path, stop) for path, e in self._plays.items() if path in plays for stop in e.stop_settings]
-        return [path for path, stop in stops if stop.side * (plays[path] - stop.limit) < -1e-9]
+    @cached_property
+    def plays(self) -> Plays:
+        return Plays(self)
 
     def close(self, written: np.ndarray) -> np.ndarray:
         """The pose nearest to `written`, by Σ m |Δx|² + Δθᵀ I Δθ, that meets the joints."""
@@ -156,7 +126,7 @@ class Assembler:
 
     def move(self, y: np.ndarray, positions: Mapping[str, float]) -> np.ndarray:
         """As `reach`, and taking along what is coupled with free play."""
-        return self.keeping_plays(lambda own: own.reach(y if own is self else own.close(y), positions))
+        return self.plays.keeping(lambda own: own.reach(y if own is self else own.close(y), positions), y)
 
     def launch(self, y: np.ndarray, joints: Mapping[str, float], bodies: Mapping[str, list[float]]) -> np.ndarray:
         """Keep the stated velocities, and change the others by the least kinetic energy that meets the rows."""
@@ -336,13 +306,13 @@ def _start(
     bodies: Mapping[str, list[float]],
 ) -> tuple[np.ndarray, list[str]]:
     """Place and launch. A beam that this disturbs moves as a rigid body if the joints let it."""
-    mechanism, placed = assembler.mechanism, assembler.keeping_plays(place)
+    mechanism, placed = assembler.mechanism, assembler.plays.keeping(place)
     start = assembler.launch(placed, rates, bodies)
     if not mechanism.meshes or not disturbed_beams(mechanism, assembler.layout, y, start):
         return start, assembler.notes
     rigid = assembler.with_rigid_beams(y)
     try:
-        placed = rigid.keeping_plays(place)
+        placed = rigid.plays.keeping(place)
     except InputError:
         strained = listing(disturbed_beams(mechanism, assembler.layout, y, placed))
         note = f"The start strains {strained} next to the joints. To start it at rest, use the pose from equilibrium."

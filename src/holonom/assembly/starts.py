@@ -3,6 +3,7 @@
 It takes the same stages as `Assembler`, on dense constraints. A start that it can't vouch for is left to that.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import casadi as ca
@@ -41,14 +42,23 @@ class Starts:
         """Whether it finds the model's own start."""
         if self.assembled.model._start is not None or self.assembled.redundancy.singular_start:
             return False
-        # Whether a stated position takes a gear along across its backlash may differ from run to run.
-        if self.assembled.stated["position"] and any(map(has_play, self.assembled.mechanism.elements)):
-            return False
         (*_, y), ok = self.stages(self.nominal[None])
         motion, unit = self.assembled.cartesian.state.motion, self.assembled.cartesian.unit
         own = self.assembled.start[motion] / unit
         found = self.cartesian(y, self.nominal[None])[0, motion] / unit
         return bool(ok[0] and np.abs(found - own).max() < 1e-9 * (1 + np.abs(own).max()))
+
+    def keeps_plays(self, varied: Sequence[str]) -> bool:
+        """Whether each backlash starts in its middle whatever these are. Only the `Assembler` takes a gear along."""
+        plays = [f"{element.name}.play" for element in self.assembled.mechanism.elements if has_play(element)]
+        if not plays:
+            return True
+        values = np.tile(self.nominal, (1 + len(varied), 1))
+        for row, name in zip(values[1:], varied, strict=True):
+            place = list(self.assembled.in_symbols[1]).index(name)
+            row[place] += 1e-3 * (abs(row[place]) or 1.0)
+        (*_, y), ok = self.stages(values)
+        return bool(ok.all() and np.abs(Batched(self._s, [self._s.columns(plays)]).column(y, values)).max() < 1e-12)
 
     def cartesian(self, y: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self._cartesian_state.column(y, values)
@@ -186,10 +196,10 @@ class Starts:
         return Batched(self._s, [self.equations.rates])
 
 
-def find_starts(assembled: AssembledModel) -> Starts | None:
-    """None for a model that only the `Assembler` can start."""
+def find_starts(assembled: AssembledModel, varied: Sequence[str] = ()) -> Starts | None:
+    """None for a model that only the `Assembler` can start, as these parameters vary."""
     # The mesh of a beam may differ from run to run.
     if assembled.model.beams or not Tree(assembled.mechanism).links:
         return None
     starts = Starts(assembled)
-    return starts if starts.usable else None
+    return starts if starts.usable and starts.keeps_plays(varied) else None

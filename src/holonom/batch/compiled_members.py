@@ -51,7 +51,7 @@ class _Code:
             return
         if names:
             is_small = system.assembled.cartesian.velocities <= MOST_SPEEDS_IN_TURN
-            if not is_small or (starts := find_starts(system.assembled)) is None:
+            if not is_small or (starts := find_starts(system.assembled, names)) is None:
                 return
             self.starts = RunStarts(system, starts, names, uses_scales=True)
         prepared = Prepared(system, settings, self._observer, names)

@@ -69,7 +69,7 @@ class Plan:
         self.own_values = np.array([self.model.parameters[name] for name in self._names], float)
         self.graphs: LaneGraphs | None = None
         self._local = threading.local()
-        starts = find_starts(system.assembled) if self._can_share() else None
+        starts = find_starts(system.assembled, self._names) if self._can_share() else None
         stepper = setup.start_stepper(system, settings) if starts is not None else None
         if starts is not None and isinstance(stepper, Explicit) and stepper.tableau is not None:
             self.graphs = LaneGraphs(system, settings, stepper.tableau, self.columns)
@@ -87,7 +87,7 @@ class Plan:
         model = self.model.copy()
         model._varied = tuple(self._names)
         system = setup.take_system(model, settings)
-        if (starts := find_starts(system.assembled)) is None:
+        if (starts := find_starts(system.assembled, self._names)) is None:
             return None
 
         def observer_of(stepper: Stepper) -> Function:

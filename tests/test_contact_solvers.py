@@ -86,6 +86,16 @@ def test_without_friction_the_impulses_are_scipys_least_squares(method):
         np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("method", ["newton", "proximal"])
+def test_a_contact_that_opens_has_no_impulse_at_all(method):
+    """Even rounding would count as a load, and be listed as an impact."""
+    for seed in SEEDS:
+        delassus, free_velocity = random_problem(np.random.default_rng(seed), 5)
+        impulse = round_cone(method, delassus, free_velocity, 0.5)
+        opens = (delassus @ impulse + free_velocity)[::3] > 1e-6
+        assert not impulse.reshape(-1, 3)[opens].any()
+
+
 def stacked_boxes(rng, masses):
     """Cubes of edge 2 on the ground and on each other, on four corners each, so the contacts are redundant."""
     jacobian = np.zeros((len(masses), 4, 3, len(masses), 6))

@@ -137,6 +137,10 @@ def _keep_if_best(p: RoundCone) -> float:
     if residual < p.residual:
         p.residual = residual
         copy(p.impulse, p.best, p.size)
+        # Newton's steps leave rounding on an open contact, which would pass for a load or an impact.
+        for i in range(0, p.size, 3):
+            if p.unprojected[i] <= 0:
+                fill(shifted(p.best, i), 1 if p.dry_friction[i // 3] > 0 else 3)
     return residual
 
 

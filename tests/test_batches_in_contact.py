@@ -200,3 +200,16 @@ def test_a_sweep_follows_the_direction_of_an_event():
     model.add_event("past", when="sled.x - 0.05", direction="way", stop=True)
     runs = hn.sweep(model, {"way": [1, -1]}, until=0.1, every=0.05, dt=1e-3, columns=["sled.x"])
     assert runs.end_times == pytest.approx([(1 - np.sqrt(1 - 0.03 * G)) / (0.3 * G), 0.1], abs=1e-3)
+
+
+def test_a_member_that_undoes_an_overlap_spends_no_other_members_energy():
+    model = kicker(limb())
+    model.set("strength", 30)
+    how = {"observations": ["shin.z", "knee.velocity"], "reward": "0", "dt": 2e-3, "coordinates": "cartesian"}
+    actions = np.random.default_rng(0).uniform(-1, 0.5, (300, 3, 1))
+    ends = []
+    for members in (1, 3):
+        env = hn.make_vector_env(model, members, "controls", workers=1, **how)
+        env.reset(seed=0)
+        ends.append([env.step(action[:members])[0][0].copy() for action in actions])
+    np.testing.assert_array_equal(*ends)

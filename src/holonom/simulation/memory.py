@@ -15,6 +15,7 @@ from holonom.codegen.structs import Floats, Function, Ints, Struct, aligned, shi
 from holonom.collision.records import Pair, Points
 from holonom.contact.contacts import Contacts
 from holonom.contact.log import Log
+from holonom.contact.passivity import Passivity
 from holonom.contact.rows import Rows
 from holonom.contact.search import Search
 from holonom.contact.solver import Solver
@@ -127,7 +128,9 @@ def _changing_fields(struct: Struct) -> list[str]:
             "bearings",
         ]  # its method's own solver writes the rest before it reads it
     if isinstance(struct, Solver):
-        return ["warm_start"]  # the rest is scratch
+        return ["warm_start", "passivity"]  # the rest is scratch
+    if isinstance(struct, Passivity):
+        return ["credit"]
     if isinstance(struct, Log):
         return []  # its count of events says how much of its table holds
     return list(struct.fields)

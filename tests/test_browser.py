@@ -138,6 +138,12 @@ def picture(page):
     return blue_pixels(page.screenshot(clip=box | {"width": box["width"] - 8})), box["width"]
 
 
+def extent(page):
+    """Of the blue pixels. There are none until the scene is drawn."""
+    found = picture(page)[0]
+    return np.ptp(found, axis=0).max() if len(found) else 0
+
+
 def body(page, near=None):
     found = picture(page)[0]
     middle = found.mean(axis=0) if len(found) > 20 else None
@@ -252,7 +258,7 @@ def test_a_mistake_in_the_file_stays_in_sight_until_it_is_mended(live):
 
 def test_a_paused_drag_stops_at_a_limit_and_a_refused_method_is_not_listed(live):
     live.open(rod_pendulum(limits=[-0.3, 0.3], friction=100))
-    x, y = wait_for(lambda: body(live.page) if np.ptp(picture(live.page)[0], axis=0).max() > 100 else None)
+    x, y = wait_for(lambda: body(live.page) if extent(live.page) > 100 else None)
     live.page.mouse.move(x, y)
     live.page.mouse.down()
     live.page.mouse.move(x - 60, y + 200, steps=3)

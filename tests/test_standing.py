@@ -8,10 +8,11 @@ import pytest
 
 import holonom as hn
 
-pytest.importorskip("example_robot_data")
-pytestmark = pytest.mark.filterwarnings("ignore::holonom.HolonomWarning")
-
 ROBOTS = Path(sysconfig.get_paths()["purelib"], "cmeel.prefix/share/example-robot-data/robots")
+pytestmark = [
+    pytest.mark.skipif(not ROBOTS.exists(), reason="it needs the package example-robot-data"),
+    pytest.mark.filterwarnings("ignore::holonom.HolonomWarning"),
+]
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,14 @@ def test_a_crack_at_a_t_junction_takes_no_mass(tmp_path):
     assert hn.check(part(file)).masses["part"] == pytest.approx(1)
 
 
+def test_a_mesh_that_passes_through_itself_is_not_weighed(tmp_path):
+    corners = [(0, 0, 0), (1, 2, 0), (0, 2, 0), (0, 0, 3), (1, 0, 3), (1, 2, 3), (0, 2, 3), (9, 9, 9)]
+    sides = [(0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)]
+    faces = [face for a, b, c, d in sides for face in ((a, b, c), (c, d, a))]
+    with pytest.raises(hn.InputError, match=r"bodies.part.shape.*part.obj.*passes through itself"):
+        hn.check(part(saved(tmp_path, corners, faces)))
+
+
 SQUARE = [[0, 0, 0], [1, 0, 1], [1, 1, 1], [0, 1, 0]]
 BAD_MESHES = {
     "empty": (np.zeros((0, 3)), [], "no triangles"),
@@ -313,7 +321,7 @@ def test_an_mjcf_height_field_has_mujocos_heights(source, tmp_path):
     assert shape.size == (4, 6)
 
 
-@pytest.mark.parametrize("second", ["\nv ", "\n  v ", "\nv\t", "\rv "])
+@pytest.mark.parametrize("second", ["\nv ", "\n  v ", "\nv\t", "\rv ", " # the corner\nv ", "\nv\xa0"])
 def test_an_obj_file_keeps_each_vertex_however_its_line_begins(second, tmp_path):
     text = f"v 0 0 0{second}1 0 0\nv 0 1 0\nv 0 0 1\nv 9 9 9\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
     (tmp_path / "corner.obj").write_bytes(text.encode("utf-8-sig"))

@@ -49,9 +49,8 @@ class Summary:
         if self.position_drift is not None:
             lines.append(("drift", f"{self.position_drift:.1e} in position, {self.velocity_drift:.1e} in velocity"))
         if self.contact_events is not None:
-            lines.append(
-                ("contact", f"{self.contact_events:,} events, and shapes overlapped by at most {self.overlap:.1e} m")
-            )
+            events = "1 event" if self.contact_events == 1 else f"{self.contact_events:,} events"
+            lines.append(("contact", f"{events}, and shapes overlapped by at most {self.overlap:.1e} m"))
         if self.energy_change is not None:
             works = [("drives", self.drive_work), ("dampers", self.damper_work)]
             works += [("impacts", self.impact_work), ("friction", self.friction_work)]

@@ -90,7 +90,13 @@ class MeshFile:
                 f'the mesh "{self.file}" {self._repair}, so its mass can\'t be known. Close it, or state mass and '
                 "inertia."
             )
-        return moments_of(self.solid.surface)
+        moments = moments_of(self.solid.surface)
+        if not np.linalg.eigvalsh(moments.solid().inertia).min() > -1e-9 * self.solid.surface.size**2:
+            raise InputError(
+                f'the mesh "{self.file}" passes through itself, so that its inertia comes out negative. Export it '
+                "again, or state mass and inertia."
+            )
+        return moments
 
     @cached_property
     def hull_moments(self) -> Moments:
@@ -164,9 +170,12 @@ def _read(file: str) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def _tidy_obj(file: str) -> io.StringIO:
-    """trimesh skips a vertex after a byte order mark or an indent, or before a tab, and then joins the wrong ones."""
-    text = read_text(Path(file), [], limits.DATA_BYTES)
-    return io.StringIO(re.sub(r"\n +", "\n", text.replace("\t", " ")))
+    """trimesh skips a vertex after a byte order mark or an indent, or before a tab, and then joins the wrong ones.
+
+    It also can't read a comment that follows numbers.
+    """
+    text = read_text(Path(file), [], limits.DATA_BYTES).replace("\t", " ").replace("\xa0", " ")
+    return io.StringIO(re.sub(r"\n +", "\n", re.sub(r" #.*", "", text)))
 
 
 def _placed(vertices: np.ndarray, faces: np.ndarray, pose: np.ndarray) -> Triangles:

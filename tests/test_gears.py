@@ -166,6 +166,18 @@ def test_kinematics_take_gears_with_backlash_as_in_mesh(loose):
     assert hn.inverse_kinematics(loose, {"output.position": 1})["input.position"] == pytest.approx(-4)
 
 
+def test_computed_torque_knows_the_load_beyond_a_backlash():
+    model = pair(backlash=1e-4)
+    model.set("input.effort", None)
+    model.add_controller("servo", hn.computed_torque(model, {"input": 1}, frequency=2), "input")
+    assert hn.simulate(model, 1)["input.position"][-1] == pytest.approx(1 - 3 * np.exp(-2), abs=1e-3)
+
+
+def test_sizing_says_that_it_leaves_out_the_blows_of_the_teeth():
+    sizing = hn.size(pair(backlash=0.02), "input", motion="1 - cos(5 * t)", until=0.2)
+    assert any("The run has impacts, the first of mesh at t = 0.0568" in note for note in sizing.notes)
+
+
 def test_a_sweep_fails_the_runs_whose_gears_do_not_mesh():
     with pytest.warns(UserWarning, match="1 of 2 runs failed"):
         runs = hn.sweep(pair(), {"mesh.radii.0": [0.03, 0.05]}, 0.1, columns=["input.position"], workers=1)

@@ -11,7 +11,7 @@ import casadi as ca
 import numpy as np
 
 from holonom.analysis.charts import state_from_columns, state_of
-from holonom.analysis.freedoms import kinematic
+from holonom.analysis.freedoms import in_mesh, kinematic
 from holonom.analysis.kinematics import WRAPPED
 from holonom.analysis.linearization import Linearization
 from holonom.analysis.pose import Pose
@@ -165,7 +165,7 @@ class _Plant:
     def __init__(self, model: Model, joints: Sequence[str]) -> None:
         check_drivable("joints", model.joints, joints)
         self.joints = joints
-        model = kinematic(model)
+        model = in_mesh(kinematic(model))
         model._actuated = tuple(joints)
         self.assembled = assembled = assemble_model(model)
         self._tree = tree = Tree(assembled.mechanism)

@@ -207,6 +207,7 @@ def size(
     tell(warnings)
     notes += [note for note in result.summary.notes if KINK in note]
     notes += [_UNSTRAINED] if model.beams else []
+    notes += _about_impacts(result)
     found.notes = notes + warnings + _about_shared_loads(result.not_unique) + result.summary.warnings
     return found
 
@@ -224,6 +225,21 @@ def _about_limits(result: Result, model: Model, joint: str) -> list[str]:
     return [
         f"joints.{joint}.limits: the motion is past them at t = {result['t'][outside.argmax()]:.3g}, and the loads "
         f"leave the stop out. Keep it within {low:g} to {high:g}, or widen the limits."
+    ]
+
+
+def _about_impacts(result: Result) -> list[str]:
+    """A hard impact has an impulse and no force, so no column holds it."""
+    if not result.summary.contact_events:
+        return []
+    events = result.contact_events
+    impacts = np.flatnonzero(events["kind"] == "impact")
+    if not len(impacts):
+        return []
+    first = impacts[0]
+    return [
+        f"The run has impacts, the first of {events['first'][first]} at t = {events['t'][first]:.3g}. The figures "
+        "leave out the blows of hard contact, stops and backlash. For those, read contact_events of simulate."
     ]
 
 

@@ -2,6 +2,8 @@
 
 import gc
 import io
+import os
+import subprocess
 import sys
 import threading
 
@@ -55,6 +57,25 @@ def test_a_build_that_was_begun_is_not_repeated_and_one_that_failed_is(tmp_path,
     with pytest.raises(ZeroDivisionError):
         builds.object_code_of("failed", lambda: bytes(1 // 0))
     assert builds.object_code_of("failed", lambda: b"again") == b"again"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a fork")
+def test_a_fork_waits_for_the_builds_whose_locks_the_child_would_inherit(tmp_path):
+    script = """if True:
+        import os, threading, time
+        from holonom.codegen import builds
+        held = threading.Lock()
+        def build():
+            with held:
+                time.sleep(0.3)
+            return b"code"
+        builds.queue().submit(lambda: build() and builds.begin("ahead", build))
+        time.sleep(0.1)
+        if os.fork() == 0:
+            os._exit(held.locked() or builds.object_code_of("ahead", bytes) != b"code")
+        raise SystemExit(os.wait()[1] != 0)
+    """
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"HOLONOM_CACHE": str(tmp_path)}, check=True)
 
 
 @pytest.mark.parametrize("on_terminal, asked", [(True, True), (True, False), (False, True)])

@@ -24,7 +24,6 @@ WATCHER: ContextVar[Callable[[bool], None]] = ContextVar("watcher", default=lamb
 
 def begin(key: str, build: Callable[[], bytes]) -> "Future[bytes]":
     """Build the code and store it, unless that has been begun."""
-    from concurrent import futures
 
     def work() -> bytes:
         data = build()
@@ -33,7 +32,7 @@ def begin(key: str, build: Callable[[], bytes]) -> "Future[bytes]":
 
     task = _begun.get(key)
     if task is None:
-        pool = futures.ThreadPoolExecutor(1, "holonom compiler")
+        pool = _new_thread()
         task = _begun[key] = pool.submit(work)
         pool.shutdown(wait=False)
     return task
@@ -42,9 +41,33 @@ def begin(key: str, build: Callable[[], bytes]) -> "Future[bytes]":
 @cache
 def queue() -> "ThreadPoolExecutor":
     """The thread that works ahead of need, on one job after another."""
+    return _new_thread()
+
+
+def _new_thread() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
+    _guard_forks()
     return ThreadPoolExecutor(1, "holonom compiler")
+
+
+@cache
+def _guard_forks() -> None:
+    """A forked process has none of its parent's threads, so no build may hold Numba's or LLVM's lock at a fork.
+
+    The last hook runs first. This one must follow that of `concurrent.futures`, which stops all submissions.
+    """
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_finish_all, after_in_child=queue.cache_clear)
+        os.register_at_fork(after_in_child=_begun.clear)
+
+
+def _finish_all() -> None:
+    from concurrent import futures
+
+    if queue.cache_info().currsize:
+        queue().submit(lambda: None).result()
+    futures.wait(list(_begun.values()))
 
 
 def object_code_of(key: str, build: Callable[[], bytes]) -> bytes:
@@ -80,9 +103,3 @@ def lowering_settings() -> Iterator[None]:
         sys.setswitchinterval(interval)
         if collects:
             gc.enable()
-
-
-# A forked process has none of its parent's threads.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_begun.clear)
-    os.register_at_fork(after_in_child=queue.cache_clear)

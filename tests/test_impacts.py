@@ -66,6 +66,8 @@ def test_a_wobbling_coin_stays_on_the_floor_and_keeps_its_tilt():
     assert stepped.summary.overlap < 1e-4
     np.testing.assert_allclose(stepped["coin.z"], exact["coin.z"], atol=1e-3)
     assert hn.simulate(model, 1, method="xpbd", dt=1e-4, every=0.01).summary.overlap < 2e-4
+    model.set("coin.angular_velocity", [0, 30 * np.sin(tilt) * np.cos(tilt), 30 * np.sin(tilt) ** 2])
+    assert hn.simulate(model, 10, dt=1e-3, every=0.1).summary.overlap < 2e-4
 
 
 @pytest.mark.parametrize("dt", [3e-5, 1e-5, 7e-6])

@@ -20,6 +20,7 @@ from holonom.contact.rows import Rows, add_generalized_force, carries_load, velo
 
 _LEAST_OVERLAP = 1e-7  # of a typical part's size
 _SPARE_DEPTH = 1e-3  # of that size: credit is kept for an overlap that the next step may show
+_DEEPEST_DEBT = 1e-3  # of that size: beyond this overlap, friction spends no credit
 _ROUNDING = 1e-9  # of the work in play
 
 
@@ -181,13 +182,16 @@ def limit_work(p: Passivity, members: Ints, count: int, jointed: bool, is_exact:
     if credit == np.inf:
         credit = max(work, 0.0)
     gain = min(work, normal_work) if is_exact else work
+    # A rolling rim's friction does work by the step's error. Paying for that by sinking must have an end.
+    spent = gain if deepest > _DEEPEST_DEBT * p.length else work
     if gain > credit + _ROUNDING * in_play and (pushes_open or not is_exact):
         if may_repeat and recovers:
-            p.credit[node] = p.allowed = credit
+            p.credit[node] = credit
+            p.allowed = credit + (work - spent)
             _put_off_recovery(p, members, count, jointed)
             return True
         _scale_to_work(p, members, count, jointed, work, credit)
-    credit = max(credit - work, 0.0)
+    credit = max(credit - spent, 0.0)
     if rows.duration > 0:
         credit = min(credit, lifting / rows.duration)
     for m in range(count):

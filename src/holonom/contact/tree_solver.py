@@ -5,7 +5,8 @@ With the other impulses held, a contact that presses has uₙ = 0, and uₜ = �
     λₜ = −(S + γ)⁻¹ c,    S = Wₜₜ − w wᵀ / Wₙₙ,    c = bₜ − w bₙ / Wₙₙ,    λₙ = −(bₙ + w · λₜ) / Wₙₙ
 
 where w couples the tangents with the normal. It sticks if γ = 0 leaves λ within the cone. If not, γ brings λ onto the
-cone. Where the sweeps stall, the Newton solver of `coulomb.py` takes over.
+cone. Slow sweeps are helped by the direct solves of `active_set.py`. Where they still stall, the Newton solver of
+`coulomb.py` takes over.
 """
 
 import numpy as np
@@ -13,12 +14,15 @@ import numpy as np
 from holonom.codegen.kernels import call, kernel
 from holonom.codegen.structs import Floats, Struct, aligned, shifted
 from holonom.collision.vectors import Vec3, load, load_index, store
+from holonom.contact.active_set import ActiveSet, make_active_set
 from holonom.contact.coulomb import make_round_cone
 from holonom.contact.dense import DenseProblem, set_effective_masses
 from holonom.contact.tree_rows import TreeRows
 from holonom.linalg.quads import add_quad, load_quad, store_quad
 
 _LEAST_SWEEPS, _MOST_SWEEPS = 40, 400
+_FEWEST_SPEEDS = 12  # a smaller mechanism with no dry friction doesn't repay the compiling of `ActiveSet`
+_MOST_DIRECT = 4  # calls of it in one solve
 _MOST_SHARED = 16  # contacts
 _SOFTNESS = 1e-10  # of a contact's mobility. It keeps S regular, and is centred on the last λ, so it leaves no trace
 _RIGID = 1e-14  # a normal with less than this of the contact's mobility can't be moved
@@ -36,16 +40,21 @@ class TreeSolver(Struct):
     width: int  # the columns, rounded up to whole quads
     velocity: Floats  # (width,) u, in m/s
     block: Floats  # (contacts, _BLOCK) Wₙₙ, one over it or 0, w, and S₁₁, S₁₂, S₂₂ and 1 / S₁₁
+    has_active_set: int
+    active_set: ActiveSet
     newton: DenseProblem
 
 
-def make_tree_solver(rows: TreeRows) -> TreeSolver:
+def make_tree_solver(rows: TreeRows, has_dry_friction: bool) -> TreeSolver:
     p = TreeSolver(rows=rows, newton=make_round_cone(rows.most))
     p.friction, p.dry_friction = np.zeros((2, rows.most))
     p.free_velocity, p.impulse = np.zeros((2, 3 * rows.most))
     p.delassus = aligned(rows.stride**2)
     p.velocity = aligned(rows.stride)
     p.block = np.zeros(_BLOCK * rows.most)
+    p.has_active_set = has_dry_friction or rows.speeds >= _FEWEST_SPEEDS
+    if p.has_active_set:
+        p.active_set = make_active_set(rows, p.friction, p.dry_friction, p.impulse)
     return p
 
 
@@ -219,6 +228,12 @@ def _first_take_load(p: TreeSolver) -> bool:
 
 
 @kernel
+def _is_slow(residual: float, last: float, tolerance: float) -> bool:
+    """Whether the sweeps would not be done, at their present rate, in the eight that a direct solve is worth."""
+    return residual * (residual / last) ** 8 > tolerance
+
+
+@kernel
 def solve_contacts(p: TreeSolver, tolerance: float) -> float:
     """From the guess in `impulse`, with W formed. Returns the residual, in m/s."""
     t, width = p.rows, p.width
@@ -232,6 +247,7 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
         first, guess = load_index(t.start, i), load(p.impulse, 3 * i)
         if guess[0] != 0 or guess[1] != 0:
             _push(shifted(p.delassus, first * width), width, t.start[i + 1] - first, guess, p.velocity)
+    last, direct_solves = np.inf, 0
     # Newton's method costs about as much as count² sweeps, so those are tried first.
     for _ in range(min(_LEAST_SWEEPS + t.count**2, _MOST_SWEEPS)):
         residual = _sweep(p)
@@ -239,6 +255,11 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
             return residual
         if t.count == 1 and t.start[1] < 3:
             return 0.0
+        if p.has_active_set and direct_solves < _MOST_DIRECT and _is_slow(residual, last, tolerance):
+            call(p.active_set, float(width), p.delassus, p.velocity)
+            last, direct_solves = np.inf, direct_solves + 1
+        else:
+            last = residual
     return _by_newton(p, tolerance)
 
 

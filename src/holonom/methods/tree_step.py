@@ -276,7 +276,7 @@ def tree_stepper(system: JointSystem, flow: Flow, theta: float | None, anticipat
     s.theta = programs.theta
     s.anticipates = anticipates
     most = min(c.rows.capacity, _MOST_CONTACTS + int(np.count_nonzero(c.rows.dry_friction)))
-    s.solver = make_tree_solver(make_tree_rows(programs, equations.rows, most))
+    s.solver = make_tree_solver(make_tree_rows(programs, equations.rows, most), bool(c.rows.dry_friction.any()))
     s.free_z, s.closing_z, s.closing_change = np.zeros((3, equations.velocities))
     s.members, s.plastic, s.remembered_key = np.zeros((3, most))
     s.remembered_force = np.zeros(3 * most)

@@ -131,7 +131,7 @@ def _newton_step(p: RoundCone, softness: float, residual: float) -> float:
 
 
 @kernel
-def _keep_if_best(p: RoundCone) -> float:
+def keep_if_best(p: RoundCone) -> float:
     """Returns the residual of `impulse`. `residual` is that of `best`."""
     residual = _residual(p, p.impulse)
     if residual < p.residual:
@@ -148,7 +148,7 @@ def _keep_if_best(p: RoundCone) -> float:
 def _semismooth_newton(p: RoundCone) -> None:
     """Newton's steps on F = 0, with sweeps of Gauss-Seidel at the start and wherever the steps stall."""
     softness = 1e-5
-    residual = _keep_if_best(p)
+    residual = keep_if_best(p)
     for iteration in range(p.most_iterations):
         if residual <= p.tolerance:
             break
@@ -158,7 +158,7 @@ def _semismooth_newton(p: RoundCone) -> None:
         softness = max(softness / 30, _LEAST_SOFTNESS) if length == 1 else min(softness * 30, 0.1)
         if length <= 0.1:
             gauss_seidel(p, 2 if iteration == 0 else 10)
-        residual = _keep_if_best(p)
+        residual = keep_if_best(p)
 
 
 @kernel
@@ -189,7 +189,7 @@ def _proximal_point(p: RoundCone, tolerance: float) -> None:
             copy(p.center, p.impulse, p.size)
             softness = min(7 * softness, 10.0)
         p.softness = 0.0
-        residual = _keep_if_best(p)
+        residual = keep_if_best(p)
         steps += 1
 
 

@@ -6,7 +6,7 @@ With the other impulses held, a contact that presses has uₙ = 0, and uₜ = �
 
 where w couples the tangents with the normal. It sticks if γ = 0 leaves λ within the cone. If not, γ brings λ onto the
 cone. Slow sweeps are helped by the direct solves of `active_set.py`. Where they still stall, the Newton solver of
-`coulomb.py` takes over.
+`coulomb.py` takes over, and after it that of `smoothing.py`.
 """
 
 import numpy as np
@@ -15,14 +15,16 @@ from holonom.codegen.kernels import call, kernel
 from holonom.codegen.structs import Floats, Struct, aligned, shifted
 from holonom.collision.vectors import Vec3, load, load_index, store
 from holonom.contact.active_set import ActiveSet, make_active_set
-from holonom.contact.coulomb import make_round_cone
-from holonom.contact.dense import DenseProblem, set_effective_masses
+from holonom.contact.coulomb import RoundCone, make_round_cone
+from holonom.contact.dense import set_effective_masses
+from holonom.contact.smoothing import Smoothing, make_smoothing
 from holonom.contact.tree_rows import TreeRows
 from holonom.linalg.quads import add_quad, load_quad, store_quad
 
 _LEAST_SWEEPS, _MOST_SWEEPS = 40, 400
-_FEWEST_SPEEDS = 12  # a smaller mechanism with no dry friction doesn't repay the compiling of `ActiveSet`
+_FEWEST_SPEEDS = 12  # a smaller mechanism with no dry friction doesn't repay compiling `ActiveSet` and `Smoothing`
 _MOST_DIRECT = 4  # calls of it in one solve
+_WORTH_SMOOTHING = 50  # tolerances of residual
 _MOST_SHARED = 16  # contacts
 _SOFTNESS = 1e-10  # of a contact's mobility. It keeps S regular, and is centred on the last λ, so it leaves no trace
 _RIGID = 1e-14  # a normal with less than this of the contact's mobility can't be moved
@@ -40,9 +42,10 @@ class TreeSolver(Struct):
     width: int  # the columns, rounded up to whole quads
     velocity: Floats  # (width,) u, in m/s
     block: Floats  # (contacts, _BLOCK) Wₙₙ, one over it or 0, w, and S₁₁, S₁₂, S₂₂ and 1 / S₁₁
-    has_active_set: int
+    has_aids: int  # whether it has the next two
     active_set: ActiveSet
-    newton: DenseProblem
+    smoothing: Smoothing
+    newton: RoundCone
 
 
 def make_tree_solver(rows: TreeRows, has_dry_friction: bool) -> TreeSolver:
@@ -52,9 +55,10 @@ def make_tree_solver(rows: TreeRows, has_dry_friction: bool) -> TreeSolver:
     p.delassus = aligned(rows.stride**2)
     p.velocity = aligned(rows.stride)
     p.block = np.zeros(_BLOCK * rows.most)
-    p.has_active_set = has_dry_friction or rows.speeds >= _FEWEST_SPEEDS
-    if p.has_active_set:
+    p.has_aids = has_dry_friction or rows.speeds >= _FEWEST_SPEEDS
+    if p.has_aids:
         p.active_set = make_active_set(rows, p.friction, p.dry_friction, p.impulse)
+        p.smoothing = make_smoothing(p.newton)
     return p
 
 
@@ -208,8 +212,13 @@ def _by_newton(p: TreeSolver, tolerance: float) -> float:
         dense.dry_friction[i] = p.dry_friction[i]
     set_effective_masses(dense)
     dense.tolerance = tolerance
-    dense.acceptable = 1e3 * tolerance
     dense.most_iterations = 30
+    if p.has_aids and not dense.shares_evenly:
+        dense.acceptable = np.inf
+        call(dense, 0.0, dense.impulse, dense.impulse)
+        if dense.residual > _WORTH_SMOOTHING * tolerance:
+            call(p.smoothing, _WORTH_SMOOTHING * tolerance, dense.impulse, dense.impulse)
+    dense.acceptable = 1e3 * tolerance
     call(dense, 0.0, dense.impulse, dense.impulse)
     for row in range(n):
         p.impulse[row] = dense.impulse[row] if t.start[row // 3] + row % 3 < t.start[row // 3 + 1] else 0.0
@@ -240,6 +249,7 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
     p.newton.shares_evenly = _first_take_load(p)
     if p.newton.shares_evenly:
         _by_newton(p, tolerance)
+        p.newton.shares_evenly = False
     store_quad(p.velocity, width - 4, (0.0, 0.0, 0.0, 0.0))
     for i in range(t.count):
         store(p.velocity, load_index(t.start, i), load(p.free_velocity, 3 * i))
@@ -255,7 +265,7 @@ def solve_contacts(p: TreeSolver, tolerance: float) -> float:
             return residual
         if t.count == 1 and t.start[1] < 3:
             return 0.0
-        if p.has_active_set and direct_solves < _MOST_DIRECT and _is_slow(residual, last, tolerance):
+        if p.has_aids and direct_solves < _MOST_DIRECT and _is_slow(residual, last, tolerance):
             call(p.active_set, float(width), p.delassus, p.velocity)
             last, direct_solves = np.inf, direct_solves + 1
         else:

@@ -34,7 +34,7 @@ class _Findings(Function):
 
 @kernel
 def has_findings(f: _Findings, _t: float, _y: Floats, _out: Floats) -> int:
-    found = f.saddle.shortfall > f.most_shortfall
+    found = f.saddle.shortfall > f.most_shortfall or f.log.unconverged > 0
     found |= f.log.deepest_overlap > f.most_overlap or f.left_out.count != f.own_left_out
     found |= f.compliant_left_out.count != f.own_compliant_left_out
     for i in range(f.driver.watched):

@@ -18,6 +18,7 @@ from holonom.batch.run_starts import RunStarts
 from holonom.codegen.native import vector_width
 from holonom.codegen.program import column
 from holonom.codegen.structs import Function
+from holonom.contact.log import UNCONVERGED
 from holonom.contact.scene_pairs import LEFT_OUT
 from holonom.errors import HolonomError, InputError
 from holonom.methods.explicit import Explicit
@@ -257,8 +258,12 @@ class Plan:
             found.assembled += 1
         if failure is not None:
             found.failures[index] = str(failure)
-        elif doubts := result.summary.warnings + [x for x in result.summary.notes if KINK in x or LEFT_OUT in x]:
+        elif doubts := result.summary.warnings + [note for note in result.summary.notes if _is_doubt(note)]:
             found.warnings[index] = " ".join(doubts)
+
+
+def _is_doubt(note: str) -> bool:
+    return any(words in note for words in (KINK, LEFT_OUT, UNCONVERGED))
 
 
 def check_paths(paths: Sequence[object]) -> None:

@@ -12,6 +12,7 @@ from holonom.contact.rows import Rows
 EVENT_KINDS = ("impact", "lift-off", "slip", "stick")
 IMPACT, LIFT_OFF, SLIP, STICK = range(4)
 MOST_EVENTS = 99_999
+UNCONVERGED = "The contact solver didn't converge"  # in the note that tells of it
 _NO_PART = -1
 EVENT_SIZE = 6  # numbers to an event
 
@@ -47,8 +48,8 @@ class Log(Struct):
             said.append(f"The table of contact events holds only the first {MOST_EVENTS:,} of {self.event_count:,}.")
         if self.unconverged:
             said.append(
-                f"The contact solver didn't converge in {self.unconverged:,} steps. At worst it was off by "
-                f"{self.worst_residual:.1e} of the velocities in play."
+                f"{UNCONVERGED} in {self.unconverged:,} steps. At worst it was off by {self.worst_residual:.1e} of the "
+                "velocities in play. To see whether that matters, compare a run with a smaller dt."
             )
         return said
 

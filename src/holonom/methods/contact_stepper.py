@@ -54,7 +54,8 @@ class TimeStepper(ContactStepper):
     trial: Floats  # (states,) a state within the step
     curvature: Curvature
     split: SplitImpact
-    is_retaken: int  # whether this step is taken again, since a blow has outrun its search
+    is_retaken: int  # whether this step is taken again
+    skips_lead: int  # whether it is taken again from its start, with no half step to the midpoint
     struck_speed: Floats  # (nodes,) and then the speed that the blow gave each one's shapes, in m/s
     waits: Ints  # (contacts,) whether it is open, and left out of the present round
     free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s

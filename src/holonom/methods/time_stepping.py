@@ -42,6 +42,7 @@ from holonom.methods.method import ALL_FEATURES, Feature, Option, nonsmooth_meth
 from holonom.methods.split_impacts import make_split_impact, solve_whole_impacts
 from holonom.methods.step_contacts import (
     find_curved_contacts,
+    has_drifted_in,
     has_outrun_search,
     keep_free_change,
     later_impacts,
@@ -105,7 +106,7 @@ def _correct_work(s: TimeStepper, t: float, y: Floats, h: float) -> None:
     places = response.places
     copy(y, s.trial, s.flow.size)
     for k in range(places.speeds, places.speeds + places.speed_count):
-        s.trial[k] = (y[k] + s.y_before[k]) / 2
+        s.trial[k] = y[k] if s.skips_lead else (y[k] + s.y_before[k]) / 2
     drive_power = s.rate[places.drive_work]
     damper_power = s.rate[places.damper_work]
     call(response.free_rate, t, s.trial, s.rate)
@@ -114,12 +115,21 @@ def _correct_work(s: TimeStepper, t: float, y: Floats, h: float) -> None:
 
 
 @kernel
+def _add_work_of_lead(s: TimeStepper, y: Floats) -> None:
+    """With no lead the positions move by h Δv / 2 more. The forces' work on that way, λ · Δu_free / 2, is lost."""
+    rows = s.contacts.rows
+    for i in range(rows.count):
+        if carries_load(rows, i):
+            y[s.contacts.response.places.impact_work] -= dot(load(rows.impulse, 3 * i), load(s.free_change, 3 * i)) / 2
+
+
+@kernel
 def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     """q* = q + τ v,  v⁺ = v + h a(q*) + M⁻¹ Jᵀ λ,  q⁺ = q* + (h − τ) v⁺, where τ is h / 2 for Moreau and else 0."""
     c, h = s.contacts, s.h
     response = c.response
     at_midpoint = s.at_midpoint != 0
-    lead = h / 2 if at_midpoint else 0.0
+    lead = h / 2 if at_midpoint and not s.skips_lead else 0.0
     move_positions(response, t, y, lead)
     call(response.free_rate, t + lead, y, s.rate)
     if at_midpoint:
@@ -141,7 +151,7 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     read_speeds(response, y)
     pose_step(s, h)
     any_waits = at_midpoint and set_aside_open(s, h)
-    if any_waits:
+    if any_waits or s.skips_lead:
         keep_free_change(s)
     if s.scheme == ANTICIPATING:
         status = min(status, solve_whole_impacts(s.split, c, t, y))
@@ -151,6 +161,8 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     log_impacts(c, t + lead, h)
     if any_waits and waiting_one_closes(s):
         status = min(status, later_impacts(s, t + lead, y, h))
+    if s.skips_lead:
+        _add_work_of_lead(s, y)
     if s.does_work:
         _correct_work(s, t + lead, y, h)
     write_forces(c.forces, c.rows, c.search.scene, s.mean_forces)
@@ -160,21 +172,28 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
 
 @kernel
 def _advance_with_care(s: TimeStepper) -> int:
-    """A blow on a lever swings its far end faster than any search foresees. The step is then taken once more."""
-    split_count, event_count, status = s.split.count, s.contacts.log.event_count, OK
+    """A blow on a lever swings its far end faster than any search foresees. The step is then taken once more.
+
+    So is a first step that begins with an impact, with its contacts found at its start.
+    """
+    log, status = s.contacts.log, OK
+    split_count, event_count, overlap = s.split.count, log.event_count, log.deepest_overlap
     for attempt in range(2):
         s.contacts.jump_energy = 0.0
         step_user_states(s.flow, s.t, s.h / 2, s.y)
         status = invoke(s.advance, s, s.t, s.y, s.y)
         if attempt > 0:
-            s.is_retaken = False
+            s.is_retaken = s.skips_lead = False
             fill(s.struck_speed, s.contacts.rows.nodes.count)
-        elif status == OK and (s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE) and has_outrun_search(s):
-            s.is_retaken, s.split.count = True, split_count
-            s.contacts.log.event_count = event_count
-            copy(s.y_before, s.y, s.flow.size)
-        else:
             break
+        if status != OK or not (s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE):
+            break
+        s.skips_lead = has_drifted_in(s)
+        if not (has_outrun_search(s) or s.skips_lead):
+            break
+        s.is_retaken, s.split.count = True, split_count
+        log.event_count, log.deepest_overlap = event_count, overlap
+        copy(s.y_before, s.y, s.flow.size)
     step_user_states(s.flow, s.t + s.h / 2, s.h / 2, s.y)
     return status
 

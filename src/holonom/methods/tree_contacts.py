@@ -41,8 +41,8 @@ class TreeStepper(ContactStepper):
     anticipates: int  # whether open contacts have a gap term
     solver: TreeSolver
     free_z: Floats  # (speeds,) z with no contact
-    is_early: int  # whether this step has taken an impact whole, before its gap was closed
-    closing_z: Floats  # (speeds,) if so, the z that just closes the gap
+    is_early: int  # whether this step has dropped gap terms, so that its speeds don't close the gaps
+    closing_z: Floats  # (speeds,) if so, the z that does
     closing_change: Floats  # (speeds,) and its Δv
     members: Ints  # (contacts,) for each contact of the problem, its index in the rows
     plastic: Floats  # (contacts,) its bₙ with no rebound, in m/s
@@ -54,7 +54,7 @@ class TreeStepper(ContactStepper):
     def place(self, t: float, y: np.ndarray) -> None:
         super().place(t, y)
         self.remembered = 0
-        self.lead[:] = self.catch_up[:] = 0.0
+        self.lead[:] = 0.0
 
 
 @kernel
@@ -119,7 +119,6 @@ def _least_velocity(s: TreeStepper, gap: float, before: float, h: float) -> floa
         return 0.0 if gap <= touching else -np.inf
     if gap > 0:
         return min((2 * s.theta - 1) * before - gap / h, 0.0) / (2 * s.theta)
-    # An overlap is undone gently, or it would throw the bodies apart.
     return min(RECOVERY * max(-gap - touching, 0.0) / (2 * s.theta * h), c.length * c.frequency)
 
 
@@ -127,6 +126,14 @@ def _least_velocity(s: TreeStepper, gap: float, before: float, h: float) -> floa
 def counts_as_impact(s: TreeStepper, before: float, h: float) -> bool:
     c = s.contacts
     return before < -2 * h * c.length * c.frequency**2
+
+
+@kernel
+def _rebound(s: TreeStepper, i: int, before: float, h: float) -> float:
+    """The normal velocity that Newton's law asks of row i, or −∞ if it doesn't bounce in this step."""
+    rows = s.contacts.rows
+    closes = not s.anticipates or (counts_as_impact(s, before, h) and rows.gap[i] + h * before < 0)
+    return -rows.restitution[i] * before if rows.restitution[i] > 0 and closes else -np.inf
 
 
 @kernel
@@ -155,11 +162,8 @@ def _join(s: TreeStepper, i: int, h: float) -> None:
         add_point_columns(t, first, second, on_first, on_second, axes)
     m = t.count
     free = add_scaled(before, 1.0, end_contact(t, rows.friction[i] > 0 or rows.dry_friction[i] > 0, before))
-    least = s.least[i]
-    s.plastic[m] = free[0] - least
-    closes = not s.anticipates or (counts_as_impact(s, before[0], h) and rows.gap[i] + h * before[0] < 0)
-    if rows.restitution[i] > 0 and closes:
-        least = max(least, -rows.restitution[i] * before[0])
+    s.plastic[m] = free[0] - s.least[i]
+    least = max(s.least[i], _rebound(s, i, before[0], h))
     store(p.free_velocity, 3 * m, (free[0] - least, free[1], free[2]))
     store(p.impulse, 3 * m, (0.0, 0.0, 0.0))
     p.friction[m] = rows.friction[i]
@@ -247,7 +251,7 @@ def velocity_after(s: TreeStepper, m: int) -> Vec3:
 
 
 @kernel
-def complete_impacts(s: TreeStepper, h: float) -> bool:
+def _complete_impacts(s: TreeStepper, h: float) -> bool:
     """Take each plastic impact whole, where a gap term has left a part of it to the next step. Returns whether any.
 
     With friction, two parts don't add up to the whole, however short the step.
@@ -268,6 +272,42 @@ def complete_impacts(s: TreeStepper, h: float) -> bool:
             s.least[i] = 0.0
             found = True
     return found
+
+
+@kernel
+def _undoes_overlap_fast(s: TreeStepper, h: float) -> bool:
+    """Whether a contact pushes out of an overlap at the speed of an impact, which would throw the bodies apart."""
+    p = s.solver
+    is_fast = False
+    for m in range(p.rows.count):
+        is_fast |= p.impulse[3 * m] > 0 and counts_as_impact(s, -s.least[s.members[m]], h)
+    return is_fast
+
+
+@kernel
+def _leave_overlaps(s: TreeStepper, h: float) -> None:
+    """Ask of the rows in an overlap only that they go no deeper."""
+    p, rows = s.solver, s.contacts.rows
+    for m in range(p.rows.count):
+        i = load_index(s.members, m)
+        if s.least[i] > 0:
+            s.plastic[m] += s.least[i]
+            p.free_velocity[3 * m] = s.plastic[m] - max(_rebound(s, i, rows.velocity_before[3 * i], h), 0.0)
+    for i in range(rows.count):
+        s.least[i] = min(s.least[i], 0.0)
+
+
+@kernel
+def drop_gap_terms(s: TreeStepper, h: float) -> bool:
+    """Pose the problem anew, where the speeds that close the gaps are fit only to move the positions.
+
+    Returns whether it must be solved again.
+    """
+    is_needed = _complete_impacts(s, h)
+    is_needed |= _undoes_overlap_fast(s, h)
+    if is_needed:
+        _leave_overlaps(s, h)
+    return is_needed
 
 
 @kernel

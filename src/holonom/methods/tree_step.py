@@ -25,8 +25,8 @@ from holonom.methods.time_stepping import interpolate
 from holonom.methods.tree_contacts import (
     TOLERANCE,
     TreeStepper,
-    complete_impacts,
     counts_as_impact,
+    drop_gap_terms,
     fastest_before,
     find_near_points,
     join_violated,
@@ -52,7 +52,6 @@ _POOR = 1e-3  # a residual above this share of the velocities in play is reporte
 def forget(s: TreeStepper, _t: float, _y: Floats, _out: Floats) -> int:
     s.remembered = 0
     fill(s.lead, s.solver.rows.speeds)
-    fill(s.catch_up, s.solver.rows.speeds)
     s.solver.rows.count = 0
     forget_loads(s.contacts.bearings)
     for i in range(s.contacts.rows.capacity):
@@ -89,7 +88,7 @@ def _find_impulses(s: TreeStepper, t: float, y: Floats, h: float, fastest: float
     pose_problem(s, h)
     warm_start(s, h)
     in_play = c.length * c.frequency**2 * h
-    residual = 0.0
+    residual = closing_residual = 0.0
     attempt = 0
     s.is_early = False
     while True:
@@ -105,7 +104,8 @@ def _find_impulses(s: TreeStepper, t: float, y: Floats, h: float, fastest: float
             break
         if join_violated(s, h, tolerance):
             continue
-        if s.anticipates and not s.is_early and complete_impacts(s, h):
+        if s.anticipates and not s.is_early and drop_gap_terms(s, h):
+            closing_residual = residual
             _keep_closing(s)
         elif lessen_rebounds(s, attempt):
             attempt += 1
@@ -115,7 +115,7 @@ def _find_impulses(s: TreeStepper, t: float, y: Floats, h: float, fastest: float
         add_impulses(p, tree.z)  # for the work, since the trial of the other rows has taken them out
     for m in range(tree.count):
         store(c.rows.impulse, 3 * s.members[m], load(p.impulse, 3 * m))
-    return residual / max(in_play, fastest)
+    return max(residual, closing_residual) / max(in_play, fastest)
 
 
 @kernel

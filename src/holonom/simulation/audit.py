@@ -105,7 +105,8 @@ def _add_contact(summary: Summary, s: ContactStepper, impacts: float, friction: 
         )
     if gain > 1e-3 * summary.energy_scale:
         summary.notes.append(
-            f"Contact gave the mechanism {gain:.2g} J between two rows, as a bounce with friction can."
+            f"Contact gave the mechanism {gain:.2g} J between two rows. A bounce with friction can do that, and so can "
+            "the undoing of an overlap."
         )
     if (overlap := c.log.deepest_overlap) > SUSPECT_OVERLAP * c.length:
         summary.warnings.append(f"Shapes overlapped by {overlap:.2g} m. Check the starting pose, or make dt smaller.")

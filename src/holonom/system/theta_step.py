@@ -6,8 +6,8 @@ The unknown is z = D^½ L Δv. In it the metric is Euclid's, and an impulse λ a
 The forces are taken at the speeds v + δ, where δ is the last step's θ Δv. That gives the second order in flight for one
 evaluation. All three programs take the state as `y`, and share one table as `out`.
 
-After an impact that was taken early, the positions move by a further θ h times `catch_up` in each of the two half steps
-from this q* to the next. That closes the gap which was still left.
+After an impact that was taken early, the positions move by a further 2 θ h times `catch_up` at the step's end. That
+closes the gap which was still left. An overlap is undone so too, and leaves no speed.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -90,8 +90,7 @@ class ThetaStep:
         speeds = indices(eq.state.speeds)
         v = [memory["y"][k] for k in speeds]
         lead = self._read(memory, "lead", len(v))
-        catch_up = self._read(memory, "catch_up", len(v))
-        self._move(memory, [self.theta * h * (speed + more) for speed, more in zip(v, catch_up, strict=True)])
+        self._move(memory, [self.theta * h * speed for speed in v])
         # The forces of contact are no inputs here.
         memory["inputs"].update(dict.fromkeys(range(eq.layout.applied.index, eq.layout.efforts.index), 0.0))
         memory["y"].update((k, speed + more) for k, speed, more in zip(speeds, v, lead, strict=True))
@@ -141,7 +140,7 @@ class ThetaStep:
         lead = [self.theta * x for x in change]
         mean = [speed + more for speed, more in zip(v, lead, strict=True)]
         moves = zip(v, change, catch_up, strict=True)
-        self._move(memory, [h * ((1 - self.theta) * speed + self.theta * (x + more)) for speed, x, more in moves])
+        self._move(memory, [h * ((1 - self.theta) * speed + self.theta * (x + 2 * more)) for speed, x, more in moves])
         y.update((k, speed + x) for k, speed, x in zip(speeds, v, change, strict=True))
         self._write(memory, "lead", lead)
 

@@ -91,7 +91,7 @@ def to_number(value: object) -> float | str:
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise ValueError(f"{_shown(value)} is not a number. Write a number, or an expression in quotes.")
     if not -1e300 < cast(float, value) < 1e300:
-        raise ValueError(f"{_shown(value)} is not a finite number. Write a finite one.")
+        raise ValueError(f"{_shown(value)} is not a finite number, or is too large. Write one below 1e300.")
     return float(cast(float, value))
 
 

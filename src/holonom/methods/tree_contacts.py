@@ -33,6 +33,7 @@ class TreeStepper(ContactStepper):
     lead: Floats  # (speeds,) within the table: θ Δv of the last step
     change: Floats  # (speeds,) within the table: Δv of the last response
     catch_up: Floats  # (speeds,) within the table: `closing_change` less Δv, or zeros
+    put_off: Floats  # (speeds,) within the table: `catch_up` if half of it is left to the next step, or zeros
     frames: Floats  # (nodes, 12) within the table: each node's centre of mass and axes at q*
     node_speeds: Floats  # (nodes,) within the table: a bound on the speed of each node's shapes, in m/s
     contact_work: Floats  # (1,) within the table: that of this step, in J
@@ -42,6 +43,7 @@ class TreeStepper(ContactStepper):
     solver: TreeSolver
     free_z: Floats  # (speeds,) z with no contact
     is_early: int  # whether this step has dropped gap terms, so that its speeds don't close the gaps
+    undoes_overlap: int  # if so, whether it undoes a deep overlap
     closing_z: Floats  # (speeds,) if so, the z that does
     closing_change: Floats  # (speeds,) and its Δv
     members: Ints  # (contacts,) for each contact of the problem, its index in the rows
@@ -54,7 +56,7 @@ class TreeStepper(ContactStepper):
     def place(self, t: float, y: np.ndarray) -> None:
         super().place(t, y)
         self.remembered = 0
-        self.lead[:] = 0.0
+        self.lead[:] = self.put_off[:] = 0.0
 
 
 @kernel
@@ -303,8 +305,8 @@ def drop_gap_terms(s: TreeStepper, h: float) -> bool:
 
     Returns whether it must be solved again.
     """
-    is_needed = _complete_impacts(s, h)
-    is_needed |= _undoes_overlap_fast(s, h)
+    s.undoes_overlap = _undoes_overlap_fast(s, h)
+    is_needed = _complete_impacts(s, h) or s.undoes_overlap != 0
     if is_needed:
         _leave_overlaps(s, h)
     return is_needed

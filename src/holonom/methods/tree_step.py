@@ -52,6 +52,7 @@ _POOR = 1e-3  # a residual above this share of the velocities in play is reporte
 def forget(s: TreeStepper, _t: float, _y: Floats, _out: Floats) -> int:
     s.remembered = 0
     fill(s.lead, s.solver.rows.speeds)
+    fill(s.put_off, s.solver.rows.speeds)
     s.solver.rows.count = 0
     forget_loads(s.contacts.bearings)
     for i in range(s.contacts.rows.capacity):
@@ -70,13 +71,18 @@ def _keep_closing(s: TreeStepper) -> None:
 
 @kernel
 def _catch_up(s: TreeStepper, y: Floats) -> None:
-    """What the forces do on the way through the gap, 2 θ z_free · (z_closing − z), is lost in the impact."""
+    """What the forces do on the way through the gap, 2 θ z_free · (z_closing − z), is lost in the impact.
+
+    Half of that way is put off, so that the step ends where the closing speeds take it, outside all surfaces.
+    """
     t = s.solver.rows
     if not s.is_early:
         fill(s.catch_up, t.speeds)
+        fill(s.put_off, t.speeds)
         return
     for k in range(t.speeds):
         s.catch_up[k] = s.closing_change[k] - s.change[k]
+        s.put_off[k] = 0.0 if s.undoes_overlap else s.catch_up[k]
         y[s.first_work] -= 2 * s.theta * s.free_z[k] * (s.closing_z[k] - t.z[k])
 
 
@@ -267,7 +273,7 @@ def tree_stepper(system: JointSystem, flow: Flow, theta: float | None, anticipat
     system.prepare_state_step(flow)
     s.prepare, s.respond, s.finish = programs.prepare, programs.respond, programs.finish
     s.table = programs.table
-    for name in ("lead", "change", "catch_up"):
+    for name in ("lead", "change", "catch_up", "put_off"):
         setattr(s, name, programs.view(name)[: equations.velocities])
     s.node_speeds = programs.view("speeds")[1:]
     s.contact_work = programs.view("contact_work")

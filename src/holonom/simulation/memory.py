@@ -145,7 +145,7 @@ def _remembered_fields(struct: Struct) -> list[str]:
 def _tree_step_fields(struct: Struct) -> list[str]:
     """That step finds its contacts anew each time."""
     if isinstance(struct, TreeStepper):
-        return [*Stepper.fields, "contacts", "lead", "remembered_key", "remembered_force"]
+        return [*Stepper.fields, "contacts", "lead", "put_off", "remembered_key", "remembered_force"]
     if isinstance(struct, Generated):
         return ["inputs"]
     if isinstance(struct, Rows):

@@ -6,8 +6,9 @@ The unknown is z = D^½ L Δv. In it the metric is Euclid's, and an impulse λ a
 The forces are taken at the speeds v + δ, where δ is the last step's θ Δv. That gives the second order in flight for one
 evaluation. All three programs take the state as `y`, and share one table as `out`.
 
-After an impact that was taken early, the positions move by a further 2 θ h times `catch_up` at the step's end. That
-closes the gap which was still left. An overlap is undone so too, and leaves no speed.
+After an impact that was taken early, the positions move by a further 2 θ h times `catch_up` from this q* to the next.
+That closes the gap which was still left. An overlap is undone so too, and leaves no speed. Of that move, θ h times
+`put_off` is left to the next step.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -51,7 +52,7 @@ class ThetaStep:
 
         speeds, nodes, stops = eq.velocities, eq.mechanism.node_count + 1, eq.layout.stops
         # What the kernels read and write. The fields of `TreeRows` say what each is. The ground's row comes first.
-        sizes = {"h": 1, "z": speeds, "lead": speeds, "change": speeds, "catch_up": speeds}
+        sizes = {"h": 1, "z": speeds, "lead": speeds, "change": speeds, "catch_up": speeds, "put_off": speeds}
         sizes |= {"axes": 6 * speeds, "inverse_roots": speeds}
         sizes |= {"frames": 12 * nodes, "speeds": nodes, "twists_before": 6 * nodes, "twists_after": 6 * nodes}
         sizes |= {"stop_gaps": stops, "stops_before": 3 * stops, "stops_after": stops}
@@ -90,7 +91,8 @@ class ThetaStep:
         speeds = indices(eq.state.speeds)
         v = [memory["y"][k] for k in speeds]
         lead = self._read(memory, "lead", len(v))
-        self._move(memory, [self.theta * h * speed for speed in v])
+        put_off = self._read(memory, "put_off", len(v))
+        self._move(memory, [self.theta * h * (speed + more) for speed, more in zip(v, put_off, strict=True)])
         # The forces of contact are no inputs here.
         memory["inputs"].update(dict.fromkeys(range(eq.layout.applied.index, eq.layout.efforts.index), 0.0))
         memory["y"].update((k, speed + more) for k, speed, more in zip(speeds, v, lead, strict=True))
@@ -136,11 +138,12 @@ class ThetaStep:
         eq, y, h = self._eq, memory["y"], self._read(memory, "h", 1)[0]
         speeds = indices(eq.state.speeds)
         v = [y[k] for k in speeds]
-        change, catch_up = (self._read(memory, name, len(v)) for name in ("change", "catch_up"))
+        change, catch_up, put_off = (self._read(memory, name, len(v)) for name in ("change", "catch_up", "put_off"))
         lead = [self.theta * x for x in change]
         mean = [speed + more for speed, more in zip(v, lead, strict=True)]
-        moves = zip(v, change, catch_up, strict=True)
-        self._move(memory, [h * ((1 - self.theta) * speed + self.theta * (x + 2 * more)) for speed, x, more in moves])
+        caught_up = [2 * whole - later for whole, later in zip(catch_up, put_off, strict=True)]
+        moves = zip(v, change, caught_up, strict=True)
+        self._move(memory, [h * ((1 - self.theta) * speed + self.theta * (x + more)) for speed, x, more in moves])
         y.update((k, speed + x) for k, speed, x in zip(speeds, v, change, strict=True))
         self._write(memory, "lead", lead)
 
@@ -329,7 +332,7 @@ class ThetaStep:
         return {k: self._fetch(memory, kept) for k, kept in vector.items()}
 
 
-_CHANGED_BY_KERNELS = {"z", "lead", "change", "catch_up", "loop_rows", "loop_sides"}
+_CHANGED_BY_KERNELS = {"z", "lead", "change", "catch_up", "put_off", "loop_rows", "loop_sides"}
 
 
 def _dot(row: Sparse, x: Sequence[Scalar]) -> Scalar:

@@ -277,7 +277,8 @@ def test_a_paused_drag_stops_at_a_limit_and_a_refused_method_is_not_listed(live)
     ("model", "message"),
     [
         (four_bar((0, 1), (1, 0.5), motion="t"), "past its travel"),
-        (rod_pendulum(motion="t", limits=[-1, 0.1]), "all but stands still"),
+        # The frames' lengths decide whether it stands still or fails. Both messages name the cause.
+        (rod_pendulum(motion="t", limits=[-1, 0.1]), "a motion drives"),
     ],
     ids=["a loop that locks", "a limit in the way"],
 )

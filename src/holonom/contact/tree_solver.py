@@ -213,13 +213,13 @@ def _by_newton(p: TreeSolver, tolerance: float) -> float:
     set_effective_masses(dense)
     dense.tolerance = tolerance
     dense.most_iterations = 30
-    if p.has_aids and not dense.shares_evenly:
-        dense.acceptable = np.inf
-        call(dense, 0.0, dense.impulse, dense.impulse)
-        if dense.residual > _WORTH_SMOOTHING * tolerance:
-            call(p.smoothing, _WORTH_SMOOTHING * tolerance, dense.impulse, dense.impulse)
-    dense.acceptable = 1e3 * tolerance
+    may_smooth = p.has_aids and not dense.shares_evenly
+    dense.acceptable = np.inf if may_smooth else 1e3 * tolerance
     call(dense, 0.0, dense.impulse, dense.impulse)
+    if may_smooth and dense.residual > _WORTH_SMOOTHING * tolerance:
+        call(p.smoothing, _WORTH_SMOOTHING * tolerance, dense.impulse, dense.impulse)
+        dense.acceptable = 1e3 * tolerance
+        call(dense, 0.0, dense.impulse, dense.impulse)
     for row in range(n):
         p.impulse[row] = dense.impulse[row] if t.start[row // 3] + row % 3 < t.start[row // 3 + 1] else 0.0
     return dense.residual

@@ -134,8 +134,10 @@ def counts_as_impact(s: TreeStepper, before: float, h: float) -> bool:
 def _rebound(s: TreeStepper, i: int, before: float, h: float) -> float:
     """The normal velocity that Newton's law asks of row i, or −∞ if it doesn't bounce in this step."""
     rows = s.contacts.rows
+    if rows.restitution[i] == 0:
+        return -np.inf
     closes = not s.anticipates or (counts_as_impact(s, before, h) and rows.gap[i] + h * before < 0)
-    return -rows.restitution[i] * before if rows.restitution[i] > 0 and closes else -np.inf
+    return -rows.restitution[i] * before if closes else -np.inf
 
 
 @kernel

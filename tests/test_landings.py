@@ -63,6 +63,27 @@ def test_an_impact_in_the_first_step_bounces_as_it_should(gap, restitution, coor
     assert result["box.vz"].max() == pytest.approx(restitution, abs=0.02)
 
 
+def test_an_elastic_impact_in_the_first_step_keeps_the_energy():
+    model = on_a_floor(0.0, restitution=1)
+    model.add_body("box", mass=1, shape=CUBE, position=[0, 0, 0.05], velocity=[0, 0, -0.5])
+    energy = hn.simulate(model, 0.02, dt=2e-3, every=2e-3, coordinates="cartesian")["energy.total"]
+    assert np.ptp(energy) < 1e-9
+
+
+def test_pokes_into_the_floor_do_not_bounce_and_leave_another_flight_exact():
+    model = on_a_floor(0.5)
+    model.add_body("poked", mass=1, shape=CUBE, position=[0, 0, 0.05])
+    model.add_body("falling", mass=1, shape=CUBE, position=[1, 0, 10])
+    sim = hn.Simulator(model, dt=2e-3, coordinates="cartesian")
+    for _ in range(5):
+        sim["poked.vz"] = -1
+        sim.step()
+        assert sim["floor.fz"] == pytest.approx(1 / 2e-3 + G)
+        sim.step(99)
+        assert sim["poked.z"] == pytest.approx(0.05, abs=1e-9)
+    assert sim["falling.z"] == pytest.approx(10 - G * sim.t**2 / 2, abs=1e-9)
+
+
 @pytest.mark.filterwarnings("ignore:Shapes overlapped", "ignore:1 of 1 runs gave warnings")
 def test_a_sweep_tells_of_a_solver_that_did_not_converge():
     """One sweep of Gauss-Seidel can't hold 1,000 kg on 1 kg in a heap."""

@@ -55,13 +55,14 @@ class TimeStepper(ContactStepper):
     curvature: Curvature
     split: SplitImpact
     is_retaken: int  # whether this step is taken again
-    skips_lead: int  # whether it is taken again from its start, with no half step to the midpoint
+    strikes_first: int  # if so, whether it begins with impacts that no step before could foresee
     struck_speed: Floats  # (nodes,) and then the speed that the blow gave each one's shapes, in m/s
     waits: Ints  # (contacts,) whether it is open, and left out of the present round
     free_change: Floats  # (contacts, 3) what the step's forces alone do to a contact's velocity, in m/s
     total_impulse: Floats  # (contacts, 3) over the rounds of a step, in N s
     approach: Floats  # (contacts, 3) the velocity before Poisson's impact, or before the first round, in m/s
     mean_forces: Floats  # of the last step, laid out as `Forces.inputs`
+    first_forces: Floats  # the share in those of the impacts that it began with
 
 
 class Observer(Function):

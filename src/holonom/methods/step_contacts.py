@@ -80,23 +80,6 @@ def has_outrun_search(s: TimeStepper) -> bool:
 
 
 @kernel
-def has_drifted_in(s: TimeStepper) -> bool:
-    """Whether the first half step has taken a striking body into a surface, since no step before it could foresee that.
-
-    Undoing that overlap would pass for a bounce.
-    """
-    c = s.contacts
-    rows, h = c.rows, c.rows.duration
-    has_drifted = False
-    if s.scheme == ANTICIPATING and s.at_midpoint and c.solver.passivity.at_start:
-        for i in range(rows.count):
-            before = rows.velocity_before[3 * i]
-            strikes = before < -2 * h * c.length * c.frequency**2 and rows.dry_friction[i] == 0
-            has_drifted |= strikes and h * before / 2 - 1e-6 * c.length < rows.gap[i] < 0
-    return has_drifted
-
-
-@kernel
 def pose_step(s: TimeStepper, h: float) -> None:
     """Choose the active contacts, and the least normal velocity of each. The twists are those with no contact.
 
@@ -106,7 +89,6 @@ def pose_step(s: TimeStepper, h: float) -> None:
     rows = c.rows
     touching = TOUCHING * c.length
     slowest_impact = 2 * h * c.length * c.frequency**2
-    to_next_search = 1.5 * h if s.skips_lead else h
     for i in range(rows.count):
         gap, before, restitution = rows.gap[i], rows.velocity_before[3 * i], rows.restitution[i]
         is_impact = before < -slowest_impact
@@ -123,7 +105,7 @@ def pose_step(s: TimeStepper, h: float) -> None:
             if i < rows.stops and not s.is_retaken:
                 rows.active[i] = gap < 0.1 * min(c.length, 1.0) + 2 * h * (abs(before) + abs(velocity(rows, i)[0]))
             if gap > 0 or s.scheme == STEWART_TRINKLE:
-                least = -gap / to_next_search
+                least = -gap / h
             elif rows.duration == 0:
                 least = 0.0
             else:

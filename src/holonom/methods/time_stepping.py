@@ -38,11 +38,11 @@ from holonom.methods.contact_stepper import (
     ContactStepper,
     TimeStepper,
 )
+from holonom.methods.first_impacts import has_drifted_in, strike_at_start
 from holonom.methods.method import ALL_FEATURES, Feature, Option, nonsmooth_method
 from holonom.methods.split_impacts import make_split_impact, solve_whole_impacts
 from holonom.methods.step_contacts import (
     find_curved_contacts,
-    has_drifted_in,
     has_outrun_search,
     keep_free_change,
     later_impacts,
@@ -106,7 +106,7 @@ def _correct_work(s: TimeStepper, t: float, y: Floats, h: float) -> None:
     places = response.places
     copy(y, s.trial, s.flow.size)
     for k in range(places.speeds, places.speeds + places.speed_count):
-        s.trial[k] = y[k] if s.skips_lead else (y[k] + s.y_before[k]) / 2
+        s.trial[k] = (y[k] + s.y_before[k]) / 2
     drive_power = s.rate[places.drive_work]
     damper_power = s.rate[places.damper_work]
     call(response.free_rate, t, s.trial, s.rate)
@@ -115,21 +115,14 @@ def _correct_work(s: TimeStepper, t: float, y: Floats, h: float) -> None:
 
 
 @kernel
-def _add_work_of_lead(s: TimeStepper, y: Floats) -> None:
-    """With no lead the positions move by h Δv / 2 more. The forces' work on that way, λ · Δu_free / 2, is lost."""
-    rows = s.contacts.rows
-    for i in range(rows.count):
-        if carries_load(rows, i):
-            y[s.contacts.response.places.impact_work] -= dot(load(rows.impulse, 3 * i), load(s.free_change, 3 * i)) / 2
-
-
-@kernel
 def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     """q* = q + τ v,  v⁺ = v + h a(q*) + M⁻¹ Jᵀ λ,  q⁺ = q* + (h − τ) v⁺, where τ is h / 2 for Moreau and else 0."""
     c, h = s.contacts, s.h
     response = c.response
     at_midpoint = s.at_midpoint != 0
-    lead = h / 2 if at_midpoint and not s.skips_lead else 0.0
+    lead = h / 2 if at_midpoint else 0.0
+    if s.strikes_first and strike_at_start(s, t, y, h) != OK:
+        return TOO_MANY
     move_positions(response, t, y, lead)
     call(response.free_rate, t + lead, y, s.rate)
     if at_midpoint:
@@ -151,7 +144,7 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     read_speeds(response, y)
     pose_step(s, h)
     any_waits = at_midpoint and set_aside_open(s, h)
-    if any_waits or s.skips_lead:
+    if any_waits:
         keep_free_change(s)
     if s.scheme == ANTICIPATING:
         status = min(status, solve_whole_impacts(s.split, c, t, y))
@@ -161,11 +154,12 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
     log_impacts(c, t + lead, h)
     if any_waits and waiting_one_closes(s):
         status = min(status, later_impacts(s, t + lead, y, h))
-    if s.skips_lead:
-        _add_work_of_lead(s, y)
     if s.does_work:
         _correct_work(s, t + lead, y, h)
     write_forces(c.forces, c.rows, c.search.scene, s.mean_forces)
+    if s.strikes_first:
+        for k in range(c.forces.size):
+            s.mean_forces[k] += s.first_forces[k]
     move_positions(response, t, y, h - lead)
     return status
 
@@ -174,7 +168,7 @@ def advance(s: TimeStepper, t: float, y: Floats, _out: Floats) -> int:
 def _advance_with_care(s: TimeStepper) -> int:
     """A blow on a lever swings its far end faster than any search foresees. The step is then taken once more.
 
-    So is a first step that begins with an impact, with its contacts found at its start.
+    So is one that begins with an impact.
     """
     log, status = s.contacts.log, OK
     split_count, event_count, overlap = s.split.count, log.event_count, log.deepest_overlap
@@ -183,13 +177,13 @@ def _advance_with_care(s: TimeStepper) -> int:
         step_user_states(s.flow, s.t, s.h / 2, s.y)
         status = invoke(s.advance, s, s.t, s.y, s.y)
         if attempt > 0:
-            s.is_retaken = s.skips_lead = False
+            s.is_retaken = s.strikes_first = False
             fill(s.struck_speed, s.contacts.rows.nodes.count)
             break
         if status != OK or not (s.scheme == ANTICIPATING or s.scheme == STEWART_TRINKLE):
             break
-        s.skips_lead = has_drifted_in(s)
-        if not (has_outrun_search(s) or s.skips_lead):
+        s.strikes_first = has_drifted_in(s)
+        if not (has_outrun_search(s) or s.strikes_first):
             break
         s.is_retaken, s.split.count = True, split_count
         log.event_count, log.deepest_overlap = event_count, overlap
@@ -279,7 +273,7 @@ def time_stepper(
     s.struck_speed = np.zeros(rows.nodes.count)
     s.waits = np.zeros(rows.capacity)
     s.free_change, s.total_impulse, s.approach = np.zeros((3, 3 * rows.capacity))
-    s.mean_forces = np.zeros(problem.contacts.forces.size)
+    s.mean_forces, s.first_forces = np.zeros((2, problem.contacts.forces.size))
     return s
 
 

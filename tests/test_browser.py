@@ -161,8 +161,11 @@ def test_a_replay_plays_with_no_network_and_shows_the_simulated_time(browser, tm
         assert page.title().startswith(HOSTILE)
 
         def bobs_at(played, simulated):
+            """While it plays, the player may write over what is typed, so a try may find nothing."""
             page.get_by_role("textbox").first.fill(played)
-            page.get_by_text(f"t = {simulated} s").wait_for()
+            page.wait_for_timeout(500)
+            if not page.get_by_text(f"t = {simulated} s").is_visible():
+                return []
             found = picture(page)[0][:, 0]
             return [side.mean() for side in (found[found < 250], found[found > 250]) if len(side) > 10]
 

@@ -98,7 +98,7 @@ def _build(system: System, flow: Flow, options: Options) -> Stepper:
 
 
 _OPTIONS = {
-    "anticipate": Option("1 adds a gap term, so that bodies stop at the surface. Only auto sets it", choices=(0, 1)),
+    "anticipate": Option("1 adds a gap term, so that bodies stop at the surface, as under auto", choices=(0, 1)),
     "iterations": Option(f"the most sweeps over a large island, {SWEEPS} by default", 1, 1e6, whole=True),
     "theta": Option("the weight of the step's end: 0.5 keeps the energy of springs, and 1 damps them", 0.5, 1.0),
 }

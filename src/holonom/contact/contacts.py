@@ -100,10 +100,16 @@ def add_motion_work(c: Contacts, t: float, y: Floats, out: Floats) -> None:
 
 
 @kernel
+def slowest_impact(c: Contacts, h: float) -> float:
+    """Under a step h, a slower approach is a resting contact's: it is what gravity gives in two steps."""
+    return 2 * h * c.length * c.frequency**2
+
+
+@kernel
 def log_impacts(c: Contacts, t: float, h: float) -> None:
     """Log the contacts of a step h that closed faster than gravity could make them in a few such steps."""
     rows = c.rows
-    slowest = 4 * h * c.length * c.frequency**2
+    slowest = 2 * slowest_impact(c, h)
     for i in range(rows.count):
         approach = -rows.velocity_before[3 * i]
         if rows.active[i] and rows.impulse[3 * i] > 0 and approach > slowest:

@@ -114,15 +114,27 @@ def _linearize(p: RoundCone, softness: float) -> None:
 
 
 @kernel
+def find_step(p: RoundCone) -> None:
+    """step ← (∂F/∂λ)⁻¹ F, from `jacobian` and `defect`."""
+    copy(p.defect, p.step, p.size)
+    eliminate(p.jacobian, p.step, p.size)
+
+
+@kernel
+def set_trial(p: RoundCone, length: float) -> None:
+    """trial ← λ − α step."""
+    for i in range(p.size):
+        p.trial[i] = p.impulse[i] - length * p.step[i]
+
+
+@kernel
 def _newton_step(p: RoundCone, softness: float, residual: float) -> float:
     """λ ← λ − α (∂F/∂λ)⁻¹ F, with α from a backtracking line search. Returns α, or 0 if none would do."""
     _linearize(p, softness)
-    copy(p.defect, p.step, p.size)
-    eliminate(p.jacobian, p.step, p.size)
+    find_step(p)
     length = 1.0
     while length > 0.01:
-        for i in range(p.size):
-            p.trial[i] = p.impulse[i] - length * p.step[i]
+        set_trial(p, length)
         if _residual(p, p.trial) < residual * (1 - 0.01 * length):
             copy(p.trial, p.impulse, p.size)
             return length

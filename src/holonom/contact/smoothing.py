@@ -12,8 +12,7 @@ import numpy as np
 
 from holonom.codegen.kernels import compiled, copy, fill, kernel
 from holonom.codegen.structs import Floats, Function, shifted
-from holonom.contact.coulomb import RoundCone, keep_if_best
-from holonom.linalg.gauss import eliminate
+from holonom.contact.coulomb import RoundCone, find_step, keep_if_best, set_trial
 
 VECTORIZE = True
 _MOST_STEPS = 100
@@ -107,12 +106,10 @@ def _step_towards_root(s: Smoothing) -> bool:
     p = s.cone
     before = _distance(s, p.impulse)
     _linearize(s)
-    copy(p.defect, p.step, p.size)
-    eliminate(p.jacobian, p.step, p.size)
+    find_step(p)
     length = 1.0
     while length > 0.01:
-        for i in range(p.size):
-            p.trial[i] = p.impulse[i] - length * p.step[i]
+        set_trial(p, length)
         after = _distance(s, p.trial)
         if after < before * (1 - 1e-3 * length):
             copy(p.trial, p.impulse, p.size)

@@ -23,8 +23,9 @@ from holonom.linalg.quads import add_quad, load_quad, store_quad
 
 _LEAST_SWEEPS, _MOST_SWEEPS = 40, 400
 _FEWEST_SPEEDS = 12  # a smaller mechanism with no dry friction doesn't repay compiling `ActiveSet` and `Smoothing`
-_MOST_DIRECT = 4  # calls of it in one solve
+_MOST_DIRECT = 4  # calls of `ActiveSet` in one solve
 _WORTH_SMOOTHING = 50  # tolerances of residual
+_WORTH_PROXIMAL = 1e3  # tolerances of residual
 _MOST_SHARED = 16  # contacts
 _SOFTNESS = 1e-10  # of a contact's mobility. It keeps S regular, and is centred on the last λ, so it leaves no trace
 _RIGID = 1e-14  # a normal with less than this of the contact's mobility can't be moved
@@ -214,11 +215,11 @@ def _by_newton(p: TreeSolver, tolerance: float) -> float:
     dense.tolerance = tolerance
     dense.most_iterations = 30
     may_smooth = p.has_aids and not dense.shares_evenly
-    dense.acceptable = np.inf if may_smooth else 1e3 * tolerance
+    dense.acceptable = np.inf if may_smooth else _WORTH_PROXIMAL * tolerance
     call(dense, 0.0, dense.impulse, dense.impulse)
     if may_smooth and dense.residual > _WORTH_SMOOTHING * tolerance:
         call(p.smoothing, _WORTH_SMOOTHING * tolerance, dense.impulse, dense.impulse)
-        dense.acceptable = 1e3 * tolerance
+        dense.acceptable = _WORTH_PROXIMAL * tolerance
         call(dense, 0.0, dense.impulse, dense.impulse)
     for row in range(n):
         p.impulse[row] = dense.impulse[row] if t.start[row // 3] + row % 3 < t.start[row // 3 + 1] else 0.0

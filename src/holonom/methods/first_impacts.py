@@ -6,7 +6,7 @@ would pass for a bounce. The step is then taken again, with those impacts solved
 
 from holonom.codegen.kernels import kernel
 from holonom.codegen.structs import Floats
-from holonom.contact.contacts import log_impacts, solve_impulses
+from holonom.contact.contacts import log_impacts, slowest_impact, solve_impulses
 from holonom.contact.forces import write_forces
 from holonom.contact.response import write_speeds
 from holonom.contact.solver import TOO_MANY
@@ -23,7 +23,7 @@ def has_drifted_in(s: TimeStepper) -> bool:
     if s.scheme == ANTICIPATING and s.at_midpoint and c.solver.passivity.at_start:
         for i in range(rows.count):
             before = rows.velocity_before[3 * i]
-            strikes = before < -2 * h * c.length * c.frequency**2 and rows.dry_friction[i] == 0
+            strikes = before < -slowest_impact(c, h) and rows.dry_friction[i] == 0
             was_outside = rows.gap[i] > h * before / 2 - 1e-6 * c.length
             has_drifted |= strikes and was_outside and RECOVERY * rows.gap[i] / h < rows.restitution[i] * before
     return has_drifted

@@ -10,7 +10,7 @@ import numpy as np
 from holonom.codegen.kernels import copy, fill, kernel
 from holonom.codegen.structs import Floats, Struct
 from holonom.collision.vectors import dot, load, scale, store
-from holonom.contact.contacts import Contacts, add_contact_work, add_motion_work, solve_impulses
+from holonom.contact.contacts import Contacts, add_contact_work, add_motion_work, slowest_impact, solve_impulses
 from holonom.contact.response import apply_load
 from holonom.contact.rows import Rows, add_generalized_force, in_world
 
@@ -37,7 +37,7 @@ def make_split_impact(rows: Rows) -> SplitImpact:
 @kernel
 def _keep_if_begun(split: SplitImpact, c: Contacts) -> None:
     rows = c.rows
-    slowest_impact = 2 * rows.duration * c.length * c.frequency**2
+    slowest = slowest_impact(c, rows.duration)
     count, has_friction, is_begun = 0, False, False
     for i in range(rows.count):
         if not (rows.active[i] and rows.impulse[3 * i] > 0):
@@ -46,7 +46,7 @@ def _keep_if_begun(split: SplitImpact, c: Contacts) -> None:
             return
         has_friction |= rows.friction[i] > 0
         if rows.restitution[i] == 0:
-            is_begun |= rows.gap[i] > slowest_impact * rows.duration and rows.velocity_before[3 * i] < -slowest_impact
+            is_begun |= rows.gap[i] > slowest * rows.duration and rows.velocity_before[3 * i] < -slowest
             split.key[count] = rows.key[i]
             store(split.impulse, 3 * count, in_world(rows, i, load(rows.impulse, 3 * i)))
             count += 1

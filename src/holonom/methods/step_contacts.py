@@ -7,7 +7,7 @@ impulses close have their impacts after it, one round after another.
 from holonom.codegen.kernels import copy, fill, kernel
 from holonom.codegen.structs import Floats
 from holonom.collision.vectors import dot, load, store, sub
-from holonom.contact.contacts import find_contacts, log_impacts, solve_impulses
+from holonom.contact.contacts import find_contacts, log_impacts, slowest_impact, solve_impulses
 from holonom.contact.curvature import keep_gaps_ahead, needs_curvature, widen_gaps
 from holonom.contact.log import log_overlaps
 from holonom.contact.nodes import surface_speed
@@ -88,10 +88,10 @@ def pose_step(s: TimeStepper, h: float) -> None:
     c = s.contacts
     rows = c.rows
     touching = TOUCHING * c.length
-    slowest_impact = 2 * h * c.length * c.frequency**2
+    slowest = slowest_impact(c, h)
     for i in range(rows.count):
         gap, before, restitution = rows.gap[i], rows.velocity_before[3 * i], rows.restitution[i]
-        is_impact = before < -slowest_impact
+        is_impact = before < -slowest
         rebound = -restitution * min(before, 0.0)
         if s.scheme == MOREAU:
             rows.active[i] = gap <= touching
@@ -127,10 +127,10 @@ def set_aside_open(s: TimeStepper, h: float) -> bool:
     """Leave out the posed contacts that are open and could bounce, or be bounced against. Returns whether any is."""
     c = s.contacts
     rows = c.rows
-    falling = h * c.length * c.frequency**2
+    slowest = slowest_impact(c, h)
     any_bounces = False
     for i in range(rows.count):
-        any_bounces |= rows.active[i] != 0 and rows.restitution[i] > 0 and rows.velocity_before[3 * i] < -2 * falling
+        any_bounces |= rows.active[i] != 0 and rows.restitution[i] > 0 and rows.velocity_before[3 * i] < -slowest
     c.solver.waiting = 0
     is_first_round = rows.duration > 0
     for i in range(rows.count):
@@ -140,7 +140,7 @@ def set_aside_open(s: TimeStepper, h: float) -> bool:
         is_elastic = rows.restitution[i] > 0
         if not (rows.active[i] and (is_elastic or any_bounces)) or rows.dry_friction[i] > 0:
             continue
-        opens = rows.velocity_before[3 * i] > 2 * falling
+        opens = rows.velocity_before[3 * i] > slowest
         is_apart = is_elastic and rows.gap[i] > 1e-6 * c.length and not had_load(c.solver.warm_start, rows, i)
         if (opens or is_apart) and not _is_violated(rows, i, 0.0):
             s.waits[i] = True

@@ -9,6 +9,7 @@ import numpy as np
 from holonom.codegen.kernels import call, copy, kernel
 from holonom.codegen.structs import Floats, Function, Ints, shifted
 from holonom.collision.vectors import Vec3, add_scaled, cross, dot, load, load_index, store
+from holonom.contact.contacts import slowest_impact
 from holonom.contact.rows import GRIP_FRICTION
 from holonom.contact.search import store_axes
 from holonom.contact.tree_rows import (
@@ -44,7 +45,7 @@ class TreeStepper(ContactStepper):
     free_z: Floats  # (speeds,) z with no contact
     is_early: int  # whether this step has dropped gap terms, so that its speeds don't close the gaps
     undoes_overlap: int  # if so, whether it undoes a deep overlap
-    closing_z: Floats  # (speeds,) if so, the z that does
+    closing_z: Floats  # (speeds,) if so, the z that closes the gaps
     closing_change: Floats  # (speeds,) and its Δv
     members: Ints  # (contacts,) for each contact of the problem, its index in the rows
     plastic: Floats  # (contacts,) its bₙ with no rebound, in m/s
@@ -126,8 +127,7 @@ def _least_velocity(s: TreeStepper, gap: float, before: float, h: float) -> floa
 
 @kernel
 def counts_as_impact(s: TreeStepper, before: float, h: float) -> bool:
-    c = s.contacts
-    return before < -2 * h * c.length * c.frequency**2
+    return before < -slowest_impact(s.contacts, h)
 
 
 @kernel

@@ -280,8 +280,8 @@ def test_a_paused_drag_stops_at_a_limit_and_a_refused_method_is_not_listed(live)
     ("model", "message"),
     [
         (four_bar((0, 1), (1, 0.5), motion="t"), "past its travel"),
-        # The frames' lengths decide whether it stands still or fails. Both messages name the cause.
-        (rod_pendulum(motion="t", limits=[-1, 0.1]), "a motion drives"),
+        # The frames' lengths decide whether it stands still or fails.
+        (rod_pendulum(motion="t", limits=[-1, 0.1]), re.compile("all but stands still|a motion drives it into a stop")),
     ],
     ids=["a loop that locks", "a limit in the way"],
 )

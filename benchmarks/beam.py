@@ -11,7 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from measure import G, Row, Timing, exudyn_settings, load_exudyn, timed
+from measure import G, Row, Timing, exudyn_settings, load_exudyn, peak_megabytes, timed
 
 import holonom as hn
 
@@ -80,7 +80,6 @@ def rows() -> list[Row]:
 
 def grow(elements: int, dimensions: int) -> tuple[float, float]:
     """The seconds to load a hanging steel cable of 0.1 m an element and take 100 steps, and the most memory in MB."""
-    import resource
     import time
 
     start = time.process_time()
@@ -90,7 +89,7 @@ def grow(elements: int, dimensions: int) -> tuple[float, float]:
     model.add_beam("rod", elements=elements, **ends, **steel)
     model.add_joint("root", "fixed", between=["ground", "rod.start"], at=ends["start"])
     hn.simulate(model, 0.1, every=0.01, dt=1e-3, progress=False)
-    return time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return time.process_time() - start, peak_megabytes()
 
 
 def more() -> str:

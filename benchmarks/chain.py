@@ -4,16 +4,14 @@ The error is that of the first joint accelerations, against MuJoCo's.
 """
 
 import math
-import re
 import subprocess
 import sys
 import tempfile
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from measure import G, Row, Timing, exudyn_settings, load_exudyn, timed
+from measure import G, Row, Timing, exudyn_settings, load_exudyn, peak_megabytes, timed
 from scipy.spatial.transform import Rotation
 
 import holonom as hn
@@ -133,8 +131,7 @@ def more() -> str:
 def measure_size(count: int) -> None:
     bent_pose(count)
     seconds, result = timed(lambda: hn.simulate(chain(count), 100 * STEP, dt=STEP, every=100 * STEP, columns=[]))
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    print(seconds, result.summary.seconds * 10, int(peak) / 1e3)
+    print(seconds, result.summary.seconds * 10, peak_megabytes())
 
 
 def rows() -> list[Row]:

@@ -1,9 +1,11 @@
 """What every workload shares: timing, and the row that sets Holonom beside a peer."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -41,6 +43,11 @@ def best(workload: Callable[[], Timing]) -> Timing:
     """The quickest of three runs, after one that may compile. Very short ones get more tries, against noise."""
     first = workload()
     return min([first, *(workload() for _ in range(2 if first.seconds > 2 else 3 if first.seconds > 0.5 else 7))])
+
+
+def peak_megabytes() -> float:
+    """The most memory of this process, on Linux. `ru_maxrss` would count that of the process that started it."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
 
 
 def words(values: Iterable[float]) -> str:

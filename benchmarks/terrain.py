@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import G, Row, timed
+from measure import G, Row, peak_megabytes, timed
 
 import holonom as hn
 
@@ -79,7 +79,5 @@ def rows() -> list[Row]:
 
 
 if __name__ == "__main__":
-    import resource  # Windows has none
-
     elapsed, _ = timed(lambda: hn.simulate(scene(Path(sys.argv[1])), STEP, dt=STEP, progress=False))
-    print(elapsed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+    print(elapsed, peak_megabytes() / 1e3)

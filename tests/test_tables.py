@@ -183,3 +183,11 @@ def test_a_varied_table_may_repeat_within_rounding():
     model = slide(table)
     model.set("sled.mass", "1 + curve(3)")
     assert hn.check(model).masses["sled"] == 1
+
+
+@pytest.mark.parametrize(("header", "mass"), [("y,x", 1.5), ("Y [m],X [m]", 1.5), ("x,y", 3), ("time,x", 3)])
+def test_two_columns_are_taken_in_order_unless_they_are_headed_y_and_x(header, mass, tmp_path):
+    (file := tmp_path / "curve.csv").write_text(f"{header}\n0,0\n1,2\n2,4\n", "utf-8")
+    model = slide({"file": str(file)})
+    model.set("sled.mass", "1 + curve(1)")
+    assert hn.check(model).masses["sled"] == pytest.approx(mass)

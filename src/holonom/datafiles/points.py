@@ -63,7 +63,8 @@ def _places(path: Path, layout: Layout, headers: Sequence[str] | None) -> list[i
             raise InputError(f'{where}: "{bad[:40]}" is not a number. Correct it, or remove the row.')
         if len(names) != 2:
             raise InputError(f"{where}: has the columns {listing(names.values(), 20)}. Name two, as columns = [x, y].")
-        return list(names)
+        y_is_first = [name.casefold() for name in names.values()] == ["y", "x"]
+        return sorted(names, reverse=y_is_first)
     places = []
     for header in headers:
         exact = [k for k, name in names.items() if header in (name, layout.header[k])]
